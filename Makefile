@@ -1,0 +1,26 @@
+PYTHON ?= python3
+# DVC's stages find `aqua-kit` on PATH, so the environment needs no activation.
+export PATH := $(CURDIR)/.venv/bin:$(PATH)
+
+.PHONY: repro test lint bench
+
+repro: .venv/.installed
+	.venv/bin/dvc repro
+
+test: .venv/.installed
+	.venv/bin/pytest
+
+lint: .venv/.installed
+	.venv/bin/ruff check .
+	.venv/bin/ruff format --check .
+	.venv/bin/mypy
+	.venv/bin/lint-imports
+
+bench: .venv/.installed
+	.venv/bin/pip install -q -c constraints.txt -e ".[bench]"
+	.venv/bin/python -m benchmarks.mining_workload
+
+.venv/.installed: pyproject.toml constraints.txt
+	test -x .venv/bin/python || $(PYTHON) -m venv .venv
+	.venv/bin/pip install -c constraints.txt -e ".[dev]"
+	touch $@

@@ -1,0 +1,41 @@
+"""The errors that a user can mend, and the wording that they share."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class AquaError(Exception):
+    """Base of every error that the user can mend. Its message names the cause and the remedy."""
+
+
+class DataError(AquaError):
+    """Market data can't be read as it is."""
+
+
+class FormulaError(AquaError):
+    """A formula is malformed, names something unknown, or passes a limit."""
+
+
+class SettingsError(AquaError):
+    """A parameter, argument or card key has no such name or a bad value."""
+
+
+class IntegrityError(AquaError):
+    """A stored result is missing, altered, or from a later version."""
+
+
+class ProtocolError(AquaError):
+    """A packet breaks the route or visibility table."""
+
+
+def suggest(name: str, known: Iterable[str]) -> str:
+    """A sentence offering the known name nearest to `name`, with a leading space; empty if none is near."""
+    nearest = get_close_matches(name, sorted(known), n=1)
+    return f" Did you mean {nearest[0]}?" if nearest else ""
+
+
+def some(names: Iterable[object], limit: int = 8) -> str:
+    """The first few names, for a message that must stay short."""
+    texts = [str(name) for name in names]
+    more = f" and {len(texts) - limit:,} more" if len(texts) > limit else ""
+    return ", ".join(texts[:limit]) + more

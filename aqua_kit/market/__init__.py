@@ -1,0 +1,1 @@
+"""Market data: from the files that users have to a clean panel."""

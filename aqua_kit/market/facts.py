@@ -1,0 +1,76 @@
+"""What the card says of each symbol: its sector, its membership of the universe and its price limit."""
+
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from aqua_kit.errors import DataError, some
+from aqua_kit.market.card import Card
+from aqua_kit.market.cells import read_times
+from aqua_kit.market.columns import assign_roles, identifier
+from aqua_kit.market.panel import Mask
+from aqua_kit.market.tables import Table, find_files, read_table
+
+
+@dataclass(frozen=True)
+class Facts:
+    sectors: dict[str, str]
+    spans: pd.DataFrame | None
+    """`symbol`, `start` and `end` dates, both included. No end means still a member."""
+    price_limits: dict[str, float]
+
+    @classmethod
+    def of(cls, card: Card, folder: Path) -> "Facts":
+        sectors = _read_sectors(folder / card.sectors, card) if isinstance(card.sectors, Path) else card.sectors
+        spans = _read_spans(folder / card.universe, card) if card.universe else None
+        limits = {"*": card.price_limit} if isinstance(card.price_limit, float) else card.price_limit
+        return cls(sectors or {}, spans, limits or {})
+
+    def check(self, symbols: tuple[str, ...]) -> None:
+        """Refuse a table that is about other symbols, as when one side has lost its exchange prefix."""
+        tables = {"sectors": list(self.sectors), "universe": [] if self.spans is None else list(self.spans["symbol"])}
+        for key, named in tables.items():
+            if named and not set(named) & set(symbols):
+                raise DataError(f"The card's `{key}` names {some(named, 3)}, but the bars have {some(symbols, 3)}.")
+
+    def price_limit(self, symbol: str) -> float | None:
+        return next((limit for pattern, limit in self.price_limits.items() if fnmatchcase(symbol, pattern)), None)
+
+    def membership(self, times: pd.DatetimeIndex, symbols: tuple[str, ...]) -> Mask:
+        member = np.full((len(times), len(symbols)), self.spans is None)
+        if self.spans is not None:
+            days = times.tz_localize(None).normalize()
+            columns = pd.Index(symbols).get_indexer(self.spans["symbol"])
+            for column, start, end in zip(columns, self.spans["start"], self.spans["end"], strict=True):
+                if column >= 0:
+                    member[:, column] |= (days >= start) & ~(days > end)
+        return member
+
+
+def _fact_table(path: Path, card: Card, names: list[str]) -> Table:
+    table = read_table(find_files(path)[0], card.encoding)
+    headers = {identifier(header): header for header in table.cells} | assign_roles(list(table.cells), {})
+    if any(name not in headers for name in names):
+        raise DataError(f"{path} needs the columns {some(names)}, and has {some(table.cells)}.")
+    cells = pd.DataFrame({name: table.cells[headers[name]] for name in names}).astype({"symbol": "str"})
+    return Table(table.origin, cells)
+
+
+def _read_sectors(path: Path, card: Card) -> dict[str, str]:
+    table = _fact_table(path, card, ["symbol", "sector"])
+    pairs = table.cells.dropna().astype("str").drop_duplicates()
+    if (repeated := pairs["symbol"].duplicated()).any():
+        raise table.fault("symbol", repeated, "is in two sectors. Keep one.")
+    return dict(zip(pairs["symbol"], pairs["sector"], strict=True))
+
+
+def _read_spans(path: Path, card: Card) -> pd.DataFrame:
+    table = _fact_table(path, card, ["symbol", "start", "end"])
+    ended = table.cells.dropna(subset="end")
+    spans = table.cells.assign(start=read_times(table, "start", card).tz_localize(None), end=pd.NaT)
+    if not ended.empty:
+        spans["end"] = pd.Series(read_times(Table(table.origin, ended), "end", card).tz_localize(None), ended.index)
+    return spans

@@ -1,0 +1,24 @@
+"""The sample market: skfolio's adjusted closes of 20 US stocks, read from that package and never copied."""
+
+import hashlib
+
+import pandas as pd
+
+from aqua_kit.errors import DataError
+
+SAMPLE = "sample"
+SAMPLE_CHECKSUM = "c61573cf7a3bb0cd6c4aefda0a7ee16685211b824b276908156346b0339469c9"
+
+
+def load_sample(checksum: str | None) -> pd.DataFrame:
+    from skfolio.datasets import load_sp500_dataset  # takes seconds to import
+
+    closes = load_sp500_dataset()
+    text = closes.to_csv(float_format="%.6f", date_format="%Y-%m-%d", lineterminator="\n")
+    found = hashlib.sha256(text.encode()).hexdigest()
+    if checksum not in (None, found):
+        raise DataError(
+            f"The installed skfolio ships other sample prices (checksum {found}) than the card pins ({checksum}). "
+            "Install the skfolio that the study was made with, or set the card key `checksum` to accept these."
+        )
+    return closes

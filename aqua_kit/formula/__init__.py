@@ -1,0 +1,1 @@
+"""The one language: causal formulas over a registry of operators."""

@@ -1,0 +1,53 @@
+"""What every kernel shares."""
+
+from typing import Any
+
+import numpy as np
+from numba import njit
+
+from aqua_kit.formula.kernels.lanes import WIDTH, magnitude, prefetch, single, store, where
+from aqua_kit.market.panel import Grid
+
+kernel = njit(cache=True, nogil=True, error_model="numpy")
+# Helpers allocate nothing, so they need no reference counting, which would cost more than their arithmetic.
+helper = njit(forceinline=True, error_model="numpy", _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+
+NAN = np.float32(np.nan)
+INF = np.float32(np.inf)
+
+Lanes = Any
+
+
+def frozen(values: Any) -> Any:
+    """A read-only view. Numba compiles once for each mix of writable and read-only arguments, so show it one."""
+    view = values.view()
+    view.flags.writeable = False
+    return view
+
+
+@helper
+def finite(value: Any) -> np.float32:
+    """The value as float32, or missing if it would be infinite."""
+    narrow = np.float32(value)
+    return narrow if abs(narrow) < INF else NAN
+
+
+@helper
+def emit(out: Grid, t: int, j: int, value: Lanes) -> None:
+    """Store results, as missing where they would be infinite."""
+    narrow = single(value)
+    store(out, t, j, where(magnitude(narrow) < INF, narrow, NAN))
+
+
+@helper
+def read_ahead(grid: Grid, start: int, n: int, j: int, k: int) -> None:
+    """Fetch the next block of `n` bars in memory order, while this one is walked in an order that no CPU foresees."""
+    prefetch(grid, start + n, j * n + k * WIDTH)
+
+
+@kernel
+def slots(count: int, fill: Any) -> Any:
+    """Scratch for `count` lanes of the type of `fill`, aligned to cache lines."""
+    memory = np.full((count + 1) * WIDTH, fill)
+    skip = (-np.int64(memory.ctypes.data) % 64) // memory.itemsize
+    return memory[skip : skip + count * WIDTH]

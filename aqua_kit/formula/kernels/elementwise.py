@@ -1,0 +1,124 @@
+"""Cell-by-cell operators, on flat arrays. Any argument may be a scalar."""
+
+from typing import Any
+
+import numpy as np
+from numba import types
+from numba.extending import overload
+from numpy.typing import NDArray
+
+from aqua_kit.formula.kernels.common import NAN, finite, helper, kernel
+
+Cells = NDArray[np.float32]
+Operand = Any
+
+
+def at(x: Operand, i: int) -> np.float32:
+    """Cell `i` of an array, or the scalar itself. Numba picks which as it compiles."""
+    return x[i] if np.ndim(x) else x
+
+
+@overload(at, strict=False)
+def _compiled_at(x: Any, i: Any) -> Any:
+    return (lambda x, i: x[i]) if isinstance(x, types.Array) else (lambda x, i: x)
+
+
+@helper
+def _truth(holds: Any, a: np.float32, b: np.float32) -> np.float32:
+    return NAN if np.isnan(a) | np.isnan(b) else np.float32(holds)
+
+
+@kernel
+def add(out: Cells, x: Operand, y: Operand) -> None:
+    for i in range(out.size):
+        out[i] = finite(at(x, i) + at(y, i))
+
+
+@kernel
+def subtract(out: Cells, x: Operand, y: Operand) -> None:
+    for i in range(out.size):
+        out[i] = finite(at(x, i) - at(y, i))
+
+
+@kernel
+def multiply(out: Cells, x: Operand, y: Operand) -> None:
+    for i in range(out.size):
+        out[i] = finite(at(x, i) * at(y, i))
+
+
+@kernel
+def divide(out: Cells, x: Operand, y: Operand) -> None:
+    for i in range(out.size):
+        out[i] = finite(at(x, i) / at(y, i))
+
+
+@kernel
+def compare(out: Cells, x: Operand, y: Operand, below: bool, same: bool, above: bool) -> None:
+    for i in range(out.size):
+        a, b = at(x, i), at(y, i)
+        out[i] = _truth((below & (a < b)) | (same & (a == b)) | (above & (a > b)), a, b)
+
+
+@kernel
+def both(out: Cells, x: Operand, y: Operand) -> None:
+    for i in range(out.size):
+        a, b = at(x, i), at(y, i)
+        out[i] = _truth((a != 0) & (b != 0), a, b)
+
+
+@kernel
+def either(out: Cells, x: Operand, y: Operand) -> None:
+    for i in range(out.size):
+        a, b = at(x, i), at(y, i)
+        out[i] = _truth((a != 0) | (b != 0), a, b)
+
+
+@kernel
+def if_else(out: Cells, condition: Operand, x: Operand, y: Operand) -> None:
+    for i in range(out.size):
+        c, a, b = at(condition, i), at(x, i), at(y, i)
+        out[i] = NAN if np.isnan(c) else (a if c != 0 else b)
+
+
+@kernel
+def sign(out: Cells, x: Operand) -> None:
+    for i in range(out.size):
+        a = at(x, i)
+        out[i] = _truth(np.float32(a > 0) - np.float32(a < 0), a, a)
+
+
+@kernel
+def _clean(out: Cells, x: Operand, y: Operand) -> None:
+    # IEEE gives 1 for NaN ^ 0 and for 1 ^ NaN.
+    for i in range(out.size):
+        out[i] = _truth(finite(out[i]), at(x, i), at(y, i))
+
+
+def negate(out: Cells, x: Operand) -> None:
+    subtract(out, np.float32(0), x)
+
+
+def inverse(out: Cells, x: Operand) -> None:
+    divide(out, np.float32(1), x)
+
+
+def is_false(out: Cells, x: Operand) -> None:
+    compare(out, x, np.float32(0), False, True, False)
+
+
+def through(ufunc: np.ufunc, out: Cells, *operands: Operand) -> None:
+    """Apply one of numpy's functions that keeps finite values finite."""
+    with np.errstate(invalid="ignore"):
+        ufunc(*operands, out=out, casting="unsafe")
+
+
+def guarded(ufunc: np.ufunc, out: Cells, *operands: Operand) -> None:
+    """Apply one of numpy's logarithms or powers, which are vectorised where numba's are not."""
+    with np.errstate(all="ignore"):
+        ufunc(*operands, out=out)
+    _clean(out, operands[0], operands[-1])
+
+
+def signed_power(out: Cells, x: Operand, y: Operand) -> None:
+    guarded(np.power, out, np.abs(x), y)
+    out *= np.sign(x)

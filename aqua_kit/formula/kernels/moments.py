@@ -1,0 +1,87 @@
+"""Windowed deviations, trend lines and correlations, by the block scheme of `running`.
+
+Sums are float64 and are taken about the block's first value, which lies inside every window that ends in the block.
+So little cancels, and a constant window gives exactly 0.
+"""
+
+import numpy as np
+
+from aqua_kit.formula.kernels.common import NAN, Lanes, emit, helper, kernel, read_ahead, slots
+from aqua_kit.formula.kernels.lanes import WIDTH, double, get, load, put, sqrt
+from aqua_kit.market.panel import Grid
+
+DEVIATION, ZSCORE, DECAY, SLOPE, RESIDUAL, R2 = range(6)
+
+
+@helper
+def _statistic(kind: int, n: float, origin: Lanes, now: Lanes, total: Lanes, squares: Lanes, timed: Lanes) -> Lanes:
+    """`now` and the sums are about `origin`. `timed` is the sum of value × bars from the window's middle."""
+    mean = total * (1 / n)
+    spread = squares - total * mean
+    if kind <= ZSCORE:
+        deviation = sqrt(spread * (1 / (n - 1)))
+        return deviation if kind == DEVIATION else (now - mean) / deviation
+    if kind == DECAY:
+        return origin + mean + timed * (2 / (n * (n + 1)))
+    slope = timed * (12 / (n * (n * n - 1)))
+    if kind == SLOPE:
+        return slope
+    return now - mean - slope * ((n - 1) / 2) if kind == RESIDUAL else slope * timed / spread
+
+
+@kernel
+def moment(out: Grid, x: Grid, n: int, kind: int) -> None:
+    out[: n - 1] = NAN
+    tails = slots(3 * (n + 1), 0.0)
+    for start in range(n - 1, len(x), n):
+        for j in range(0, x.shape[1], WIDTH):
+            origin = double(load(x, start, j))
+            total = squares = timed = double(0)
+            for k in range(n - 1, 0, -1):
+                value = load(x, start - n + k, j) - origin
+                total, squares, timed = total + value, squares + value * value, timed + value * (k - n)
+                put(tails, 3 * k, total)
+                put(tails, 3 * k + 1, squares)
+                put(tails, 3 * k + 2, timed)
+            total = squares = timed = double(0)
+            for k in range(min(n, len(x) - start)):
+                read_ahead(x, start, n, j, k)
+                read_ahead(out, start, n, j, k)
+                value = load(x, start + k, j) - origin
+                total, squares, timed = total + value, squares + value * value, timed + value * k
+                whole, whole_squares = total + get(tails, 3 * k + 3), squares + get(tails, 3 * k + 4)
+                centred = timed + get(tails, 3 * k + 5) - whole * (k - (n - 1) / 2)
+                emit(out, start + k, j, _statistic(kind, np.float64(n), origin, value, whole, whole_squares, centred))
+
+
+@kernel
+def comoment(out: Grid, x: Grid, y: Grid, n: int, correlation: bool) -> None:
+    out[: n - 1] = NAN
+    tails = slots(5 * (n + 1), 0.0)
+    for start in range(n - 1, len(x), n):
+        for j in range(0, x.shape[1], WIDTH):
+            x_origin, y_origin = double(load(x, start, j)), double(load(y, start, j))
+            sx = sy = sxx = syy = sxy = double(0)
+            for k in range(n - 1, 0, -1):
+                a, b = load(x, start - n + k, j) - x_origin, load(y, start - n + k, j) - y_origin
+                sx, sy, sxx, syy, sxy = sx + a, sy + b, sxx + a * a, syy + b * b, sxy + a * b
+                put(tails, 5 * k, sx)
+                put(tails, 5 * k + 1, sy)
+                put(tails, 5 * k + 2, sxx)
+                put(tails, 5 * k + 3, syy)
+                put(tails, 5 * k + 4, sxy)
+            sx = sy = sxx = syy = sxy = double(0)
+            for k in range(min(n, len(x) - start)):
+                read_ahead(x, start, n, j, k)
+                read_ahead(y, start, n, j, k)
+                read_ahead(out, start, n, j, k)
+                a, b = load(x, start + k, j) - x_origin, load(y, start + k, j) - y_origin
+                sx, sy, sxx, syy, sxy = sx + a, sy + b, sxx + a * a, syy + b * b, sxy + a * b
+                x_total, y_total = sx + get(tails, 5 * k + 5), sy + get(tails, 5 * k + 6)
+                together = (sxy + get(tails, 5 * k + 9)) * n - x_total * y_total
+                if correlation:
+                    x_spread = (sxx + get(tails, 5 * k + 7)) * n - x_total * x_total
+                    y_spread = (syy + get(tails, 5 * k + 8)) * n - y_total * y_total
+                    emit(out, start + k, j, together / sqrt(x_spread * y_spread))
+                else:
+                    emit(out, start + k, j, together * (1 / (n * (n - 1.0))))

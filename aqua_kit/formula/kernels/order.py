@@ -1,0 +1,68 @@
+"""Order statistics through time. They cost O(n) a cell, in loops without branches."""
+
+import numpy as np
+
+from aqua_kit.formula.kernels.common import INF, NAN, Lanes, emit, helper, kernel, read_ahead, slots
+from aqua_kit.formula.kernels.lanes import WIDTH, double, get, load, put, single, where
+from aqua_kit.market.panel import Grid
+
+
+@helper
+def _present(x: Grid, t: int, j: int) -> Lanes:
+    """The values at a bar, with infinity for those that are missing or before the first bar, so that they sort last."""
+    value = load(x, t, j) if t >= 0 else single(INF)
+    return where(value < INF, value, INF)
+
+
+@kernel
+def ts_rank(out: Grid, x: Grid, n: int) -> None:
+    block = max(n, 32)
+    recent = slots(n + block, INF)
+    for start in range(0, len(x), block):
+        for j in range(0, x.shape[1], WIDTH):
+            streak = single(0)
+            for k in range(n - 1 + min(block, len(x) - start)):
+                now = _present(x, start - n + 1 + k, j)
+                put(recent, k, now)
+                streak = where(now < INF, streak + 1, 0)
+                if k >= n - 1:
+                    read_ahead(x, start, block, j, k - n + 1)
+                    read_ahead(out, start, block, j, k - n + 1)
+                    emit(out, start - n + 1 + k, j, where(streak >= n, _place(recent, k, n, now), NAN))
+
+
+@helper
+def _place(recent: Grid, k: int, n: int, now: Lanes) -> Lanes:
+    # Four counts, so that no addition waits for the one before.
+    a = b = c = d = single(0)
+    for s in range(k - n + 1, k - 1, 2):
+        one, other = get(recent, s), get(recent, s + 1)
+        a, b = where(one < now, a + 1, a), where(one <= now, b + 1, b)
+        c, d = where(other < now, c + 1, c), where(other <= now, d + 1, d)
+    if n % 2 == 0:
+        one = get(recent, k - 1)
+        a, b = where(one < now, a + 1, a), where(one <= now, b + 1, b)
+    return (a + b + c + d) / (2 * (n - 1))
+
+
+@kernel
+def ts_percentile(out: Grid, x: Grid, n: int, q: float) -> None:
+    lower = int(q * (n - 1))
+    upper, share = min(lower + 1, n - 1), q * (n - 1) - lower
+    # Each symbol's window, kept sorted.
+    windows = slots((n + 1) * -(-x.shape[1] // WIDTH), INF)
+    for start in range(0, len(x), 32):
+        for j in range(0, x.shape[1], WIDTH):
+            first = (n + 1) * (j // WIDTH)
+            for t in range(start, min(start + 32, len(x))):
+                read_ahead(x, start, 32, j, t - start)
+                read_ahead(out, start, 32, j, t - start)
+                new, old, below = _present(x, t, j), _present(x, t - n, j), single(-INF)
+                for k in range(first, first + n):
+                    kept = where(get(windows, k) < old, get(windows, k), get(windows, k + 1))
+                    least = where(kept < new, kept, new)
+                    put(windows, k, where(below > least, below, least))
+                    below = kept
+                low = double(get(windows, first + lower))
+                value = low + (get(windows, first + upper) - low) * np.float64(share)
+                emit(out, t, j, where(get(windows, first + n - 1) < INF, value, NAN))

@@ -1,0 +1,85 @@
+"""Windows that fold with one associative step, and lags.
+
+Time is cut into blocks of n bars. A window is then a tail of one block joined to a head of the next, and both are
+running folds. That is O(1) a cell like an add-and-subtract sum, but nothing outside the window ever enters the result:
+a spike or a NaN leaves no trace.
+"""
+
+import numpy as np
+
+from aqua_kit.formula.kernels.common import INF, NAN, Lanes, emit, helper, kernel, read_ahead, slots
+from aqua_kit.formula.kernels.elementwise import subtract
+from aqua_kit.formula.kernels.lanes import WIDTH, double, get, load, put, single, store, where
+from aqua_kit.market.panel import Grid
+
+
+@kernel
+def total(out: Grid, x: Grid, n: int, product: bool, divisor: int) -> None:
+    """The window's sum or product, over `divisor`."""
+    out[: n - 1] = NAN
+    neutral = 1.0 if product else 0.0
+    tails = slots(n + 1, neutral)
+    for start in range(n - 1, len(x), n):
+        for j in range(0, x.shape[1], WIDTH):
+            tail = head = double(neutral)
+            for k in range(n - 1, 0, -1):
+                value = load(x, start - n + k, j)
+                tail = tail * value if product else tail + value
+                put(tails, k, tail)
+            for k in range(min(n, len(x) - start)):
+                read_ahead(x, start, n, j, k)
+                read_ahead(out, start, n, j, k)
+                value, tail = load(x, start + k, j), get(tails, k + 1)
+                head = head * value if product else head + value
+                # In float64, the reciprocal's error is far too small to move a mean that float32 can hold.
+                emit(out, start + k, j, head * tail if product else (head + tail) * (1 / divisor))
+
+
+@helper
+def _contender(x: Grid, t: int, j: int, side: int) -> Lanes:
+    # A missing value wins as infinity, which no real value is.
+    value = load(x, t, j) * side
+    return where(value < INF, value, INF)
+
+
+@kernel
+def extreme(out: Grid, x: Grid, n: int, side: int, as_age: bool) -> None:
+    """The window's maximum (`side` 1) or minimum (-1), or the bars since it last occurred."""
+    out[: n - 1] = NAN
+    tails, tail_times = slots(n + 1, -INF), slots(n + 1, NAN)
+    for start in range(n - 1, len(x), n):
+        for j in range(0, x.shape[1], WIDTH):
+            tail = head = tail_time = head_time = single(-INF)
+            for k in range(n - 1, 0, -1):
+                value = _contender(x, start - n + k, j, side)
+                tail, tail_time = where(value > tail, value, tail), where(value > tail, k - n, tail_time)
+                put(tails, k, tail)
+                put(tail_times, k, tail_time)
+            for k in range(min(n, len(x) - start)):
+                read_ahead(x, start, n, j, k)
+                read_ahead(out, start, n, j, k)
+                value, tail = _contender(x, start + k, j, side), get(tails, k + 1)
+                head, head_time = where(value > head, value, head), where(value >= head, k, head_time)
+                best = where(tail > head, tail, head)
+                result = k - where(tail > head, get(tail_times, k + 1), head_time) if as_age else best * side
+                store(out, start + k, j, where(best < INF, result, NAN))
+
+
+@kernel
+def ts_backfill(out: Grid, x: Grid, n: int) -> None:
+    latest, age = np.full(x.shape[1], NAN, np.float32), np.zeros(x.shape[1], np.int32)
+    for t in range(x.shape[0]):
+        for j in range(x.shape[1]):
+            absent = np.isnan(x[t, j])
+            latest[j], age[j] = (latest[j] if absent else x[t, j]), (age[j] + 1 if absent else 0)
+            out[t, j] = latest[j] if age[j] < n else NAN
+
+
+def ts_delay(out: Grid, x: Grid, n: int) -> None:
+    out[:n] = NAN
+    out[n:] = x[: max(len(x) - n, 0)]
+
+
+def ts_delta(out: Grid, x: Grid, n: int) -> None:
+    out[:n] = NAN
+    subtract(out[n:].ravel(), x[n:].ravel(), x[: max(len(x) - n, 0)].ravel())

@@ -1,0 +1,102 @@
+"""Formulas as trees in canonical form. Two trees are equal when their canonical texts are."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from aqua_kit.formula.registry import OPERATORS, Operator
+
+_LEVELS = ("||", "&&", "== !=", "< <= > >=", "+ -", "* /", "unary", "^", "atom")
+_UNARY, _ATOM = _LEVELS.index("unary"), _LEVELS.index("atom")
+
+
+@dataclass(frozen=True)
+class Node:
+    text: str
+    """The canonical form: no aliases, commuting operands in order, and only the brackets that are needed."""
+    operator: Operator | None = field(default=None, compare=False, repr=False)
+    operands: tuple["Node", ...] = field(default=(), compare=False, repr=False)
+    literals: tuple[float, ...] = field(default=(), compare=False, repr=False)
+    value: float | None = field(default=None, compare=False, repr=False)
+    """Set on a number. A leaf without it is a field."""
+    lookback: int = field(default=0, compare=False, repr=False)
+    """How many earlier bars the value at a bar can depend on."""
+    complexity: int = field(default=1, compare=False, repr=False)
+    """Operators, fields and numbers in the tree. Windows and other literals are free."""
+    depth: int = field(default=0, compare=False, repr=False)
+
+    def __str__(self) -> str:
+        return self.text
+
+    def __neg__(self) -> "Node":
+        return apply("reverse", self)
+
+    def walk(self) -> Iterator["Node"]:
+        yield self
+        for operand in self.operands:
+            yield from operand.walk()
+
+    @property
+    def fields(self) -> frozenset[str]:
+        return frozenset(node.text for node in self.walk() if node.operator is None and node.value is None)
+
+
+def number(value: float) -> Node:
+    text = _numeral(np.float32(value))
+    return Node(text, value=float(text))
+
+
+def column(name: str) -> Node:
+    return Node(name, lookback=int(name == "returns"))
+
+
+def apply(name: str, *operands: Node, literals: tuple[float, ...] = ()) -> Node:
+    operator = OPERATORS[name]
+    if name == "reverse" and operands[0].value is not None:
+        return number(-operands[0].value)
+    if name == "reverse" and operands[0].operator is operator:
+        return operands[0].operands[0]
+    if name in ("greater", "greater_equal"):
+        return apply(name.replace("greater", "less"), *reversed(operands))
+    if operator.commutes:
+        operands = tuple(sorted(operands, key=lambda node: (-node.complexity, node.value is not None, node.text)))
+    reach = int(literals[0]) - ("n" in operator.arguments) if operator.family == "time series" else 0
+    return Node(
+        _render(operator, operands, literals),
+        operator,
+        operands,
+        literals,
+        lookback=reach + max(node.lookback for node in operands),
+        complexity=1 + sum(node.complexity for node in operands),
+        depth=1 + max(node.depth for node in operands),
+    )
+
+
+def _numeral(value: float | np.float32) -> str:
+    return str(value + 0).removesuffix(".0")
+
+
+def _symbol_level(operator: Operator) -> int:
+    if operator.symbol is None:
+        return _ATOM
+    if len(operator.arguments) == 1:
+        return _UNARY
+    return next(level for level, symbols in enumerate(_LEVELS) if operator.symbol in symbols.split())
+
+
+def _bracketed(node: Node, least: int) -> str:
+    level = _symbol_level(node.operator) if node.operator else _UNARY if node.text[0] == "-" else _ATOM
+    return node.text if level >= least else f"({node.text})"
+
+
+def _render(operator: Operator, operands: tuple[Node, ...], literals: tuple[float, ...]) -> str:
+    level = _symbol_level(operator)
+    if level == _ATOM:
+        words = [*map(str, operands), *map(_numeral, literals), *["sector"] * (operator.family == "group")]
+        return f"{operator.name}({', '.join(words)})"
+    if level == _UNARY:
+        return f"{operator.symbol}{_bracketed(operands[0], _ATOM)}"
+    # Only sums, products and logic chain from the left without brackets.
+    chains = operator.symbol in ("+", "-", "*", "/", "&&", "||")
+    return f"{_bracketed(operands[0], level + (not chains))} {operator.symbol} {_bracketed(operands[1], level + 1)}"

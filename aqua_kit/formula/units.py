@@ -1,0 +1,52 @@
+"""Whether a formula reads the level of an adjusted price.
+
+Vendors adjust backwards, so an old price is low if the stock later split or paid dividends, and its volume is high.
+A formula that changes when one symbol's prices are multiplied and its volumes divided by a constant reads that future.
+"""
+
+import math
+
+from aqua_kit.formula.tree import Node
+from aqua_kit.market.columns import PRICES, counts_shares
+
+_LOGGED = math.inf
+"""Stands for the logarithm of a level, which the constant shifts instead of scaling."""
+_MIXED = math.nan
+
+_KEEPS = {"reverse", "ts_delay", "ts_sum", "ts_mean", "ts_min", "ts_max", "ts_decay_linear", "ts_percentile", "ts_backfill"}
+_DIFFERENCES = {"ts_delta", "ts_std_dev", "ts_slope", "ts_residual"}
+_STANDARDIZES = {"ts_zscore", "ts_rank", "ts_arg_min", "ts_arg_max", "ts_r2", "ts_corr", "is_nan"}
+_ALIKE = {"add", "subtract", "min", "max", "if_else"}
+_COMPARES = {"less", "less_equal", "equal", "not_equal"}
+
+
+def reads_price_level(formula: Node) -> bool:
+    return _power(formula) != 0
+
+
+def _power(node: Node) -> float:
+    """The power of the constant by which the node's value scales."""
+    if node.operator is None:
+        return 1 if node.text in PRICES else -1 if counts_shares(node.text) else 0
+    name, powers = node.operator.name, [_power(operand) for operand in node.operands]
+    first = powers[0]
+    if not any(powers):
+        return 0
+    if any(map(math.isnan, powers)):
+        return _MIXED
+    if name in _KEEPS:
+        return first
+    if name in _DIFFERENCES:
+        return 0 if first == _LOGGED else first
+    if name in _STANDARDIZES:
+        return 0
+    if _LOGGED in powers:
+        return _MIXED
+    if name in _ALIKE | _COMPARES:
+        # Zero is the same in any unit, and a condition matters only as zero or not.
+        sides = {p for p, operand in list(zip(powers, node.operands, strict=True))[-2:] if operand.value != 0}
+        return _MIXED if len(sides) > 1 else max(sides, default=0) * (name in _ALIKE)
+    if name in ("power", "signed_power") and node.operands[1].value is not None:
+        return first * node.operands[1].value
+    by_name = {"abs": first, "sign": 0, "sqrt": first / 2, "inverse": -first, "log": _LOGGED}
+    return (by_name | {"multiply": sum(powers), "ts_covariance": sum(powers), "divide": first - powers[-1]}).get(name, _MIXED)

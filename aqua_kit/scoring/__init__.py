@@ -1,0 +1,1 @@
+"""What a signal is worth: labels, information coefficients, books and their statistics."""

@@ -1,0 +1,111 @@
+import numpy as np
+import pytest
+
+from aqua_kit.scoring.backtest import Costs, backtest, fitness, trade
+from aqua_kit.scoring.books import Book, weights
+from aqua_kit.scoring.labels import Label
+from tests.markets import panel_of, walk
+
+FREE = Costs(buy_bps=0, sell_bps=0)
+NAN = np.nan
+
+
+def run(wanted, close, costs=FREE, delay=0, book=None, card=None, **fields):
+    """Trade one symbol, beside another that keeps every bar in the panel."""
+
+    def pair(values, other):
+        return np.column_stack([values, np.full(len(values), other)]).astype(np.float32)
+
+    panel = panel_of(card=card, close=pair(close, 1), **{name: pair(v, 1) for name, v in fields.items()})
+    return trade(pair(wanted, 0), panel, Label(horizon=1, delay=delay), book or Book(), costs)
+
+
+def test_a_position_earns_from_its_entry_bar():
+    result = run([1, 0, 0, 0], [100, 200, 220, 500], delay=1)
+    assert result.gross == pytest.approx([0, 0, 0.1, 0])
+    assert result.traded == pytest.approx([0, 1, 1.1, 0])
+
+
+def test_the_holding_period_spreads_a_signal_over_tranches():
+    assert run([1, 1, 0, 0, 0], [1] * 5, book=Book(holding=2)).exposure == pytest.approx([0.5, 1, 0.5, 0, 0])
+
+
+def test_costs_differ_by_side_and_include_borrowing_and_funding():
+    assert run([1, 0], [1, 1], Costs(buy_bps=2, sell_bps=12)).cost == pytest.approx([2e-4, 12e-4])
+    short = run([-1] * 3, [1] * 3, Costs(buy_bps=0, sell_bps=0, borrow_bps=300))
+    assert short.cost * short.calendar.bars_per_year == pytest.approx([0, 0.03, 0.03])
+    funded = run([1, -1, 0], [1] * 3, Costs(buy_bps=0, sell_bps=0, funding="rate"), rate=[0.5, 0.01, 0.02])
+    assert funded.cost == pytest.approx([0, 0.01, -0.02])
+
+
+@pytest.mark.parametrize(("close", "volume"), [([100, NAN, NAN, 60], [1, NAN, NAN, 1]), ([100, 100, 100, 60], [1, 0, 0, 1])])
+def test_a_halted_position_is_carried_and_takes_the_whole_move(close, volume):
+    result = run([1, 0, 0, 0], close, volume=volume)
+    assert result.exposure == pytest.approx([1, 1, 1, 0])
+    assert result.gross == pytest.approx([0, 0, 0, -0.4])
+
+
+def test_a_delisted_position_is_closed_at_its_last_price():
+    result = run([1] * 6, [100, 90, NAN, NAN, NAN, 10], book=Book(max_stale=2))
+    assert result.exposure == pytest.approx([1, 1, 1, 0, 0, 1])
+    assert result.gross == pytest.approx([0, -0.1, 0, 0, 0, 0])
+
+
+@pytest.mark.parametrize(("close", "blocked"), [([10, 10.99], 1), ([10, 9.01], -1)])
+def test_at_a_price_limit_only_the_other_side_fills(close, blocked):
+    card = {"price_limit": {"X*": 0.2, "*": 0.1}}
+    assert run([0, blocked], close, card=card).traded[1] == 0
+    assert run([0, -blocked], close, card=card).traded[1] == 1
+    assert run([0, blocked], close, card={"price_limit": 0.2}).traded[1] == 1
+
+
+@pytest.mark.parametrize(
+    ("book", "expected"),
+    [
+        (Book(), [-1 / 3, -1 / 6, 0, 1 / 6, 1 / 3]),
+        (Book(weighting="quantile"), [-0.5, 0, 0, 0, 0.5]),
+        (Book(weighting="quantile", quantile=0.4), [-0.25, -0.25, 0, 0.25, 0.25]),
+        (Book(weighting="quantile", quantile=0.4, side="long_only"), [0, 0, 0, 0.5, 0.5]),
+    ],
+)
+def test_weights(book, expected):
+    panel = panel_of(x=[[1, 2, 3, 4, 50]])
+    assert weights(panel.grid("x"), panel, book, "rank_ic")[0] == pytest.approx(expected)
+
+
+def test_ties_never_leave_a_long_short_book_one_sided():
+    panel = panel_of(x=[[0, 0, 0, 0, 0, 1]])
+    assert not weights(panel.grid("x"), panel, Book(weighting="quantile"), "rank_ic").any()
+
+
+@pytest.mark.parametrize("method", ["rank_ic", "timing_ic"])
+def test_holdings_do_not_depend_on_who_will_have_a_label(method):
+    close = walk(60, 8)
+    vanishing = close.copy()
+    vanishing[41:, :3] = NAN
+    one, other = (weights(p.grid("returns"), p, Book(), method) for p in (panel_of(close=close), panel_of(close=vanishing)))
+    assert one[40, :3].any()
+    np.testing.assert_array_equal(one[:41], other[:41])
+
+
+def test_a_long_only_book_is_measured_against_the_market():
+    panel = panel_of(close=[[1] * 5, [1.1, 1.1, 1.1, 1.1, 1.2]], x=[[1, 2, 3, 4, 5]] * 2)
+    book = Book(weighting="quantile", side="long_only")
+    result = backtest(panel.grid("x"), panel, Label(horizon=1, delay=0), book, FREE, "rank_ic")
+    assert result.gross == pytest.approx([0, 0.2 - 0.12], abs=1e-6)
+
+
+def test_turnover_counts_both_legs():
+    panel = panel_of(x=[[1, 2, 3, 4, 5], [5, 4, 3, 2, 1]] * 50)
+    result = backtest(panel.grid("x"), panel, Label(horizon=1, delay=0), Book(), FREE, "rank_ic")
+    assert result.turnover == pytest.approx((1 + 99 * 2) / 100)
+
+
+def test_sharpe_is_annualised_by_the_panels_own_bars():
+    result = run([1] * 1000, walk(1000, 1)[:, 0])
+    assert result.calendar.bars_per_year == pytest.approx(261, abs=0.5)
+    assert result.sharpe(result.gross) == pytest.approx(result.gross.mean() / result.gross.std(ddof=1) * 261**0.5, rel=1e-3)
+
+
+def test_fitness():
+    assert fitness(1.76, 0.2624, 0.0958) == pytest.approx(2.55, abs=0.005)

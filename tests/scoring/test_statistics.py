@@ -1,0 +1,38 @@
+import numpy as np
+import pytest
+
+from aqua_kit.scoring.overfitting import deflated_sharpe, expected_best_sharpe
+from aqua_kit.scoring.significance import estimate
+
+
+@pytest.mark.parametrize(("trials", "best"), [(1, 0), (10, 1.5746), (100, 2.5306), (852, 3.2093)])
+def test_expected_best_sharpe(trials, best):
+    assert expected_best_sharpe(trials, 4) == pytest.approx(2 * best, abs=2e-4)
+
+
+def test_deflated_sharpe():
+    hurdle = expected_best_sharpe(100, 0.5 / 250)
+    assert hurdle == pytest.approx(0.1132, abs=1e-4)
+    assert deflated_sharpe(2.5 / 250**0.5, hurdle, 1250, -3, 10) == pytest.approx(0.9004, abs=1e-4)
+
+
+@pytest.mark.parametrize(("bars", "overlap"), [(60, 1), (250, 5), (250, 20), (2000, 5), (2000, 60)])
+def test_overlapping_noise_is_called_positive_one_time_in_twenty(bars, overlap):
+    rng = np.random.default_rng(bars + overlap)
+    sums = [np.convolve(rng.standard_t(5, bars + overlap - 1), np.ones(overlap), "valid") for _ in range(3000)]
+    assert 0.03 < np.mean([estimate(series, overlap).is_positive() for series in sums]) < 0.065
+
+
+def test_more_candidates_raise_the_bar():
+    noise = np.random.default_rng(0).normal(size=1000)
+    noise -= noise.mean()
+    marginal = estimate(noise + 1.9 * estimate(noise, 1).error, 1)
+    assert marginal.is_positive()
+    assert not marginal.is_positive(candidates=3)
+
+
+def test_too_few_bars_are_never_significant():
+    short = estimate(np.linspace(1, 1.1, 30), overlap=10)
+    assert short.mean == pytest.approx(1.05)
+    assert not short.is_positive()
+    assert not estimate(np.full(50, np.nan), 1).is_positive()

@@ -28,6 +28,10 @@ class ProtocolError(AquaError):
     """A packet breaks the route or visibility table."""
 
 
+class ModelError(AquaError):
+    """A language model's endpoint is down or refuses, or its budget is spent. The run can be resumed."""
+
+
 def suggest(name: str, known: Iterable[str]) -> str:
     """A sentence offering the known name nearest to `name`, with a leading space; empty if none is near."""
     nearest = get_close_matches(name, sorted(known), n=1)

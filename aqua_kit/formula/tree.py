@@ -9,6 +9,7 @@ from aqua_kit.formula.registry import OPERATORS, Operator
 
 _LEVELS = ("||", "&&", "== !=", "< <= > >=", "+ -", "* /", "unary", "^", "atom")
 _UNARY, _ATOM = _LEVELS.index("unary"), _LEVELS.index("atom")
+_SAME_OVER_ONE_BAR = ("ts_sum", "ts_mean", "ts_product", "ts_min", "ts_max", "ts_decay_linear", "ts_backfill")
 
 
 @dataclass(frozen=True)
@@ -57,6 +58,8 @@ def apply(name: str, *operands: Node, literals: tuple[float, ...] = ()) -> Node:
         return number(-operands[0].value)
     if name == "reverse" and operands[0].operator is operator:
         return operands[0].operands[0]
+    if (name in _SAME_OVER_ONE_BAR and literals == (1,)) or (name == "ts_delay" and literals == (0,)):
+        return operands[0]
     if name in ("greater", "greater_equal"):
         return apply(name.replace("greater", "less"), *reversed(operands))
     if operator.commutes:

@@ -1,0 +1,1 @@
+"""Language models behind any OpenAI-compatible endpoint, with every exchange recorded for replay."""

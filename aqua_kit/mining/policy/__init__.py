@@ -1,0 +1,1 @@
+"""The built-in policy: a seeded searcher that needs no key."""

@@ -1,0 +1,93 @@
+"""The team, and one pipeline of its work: from an assignment to a reviewed artifact."""
+
+from dataclasses import dataclass
+
+from aqua_kit.ledger.chain import bodies
+from aqua_kit.ledger.transaction import Transaction
+from aqua_kit.llm.client import Client
+from aqua_kit.llm.model import Model
+from aqua_kit.mining import messages as m
+from aqua_kit.mining.given import GivenProposer
+from aqua_kit.mining.model_roles import ModelCritic, ModelPlanner, ModelProposer
+from aqua_kit.mining.policy.planner import PolicyPlanner
+from aqua_kit.mining.policy.proposer import PolicyProposer
+from aqua_kit.mining.reviewer import review
+from aqua_kit.mining.roles import Brief, Critic, Planner, Proposer
+from aqua_kit.mining.settings import POLICY, Mining
+from aqua_kit.mining.specialists import Specialists
+from aqua_kit.mining.tournament import Tournament
+from aqua_kit.mining.vocabulary import Vocabulary
+from aqua_kit.sandbox.evaluator import Desk, Evaluator
+from aqua_kit.sandbox.pool import Pool
+from aqua_kit.sandbox.scores import Trial
+
+
+@dataclass(frozen=True)
+class Team:
+    evaluator: Evaluator
+    settings: Mining
+    vocabulary: Vocabulary
+    specialists: Specialists
+    planner: Planner
+    proposer: Proposer
+    critic: Critic | None
+
+    @classmethod
+    def assemble(cls, evaluator: Evaluator, settings: Mining, seed: int, client: Client | None = None) -> "Team":
+        def model(name: str) -> Model:
+            assert client is not None
+            return Model(client, client.settings.models[name], seed)
+
+        vocabulary, roles = Vocabulary(evaluator, settings.events), settings.roles
+        specialists = Specialists(evaluator, vocabulary, settings)
+        planner, proposer = PolicyPlanner(vocabulary, specialists.mechanisms), PolicyProposer(vocabulary, specialists.mechanisms)
+        return cls(
+            evaluator,
+            settings,
+            vocabulary,
+            specialists,
+            planner if roles.plan == POLICY else ModelPlanner(model(roles.plan), planner),
+            proposer if roles.propose == POLICY else ModelProposer(model(roles.propose), vocabulary),
+            None if roles.review == POLICY else ModelCritic(model(roles.review)),
+        )
+
+    def work(self, transaction: Transaction, brief: Brief, pool: Pool) -> Transaction:
+        """It reads nothing that another pipeline can change, so threads and their timing can't alter the packets."""
+        send, assignment = transaction.send, brief.assignment
+        proposer = GivenProposer(assignment.given, self.vocabulary.horizon) if assignment.given else self.proposer
+        proposal = proposer.propose(transaction, brief)
+        if proposal is None:
+            return transaction
+        proposal = send(m.MINER, m.MANAGER, proposal, proposer.origin)
+        tournament = Tournament(self.evaluator, Desk(transaction, m.MINER), pool, brief, proposal, self.settings.max_correlation)
+        entry = send(m.MINER, m.MANAGER, tournament.play(proposer), proposer.origin)
+
+        send(m.MANAGER, m.EVALUATOR, m.Request(formula=entry.winner))
+        if entry.witness:
+            finding = self.specialists.test_mechanism(transaction, entry.witness, proposal)
+            send(m.EVALUATOR, m.MANAGER, m.Verdict(finding=finding))
+        if entry.winner is None or entry.record is None:
+            return transaction
+        formula = self.evaluator.language.parse(entry.winner)
+        [trial] = bodies((packet for packet in transaction.packets if packet.address == entry.record), Trial)
+        evaluation = send(m.EVALUATOR, m.MANAGER, self.specialists.evaluate(transaction, formula, trial, proposal, pool))
+
+        send(m.MANAGER, m.ENGINEER, m.Request(formula=entry.winner))
+        calibration = send(m.ENGINEER, m.MANAGER, self.specialists.calibrate(transaction, formula, trial, entry.record))
+
+        artifact = m.Artifact(
+            node=assignment.node,
+            parent=assignment.parent,
+            proposal=proposal,
+            formula=calibration.formula,
+            evidence=calibration.trial,
+            record=calibration.record,
+            evaluation=evaluation,
+            reversed=calibration.reversed,
+            book=calibration.book,
+            rejected=entry.rejected,
+            versions=entry.versions,
+        )
+        verdict = review(transaction, send(m.MANAGER, m.REVIEWER, artifact), self.evaluator, self.critic)
+        send(m.REVIEWER, m.MANAGER, verdict, self.critic.origin if self.critic else "rule")
+        return transaction

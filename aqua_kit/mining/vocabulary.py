@@ -1,0 +1,134 @@
+"""The words of a search on one panel: atomic features, events, regimes and window lengths.
+
+Each is a formula. Those that need a field which the panel lacks are simply absent.
+"""
+
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from random import Random
+
+from aqua_kit.errors import FormulaError, SettingsError
+from aqua_kit.formula.parser import Language
+from aqua_kit.formula.tree import Node, apply
+from aqua_kit.sandbox.evaluator import Evaluator
+
+_LADDER = (1, 2, 3, 5, 8, 10, 15, 20, 30, 40, 60, 90, 120, 180, 250, 360, 500, 750, 1_000, 1_500, 2_000)
+
+# Other names for a field, and pieces that are no signal alone. The first definition that fits the panel is used.
+_PIECES = {
+    "traded": "quote_volume | quote_asset_volume | amount | close * volume",
+    "tickets": "trades | count | number_of_trades",
+    "interest": "open_interest | sum_open_interest",
+    "market": "returns - normalize(returns)",
+}
+_FEATURES = {
+    "move": "returns",
+    "size_of_move": "abs(returns)",
+    "gap": "open / ts_delay(close, 1) - 1",
+    "body": "close / open - 1",
+    "span": "high / low - 1",
+    "upper_wick": "high / max(open, close) - 1",
+    "lower_wick": "min(open, close) / low - 1",
+    "finish": "(2 * close - high - low) / close",
+    "above_vwap": "close / vwap - 1",
+    "turnover": "log(traded + 1)",
+    "activity": "volume / ts_mean(volume, {usual})",
+    "turnover_change": "ts_delta(turnover, 1)",
+    "imbalance": "2 * taker_buy_volume / volume - 1 | 2 * taker_buy_base_volume / volume - 1 | log(sum_taker_long_short_vol_ratio)",
+    "ticket_size": "log(traded / tickets)",
+    "interest_change": "ts_delta(log(interest), 1)",
+    "carry": "basis | premium | premium_index | funding_rate",
+    "crowding": "log(long_short_ratio) | log(count_long_short_ratio)",
+}
+_BASELINES = {
+    "price": "ts_sum(move, {horizon})",
+    "volatility": "ts_std_dev(move, {usual})",
+    "volume": "ts_mean(activity, {horizon})",
+    "open_interest": "ts_sum(interest_change, {horizon})",
+    "basis": "ts_delta(carry, {horizon})",
+    "taker_flow": "ts_mean(imbalance, {horizon})",
+}
+_EVENTS = {
+    "sell_off": "ts_zscore(move, {slow}) < -2",
+    "surge": "ts_zscore(move, {slow}) > 2",
+    "new_high": "ts_arg_max(close, {slow}) == 0",
+    "new_low": "ts_arg_min(close, {slow}) == 0",
+    "volume_burst": "ts_zscore(turnover, {slow}) > 2",
+    "quiet_burst": "activity > 2 && ts_delay(ts_std_dev(move, {usual}) < ts_std_dev(move, {slow}), 1)",
+    "open_interest_crash": "ts_zscore(interest_change, {slow}) < -3",
+    "basis_spike": "abs(ts_zscore(carry, {slow})) > 2",
+}
+_REGIMES = {
+    "turbulent_market": "ts_std_dev(market, {usual}) > ts_std_dev(market, {slow})",
+    "rising_market": "ts_sum(market, {slow}) > 0",
+}
+
+
+class Vocabulary:
+    def __init__(self, evaluator: Evaluator, own_events: Mapping[str, str]):
+        self.horizon, self.wide = evaluator.terms.label.horizon, evaluator.terms.method == "rank_ic"
+        calendar = evaluator.calendar
+        longest = min(evaluator.train_bars // 4, max(250, 5 * calendar.bars_per_day, 20 * self.horizon))
+        self.windows = tuple(n for n in _LADDER if n <= max(longest, 10))
+        self.max_lookback = max(evaluator.train_bars // 3, 20)
+        count = len(self.windows)
+        self._spans = {"s": self.windows[: count * 2 // 5], "m": self.windows[3 : max(count * 3 // 4, 4)], "l": self.windows[max(count * 3 // 5, 4) :]}
+        self._fixed = {"horizon": self.horizon, "usual": self.windows[count // 2], "slow": self.windows[count * 7 // 10]}
+        if calendar.intraday and self.horizon + 1 < calendar.bars_per_day <= longest:
+            day = round(calendar.bars_per_day)
+            # The lag at which yesterday's window covers the hours that today's label will.
+            self._fixed |= {"day": day, "yesterday": max(day - evaluator.terms.label.reach, 1)}
+
+        self.fields = tuple(sorted(set(evaluator.language.fields) - evaluator.leaking_fields))
+        self.language = Language(self.fields, evaluator.language.has_sectors)
+        for name, node in self._available(_PIECES):
+            self.language.names[name] = node
+        self.features: dict[str, Node] = {}
+        for name, node in self._available(_FEATURES):
+            self.features[name] = self.language.names[name] = node
+        known = {field for node in self.language.names.values() for field in node.fields}
+        self.own_fields = tuple(f for f in self.fields if f not in known and not re.match("taker_|quote_|pre_close", f))
+        """Fields that the user brought, and that no atomic feature reads."""
+        self.features |= {field: self.language.parse(field) for field in self.own_fields}
+        self.baselines, self.regimes = dict(self._available(_BASELINES)), dict(self._available(_REGIMES))
+        self.triggers, self.own_events = dict(self._available(_EVENTS)), tuple(own_events)
+        for name, text in own_events.items():
+            try:
+                self.triggers[name] = self.language.parse(text)
+            except FormulaError as error:
+                raise SettingsError(f"mine.events.{name}:\n{error}") from None
+        self.events = {name: apply("ts_max", t, literals=(max(2 * self.horizon, 5),)) for name, t in self.triggers.items()}
+        """The bars in each trigger's wake."""
+
+    def window(self, span: str, rng: Random) -> int:
+        """A short (s), medium (m) or long (l) window."""
+        return rng.choice(self._spans[span])
+
+    def fill(self, template: str, rng: Random) -> Node | None:
+        """A template as a formula, with {s}, {m} and {l} drawn. None if the panel lacks what it needs."""
+        with suppress(FormulaError, KeyError):
+            return self.language.parse(template.format(**self._fixed, **{s: self.window(s, rng) for s in "sml"}))
+        return None
+
+    def centred(self, formula: Node) -> Node:
+        """A formula on a bounded scale around 0, ready to be multiplied or switched off."""
+        template = "rank(f) - 0.5" if self.wide else f"ts_rank(f, {self._fixed['slow']}) - 0.5"
+        return Language((), names={"f": formula}).parse(template)
+
+    def gated(self, formula: Node, condition: Node) -> Node:
+        return Language((), names={"c": condition, "f": self.centred(formula)}).parse("c ? f : 0")
+
+    def _available(self, definitions: Mapping[str, str]) -> Iterator[tuple[str, Node]]:
+        for name, choices in definitions.items():
+            nodes = (self.fill(choice, Random(0)) for choice in choices.split(" | "))
+            if node := next(filter(None, nodes), None):
+                yield name, node
+
+
+def ungated(formula: Node) -> Node:
+    """What a formula would say everywhere, if it is switched off outside some condition."""
+    if formula.operator and formula.operator.name == "reverse":
+        return -ungated(formula.operands[0])
+    gated = formula.operator and formula.operator.name == "if_else" and formula.operands[2].value == 0
+    return formula.operands[1] if gated else formula

@@ -1,0 +1,1 @@
+"""The one judge: sealed data, splits, labels, costs and scoring."""

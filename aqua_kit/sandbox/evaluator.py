@@ -1,0 +1,155 @@
+"""The evaluator: all that an agent is handed. It holds train and valid alone, and puts every trial on record."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+import numpy as np
+
+from aqua_kit.formula.parser import Language
+from aqua_kit.formula.tree import Node
+from aqua_kit.ledger.packets import B
+from aqua_kit.ledger.transaction import Transaction
+from aqua_kit.market.columns import PRICES
+from aqua_kit.sandbox.conditions import Condition, event_path, mean_exposure, through_time
+from aqua_kit.sandbox.exposures import Exposed, Frame
+from aqua_kit.sandbox.figures import score
+from aqua_kit.sandbox.pool import Pool
+from aqua_kit.sandbox.scores import SANDBOX, Breakdown, EventStudy, OpenSplit, Simulation, Trial
+from aqua_kit.sandbox.store import Store, open_store
+from aqua_kit.scoring.backtest import backtest
+from aqua_kit.scoring.correlation import mean_of
+from aqua_kit.scoring.significance import estimate
+
+LEAK_IC = 0.3
+"""No honest field comes near this IC with a label that starts after it."""
+
+
+@dataclass(frozen=True)
+class Desk:
+    """Where the sandbox's answers to one role go."""
+
+    transaction: Transaction
+    role: str
+
+    def deliver(self, body: B) -> B:
+        return self.transaction.send(SANDBOX, self.role, body)
+
+
+class Evaluator:
+    """Threads may share it. Its answers depend on the seal and the question alone; it only remembers to save time."""
+
+    def __init__(self, development: Store):
+        self.seal, self.terms = development.seal.hash, development.seal.terms
+        self.calendar, self.language = development.panel.calendar, Language.of(development.panel)
+        # A copy, since a view of the open bars would keep the test split within reach.
+        self._store = Store(development.seal, development.through("valid")[0].copy())
+        self._frame = lru_cache(maxsize=None)(lambda split, horizon: Frame(self._store, split, horizon))
+        self._expose = lru_cache(maxsize=64)(lambda frame, formula: frame.expose(formula))
+        self._condition = lru_cache(maxsize=32)(lambda formula: Condition(self._train, self._train.holds(formula)))
+        self._train: Frame = self._frame("train", self.terms.label.horizon)
+        self.train_bars = len(self._train.panel.times)
+        self.quality = {finding.check: finding.count for finding in development.seal.quality}
+        self.no_pool = self.pool((), shrinkage=1e-6)
+        self.leaking_fields = frozenset(filter(self._leaks, self.language.fields))
+        """Fields that predict the label so well on train that they must hold later prices."""
+
+    @classmethod
+    def open(cls, development: Path) -> "Evaluator":
+        return cls(open_store(development))
+
+    def pool(self, formulas: Iterable[Node], shrinkage: float, earlier: Pool | None = None) -> Pool:
+        """`earlier` only saves work on the factors that it shares."""
+        frames: dict[OpenSplit, Frame] = {"train": self._train, "valid": self._frame("valid", self._train.horizon)}
+        return Pool(tuple(formulas), frames, shrinkage, earlier)
+
+    def trial(
+        self, desk: Desk, formula: Node, pool: Pool | None = None, split: OpenSplit = "train", afresh: bool = False
+    ) -> Trial:
+        """`afresh` computes the formula again even if its values are at hand."""
+        if split not in ("train", "valid"):
+            raise ValueError(f"No agent is given scores on {split}")
+        frame = self._frame(split, self._train.horizon)
+        exposed = frame.expose(formula) if afresh else self._expose(frame, formula)
+        on_train = exposed if split == "train" else self._expose(self._train, formula)
+        by_bar, nearest = (pool or self.no_pool).gain(exposed.exposures, split, on_train.exposures)
+        gain = estimate(by_bar, frame.horizon)
+        return desk.deliver(self._trial(formula, frame, exposed, gain.mean, gain.t, nearest))
+
+    def at_horizon(self, desk: Desk, formula: Node, horizon: int) -> Trial:
+        frame = self._frame("train", horizon)
+        return desk.deliver(self._trial(formula, frame, frame.expose(formula), 0, 0, 0))
+
+    def flip(self, desk: Desk, trial: Trial, formula: Node) -> Trial:
+        """The trial of the opposite of `formula`, derived from its own. It counts as one more."""
+        return desk.deliver(trial.flipped(-formula))
+
+    def breakdown(self, desk: Desk, formula: Node, conditions: Mapping[str, Node]) -> Breakdown:
+        train, exposed = self._train, self._expose(self._train, formula)
+        months, periods = through_time(exposed.ic, train.panel.times)
+        everywhere = train.by_bar(exposed.exposures, train.labels)
+        contrasts = {name: self._condition(c).contrast(exposed.exposures, everywhere) for name, c in conditions.items()}
+        return desk.deliver(Breakdown(formula=formula.text, positive_months=months, by_period=periods, by_condition=contrasts))
+
+    def simulate(self, desk: Desk, formula: Node) -> Simulation:
+        train, terms = self._train, self.terms
+        book = terms.book.model_copy(update={"weighting": "quantile", "side": "long_short"})
+        signal = train.engine.compute(formula)
+        result = backtest(signal, train.panel, terms.label, book, terms.costs, terms.method)
+        train.engine.recycle(signal)
+        return desk.deliver(
+            Simulation(
+                formula=formula.text,
+                sharpe_gross=score(result.sharpe(result.gross)),
+                sharpe_net=score(result.sharpe(result.net)),
+                sharpe_net_reversed=score(result.sharpe(-result.gross - result.cost)),
+                turnover=score(result.turnover),
+                fitness=score(result.fitness),
+            )
+        )
+
+    def study_event(self, desk: Desk, name: str, trigger: Node, window: Node, features: Mapping[str, Node]) -> EventStudy:
+        """`trigger` marks the event's bars, and `window` those in its wake."""
+        train = self._train
+        fires = train.holds(trigger)
+        onsets = fires & ~np.roll(fires, 1, axis=0)
+        exposures = {key: self._expose(train, feature).exposures for key, feature in features.items()}
+        condition = self._condition(window)
+        return desk.deliver(
+            EventStudy(
+                name=name,
+                trigger=trigger.text,
+                count=int(onsets.sum()),
+                path=event_path(train, onsets, reach=min(max(2 * train.horizon, 10), self.train_bars // 4)),
+                context={key: mean_exposure(values, onsets) for key, values in exposures.items()},
+                contrasts={key: condition.contrast(e, train.by_bar(e, train.labels)) for key, e in exposures.items()},
+            )
+        )
+
+    def combined_ic(self, pool: Pool, split: OpenSplit) -> float:
+        return score(mean_of(pool.ic(split))) if pool.formulas else 0.0
+
+    def _trial(self, formula: Node, frame: Frame, exposed: Exposed, gain: float, gain_t: float, nearest: float) -> Trial:
+        ic = estimate(exposed.ic, frame.horizon)
+        earned = frame.by_bar(exposed.exposures, frame.returns)[~np.isnan(exposed.ic)]
+        labels_a_year = self.calendar.bars_per_year / frame.horizon
+        return Trial(
+            formula=formula.text,
+            split=frame.split,
+            horizon=frame.horizon,
+            ic=score(ic.mean),
+            t=score(ic.t),
+            gain=score(gain),
+            gain_t=score(gain_t),
+            sharpe=score(earned.mean() / earned.std() * np.sqrt(labels_a_year)) if len(earned) and earned.std() else 0,
+            coverage=score(exposed.coverage),
+            correlation=score(nearest),
+        )
+
+    def _leaks(self, field: str) -> bool:
+        if field in (*PRICES, "volume"):
+            return False
+        forms = [field, f"ts_delta({field}, 1)", f"{field} / close"]
+        ics = (estimate(self._train.expose(self.language.parse(f)).ic, self._train.horizon) for f in forms)
+        return any(abs(ic.mean) - 3 * ic.error > LEAK_IC for ic in ics)

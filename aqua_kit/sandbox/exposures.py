@@ -1,0 +1,151 @@
+"""Formulas on one split as exposures, a byte a cell, so that a whole pool stays in memory and in cache."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numba import njit
+from numpy.typing import NDArray
+
+from aqua_kit.formula.engine import Engine
+from aqua_kit.formula.kernels.common import kernel
+from aqua_kit.formula.tree import Node
+from aqua_kit.market.panel import Grid, Mask
+from aqua_kit.sandbox.scores import OpenSplit
+from aqua_kit.sandbox.store import Store
+from aqua_kit.scoring.combination import RANK_SCALE
+from aqua_kit.scoring.correlation import MIN_PAIRS, Series, places, spearman_of_places
+from aqua_kit.scoring.target import Target
+from aqua_kit.scoring.timing import mean_product_by_row, standardized_signal
+
+Bytes = NDArray[np.int8]
+UNIT = 40
+"""The byte for an exposure of 1. The largest z-score, 3, then still fits."""
+_SKETCH_CELLS = 65_536
+
+
+@dataclass(frozen=True)
+class Exposed:
+    exposures: Bytes
+    """0 where the signal or the label is missing."""
+    ic: Series
+    coverage: float
+
+
+class Frame:
+    """One split at one horizon. Its panel ends with the split, so later bars are not here to be read."""
+
+    def __init__(self, store: Store, split: OpenSplit, horizon: int):
+        self.panel, self.start = store.through(split)
+        self.split, self.horizon, self.wide = split, horizon, store.seal.terms.method == "rank_ic"
+        self.engine = Engine(self.panel)
+        self.target = Target(self.panel, store.seal.terms.label.model_copy(update={"horizon": horizon}), self.start)
+        scored = self.target.labelled if self.wide else ~np.isnan(self.target.standardized)
+        self.scored = scored & (scored.sum(axis=1, keepdims=True) >= (MIN_PAIRS if self.wide else 1))
+        self.cells = max(int(self.scored.sum()), 1)
+        self._blank_bars = np.where(self.scored.any(axis=1), 0, np.nan)
+        self._cells_a_bar = self.cells / max(self.scored.any(axis=1).sum(), 1)
+
+    @cached_property
+    def labels(self) -> Grid:
+        """On the scale of exposures, so that the mean product of the two is close to the IC."""
+        if self.wide:
+            return _bytes_of_places(self.target.places)[0] / np.float32(UNIT)
+        return np.nan_to_num(self.target.standardized)
+
+    @cached_property
+    def returns(self) -> Grid:
+        return np.nan_to_num(self.target.returns)
+
+    @cached_property
+    def _sketch_bars(self) -> NDArray[np.intp]:
+        # Steps of the golden ratio spread evenly over time without keeping to one hour of the day.
+        bars = np.flatnonzero(self.scored.any(axis=1))
+        wanted = max(_SKETCH_CELLS // self.scored.shape[1], 128)
+        return bars if len(bars) <= wanted else np.unique(bars[(np.arange(wanted) * 0.6180339887 % 1 * len(bars)).astype(int)])
+
+    def sketch(self, exposures: Bytes) -> Bytes:
+        """A fixed sample of bars, enough to tell how alike two signals are."""
+        return exposures[self._sketch_bars].ravel()
+
+    @cached_property
+    def sketch_cells(self) -> int:
+        return max(int(self.scored[self._sketch_bars].sum()), 1)
+
+    def expose(self, formula: Node) -> Exposed:
+        signal = self.engine.compute(formula)
+        exposed = self.expose_values(signal)
+        self.engine.recycle(signal)
+        return exposed
+
+    def expose_values(self, signal: Grid) -> Exposed:
+        if self.wide:
+            scratch = self.engine.buffer()
+            ranked = places(signal[self.start :], self.target.labelled, scratch[self.start :])
+            ic, (exposures, present) = spearman_of_places(ranked, self.target.places), _bytes_of_places(ranked)
+            self.engine.recycle(scratch)
+        else:
+            z = standardized_signal(signal)[self.start :]
+            ic, (exposures, present) = mean_product_by_row(z, self.target.standardized), _bytes_of_z(z, self.scored)
+        return Exposed(exposures, ic, present / self.cells)
+
+    def holds(self, condition: Node) -> Mask:
+        return (self.engine.compute(condition)[self.start :] > 0) & self.scored
+
+    def by_bar(self, exposures: Bytes, values: Grid) -> Series:
+        """Products by bar, scaled so that their mean is the mean over the scored cells."""
+        return _row_products(exposures, values) / (UNIT * self._cells_a_bar) + self._blank_bars
+
+
+@kernel
+def _bytes_of_places(ranked: Grid) -> tuple[Bytes, int]:
+    out, present = np.empty(ranked.shape, np.int8), 0
+    for t in range(len(ranked)):
+        count = np.int32(0)
+        for j in range(ranked.shape[1]):
+            count = np.int32(count + (ranked[t, j] >= 0))
+        count *= count >= MIN_PAIRS
+        middle, step = np.float32((count - 1) / 2), np.float32(UNIT * RANK_SCALE / (count - 1) if count else 0)
+        for j in range(ranked.shape[1]):
+            out[t, j] = np.int32(np.rint((ranked[t, j] - middle) * step) if ranked[t, j] >= 0 else np.float32(0))
+        present += count
+    return out, present
+
+
+@kernel
+def _bytes_of_z(z: Grid, scored: Mask) -> tuple[Bytes, int]:
+    known = scored & ~np.isnan(z)
+    return np.where(known, np.rint(z * np.float32(UNIT)), np.float32(0)).astype(np.int8), known.sum()
+
+
+# Reassociation lets the sums vectorise. Unlike the rest of fastmath, it leaves NaN alone.
+@njit(cache=True, nogil=True, fastmath={"reassoc"})
+def _row_products(exposures: Bytes, values: Grid) -> Series:
+    out = np.empty(len(exposures))
+    for t in range(len(exposures)):
+        total = np.float32(0)
+        for j in range(exposures.shape[1]):
+            total += np.float32(exposures[t, j]) * values[t, j]
+        out[t] = total
+    return out
+
+
+@kernel
+def products(rows: Bytes, flat: Bytes) -> Series:
+    """Each row's sum of products with `flat`, in exposures. The sums are of integers, so they are exact."""
+    out = np.zeros(len(rows))
+    for k in range(len(rows)):
+        for start in range(0, len(flat), 65_536):
+            a, b, total = rows[k, start : start + 65_536], flat[start : start + 65_536], np.int32(0)
+            for i in range(len(a)):
+                total = np.int32(total + np.int32(a[i]) * np.int32(b[i]))
+            out[k] += total
+    return out / UNIT**2
+
+
+@kernel
+def add_scaled(total: Grid, exposures: Bytes, weight: float) -> None:
+    step = np.float32(weight / UNIT)
+    for t in range(len(total)):
+        for j in range(total.shape[1]):
+            total[t, j] += step * np.float32(exposures[t, j])

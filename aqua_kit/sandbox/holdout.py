@@ -1,0 +1,63 @@
+"""The only code that handles holdout bars: cutting them off, and joining them on again for the report."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from aqua_kit.errors import DataError, SettingsError, some
+from aqua_kit.market.panel import Panel
+from aqua_kit.market.quality import Finding, quality_report
+from aqua_kit.market.reader import Market
+from aqua_kit.sandbox.splits import DEVELOPMENT, Splits
+from aqua_kit.sandbox.store import Store, Terms, open_store, write_store
+from aqua_kit.scoring.backtest import Costs
+from aqua_kit.scoring.books import Book
+from aqua_kit.scoring.correlation import MIN_PAIRS
+from aqua_kit.scoring.labels import Label, forward_returns
+from aqua_kit.scoring.target import method_for
+
+
+@dataclass(frozen=True)
+class Cut:
+    """A market checked and cut in two, ready to seal."""
+
+    development: Panel
+    holdout: Panel
+    terms: Terms
+    quality: list[Finding]
+    synthetic: bool
+
+    def seal(self, development: Path, holdout: Path) -> Store:
+        seal = write_store(development, self.development, self.terms, self.synthetic, self.quality)
+        write_store(holdout, self.holdout, self.terms, self.synthetic, [], follows=seal.hash)
+        return Store(seal, self.development)
+
+
+def cut(market: Market, splits: Splits, label: Label, book: Book, costs: Costs) -> Cut:
+    """Cut the rows first and clean them after, so that nothing in the development panel can depend on the holdout."""
+    early = market.before(splits.holdout)
+    if early.rows.frame.empty:
+        raise DataError(f"Too little history: the data has no bar before splits.holdout, {splits.holdout}.")
+    rules = early.rules()
+    development, whole = early.panel(rules), market.panel(rules)
+    for key, field in {"label.price": label.price, "costs.funding": costs.funding}.items():
+        if field and field not in development:
+            raise SettingsError(f"{key} is {field}, but the data has only {some(development.fields, 20)}.")
+    for split in (*DEVELOPMENT, "holdout"):
+        splits.check_length(split, whole.times, label)
+
+    train = development.bars(*splits.span("train", development.times))
+    labelled = (forward_returns(train, label) > -2).sum(axis=1)
+    if not labelled.any():
+        remedy = "Shorten label.horizon, or set label.overnight." if train.calendar.has_hours else "Check the volumes."
+        raise DataError(f"No bar of train has a label: none can be traded and held for {label.horizon} bars. {remedy}")
+    method = method_for(MIN_PAIRS * bool((labelled >= MIN_PAIRS).sum() >= (labelled > 0).sum() / 2))
+    book.check(method)
+    terms = Terms(splits=splits, label=label, book=book, costs=costs, method=method)
+    holdout = whole.bars(splits.span("test", whole.times)[1])
+    return Cut(development, holdout, terms, quality_report(early.rows, rules, development), market.synthetic)
+
+
+def open_holdout(folder: Path, development: Store) -> Store:
+    """The holdout, with the development bars before it as history."""
+    holdout = open_store(folder, follows=development.seal.hash)
+    return Store(holdout.seal, development.panel.followed_by(holdout.panel))

@@ -1,0 +1,73 @@
+"""Score a frozen signal on a split. Stages call this; agents never do."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from aqua_kit.market.panel import Grid
+from aqua_kit.sandbox.figures import figure
+from aqua_kit.sandbox.splits import Split
+from aqua_kit.sandbox.store import Store
+from aqua_kit.scoring.backtest import Backtest, backtest
+from aqua_kit.scoring.significance import Estimate, estimate
+from aqua_kit.scoring.target import Target
+from aqua_kit.storage import Record
+
+
+class Performance(Record):
+    """Null where a figure does not apply, or there is no signal. Intervals are 95%; p-values are one-sided."""
+
+    rank_ic: float | None = None
+    timing_ic: float | None = None
+    ic_interval: tuple[float, float] | None = None
+    ic_p_value: float | None = None
+    sharpe_gross: float | None = None
+    sharpe_gross_interval: tuple[float, float] | None = None
+    sharpe_net: float | None = None
+    sharpe_net_interval: tuple[float, float] | None = None
+    net_p_value: float | None = None
+    annual_return_net: float | None = None
+    turnover: float | None = None
+
+    @property
+    def ic(self) -> float | None:
+        return self.timing_ic if self.rank_ic is None else self.rank_ic
+
+
+@dataclass(frozen=True)
+class Judgement:
+    performance: Performance
+    ic_by_bar: pd.Series
+    book: Backtest
+
+
+def judge(signal: Grid, store: Store, split: Split) -> Judgement:
+    """`signal` covers the store's bars at least up to the split's end."""
+    (panel, start), terms = store.through(split), store.seal.terms
+    signal = signal[: len(panel.times)]
+    by_bar = Target(panel, terms.label, start).by_bar(terms.method, signal)
+    book = backtest(signal, panel, terms.label, terms.book, terms.costs, terms.method, start)
+    ic = estimate(by_bar, terms.label.horizon)
+    figures: dict[str, object] = {
+        terms.method: figure(ic.mean),
+        "ic_interval": _interval(ic, 1.0),
+        "ic_p_value": figure(ic.p_value),
+    }
+    if book.net.std() and book.gross.std():
+        # A book's returns don't overlap as its labels do: each bar's move is earned once.
+        gross, net, year = estimate(book.gross, 1), estimate(book.net, 1), panel.calendar.bars_per_year
+        figures |= {
+            "sharpe_gross": figure(book.sharpe(book.gross)),
+            "sharpe_gross_interval": _interval(gross, np.sqrt(year) / book.gross.std(ddof=1)),
+            "sharpe_net": figure(book.sharpe(book.net)),
+            "sharpe_net_interval": _interval(net, np.sqrt(year) / book.net.std(ddof=1)),
+            "net_p_value": figure(net.p_value),
+            "annual_return_net": figure(net.mean * year),
+            "turnover": figure(book.turnover),
+        }
+    return Judgement(Performance.model_validate(figures), pd.Series(by_bar, panel.times[start:]), book)
+
+
+def _interval(mean: Estimate, scale: float) -> tuple[float | None, ...] | None:
+    return tuple(figure(end * scale) for end in mean.interval) if mean.error > 0 else None

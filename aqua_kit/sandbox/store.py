@@ -1,0 +1,107 @@
+"""A sealed store: a panel, the terms on which it is scored, and a hash over both."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from safetensors.numpy import load_file, save_file
+
+from aqua_kit.errors import IntegrityError
+from aqua_kit.market.calendar import Calendar
+from aqua_kit.market.panel import Panel
+from aqua_kit.market.quality import Finding
+from aqua_kit.sandbox.splits import Split, Splits
+from aqua_kit.scoring.backtest import Costs
+from aqua_kit.scoring.books import Book
+from aqua_kit.scoring.labels import Label
+from aqua_kit.scoring.target import Method
+from aqua_kit.storage import Record, digest, file_digest, read_record, replacing, write_record
+
+SEAL, BARS = "seal.json", "bars.safetensors"
+
+
+class Terms(Record):
+    """Everything about how a signal is judged. No agent can change any of it."""
+
+    splits: Splits
+    label: Label
+    book: Book
+    costs: Costs
+    method: Method
+
+
+class Seal(Record):
+    format: int = 1
+    hash: str = ""
+    """Over every other key."""
+    bars: str
+    """SHA-256 of the bars' file."""
+    follows: str | None
+    """For a holdout, the hash of its development store."""
+    terms: Terms
+    synthetic: bool
+    calendar: Calendar
+    timezone: str | None
+    quality: list[Finding]
+    symbols: tuple[str, ...]
+    sectors: tuple[str | None, ...]
+    price_limits: tuple[float | None, ...]
+
+    def content_hash(self) -> str:
+        return digest(self.model_dump(mode="json", exclude={"hash"}))
+
+
+@dataclass(frozen=True)
+class Store:
+    seal: Seal
+    panel: Panel
+
+    def through(self, split: Split) -> tuple[Panel, int]:
+        """The bars up to a split's end, and the first of them that it scores. No label can reach past them."""
+        start, stop = self.seal.terms.splits.span(split, self.panel.times)
+        return self.panel.bars(0, stop), start
+
+
+def write_store(
+    folder: Path, panel: Panel, terms: Terms, synthetic: bool, quality: list[Finding], follows: str | None = None
+) -> Seal:
+    tensors = {f"field/{name}": grid for name, grid in panel.grids.items()}
+    with replacing(folder / BARS) as draft:
+        save_file(tensors | {"times": panel.times.as_unit("us").asi8, "universe": panel.universe}, draft)
+    seal = Seal(
+        bars=file_digest(folder / BARS),
+        follows=follows,
+        terms=terms,
+        synthetic=synthetic,
+        calendar=panel.calendar,
+        timezone=str(panel.times.tz) if panel.times.tz else None,
+        quality=quality,
+        symbols=panel.symbols,
+        sectors=panel.sectors,
+        price_limits=panel.price_limits,
+    )
+    seal = seal.model_copy(update={"hash": seal.content_hash()})
+    write_record(folder / SEAL, seal)
+    return seal
+
+
+def open_store(folder: Path, follows: str | None = None) -> Store:
+    """Check the seal, then load. `follows` is given for a holdout alone, so one can't be opened by mistake."""
+    seal = read_record(folder / SEAL, Seal)
+    if seal.hash != seal.content_hash() or not (folder / BARS).is_file() or seal.bars != file_digest(folder / BARS):
+        raise IntegrityError(f"The seal of {folder} is broken: it was changed after sealing. Run `dvc repro`.")
+    if seal.follows != follows:
+        raise IntegrityError(f"{folder} was not sealed as this part of this study. Run `dvc repro`.")
+    tensors = load_file(folder / BARS)
+    times = pd.DatetimeIndex(tensors["times"].astype(np.dtype("M8[us]")), name="timestamp")
+    panel = Panel(
+        times=times.tz_localize("UTC").tz_convert(seal.timezone) if seal.timezone else times,
+        symbols=seal.symbols,
+        grids={name.removeprefix("field/"): grid for name, grid in tensors.items() if name.startswith("field/")},
+        universe=tensors["universe"],
+        calendar=seal.calendar,
+        sectors=seal.sectors,
+        price_limits=seal.price_limits,
+    )
+    return Store(seal, panel)

@@ -108,7 +108,9 @@ class Peer:
             y[partial] = bn.nanrankdata(np.where(absent[partial], np.nan, labels[partial]), axis=1)
             middle = ((~absent).sum(axis=1, keepdims=True) + 1) / 2
             x, y = bn.nanrankdata(signal, axis=1) - middle, y - middle
-            scores.append(bn.nanmean(bn.nansum(x * y, axis=1) / np.sqrt(bn.nansum(x * x, axis=1) * bn.nansum(y * y, axis=1))))
+            scores.append(
+                bn.nanmean(bn.nansum(x * y, axis=1) / np.sqrt(bn.nansum(x * x, axis=1) * bn.nansum(y * y, axis=1)))
+            )
         return np.array(scores)
 
 

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Collection, Mapping
-from functools import cache
+from functools import cache, lru_cache
+from typing import cast
 
 import numpy as np
 from lark import Lark, Token, Tree, UnexpectedCharacters, UnexpectedToken
@@ -47,6 +48,12 @@ def _grammar() -> Lark:
     return Lark(_GRAMMAR, parser="lalr", lexer="basic", propagate_positions=True)
 
 
+@lru_cache(maxsize=2_048)
+def _syntax(text: str) -> Tree:
+    """A search fills the same few templates again and again."""
+    return _grammar().parse(text)
+
+
 class Language:
     """The formulas that can be written over some fields. `names` are further words, each standing for a formula."""
 
@@ -65,7 +72,7 @@ class Language:
         if not text.strip():
             raise FormulaError("The formula is empty. Try rank(-ts_delta(close, 5)).")
         try:
-            syntax = _grammar().parse(text)
+            syntax = _syntax(text)
         except UnexpectedCharacters as error:
             at = error.pos_in_stream or 0
             raise _fault(text, at, at + 1, _HINTS.get(text[at], "This is not part of the language.")) from None
@@ -77,7 +84,9 @@ class Language:
 def _fault(text: str, start: int, stop: int, message: str) -> FormulaError:
     left = max(start - 60, 0)
     line = "".join(c if c.isprintable() else " " for c in text[left : left + 120])
-    return FormulaError(f"{line}\n{' ' * (start - left)}{'^' * max(min(stop - left, len(line)) - start + left, 1)}\n{message}")
+    return FormulaError(
+        f"{line}\n{' ' * (start - left)}{'^' * max(min(stop - left, len(line)) - start + left, 1)}\n{message}"
+    )
 
 
 def _unexpected(text: str, token: Token) -> FormulaError:
@@ -90,6 +99,10 @@ def _unexpected(text: str, token: Token) -> FormulaError:
     if token in ("<", "<=", ">", ">=", "==", "!="):
         message += " Comparisons don't chain: write a < b && b < c."
     return _fault(text, start, start + len(token), message)
+
+
+def _token(syntax: Tree) -> Token:
+    return cast(Token, syntax.children[0])
 
 
 class _Builder:
@@ -107,7 +120,7 @@ class _Builder:
         if syntax.data == "number":
             return number(self.number(syntax))
         if syntax.data == "name":
-            return self.name(syntax.children[0])
+            return self.name(_token(syntax))
         if syntax.data == "call":
             node = self.call(syntax, depth)
         else:
@@ -119,7 +132,7 @@ class _Builder:
         return node
 
     def number(self, syntax: Tree) -> float:
-        value = float(syntax.children[0])
+        value = float(_token(syntax))
         if value > float(np.finfo(np.float32).max):
             raise self.fault(syntax, "This number is too large. The limit is 3.4e38.")
         return value
@@ -138,7 +151,7 @@ class _Builder:
         raise self.fault(token, f"Unknown field {token}.{hint} The panel has {some(language.fields, 20)}.")
 
     def call(self, syntax: Tree, depth: int) -> Node:
-        token, *arguments = syntax.children
+        token, arguments = _token(syntax), syntax.children[1:]
         operator = SPELLINGS.get(token.casefold())
         if operator is None:
             raise self.fault(token, f"Unknown operator {token}.{suggest(token.casefold(), OPERATORS)}")
@@ -156,7 +169,7 @@ class _Builder:
         return apply(operator.name, *operands, literals=tuple(literals))
 
     def check_sector(self, syntax: Tree) -> None:
-        if syntax.data != "name" or syntax.children[0].casefold() not in ("sector", "indclass.sector"):
+        if syntax.data != "name" or _token(syntax).casefold() not in ("sector", "indclass.sector"):
             raise self.fault(syntax, "The only grouping is sector.")
         if not self.language.has_sectors:
             raise self.fault(syntax, "The panel has no sectors. Give them with the card key `sectors`.")
@@ -182,5 +195,7 @@ class _Builder:
     def window(self, place: Tree | Token, value: float, least: int = 1) -> int:
         if not least <= value <= MAX_WINDOW or value != int(value):
             noun = "window" if least else "lag"
-            raise self.fault(place, f"A {noun} is a whole number of bars from {least} to {MAX_WINDOW:,}, not {value:g}.")
+            raise self.fault(
+                place, f"A {noun} is a whole number of bars from {least} to {MAX_WINDOW:,}, not {value:g}."
+            )
         return int(value)

@@ -33,9 +33,19 @@ class Operator:
         return f"{self.name}({', '.join(self.arguments)})"
 
 
-def _op(family: Family, usage: str, kernel: Callable[..., None], meaning: str, aliases: str = "", symbol: str | None = None, commutes: bool = False) -> Operator:
+def _op(
+    family: Family,
+    usage: str,
+    kernel: Callable[..., None],
+    meaning: str,
+    aliases: str = "",
+    symbol: str | None = None,
+    commutes: bool = False,
+) -> Operator:
     name, arguments = usage.rstrip(")").split("(")
-    return Operator(name, family, tuple(arguments.split(", ")), kernel, meaning, tuple(aliases.split()), symbol, commutes)
+    return Operator(
+        name, family, tuple(arguments.split(", ")), kernel, meaning, tuple(aliases.split()), symbol, commutes
+    )
 
 
 def _compare(holds_if: str) -> Callable[..., None]:
@@ -89,11 +99,27 @@ _TABLE = (
     _window("ts_std_dev(x, n)", _moment(moments.DEVIATION), "sample deviation", "stddev std ts_std ts_stddev"),
     _window("ts_zscore(x, n)", _moment(moments.ZSCORE), "deviations by which x is above its mean"),
     _window("ts_rank(x, n)", order.ts_rank, "place of the current bar, from 0 to 1; ties averaged"),
-    _window("ts_arg_min(x, n)", partial(running.extreme, side=-1, as_age=True), "bars since the latest minimum", "ts_argmin"),
-    _window("ts_arg_max(x, n)", partial(running.extreme, side=1, as_age=True), "bars since the latest maximum", "ts_argmax"),
+    _window(
+        "ts_arg_min(x, n)", partial(running.extreme, side=-1, as_age=True), "bars since the latest minimum", "ts_argmin"
+    ),
+    _window(
+        "ts_arg_max(x, n)", partial(running.extreme, side=1, as_age=True), "bars since the latest maximum", "ts_argmax"
+    ),
     _window("ts_decay_linear(x, n)", _moment(moments.DECAY), "mean with weights n for now down to 1", "decay_linear"),
-    _window("ts_corr(x, y, n)", partial(moments.comoment, correlation=True), "correlation; missing if a side is constant", "correlation corr", commutes=True),
-    _window("ts_covariance(x, y, n)", partial(moments.comoment, correlation=False), "sample covariance", "covariance cov", commutes=True),
+    _window(
+        "ts_corr(x, y, n)",
+        partial(moments.comoment, correlation=True),
+        "correlation; missing if a side is constant",
+        "correlation corr",
+        commutes=True,
+    ),
+    _window(
+        "ts_covariance(x, y, n)",
+        partial(moments.comoment, correlation=False),
+        "sample covariance",
+        "covariance cov",
+        commutes=True,
+    ),
     _window("ts_slope(x, n)", _moment(moments.SLOPE), "slope per bar of the least-squares line on time"),
     _window("ts_residual(x, n)", _moment(moments.RESIDUAL), "height of the current bar above that line"),
     _window("ts_r2(x, n)", _moment(moments.R2), "share of the variance that the line explains"),

@@ -13,7 +13,17 @@ _LOGGED = math.inf
 """Stands for the logarithm of a level, which the constant shifts instead of scaling."""
 _MIXED = math.nan
 
-_KEEPS = {"reverse", "ts_delay", "ts_sum", "ts_mean", "ts_min", "ts_max", "ts_decay_linear", "ts_percentile", "ts_backfill"}
+_KEEPS = {
+    "reverse",
+    "ts_delay",
+    "ts_sum",
+    "ts_mean",
+    "ts_min",
+    "ts_max",
+    "ts_decay_linear",
+    "ts_percentile",
+    "ts_backfill",
+}
 _DIFFERENCES = {"ts_delta", "ts_std_dev", "ts_slope", "ts_residual"}
 _STANDARDIZES = {"ts_zscore", "ts_rank", "ts_arg_min", "ts_arg_max", "ts_r2", "ts_corr", "is_nan"}
 _ALIKE = {"add", "subtract", "min", "max", "if_else"}
@@ -49,4 +59,6 @@ def _power(node: Node) -> float:
     if name in ("power", "signed_power") and node.operands[1].value is not None:
         return first * node.operands[1].value
     by_name = {"abs": first, "sign": 0, "sqrt": first / 2, "inverse": -first, "log": _LOGGED}
-    return (by_name | {"multiply": sum(powers), "ts_covariance": sum(powers), "divide": first - powers[-1]}).get(name, _MIXED)
+    return (by_name | {"multiply": sum(powers), "ts_covariance": sum(powers), "divide": first - powers[-1]}).get(
+        name, _MIXED
+    )

@@ -37,4 +37,6 @@ def write_ledger(path: Path, packets: Iterable[Packet]) -> None:
 
 def bodies(packets: Iterable[Packet], contract: type[B]) -> list[B]:
     """The committed bodies of one kind, in order."""
-    return [packet.read(contract) for packet in packets if packet.kind == contract.kind and packet.status == "committed"]
+    return [
+        packet.read(contract) for packet in packets if packet.kind == contract.kind and packet.status == "committed"
+    ]

@@ -61,7 +61,9 @@ class Client:
 
         reserved = self._recorder.reserve(request, endpoint.max_reply_tokens)
         try:
-            with openai.OpenAI(base_url=endpoint.url, api_key=key or "none", timeout=self.settings.timeout, max_retries=0) as api:
+            with openai.OpenAI(
+                base_url=endpoint.url, api_key=key or "none", timeout=self.settings.timeout, max_retries=0
+            ) as api:
                 completion = api.chat.completions.create(**request)
             choice = completion.choices[0]
             text = without_key((choice.message.content or "")[:_MAX_REPLY_CHARACTERS]).encode(errors="replace").decode()
@@ -78,7 +80,9 @@ class Client:
             if status in (408, 409, 429) or status >= 500:
                 raise _Transient(reason, float(after) if after.replace(".", "", 1).isdecimal() else None) from None
             remedy = f"Put a valid key in {endpoint.key_env}" if status in (401, 403) else "Check llm.models"
-            raise ModelError(f"{endpoint.url} refused the request: {reason}. {remedy}, then repeat the command.") from None
+            raise ModelError(
+                f"{endpoint.url} refused the request: {reason}. {remedy}, then repeat the command."
+            ) from None
         except (openai.APIError, ValueError, AttributeError, TypeError, IndexError):
             raise _Transient("its answer was not a chat completion") from None
         reply = Reply(request=request, text=text, truncated=choice.finish_reason == "length", tokens=tokens)

@@ -53,12 +53,17 @@ class Model:
         """`check` raises an AquaError to send an answer back. None means that every reply was rejected."""
         schema = shape.model_json_schema()
         opening = [
-            {"role": "system", "content": f"{prompt}\nReply with one JSON object of this schema:\n{json.dumps(schema)}"},
+            {
+                "role": "system",
+                "content": f"{prompt}\nReply with one JSON object of this schema:\n{json.dumps(schema)}",
+            },
             {"role": "user", "content": json.dumps(facts, ensure_ascii=False)},
         ]
         messages = opening
         for _ in range(self.client.settings.repairs + 1):
-            request = self._request(messages, shape.__name__, schema, f"{transaction.address}#{len(transaction.packets)}")
+            request = self._request(
+                messages, shape.__name__, schema, f"{transaction.address}#{len(transaction.packets)}"
+            )
             reply = self.client.reply(self.endpoint, request)
             answer, fault = _read(reply, shape, check)
             exchange = Exchange(request=digest(request), reply=digest(reply.text), rejected=fault)
@@ -68,15 +73,23 @@ class Model:
             messages = [
                 *opening,
                 {"role": "assistant", "content": reply.text[:_MAX_ECHO] or "(nothing)"},
-                {"role": "user", "content": f"That reply can't be used: {fault} Reply again with the JSON object alone."},
+                {
+                    "role": "user",
+                    "content": f"That reply can't be used: {fault} Reply again with the JSON object alone.",
+                },
             ]
         return None
 
-    def _request(self, messages: list[dict[str, str]], name: str, schema: dict[str, Any], address: str) -> dict[str, Any]:
+    def _request(
+        self, messages: list[dict[str, str]], name: str, schema: dict[str, Any], address: str
+    ) -> dict[str, Any]:
         """It holds no URL and no key, so a replay needs neither."""
         endpoint = self.endpoint
         request: dict[str, Any] = {"model": endpoint.model, "messages": messages}
-        request |= {"max_completion_tokens": endpoint.max_reply_tokens, "seed": int(digest([self.seed, address])[:7], 16)}
+        request |= {
+            "max_completion_tokens": endpoint.max_reply_tokens,
+            "seed": int(digest([self.seed, address])[:7], 16),
+        }
         if endpoint.temperature is not None:
             request["temperature"] = endpoint.temperature
         if endpoint.json_schema:
@@ -93,7 +106,9 @@ def _read(reply: Reply, shape: type[R], check: Callable[[R], object]) -> tuple[R
     except ValidationError as error:
         if reply.truncated or not text.strip():
             return None, "It was cut off, so be briefer." if reply.truncated else "It was empty."
-        faults = (f"{'.'.join(map(str, fault['loc']))[:80] or 'reply'}: {fault['msg']}." for fault in error.errors()[:5])
+        faults = (
+            f"{'.'.join(map(str, fault['loc']))[:80] or 'reply'}: {fault['msg']}." for fault in error.errors()[:5]
+        )
         return None, " ".join(faults)
     except AquaError as error:
         return None, str(error)

@@ -94,7 +94,8 @@ def _parse_times(texts: pd.Series, codes: NDArray[np.intp], table: Table, header
     if zoned.any() and not zoned.all():
         raise fault(zoned != zoned[0], "mixes stamps with and without a time zone. Write them all one way.")
     readings = [
-        _to_times(texts, pattern, bool(zoned[0])) for pattern in ([card.date_format] if card.date_format else _patterns(texts[0]))
+        _to_times(texts, pattern, bool(zoned[0]))
+        for pattern in ([card.date_format] if card.date_format else _patterns(texts[0]))
     ]
     whole = [times for times in readings if not times.hasnans]
     if not whole:

@@ -116,7 +116,9 @@ def _bars(rows: Rows, min_coverage: float, bar: float = DAY, phase: float | None
     lives = pd.Series(codes).groupby(rows.frame["symbol"].cat.codes.to_numpy()).agg(["min", "max"])
     # A download made during the last bar lacks it for most symbols. They have not delisted.
     last = lives["max"].replace(len(times) - 2, len(times) - 1)
-    listed = np.cumsum(np.bincount(lives["min"], minlength=len(times) + 1) - np.bincount(last + 1, minlength=len(times) + 1))
+    listed = np.cumsum(
+        np.bincount(lives["min"], minlength=len(times) + 1) - np.bincount(last + 1, minlength=len(times) + 1)
+    )
     off_grid = np.zeros(len(times), bool) if phase is None else (seconds(times) % bar).round(3) != phase
     stray = (np.bincount(codes) < min_coverage * listed[:-1]) & ~off_grid
     if (stray | off_grid).all() or stray[codes].mean() > 0.5:

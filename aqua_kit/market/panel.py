@@ -80,7 +80,9 @@ class Panel:
         return replace(self, times=self.times[start:stop], grids=grids, universe=self.universe[start:stop])
 
     def copy(self) -> "Panel":
-        return replace(self, grids={name: grid.copy() for name, grid in self.grids.items()}, universe=self.universe.copy())
+        return replace(
+            self, grids={name: grid.copy() for name, grid in self.grids.items()}, universe=self.universe.copy()
+        )
 
     def followed_by(self, later: "Panel") -> "Panel":
         """This panel as the history of a later one, which has the same symbols and perhaps more."""

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
-from aqua_kit.errors import some
 from aqua_kit.market.calendar import DAY, seconds
 from aqua_kit.market.cleaning import Rules, traded_value_column
 from aqua_kit.market.columns import PRICES
@@ -104,11 +103,3 @@ def _notes(rules: Rules, panel: Panel) -> Iterator[Finding]:
     if panel.has_sectors:
         lost = [symbol for symbol, sector in zip(panel.symbols, panel.sectors, strict=True) if sector is None]
         yield _finding("no sector", "symbols that group operators leave missing", lost)
-
-
-def describe(findings: list[Finding]) -> str:
-    lines = [
-        f"  {f.check} ({f.count:,}): {f.meaning}" + (f"\n      {some(f.examples)}" if f.examples else "")
-        for f in findings
-    ]
-    return "\n".join(lines) or "  no faults found"

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import pandas as pd
 
@@ -18,7 +18,7 @@ from aqua_kit.market.synthetic import SYNTHETIC, generate
 from aqua_kit.market.tables import find_files, read_table, table_of
 from aqua_kit.storage import read_yaml, validated
 
-Source = str | PathLike[str] | pd.DataFrame
+Source: TypeAlias = str | PathLike[str] | pd.DataFrame
 
 
 @dataclass(frozen=True)
@@ -47,8 +47,8 @@ def read_panel(source: Source, **card: Any) -> Panel:
     """Read bars into a `Panel`.
 
     `source` is a CSV or Parquet file, a folder or glob of them, a data card or its folder, a DataFrame, `"sample"`
-    or `"synthetic"`. A long table has a row per time and symbol. A wide one has a column of closes per symbol. The keywords
-    are the keys of the data card.
+    or `"synthetic"`. A long table has a row per time and symbol. A wide one has a column of closes per symbol. The
+    keywords are the keys of the data card.
 
     >>> read_panel("bars.csv", timezone="America/New_York", sectors="sectors.csv")["close"]  # doctest: +SKIP
     """

@@ -43,7 +43,9 @@ def read_rows(tables: list[Table], card: Card) -> Rows:
     for role in ("adj_close", "volume"):
         lacking = [table.origin for frame, table in zip(frames, tables, strict=True) if role not in frame]
         if 0 < len(lacking) < len(tables):
-            raise DataError(f"{some(lacking, 3)} has no {role}, and other files do. Add it, or set the card key `ignore`.")
+            raise DataError(
+                f"{some(lacking, 3)} has no {role}, and other files do. Add it, or set the card key `ignore`."
+            )
     frame = pd.concat(frames, keys=[table.origin for table in tables])
     fields = sorted(frame.columns.difference(KEY))
     # A halt is the same whether its row is absent or blank.

@@ -95,5 +95,7 @@ def generate(market: Synthetic) -> pd.DataFrame:
         "long_short_ratio": np.exp(0.2 * _persistent(noise() - 0.3 * shock, 50)),
     }
     times = pd.date_range("2000-01-01", periods=market.bars, freq=f"{market.bar_minutes}min", tz="UTC", unit="us")
-    index = pd.MultiIndex.from_product([times, [f"SYN{j:04}" for j in range(market.symbols)]], names=["timestamp", "symbol"])
+    index = pd.MultiIndex.from_product(
+        [times, [f"SYN{j:04}" for j in range(market.symbols)]], names=["timestamp", "symbol"]
+    )
     return pd.DataFrame({name: grid.ravel() for name, grid in fields.items()}, index=index)

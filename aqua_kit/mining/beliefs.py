@@ -29,7 +29,10 @@ class Belief(Record):
     @property
     def priority(self) -> float:
         """Its claim on the budget: what it has lately added to the pool, plus a bonus while it is little tried."""
-        return self.confidence * (self.admitted + 1) / (self.tries + 2) * self.recent_reward / 5 + 1 / (1 + self.tries) ** 2
+        return (
+            self.confidence * (self.admitted + 1) / (self.tries + 2) * self.recent_reward / 5
+            + 1 / (1 + self.tries) ** 2
+        )
 
     def updated(self, finding: Finding | None, admitted: bool, reward: float) -> "Belief":
         counts = {"tries": self.tries + 1, "admitted": self.admitted + admitted}

@@ -55,10 +55,17 @@ def _own(vocabulary: Vocabulary) -> dict[str, Mechanism]:
     summaries = ["ts_mean(X, {s})", "ts_mean(X, {m})", "ts_zscore(X, {l})", "ts_delta(X, {s})", "ts_std_dev(X, {m})"]
     shapes = [*summaries, "ts_max(X, {m})", "ts_min(X, {m})", "ts_slope(X, {m})", "ts_delay(ts_sum(X, {s}), {m})"]
     alone = [shape.replace("X", name) for name in names for shape in shapes]
-    paired = [f"ts_corr({a}, {later}, {{m}})" for a in names[:24] for b in names[:24] for later in [b] * (a < b) + [f"ts_delay({b}, 1)"]]
+    paired = [
+        f"ts_corr({a}, {later}, {{m}})"
+        for a in names[:24]
+        for b in names[:24]
+        for later in [b] * (a < b) + [f"ts_delay({b}, 1)"]
+    ]
     own = {EXPLORATION: other("Some plain summary of the atomic features predicts returns.", alone + paired)}
     for field in vocabulary.own_fields:
-        own[f"field_{field}"] = other(f"The field {field} predicts returns.", [s.replace("X", field) for s in summaries])
+        own[f"field_{field}"] = other(
+            f"The field {field} predicts returns.", [s.replace("X", field) for s in summaries]
+        )
     for event in vocabulary.own_events:
         forms = [f"ts_mean({name}, {{s}})" for name in names]
         own[f"after_{event}"] = other(f"After the event {event}, an atomic feature predicts returns.", forms, event)

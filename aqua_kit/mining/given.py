@@ -1,7 +1,9 @@
 """A formula that the user or an earlier study supplies. It is tested as it stands, and lineages may then extend it."""
 
+from collections.abc import Mapping, Set
 from dataclasses import dataclass
 
+from aqua_kit.formula.tree import Node
 from aqua_kit.ledger.transaction import Transaction
 from aqua_kit.mining import messages as m
 from aqua_kit.mining.roles import Brief, Draft
@@ -23,7 +25,7 @@ class GivenProposer:
             hypothesis="Higher values of this formula are followed by higher returns.",
             reason="It was supplied to the study, by its user or from an earlier study's pool.",
             direction=1,
-            fields=sorted(brief.language.parse(self.formula).fields or brief.language.fields),
+            fields=list(brief.language.fields),
             horizons=[self.horizon],
             event=None,
             refuted_if=["adds_nothing", "fails_out_of_sample"],
@@ -32,5 +34,12 @@ class GivenProposer:
     def draft(self, transaction: Transaction, brief: Brief, proposal: m.Proposal) -> list[Draft]:
         return [Draft(self.formula)]
 
-    def revise(self, transaction: Transaction, brief: Brief, proposal: m.Proposal, survivors: list[Trial], tried: set[str]) -> list[str]:
+    def revise(
+        self,
+        transaction: Transaction,
+        brief: Brief,
+        proposal: m.Proposal,
+        survivors: Mapping[Node, Trial],
+        tried: Set[Node],
+    ) -> list[str]:
         return []

@@ -101,7 +101,9 @@ class Manager:
         plan = transaction.send(m.MANAGER, m.ANALYST, planner.plan(transaction, run, self.research), planner.origin)
         transaction.send(m.ANALYST, m.MANAGER, self._team.specialists.observe(transaction, plan))
 
-    def _dispatch(self, run: int, given: str | None, executor: ThreadPoolExecutor) -> tuple[m.Assignment, Future[Transaction] | None]:
+    def _dispatch(
+        self, run: int, given: str | None, executor: ThreadPoolExecutor
+    ) -> tuple[m.Assignment, Future[Transaction] | None]:
         research, library = self.research, self._inheritance.readings
         node, parent = research.scheduler.next_node, ROOT if given else research.scheduler.select()
         address = f"run-{run}/node-{node}"
@@ -174,7 +176,9 @@ class Manager:
         formula = self._formulas[artifact.node] = self._evaluator.language.parse(artifact.formula)
         # Other pipelines may have added the same thing while this one was in flight.
         if members != self.research.assignments[artifact.node].pool:
-            train, valid = (self._evaluator.trial(desk, formula, self._pool_of(members), split) for split in ("train", "valid"))
+            train, valid = (
+                self._evaluator.trial(desk, formula, self._pool_of(members), split) for split in ("train", "valid")
+            )
             if falls_short(train, valid, self._settings):
                 return "overtaken by a factor admitted meanwhile", None
         if len(members) < self._settings.pool_size:

@@ -158,6 +158,8 @@ class Artifact(Body):
     evaluation: Evaluation
     reversed: bool
     book: Simulation
+    plain_form: str | None
+    """The strongest direct form of the mechanism that the tournament tried."""
     rejected: list[Rejection]
     versions: int
 

@@ -1,5 +1,6 @@
 """The judging roles, played by a language model. It is shown no symbol, no date, and no score from beyond valid."""
 
+from collections.abc import Collection, Mapping, Set
 from dataclasses import dataclass
 from importlib.resources import files
 from typing import Annotated, Any
@@ -8,6 +9,7 @@ from pydantic import Field
 
 from aqua_kit.errors import FormulaError, SettingsError, some
 from aqua_kit.formula.registry import OPERATORS
+from aqua_kit.formula.tree import Node
 from aqua_kit.ledger.transaction import Transaction
 from aqua_kit.llm.model import Model
 from aqua_kit.mining import messages as m
@@ -41,7 +43,7 @@ def _prompt(name: str) -> str:
     return (files(__package__) / "prompts" / f"{name}.md").read_text(encoding="utf-8")
 
 
-def _require(kind: str, named: list[str], known: Any) -> None:
+def _require(kind: str, named: list[str], known: Collection[str]) -> None:
     if unknown := [name[:60] for name in named if name not in known]:
         raise SettingsError(f"There is no {kind} {some(unknown)}. There are {some(known, 80)}.")
 
@@ -82,7 +84,9 @@ class ModelPlanner(_Played):
             _require("event", steer.events, events)
 
         steer = self.model.ask(transaction, m.MANAGER, _prompt("plan"), facts, Steer, check)
-        steer = steer or Steer(instruction="The model's plan was rejected, so beliefs alone set this run.", mechanisms=[], events=[])
+        steer = steer or Steer(
+            instruction="The model's plan was rejected, so beliefs alone set this run.", mechanisms=[], events=[]
+        )
         return self.budget.steered(run, research, steer.instruction, dict.fromkeys(steer.mechanisms, 1), steer.events)
 
 
@@ -110,20 +114,37 @@ class ModelProposer(_Played):
             _require("field", proposal.fields, self.vocabulary.fields)
             _require("event", [proposal.event] if proposal.event is not None else [], self.vocabulary.events)
             if not family_fields(proposal.family, proposal.fields):
-                raise SettingsError(f"None of those fields belongs to the family {proposal.family}. Use the family other.")
+                raise SettingsError(
+                    f"None of those fields belongs to the family {proposal.family}. Use the family other."
+                )
 
         return self.model.ask(transaction, m.MINER, _prompt("propose"), facts, m.Proposal, check)
 
     def draft(self, transaction: Transaction, brief: Brief, proposal: m.Proposal) -> list[Draft]:
         ancestors = [ancestor.formula for ancestor in brief.ancestors[:_ANCESTORS_SHOWN]]
-        facts = {"count": brief.candidates, "ancestors": ancestors, "example": {"formulas": ["rank(ts_mean(returns, 5))"]}}
+        facts = {
+            "count": brief.candidates,
+            "ancestors": ancestors,
+            "example": {"formulas": ["rank(ts_mean(returns, 5))"]},
+        }
         return [Draft(text) for text in self._formulas(transaction, "draft", brief, proposal, facts)]
 
-    def revise(self, transaction: Transaction, brief: Brief, proposal: m.Proposal, survivors: list[Trial], tried: set[str]) -> list[str]:
-        standings = [trial.model_dump(include={"formula", "ic", "gain", "gain_t", "correlation"}) for trial in survivors]
+    def revise(
+        self,
+        transaction: Transaction,
+        brief: Brief,
+        proposal: m.Proposal,
+        survivors: Mapping[Node, Trial],
+        tried: Set[Node],
+    ) -> list[str]:
+        standings = [
+            trial.model_dump(include={"formula", "ic", "gain", "gain_t", "correlation"}) for trial in survivors.values()
+        ]
         return self._formulas(transaction, "revise", brief, proposal, {"survivors": standings})
 
-    def _formulas(self, transaction: Transaction, task: str, brief: Brief, proposal: m.Proposal, facts: dict[str, Any]) -> list[str]:
+    def _formulas(
+        self, transaction: Transaction, task: str, brief: Brief, proposal: m.Proposal, facts: dict[str, Any]
+    ) -> list[str]:
         usable = [op for op in OPERATORS.values() if op.family != "group" or brief.language.has_sectors]
         language = {
             "operators": [op.symbol or op.usage for op in usable],
@@ -168,4 +189,6 @@ class ModelCritic(_Played):
         # Its notes reach later proposers, which must not learn valid's scores.
         facts = artifact.model_dump(mode="json", exclude={"rejected": True, "record": True, "evaluation": {"valid"}})
         reply = self.model.ask(transaction, m.REVIEWER, _prompt("review"), facts, Concerns)
-        return reply.concerns if reply else [m.Concern(audit="evidence", note="The reviewing model gave no usable reply.")]
+        return (
+            reply.concerns if reply else [m.Concern(audit="evidence", note="The reviewing model gave no usable reply.")]
+        )

@@ -20,15 +20,24 @@ from aqua_kit.scoring.overfitting import expected_best_sharpe
 
 _RECOMPUTED = ("ic", "t", "sharpe", "coverage")
 _MAX_PERIOD_RATIO = 5
+_MIN_LIKENESS = 0.3
 
 
 def review(transaction: Transaction, artifact: m.Artifact, evaluator: Evaluator, critic: Critic | None) -> m.Review:
     desk = Desk(transaction, m.REVIEWER)
-    records = {packet.address: packet.read(Trial) for packet in transaction.packets if packet.address == artifact.record and packet.kind == Trial.kind}
+    records = {
+        packet.address: packet.read(Trial)
+        for packet in transaction.packets
+        if packet.address == artifact.record and packet.kind == Trial.kind
+    }
     if fabrication := _fabrication(artifact, records, evaluator, desk):
         return m.Review(node=artifact.node, fabrication=fabrication, warnings=[])
     warnings = list(_warnings(artifact, evaluator.language.parse(artifact.formula), evaluator, desk))
-    return m.Review(node=artifact.node, fabrication=None, warnings=warnings + (critic.concerns(transaction, artifact) if critic else []))
+    return m.Review(
+        node=artifact.node,
+        fabrication=None,
+        warnings=warnings + (critic.concerns(transaction, artifact) if critic else []),
+    )
 
 
 def _fabrication(artifact: m.Artifact, records: Mapping[str, Trial], evaluator: Evaluator, desk: Desk) -> str | None:
@@ -45,7 +54,9 @@ def _fabrication(artifact: m.Artifact, records: Mapping[str, Trial], evaluator: 
     again = evaluator.trial(desk, formula, afresh=True)
     for key in _RECOMPUTED:
         if not math.isclose(getattr(again, key), getattr(artifact.evidence, key), abs_tol=1e-5):
-            return f"False figures: {key} is {getattr(again, key)} when run again, not {getattr(artifact.evidence, key)}."
+            return (
+                f"False figures: {key} is {getattr(again, key)} when run again, not {getattr(artifact.evidence, key)}."
+            )
     if records[artifact.record] != artifact.evidence:
         return "False figures: the evidence differs from the trial that it cites."
     if not bears_on(formula, artifact.proposal.family, artifact.proposal.fields):
@@ -56,23 +67,46 @@ def _fabrication(artifact: m.Artifact, records: Mapping[str, Trial], evaluator: 
 def _warnings(artifact: m.Artifact, formula: Node, evaluator: Evaluator, desk: Desk) -> Iterator[m.Concern]:
     evidence, sign = artifact.evidence, -1 if artifact.reversed else 1
     if reads_price_level(formula):
-        yield m.Concern(audit="evidence", note="It reads the level of a price or volume. If they are adjusted, that encodes later splits.")
+        yield m.Concern(
+            audit="evidence",
+            note="It reads the level of a price or volume. If they are adjusted, that encodes later splits.",
+        )
+    if artifact.plain_form:
+        likeness = abs(evaluator.likeness(formula, evaluator.language.parse(artifact.plain_form)))
+        if likeness < _MIN_LIKENESS:
+            note = (
+                f"Its correlation with the mechanism's plain form is only {likeness:.2f}, so the hypothesis may "
+                "not explain it."
+            )
+            yield m.Concern(audit="evidence", note=note)
     if artifact.reversed:
-        yield m.Concern(audit="sign", note="It works with the sign opposite to its proposal's, so the stated reason does not explain it.")
+        yield m.Concern(
+            audit="sign",
+            note="It works with the sign opposite to its proposal's, so the stated reason does not explain it.",
+        )
 
     if (stretched := with_windows_scaled(formula, 1.5)) != formula:
         ic = evaluator.trial(desk, stretched).ic
         if ic * math.copysign(1, evidence.ic) < abs(evidence.ic) / 2:
-            yield m.Concern(audit="constants", note=f"With windows half as long again, its IC goes from {evidence.ic:.4f} to {ic:.4f}.")
+            yield m.Concern(
+                audit="constants",
+                note=f"With windows half as long again, its IC goes from {evidence.ic:.4f} to {ic:.4f}.",
+            )
 
     if periods := [sign * ic for ic in artifact.evaluation.breakdown.by_period]:
         worst, best = min(periods), max(periods)
         if worst <= 0:
-            yield m.Concern(audit="stability", note=f"Its IC is not positive in {sum(ic <= 0 for ic in periods)} of {len(periods)} periods of train.")
+            yield m.Concern(
+                audit="stability",
+                note=f"Its IC is not positive in {sum(ic <= 0 for ic in periods)} of {len(periods)} periods of train.",
+            )
         elif best / worst > _MAX_PERIOD_RATIO:
             yield m.Concern(audit="stability", note=f"Its best period's IC is {best / worst:.0f} times its worst's.")
 
     by_luck = expected_best_sharpe(2 * artifact.versions, 1)
     if abs(evidence.gain_t) < by_luck + 1:
-        note = f"Its gain has a t of {abs(evidence.gain_t):.1f}. The best of {artifact.versions} versions, either way up, has about {by_luck:.1f} by luck."
+        note = (
+            f"Its gain has a t of {abs(evidence.gain_t):.1f}. The best of {artifact.versions} versions, either "
+            f"way up, has about {by_luck:.1f} by luck."
+        )
         yield m.Concern(audit="selection", note=note)

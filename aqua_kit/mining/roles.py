@@ -1,6 +1,6 @@
 """The three roles that make a judgement. Each is played by the built-in policy or by a language model."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
 from random import Random
 from typing import Protocol
@@ -35,7 +35,7 @@ class Brief:
 
 @dataclass(frozen=True)
 class Draft:
-    formula: str
+    formula: Node | str
     direct: bool = True
     """Whether it is a plain form of the proposal's mechanism, as opposed to a variation on an ancestor."""
 
@@ -56,7 +56,14 @@ class Proposer(Protocol):
     def draft(self, transaction: Transaction, brief: Brief, proposal: m.Proposal) -> list[Draft]:
         """Formulas that should predict with the proposal's direction."""
 
-    def revise(self, transaction: Transaction, brief: Brief, proposal: m.Proposal, survivors: list[Trial], tried: set[str]) -> list[str]:
+    def revise(
+        self,
+        transaction: Transaction,
+        brief: Brief,
+        proposal: m.Proposal,
+        survivors: Mapping[Node, Trial],
+        tried: Set[Node],
+    ) -> Sequence[Node | str]:
         """A new version of each survivor, in order and with the same sign."""
 
 

@@ -49,7 +49,9 @@ class Specialists:
             seen.append(m.Observation(event=name, count=study.count, feature=feature, t=t))
         return m.Observations(events=seen)
 
-    def evaluate(self, transaction: Transaction, formula: Node, train: Trial, proposal: m.Proposal, pool: Pool) -> m.Evaluation:
+    def evaluate(
+        self, transaction: Transaction, formula: Node, train: Trial, proposal: m.Proposal, pool: Pool
+    ) -> m.Evaluation:
         """The Factor Evaluator's contract, the same for every proposal."""
         desk, evaluator = Desk(transaction, m.EVALUATOR), self._evaluator
         valid = evaluator.trial(desk, formula, pool, "valid")
@@ -62,7 +64,9 @@ class Specialists:
         failed: dict[m.Criterion, bool] = {
             "outside_event": not _concentrates(breakdown, proposal, train.ic),
             "restates_baseline": against_baselines.correlation > self._settings.max_correlation,
-            "part_is_better": best_part is not None and abs(best_part.gain_t) > abs(train.gain_t) and abs(best_part.gain) > abs(train.gain),
+            "part_is_better": best_part is not None
+            and abs(best_part.gain_t) > abs(train.gain_t)
+            and abs(best_part.gain) > abs(train.gain),
         }
         # Admission needs a gain on train and valid, whatever the proposal was willing to stake.
         refuted_by = [*filter(None, [falls_short(train, valid, self._settings)])]
@@ -79,7 +83,7 @@ class Specialists:
         )
 
     def test_mechanism(self, transaction: Transaction, witness: Trial, proposal: m.Proposal) -> Finding:
-        """Whether the mechanism's strongest direct form predicts by itself, on valid too, and where it said it would."""
+        """Whether the mechanism's strongest direct form predicts by itself, on valid too, and where it should."""
         desk, formula = Desk(transaction, m.EVALUATOR), self._evaluator.language.parse(witness.formula)
         sign = 1 if witness.ic > 0 else -1
         holds = (
@@ -88,7 +92,11 @@ class Specialists:
             and (not proposal.event or _concentrates(self._breakdown(desk, formula, proposal), proposal, sign))
         )
         # The proposal may itself have reversed the catalogue, on the strength of earlier findings.
-        first_stated = self.mechanisms[proposal.mechanism].direction if proposal.mechanism in self.mechanisms else proposal.direction
+        first_stated = (
+            self.mechanisms[proposal.mechanism].direction
+            if proposal.mechanism in self.mechanisms
+            else proposal.direction
+        )
         return "refuted" if not holds else "supported" if sign * proposal.direction == first_stated else "reversed"
 
     def calibrate(self, transaction: Transaction, formula: Node, trial: Trial, record: str) -> m.Calibration:

@@ -40,7 +40,10 @@ class Team:
 
         vocabulary, roles = Vocabulary(evaluator, settings.events), settings.roles
         specialists = Specialists(evaluator, vocabulary, settings)
-        planner, proposer = PolicyPlanner(vocabulary, specialists.mechanisms), PolicyProposer(vocabulary, specialists.mechanisms)
+        planner, proposer = (
+            PolicyPlanner(vocabulary, specialists.mechanisms),
+            PolicyProposer(vocabulary, specialists.mechanisms),
+        )
         return cls(
             evaluator,
             settings,
@@ -59,7 +62,9 @@ class Team:
         if proposal is None:
             return transaction
         proposal = send(m.MINER, m.MANAGER, proposal, proposer.origin)
-        tournament = Tournament(self.evaluator, Desk(transaction, m.MINER), pool, brief, proposal, self.settings.max_correlation)
+        tournament = Tournament(
+            self.evaluator, Desk(transaction, m.MINER), pool, brief, proposal, self.settings.max_correlation
+        )
         entry = send(m.MINER, m.MANAGER, tournament.play(proposer), proposer.origin)
 
         send(m.MANAGER, m.EVALUATOR, m.Request(formula=entry.winner))
@@ -70,7 +75,9 @@ class Team:
             return transaction
         formula = self.evaluator.language.parse(entry.winner)
         [trial] = bodies((packet for packet in transaction.packets if packet.address == entry.record), Trial)
-        evaluation = send(m.EVALUATOR, m.MANAGER, self.specialists.evaluate(transaction, formula, trial, proposal, pool))
+        evaluation = send(
+            m.EVALUATOR, m.MANAGER, self.specialists.evaluate(transaction, formula, trial, proposal, pool)
+        )
 
         send(m.MANAGER, m.ENGINEER, m.Request(formula=entry.winner))
         calibration = send(m.ENGINEER, m.MANAGER, self.specialists.calibrate(transaction, formula, trial, entry.record))
@@ -85,6 +92,7 @@ class Team:
             evaluation=evaluation,
             reversed=calibration.reversed,
             book=calibration.book,
+            plain_form=entry.witness.formula if entry.witness else None,
             rejected=entry.rejected,
             versions=entry.versions,
         )

@@ -28,40 +28,50 @@ class _Version:
     def merit(self) -> float:
         """What it adds to the pool in either direction, less a standard error and a toll on its size."""
         gain, t = abs(self.trial.gain), abs(self.trial.gain_t)
-        return gain * (1 - CAUTION / max(t, 1e-9)) * (1 - _TOLL) ** self.formula.complexity if t > CAUTION else (t - CAUTION) * 1e-6
+        return (
+            gain * (1 - CAUTION / max(t, 1e-9)) * (1 - _TOLL) ** self.formula.complexity
+            if t > CAUTION
+            else (t - CAUTION) * 1e-6
+        )
+
 
 import os
+
 CAUTION = float(os.environ.get("CAUTION", 1))
 
 
 class Tournament:
-    def __init__(self, evaluator: Evaluator, desk: Desk, pool: Pool, brief: Brief, proposal: m.Proposal, max_correlation: float):
+    def __init__(
+        self, evaluator: Evaluator, desk: Desk, pool: Pool, brief: Brief, proposal: m.Proposal, max_correlation: float
+    ):
         self._evaluator, self._desk, self._pool = evaluator, desk, pool
         self._brief, self._proposal, self._max_correlation = brief, proposal, max_correlation
-        self._tried: dict[str, Trial] = {}
+        self._tried: dict[Node, Trial] = {}
         self._ranked: list[_Version] = []
         self._rejected: list[m.Rejection] = []
 
     def play(self, proposer: Proposer) -> m.Entry:
         transaction, brief, proposal = self._desk.transaction, self._brief, self._proposal
-        slots, witnesses = [], []
+        slots, witnesses = list[_Version](), list[Trial]()
         for draft in proposer.draft(transaction, brief, proposal)[: brief.candidates]:
-            known = len(self._tried)
-            slots += filter(None, [self._simulate(draft.formula, proposal.direction, 1)])
-            witnesses += list(self._tried.values())[known:] * draft.direct
+            if formula := self._admissible(draft.formula, proposal.direction):
+                slots += filter(None, [self._simulate(formula, 1)])
+                witnesses += [self._tried[formula]] * draft.direct
         for halvings in range(1, brief.candidates.bit_length()):
             slots = sorted(slots, key=lambda version: -version.merit)[: brief.candidates >> halvings]
-            if not slots:
-                break
-            texts = proposer.revise(transaction, brief, proposal, [slot.trial for slot in slots], set(self._tried))
-            for index, text in enumerate(texts[: len(slots)]):
-                revised = self._simulate(text, 1, halvings + 1)
+            survivors = {slot.formula: slot.trial for slot in slots}
+            revisions = proposer.revise(transaction, brief, proposal, survivors, self._tried.keys()) if slots else []
+            for index, revision in enumerate(revisions[: len(slots)]):
+                formula = self._admissible(revision, 1)
+                revised = self._simulate(formula, halvings + 1) if formula else None
                 if revised and revised.merit > slots[index].merit:
                     slots[index] = revised
 
         winner = max(self._ranked, key=lambda version: version.merit, default=None)
         outranked = [
-            m.Rejection(formula=v.formula.text, reason=f"outranked, with a gain of {v.trial.gain:+.4f} in pass {v.round}")
+            m.Rejection(
+                formula=v.formula.text, reason=f"outranked, with a gain of {v.trial.gain:+.4f} in pass {v.round}"
+            )
             for v in self._ranked
             if v is not winner
         ]
@@ -73,28 +83,41 @@ class Tournament:
             versions=len(self._tried),
         )
 
-    def _simulate(self, text: str, direction: int, round: int) -> _Version | None:
+    def _admissible(self, written: Node | str, direction: int) -> Node | None:
+        """The formula with the proposal's sign, if it is worth a trial."""
         try:
-            formula = self._brief.language.parse(text)
-            formula = formula if direction > 0 else -formula
-            # With its names spelt out it must still be a formula, for that is the text on record.
-            self._evaluator.language.parse(formula.text)
+            formula = written if isinstance(written, Node) else self._read(written)
         except FormulaError as error:
-            return self._reject(text, f"not a formula: {str(error).splitlines()[-1]}")
-        if formula.text in self._tried or (-formula).text in self._tried:
-            return self._reject(formula.text, "already tried")
-        if not bears_on(formula, self._proposal.family, self._proposal.fields):
-            return self._reject(formula.text, "reads none of the fields of the stated mechanism")
-        if formula.lookback >= self._evaluator.train_bars:
-            return self._reject(formula.text, "looks back further than train is long")
-        trial = self._tried[formula.text] = self._evaluator.trial(self._desk, formula, self._pool)
-        if trial.coverage < _MIN_COVERAGE or not trial.t:
-            return self._reject(formula.text, f"constant, or missing too often: it covers {trial.coverage:.0%}")
-        if trial.correlation > self._max_correlation:
-            return self._reject(formula.text, f"near-duplicate of a pool factor, with correlation {trial.correlation:.2f}")
-        self._ranked.append(_Version(formula, trial, self._desk.transaction.last, round))
-        return self._ranked[-1]
-
-    def _reject(self, text: str, reason: str) -> _Version | None:
-        self._rejected.append(m.Rejection(formula=text[:_MAX_SHOWN], reason=reason[:_MAX_SHOWN]))
+            fault = f"not a formula: {str(error).splitlines()[-1]}"
+        else:
+            if formula in self._tried or -formula in self._tried:
+                fault = "already tried"
+            elif not bears_on(formula, self._proposal.family, self._proposal.fields):
+                fault = "reads none of the fields of the stated mechanism"
+            elif formula.lookback >= self._evaluator.train_bars:
+                fault = "looks back further than train is long"
+            else:
+                return formula if direction > 0 else -formula
+        self._reject(written, fault)
         return None
+
+    def _read(self, text: str) -> Node:
+        formula = self._brief.language.parse(text)
+        # With its names spelt out and either way up, it must keep to the limits: that is the text on record.
+        for signed in (formula, -formula):
+            self._evaluator.language.parse(signed.text)
+        return formula
+
+    def _simulate(self, formula: Node, round: int) -> _Version | None:
+        trial = self._tried[formula] = self._evaluator.trial(self._desk, formula, self._pool)
+        if trial.coverage < _MIN_COVERAGE or not trial.t:
+            self._reject(formula, f"constant, or missing too often: it covers {trial.coverage:.0%}")
+        elif trial.correlation > self._max_correlation:
+            self._reject(formula, f"near-duplicate of a pool factor, with correlation {trial.correlation:.2f}")
+        else:
+            self._ranked.append(_Version(formula, trial, self._desk.transaction.last, round))
+            return self._ranked[-1]
+        return None
+
+    def _reject(self, formula: Node | str, reason: str) -> None:
+        self._rejected.append(m.Rejection(formula=str(formula)[:_MAX_SHOWN], reason=reason[:_MAX_SHOWN]))

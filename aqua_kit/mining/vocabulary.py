@@ -35,7 +35,7 @@ _FEATURES = {
     "turnover": "log(traded + 1)",
     "activity": "volume / ts_mean(volume, {usual})",
     "turnover_change": "ts_delta(turnover, 1)",
-    "imbalance": "2 * taker_buy_volume / volume - 1 | 2 * taker_buy_base_volume / volume - 1 | log(sum_taker_long_short_vol_ratio)",
+    "imbalance": "2 * taker_buy_volume / volume - 1 | log(sum_taker_long_short_vol_ratio)",
     "ticket_size": "log(traded / tickets)",
     "interest_change": "ts_delta(log(interest), 1)",
     "carry": "basis | premium | premium_index | funding_rate",
@@ -73,8 +73,16 @@ class Vocabulary:
         self.windows = tuple(n for n in _LADDER if n <= max(longest, 10))
         self.max_lookback = max(evaluator.train_bars // 3, 20)
         count = len(self.windows)
-        self._spans = {"s": self.windows[: count * 2 // 5], "m": self.windows[3 : max(count * 3 // 4, 4)], "l": self.windows[max(count * 3 // 5, 4) :]}
-        self._fixed = {"horizon": self.horizon, "usual": self.windows[count // 2], "slow": self.windows[count * 7 // 10]}
+        self._spans = {
+            "s": self.windows[: count * 2 // 5],
+            "m": self.windows[3 : max(count * 3 // 4, 4)],
+            "l": self.windows[max(count * 3 // 5, 4) :],
+        }
+        self._fixed = {
+            "horizon": self.horizon,
+            "usual": self.windows[count // 2],
+            "slow": self.windows[count * 7 // 10],
+        }
         if calendar.intraday and self.horizon + 1 < calendar.bars_per_day <= longest:
             day = round(calendar.bars_per_day)
             # The lag at which yesterday's window covers the hours that today's label will.
@@ -98,7 +106,9 @@ class Vocabulary:
                 self.triggers[name] = self.language.parse(text)
             except FormulaError as error:
                 raise SettingsError(f"mine.events.{name}:\n{error}") from None
-        self.events = {name: apply("ts_max", t, literals=(max(2 * self.horizon, 5),)) for name, t in self.triggers.items()}
+        self.events = {
+            name: apply("ts_max", t, literals=(max(2 * self.horizon, 5),)) for name, t in self.triggers.items()
+        }
         """The bars in each trigger's wake."""
 
     def window(self, span: str, rng: Random) -> int:

@@ -47,7 +47,7 @@ def event_path(frame: Frame, onsets: Mask, reach: int) -> dict[int, float]:
     if frame.wide:
         returns -= known * returns.sum(axis=1, keepdims=True) / np.maximum(known.sum(axis=1, keepdims=True), 1)
     level, (bars, symbols) = returns.cumsum(axis=0), np.nonzero(onsets[reach : len(onsets) - reach])
-    offsets = np.unique(np.linspace(-reach, reach, 21).round().astype(int)) if len(bars) else []
+    offsets = np.unique(np.linspace(-reach, reach, 21 if len(bars) else 0).round().astype(int))
     return {int(k): score(np.mean(level[bars + reach + k, symbols] - level[bars + reach, symbols])) for k in offsets}
 
 

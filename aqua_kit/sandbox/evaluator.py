@@ -90,7 +90,9 @@ class Evaluator:
         months, periods = through_time(exposed.ic, train.panel.times)
         everywhere = train.by_bar(exposed.exposures, train.labels)
         contrasts = {name: self._condition(c).contrast(exposed.exposures, everywhere) for name, c in conditions.items()}
-        return desk.deliver(Breakdown(formula=formula.text, positive_months=months, by_period=periods, by_condition=contrasts))
+        return desk.deliver(
+            Breakdown(formula=formula.text, positive_months=months, by_period=periods, by_condition=contrasts)
+        )
 
     def simulate(self, desk: Desk, formula: Node) -> Simulation:
         train, terms = self._train, self.terms
@@ -109,7 +111,9 @@ class Evaluator:
             )
         )
 
-    def study_event(self, desk: Desk, name: str, trigger: Node, window: Node, features: Mapping[str, Node]) -> EventStudy:
+    def study_event(
+        self, desk: Desk, name: str, trigger: Node, window: Node, features: Mapping[str, Node]
+    ) -> EventStudy:
         """`trigger` marks the event's bars, and `window` those in its wake."""
         train = self._train
         fires = train.holds(trigger)
@@ -127,10 +131,17 @@ class Evaluator:
             )
         )
 
+    def likeness(self, one: Node, other: Node) -> float:
+        """The correlation of two formulas on train. It involves no label, so it is no trial."""
+        a, b = (self._train.sketch(self._expose(self._train, f).exposures).astype(float) for f in (one, other))
+        return score(a @ b / (np.sqrt((a @ a) * (b @ b)) or np.nan))
+
     def combined_ic(self, pool: Pool, split: OpenSplit) -> float:
         return score(mean_of(pool.ic(split))) if pool.formulas else 0.0
 
-    def _trial(self, formula: Node, frame: Frame, exposed: Exposed, gain: float, gain_t: float, nearest: float) -> Trial:
+    def _trial(
+        self, formula: Node, frame: Frame, exposed: Exposed, gain: float, gain_t: float, nearest: float
+    ) -> Trial:
         ic = estimate(exposed.ic, frame.horizon)
         earned = frame.by_bar(exposed.exposures, frame.returns)[~np.isnan(exposed.ic)]
         labels_a_year = self.calendar.bars_per_year / frame.horizon

@@ -62,7 +62,11 @@ class Frame:
         # Steps of the golden ratio spread evenly over time without keeping to one hour of the day.
         bars = np.flatnonzero(self.scored.any(axis=1))
         wanted = max(_SKETCH_CELLS // self.scored.shape[1], 128)
-        return bars if len(bars) <= wanted else np.unique(bars[(np.arange(wanted) * 0.6180339887 % 1 * len(bars)).astype(int)])
+        return (
+            bars
+            if len(bars) <= wanted
+            else np.unique(bars[(np.arange(wanted) * 0.6180339887 % 1 * len(bars)).astype(int)])
+        )
 
     def sketch(self, exposures: Bytes) -> Bytes:
         """A fixed sample of bars, enough to tell how alike two signals are."""
@@ -108,7 +112,7 @@ def _bytes_of_places(ranked: Grid) -> tuple[Bytes, int]:
         middle, step = np.float32((count - 1) / 2), np.float32(UNIT * RANK_SCALE / (count - 1) if count else 0)
         for j in range(ranked.shape[1]):
             out[t, j] = np.int32(np.rint((ranked[t, j] - middle) * step) if ranked[t, j] >= 0 else np.float32(0))
-        present += count
+        present += int(count)
     return out, present
 
 

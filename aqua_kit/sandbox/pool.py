@@ -56,7 +56,9 @@ class Pool:
     ):
         self.formulas, self._frames, self._shrinkage = formulas, frames, shrinkage
         self._fits: dict[OpenSplit, _Fit] = {
-            split: _Fit.of(formulas, frame, earlier._fits[split], earlier.formulas) if earlier else _Fit.of(formulas, frame, None, ())
+            split: _Fit.of(formulas, frame, earlier._fits[split], earlier.formulas)
+            if earlier
+            else _Fit.of(formulas, frame, None, ())
             for split, frame in frames.items()
         }
         self._weights = self.weights("train")
@@ -69,14 +71,18 @@ class Pool:
         train = frames["train"]
         sketches = [train.sketch(exposures) for exposures in self._fits["train"].exposures]
         self._sketches = np.array(sketches, np.int8).reshape(len(formulas), -1 if formulas else 0)
-        alike = np.array([products(self._sketches, sketch) for sketch in sketches]).reshape(len(formulas), len(formulas))
+        alike = np.array([products(self._sketches, sketch) for sketch in sketches]).reshape(
+            len(formulas), len(formulas)
+        )
         self._sizes = np.diag(alike) / train.sketch_cells
         self._inverse = np.linalg.inv(alike / train.sketch_cells + shrinkage * np.eye(len(formulas)))
 
     def _moments(self, *splits: OpenSplit) -> tuple[Matrix, Series]:
         cells = sum(self._frames[split].cells for split in splits)
         fits = [self._fits[split] for split in splits]
-        return np.sum([fit.products for fit in fits], axis=0) / cells, np.sum([fit.targets for fit in fits], axis=0) / cells
+        return np.sum([fit.products for fit in fits], axis=0) / cells, np.sum(
+            [fit.targets for fit in fits], axis=0
+        ) / cells
 
     def weights(self, *splits: OpenSplit) -> Series:
         return ridge(*self._moments(*splits), self._shrinkage)
@@ -92,7 +98,9 @@ class Pool:
         frame = self._frames[split]
         total = self._fits[split].combined(self._weights, frame)
         if frame.wide:
-            return frame.target.rank_ic(np.concatenate([np.zeros_like(total, shape=(frame.start, total.shape[1])), total]))
+            return frame.target.rank_ic(
+                np.concatenate([np.zeros_like(total, shape=(frame.start, total.shape[1])), total])
+            )
         size = np.sqrt(np.mean(total[frame.scored] ** 2)) or np.nan
         return np.mean(total * frame.labels, axis=1, dtype=float) / size + np.where(frame.scored.any(axis=1), 0, np.nan)
 

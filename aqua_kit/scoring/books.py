@@ -45,7 +45,7 @@ def weights(signal: Grid, panel: Panel, book: Book, method: Method) -> Grid:
     if book.side == "long_only":
         return long
     # Ties can empty one side, and the other alone would be a bet on the market.
-    return (long - short) / 2 * (long.any(axis=1) & short.any(axis=1))[:, None]
+    return np.where(long.any(axis=1, keepdims=True) & short.any(axis=1, keepdims=True), (long - short) / 2, 0)
 
 
 def market_weights(book_weights: Grid, panel: Panel) -> Grid:
@@ -56,4 +56,4 @@ def market_weights(book_weights: Grid, panel: Panel) -> Grid:
 
 def _summing_to_one(sizes: Grid) -> Grid:
     total = sizes.sum(axis=1, keepdims=True)
-    return sizes / np.where(total > 0, total, 1)
+    return np.divide(sizes, total, out=np.zeros_like(sizes), where=total > 0)

@@ -42,4 +42,4 @@ def combine(factors: Sequence[tuple[Node, float]], panel: Panel, method: Method)
 
 def ridge(products: NDArray[np.float64], targets: NDArray[np.float64], shrinkage: float) -> NDArray[np.float64]:
     """Least-squares weights from the exposures' mean products with each other and with the labels."""
-    return np.linalg.solve(products + shrinkage * np.eye(len(products)), targets)
+    return np.linalg.solve(products + shrinkage * np.eye(len(products)), targets).astype(np.float64)

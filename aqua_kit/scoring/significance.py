@@ -35,9 +35,6 @@ class Estimate:
         half = float(stdtrit(self.freedom, 1 - LEVEL / 2)) * self.error
         return self.mean - half, self.mean + half
 
-    def is_positive(self, candidates: int = 1) -> bool:
-        return self.p_value < LEVEL / candidates
-
 
 def estimate(series: Series, overlap: int) -> Estimate:
     """The mean of the values present. Terms up to `overlap` bars apart may share returns."""

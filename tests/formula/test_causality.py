@@ -29,7 +29,9 @@ def calls(operands):
     return st.sampled_from(list(OPERATORS.values())).flatmap(call)
 
 
-formulas = calls(st.recursive(st.sampled_from(["close", "volume", "returns", "adv3", "2", "-0.5"]), calls, max_leaves=6))
+formulas = calls(
+    st.recursive(st.sampled_from(["close", "volume", "returns", "adv3", "2", "-0.5"]), calls, max_leaves=6)
+)
 
 
 def market(seed):

@@ -74,7 +74,9 @@ def test_rank_is_exact_at_any_width(symbols):
     x[7:, 1:][rng.random((12, symbols - 1)) < 0.3] = np.nan
     x = x.astype(np.float32)
     counts = (~np.isnan(x)).sum(axis=1, keepdims=True)
-    expected = np.where(counts > 1, (rankdata(x, axis=1, nan_policy="omit") - 1) / np.maximum(counts - 1, 1), x * 0 + 0.5)
+    expected = np.where(
+        counts > 1, (rankdata(x, axis=1, nan_policy="omit") - 1) / np.maximum(counts - 1, 1), x * 0 + 0.5
+    )
     np.testing.assert_array_equal(aq.compute("rank(x)", panel_of(x=x)), expected.astype(np.float32))
 
 

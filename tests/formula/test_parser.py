@@ -109,7 +109,9 @@ def test_limits():
             language.parse(formula)
 
 
-WORDS = st.sampled_from([*"()(),,+-*/^?:!<=&|. \n", "close", "ts_mean", "rank", "sector", "adv", "5", "1e400", "²", "٣"])
+WORDS = st.sampled_from(
+    [*"()(),,+-*/^?:!<=&|. \n", "close", "ts_mean", "rank", "sector", "adv", "5", "1e400", "²", "٣"]
+)
 
 
 @settings(max_examples=500, deadline=None, derandomize=True, database=None)

@@ -114,7 +114,10 @@ def test_clocks_and_adjustments_are_never_fields(read):
         (CLEAN.replace("21.5", "2l.5"), r"bars.csv, row 5, column close: '2l.5' is not a number"),
         ("Title\n\n" + CLEAN.replace("15,BB", "45,BB"), r"row 7, column date: '2024-01-45' is not a date"),
         (CLEAN.replace("BB,20", ",20"), "row 3, column symbol: the empty cell"),
-        (CLEAN + "2024-01-12,BB,20.5,30\n", r"row 3 and .*row 6 are duplicates that disagree: BB .* close 20.25 and 20.5"),
+        (
+            CLEAN + "2024-01-12,BB,20.5,30\n",
+            r"row 3 and .*row 6 are duplicates that disagree: BB .* close 20.25 and 20.5",
+        ),
         (CLEAN.replace("close", "settle"), r"no close column .*columns: \{close: NAME\}"),
         (CLEAN.replace("date", "when"), "no timestamp column"),
         (CLEAN.replace("volume", "Close"), "more than one column named close"),
@@ -135,7 +138,9 @@ def test_bad_files_get_a_message_that_names_the_cause(read, text, says):
 
 def test_card_keys_settle_what_is_ambiguous(read):
     text = "When;Settle\n01/02/2024;1,234\n".encode("utf-16")
-    panel = read(text, columns={"timestamp": "When", "close": "Settle"}, date_format="%d/%m/%Y", decimal=",", encoding="utf-16")
+    panel = read(
+        text, columns={"timestamp": "When", "close": "Settle"}, date_format="%d/%m/%Y", decimal=",", encoding="utf-16"
+    )
     assert panel["close"].loc["2024-02-01", "bars"] == np.float32(1.234)
 
 

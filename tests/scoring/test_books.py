@@ -38,7 +38,9 @@ def test_costs_differ_by_side_and_include_borrowing_and_funding():
     assert funded.cost == pytest.approx([0, 0.01, -0.02])
 
 
-@pytest.mark.parametrize(("close", "volume"), [([100, NAN, NAN, 60], [1, NAN, NAN, 1]), ([100, 100, 100, 60], [1, 0, 0, 1])])
+@pytest.mark.parametrize(
+    ("close", "volume"), [([100, NAN, NAN, 60], [1, NAN, NAN, 1]), ([100, 100, 100, 60], [1, 0, 0, 1])]
+)
 def test_a_halted_position_is_carried_and_takes_the_whole_move(close, volume):
     result = run([1, 0, 0, 0], close, volume=volume)
     assert result.exposure == pytest.approx([1, 1, 1, 0])
@@ -83,7 +85,9 @@ def test_holdings_do_not_depend_on_who_will_have_a_label(method):
     close = walk(60, 8)
     vanishing = close.copy()
     vanishing[41:, :3] = NAN
-    one, other = (weights(p.grid("returns"), p, Book(), method) for p in (panel_of(close=close), panel_of(close=vanishing)))
+    one, other = (
+        weights(p.grid("returns"), p, Book(), method) for p in (panel_of(close=close), panel_of(close=vanishing))
+    )
     assert one[40, :3].any()
     np.testing.assert_array_equal(one[:41], other[:41])
 
@@ -104,7 +108,9 @@ def test_turnover_counts_both_legs():
 def test_sharpe_is_annualised_by_the_panels_own_bars():
     result = run([1] * 1000, walk(1000, 1)[:, 0])
     assert result.calendar.bars_per_year == pytest.approx(261, abs=0.5)
-    assert result.sharpe(result.gross) == pytest.approx(result.gross.mean() / result.gross.std(ddof=1) * 261**0.5, rel=1e-3)
+    assert result.sharpe(result.gross) == pytest.approx(
+        result.gross.mean() / result.gross.std(ddof=1) * 261**0.5, rel=1e-3
+    )
 
 
 def test_fitness():

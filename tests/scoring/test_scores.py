@@ -56,7 +56,9 @@ def test_an_intraday_label_spans_lunch_but_not_the_night():
     labelled = ~np.isnan(forward_returns(panel, Label(horizon=2, delay=1))[:6, 0])
     assert labelled.tolist() == [True, True, True, False, False, True]
     assert not np.isnan(forward_returns(panel, Label(horizon=2, delay=1, overnight=True))[:15]).any()
-    around_the_clock = panel_of(pd.date_range("2024-03-04", periods=600, freq="h").delete(range(30, 36)), close=walk(594, 1))
+    around_the_clock = panel_of(
+        pd.date_range("2024-03-04", periods=600, freq="h").delete(range(30, 36)), close=walk(594, 1)
+    )
     assert not np.isnan(forward_returns(around_the_clock, Label())[:-6]).any()
 
 

@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 
+from aqua_kit.sandbox.verdict import passes
 from aqua_kit.scoring.overfitting import deflated_sharpe, expected_best_sharpe
 from aqua_kit.scoring.significance import estimate
 
@@ -20,19 +21,19 @@ def test_deflated_sharpe():
 def test_overlapping_noise_is_called_positive_one_time_in_twenty(bars, overlap):
     rng = np.random.default_rng(bars + overlap)
     sums = [np.convolve(rng.standard_t(5, bars + overlap - 1), np.ones(overlap), "valid") for _ in range(3000)]
-    assert 0.03 < np.mean([estimate(series, overlap).is_positive() for series in sums]) < 0.065
+    assert 0.03 < np.mean([passes(estimate(series, overlap).p_value, 1) for series in sums]) < 0.065
 
 
 def test_more_candidates_raise_the_bar():
     noise = np.random.default_rng(0).normal(size=1000)
     noise -= noise.mean()
     marginal = estimate(noise + 1.9 * estimate(noise, 1).error, 1)
-    assert marginal.is_positive()
-    assert not marginal.is_positive(candidates=3)
+    assert passes(marginal.p_value, 1)
+    assert not passes(marginal.p_value, 3)
 
 
 def test_too_few_bars_are_never_significant():
     short = estimate(np.linspace(1, 1.1, 30), overlap=10)
     assert short.mean == pytest.approx(1.05)
-    assert not short.is_positive()
-    assert not estimate(np.full(50, np.nan), 1).is_positive()
+    assert not passes(short.p_value, 1)
+    assert not passes(estimate(np.full(50, np.nan), 1).p_value, 1)

@@ -7,6 +7,7 @@ lane's arithmetic is plain IEEE, so results don't depend on the CPU.
 
 import operator
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from llvmlite import ir
@@ -16,7 +17,12 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 
 WIDTH = 16
 _INT = ir.IntType(32)
-_ELEMENTS = {types.float32: ir.FloatType(), types.float64: ir.DoubleType(), types.int32: _INT, types.boolean: ir.IntType(1)}
+_ELEMENTS = {
+    types.float32: ir.FloatType(),
+    types.float64: ir.DoubleType(),
+    types.int32: _INT,
+    types.boolean: ir.IntType(1),
+}
 
 
 class Lanes(types.Type):
@@ -69,10 +75,16 @@ def _define(function: Any, emit: Callable[[Any, Any, Any], Any], result: Lanes |
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         common = _common(*signature.args)
         assert common is not None
-        return emit(builder, *(_convert(context, builder, *pair, common) for pair in zip(values, signature.args, strict=True)))
+        return emit(
+            builder, *(_convert(context, builder, *pair, common) for pair in zip(values, signature.args, strict=True))
+        )
 
     for pair in [(Lanes, Lanes), (Lanes, types.Number), (types.Number, Lanes)]:
         lower_builtin(function, *pair)(lower)
+
+
+def _compare(sign: str, builder: Any, a: Any, b: Any) -> Any:
+    return builder.fcmp_ordered(sign, a, b)
 
 
 for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
@@ -80,7 +92,7 @@ for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truedi
 _define(operator.and_, ir.IRBuilder.and_)
 _define(operator.or_, ir.IRBuilder.or_)
 for _name, _sign in {"lt": "<", "le": "<=", "eq": "==", "ge": ">=", "gt": ">"}.items():
-    _define(getattr(operator, _name), lambda builder, a, b, s=_sign: builder.fcmp_ordered(s, a, b), Lanes(types.boolean))  # type: ignore[misc]
+    _define(getattr(operator, _name), partial(_compare, _sign), Lanes(types.boolean))
 
 
 def _converter(dtype: Any) -> Any:
@@ -116,7 +128,9 @@ def where(_: Any, condition: Any, a: Any, b: Any) -> Any:
     result = _common(a, b) or Lanes(types.float32)
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
-        return builder.select(values[0], *(_convert(context, builder, v, t, result) for v, t in zip(values[1:], (a, b), strict=True)))
+        return builder.select(
+            values[0], *(_convert(context, builder, v, t, result) for v, t in zip(values[1:], (a, b), strict=True))
+        )
 
     return result(condition, a, b), emit
 
@@ -157,7 +171,15 @@ def load(_: Any, grid: Any, row: Any, column: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         pointer, cells = _address(context, builder, signature, values)
         blank = ir.Constant(lanes.vector, [float("nan")] * WIDTH)
-        return _call(builder, f"llvm.masked.load.{_suffix(lanes)}.p0", lanes.vector, pointer, _INT(4), _within(builder, cells), blank)
+        return _call(
+            builder,
+            f"llvm.masked.load.{_suffix(lanes)}.p0",
+            lanes.vector,
+            pointer,
+            _INT(4),
+            _within(builder, cells),
+            blank,
+        )
 
     return (lanes(grid, row, column), emit) if grid.layout == "C" else None
 
@@ -170,7 +192,9 @@ def load_mask(_: Any, grid: Any, row: Any, column: Any) -> Any:
         pointer, cells = _address(context, builder, signature, values)
         zeros = ir.Constant(ir.VectorType(ir.IntType(8), WIDTH), [0] * WIDTH)
         pointer = builder.bitcast(pointer, zeros.type.as_pointer())
-        loaded = _call(builder, f"llvm.masked.load.v{WIDTH}i8.p0", zeros.type, pointer, _INT(1), _within(builder, cells), zeros)
+        loaded = _call(
+            builder, f"llvm.masked.load.v{WIDTH}i8.p0", zeros.type, pointer, _INT(1), _within(builder, cells), zeros
+        )
         return builder.icmp_unsigned("!=", loaded, zeros)
 
     return (Lanes(types.boolean)(grid, row, column), emit) if grid.layout == "C" else None
@@ -182,7 +206,15 @@ def store(_: Any, grid: Any, row: Any, column: Any, x: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         pointer, cells = _address(context, builder, signature, values)
-        _call(builder, f"llvm.masked.store.{_suffix(x)}.p0", ir.VoidType(), values[3], pointer, _INT(4), _within(builder, cells))
+        _call(
+            builder,
+            f"llvm.masked.store.{_suffix(x)}.p0",
+            ir.VoidType(),
+            values[3],
+            pointer,
+            _INT(4),
+            _within(builder, cells),
+        )
 
     return (types.void(grid, row, column, x), emit) if grid.layout == "C" and grid.dtype == x.dtype else None
 

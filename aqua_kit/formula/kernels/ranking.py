@@ -80,7 +80,12 @@ def _repair(keys: Grid, exact: Grid, values: Grid, size: int, column_bits: int) 
         put(exact, i, ln.gather(values, ln.to_bits(get(keys, slot(i))) & column_bits))
     for i in range(1, size):
         while i > 0:
-            value, before, key, key_before = get(exact, i), get(exact, i - 1), get(keys, slot(i)), get(keys, slot(i - 1))
+            value, before, key, key_before = (
+                get(exact, i),
+                get(exact, i - 1),
+                get(keys, slot(i)),
+                get(keys, slot(i - 1)),
+            )
             swap = value < before
             put(exact, i, where(swap, before, value))
             put(exact, i - 1, where(swap, value, before))
@@ -92,7 +97,9 @@ def _repair(keys: Grid, exact: Grid, values: Grid, size: int, column_bits: int) 
 
 
 @helper
-def _place(out: Grid, start: int, keys: Grid, exact: Grid, firsts: Grid, column_bits: int, present: Lanes, scaled: bool) -> None:
+def _place(
+    out: Grid, start: int, keys: Grid, exact: Grid, firsts: Grid, column_bits: int, present: Lanes, scaled: bool
+) -> None:
     """Write each sorted value's place to its column. Ties share the mean of their first and last places."""
     # Padding sorts after every real column, since its keys have the highest column bits of the absent.
     symbols = out.shape[1]

@@ -92,7 +92,16 @@ class Mutator:
     def cross(self, one: Node, other: Node) -> Node | None:
         """A signal that neither parent gives alone, nor any weighted sum of them."""
         names = {"a": self._words.centred(one), "b": self._words.centred(other), "f": one, "g": other}
-        forms = ["a * b", "a * b", "a * b", "max(a, b)", "min(a, b)", "a * (b > 0.25)", "a * (b < -0.25)", "ts_corr(f, g, {m})"]
+        forms = [
+            "a * b",
+            "a * b",
+            "a * b",
+            "max(a, b)",
+            "min(a, b)",
+            "a * (b > 0.25)",
+            "a * (b < -0.25)",
+            "ts_corr(f, g, {m})",
+        ]
         child = self._write(self._rng.choice(forms), names)
         return child if self.is_sound(child) else None
 

@@ -31,7 +31,9 @@ class PolicyPlanner:
         goal = research.charter.settings.goal
         return self.steered(run, research, goal or "Add to the pool whatever it lacks.", self._relevance(goal), [])
 
-    def steered(self, run: int, research: Research, instruction: str, relevance: Mapping[str, float], events: Iterable[str]) -> m.Plan:
+    def steered(
+        self, run: int, research: Research, instruction: str, relevance: Mapping[str, float], events: Iterable[str]
+    ) -> m.Plan:
         """`relevance`, from 0 to 1, raises a mechanism's share. `events` are profiled first."""
         claims = {name: research.beliefs.get(name, Belief()).priority for name in self.mechanisms}
         # Effects that no mechanism foresaw keep a share, however often the looking fails.
@@ -45,8 +47,12 @@ class PolicyPlanner:
 
     def _relevance(self, goal: str) -> dict[str, float]:
         """By the words that a mechanism shares with the goal, where rare words count most."""
-        texts = {name: _stems(f"{name} {it.family} {it.event or ''} {it.hypothesis}") for name, it in self.mechanisms.items()}
+        texts = {
+            name: _stems(f"{name} {it.family} {it.event or ''} {it.hypothesis}") for name, it in self.mechanisms.items()
+        }
         uses = Counter(stem for stems in texts.values() for stem in stems)
-        shared = {name: sum(uses[stem] ** -0.5 for stem in sorted(stems & _stems(goal))) for name, stems in texts.items()}
+        shared = {
+            name: sum(uses[stem] ** -0.5 for stem in sorted(stems & _stems(goal))) for name, stems in texts.items()
+        }
         best = max(shared.values())
         return {name: (overlap / best) ** 3 for name, overlap in shared.items()} if best else {}

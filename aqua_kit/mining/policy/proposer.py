@@ -1,7 +1,8 @@
 """Propose from the catalogue, and extend lineages by mutation and crossover."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Set
 from dataclasses import dataclass
+from functools import partial
 
 from aqua_kit.formula.tree import Node, apply
 from aqua_kit.ledger.transaction import Transaction
@@ -31,7 +32,12 @@ class PolicyProposer:
         shares = [(brief.plan.focus[name] + 1e-6) / (1 + brief.failures.get(name, 0)) for name in names]
         name = brief.rng.choices(names, shares)[0]
         parent = brief.ancestors[0].proposal.mechanism if brief.ancestors else None
-        if parent in self.mechanisms and not brief.ancestors[0].evaluation.refuted_by and brief.rng.random() < 0.5:
+        if (
+            parent
+            and parent in self.mechanisms
+            and not brief.ancestors[0].evaluation.refuted_by
+            and brief.rng.random() < 0.5
+        ):
             name = parent
         mechanism, horizon = self.mechanisms[name], self.vocabulary.horizon
         learnt = brief.beliefs.get(name, Belief()).direction
@@ -76,36 +82,54 @@ class PolicyProposer:
             return form and mutator.cross(form, base)
 
         def observed() -> Node | None:
-            if not (telling := [seen for seen in brief.observations if abs(seen.t) >= _TELLING_T]):
+            if not (telling := _telling(brief)):
                 return None
             seen = rng.choice(telling)
-            feature = apply("ts_mean", self.vocabulary.features[seen.feature], literals=(self.vocabulary.window("s", rng),))
-            return self.vocabulary.gated(feature, self.vocabulary.events[seen.event])
+            feature = apply(
+                "ts_mean", self.vocabulary.features[seen.feature], literals=(self.vocabulary.window("s", rng),)
+            )
+            formula = self.vocabulary.gated(feature, self.vocabulary.events[seen.event])
+            return formula if mutator.is_sound(formula) else None
 
-        makers = [direct, inherited, varied, inherited, direct, inherited, varied, direct] if brief.ancestors else [direct, direct, direct, varied]
-        drafts, tried = [], set[str]()
+        makers = (
+            [direct, inherited, varied, inherited, direct, inherited, varied, direct]
+            if brief.ancestors
+            else [direct, direct, direct, varied]
+        )
+        drafts, tried = [], set[Node]()
         for slot in range(brief.candidates):
             maker = observed if slot == brief.candidates - 1 and slot else makers[slot % len(makers)]
             for attempt in (maker, varied):
-                if formula := self._fresh(attempt, proposal, tried):
+                if formula := _fresh(attempt, proposal, tried):
                     drafts.append(Draft(formula, direct=attempt is direct))
                     break
         return drafts
 
-    def revise(self, transaction: Transaction, brief: Brief, proposal: m.Proposal, survivors: list[Trial], tried: set[str]) -> list[str]:
-        mutator, formulas = self._mutator(brief), [brief.language.parse(trial.formula) for trial in survivors]
-        return [self._fresh(lambda f=formula: mutator.mutate(f), proposal, tried) or formula.text for formula in formulas]  # type: ignore[misc]
+    def revise(
+        self,
+        transaction: Transaction,
+        brief: Brief,
+        proposal: m.Proposal,
+        survivors: Mapping[Node, Trial],
+        tried: Set[Node],
+    ) -> list[Node]:
+        mutator, taken = self._mutator(brief), set(tried)
+        return [_fresh(partial(mutator.mutate, formula), proposal, taken) or formula for formula in survivors]
 
     def _mutator(self, brief: Brief) -> Mutator:
-        events = [self.vocabulary.events[seen.event] for seen in brief.observations if abs(seen.t) >= _TELLING_T]
-        donors = [*brief.pool.values(), *(brief.language.parse(ancestor.formula) for ancestor in brief.ancestors)]
+        events = [self.vocabulary.events[seen.event] for seen in _telling(brief)]
+        donors = [*brief.pool.values(), *(brief.language.parse(ancestor.formula) for ancestor in brief.ancestors[:3])]
         return Mutator(self.vocabulary, donors, events + list(self.vocabulary.regimes.values()), brief.rng)
 
-    @staticmethod
-    def _fresh(make: Callable[[], Node | None], proposal: m.Proposal, tried: set[str]) -> str | None:
-        for _ in range(_ATTEMPTS):
-            formula = make()
-            if formula and not {formula.text, (-formula).text} & tried and bears_on(formula, proposal.family, proposal.fields):
-                tried.add(formula.text)
-                return formula.text
-        return None
+
+def _telling(brief: Brief) -> list[m.Observation]:
+    return [seen for seen in brief.observations if abs(seen.t) >= _TELLING_T]
+
+
+def _fresh(make: Callable[[], Node | None], proposal: m.Proposal, tried: set[Node]) -> Node | None:
+    for _ in range(_ATTEMPTS):
+        formula = make()
+        if formula and not {formula, -formula} & tried and bears_on(formula, proposal.family, proposal.fields):
+            tried.add(formula)
+            return formula
+    return None

@@ -1,0 +1,112 @@
+"""The `aqua-kit` command. It handles arguments; the work is elsewhere, and is imported only when asked for."""
+
+import sys
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from aqua_kit.calculator import score
+from aqua_kit.errors import AquaError, SettingsError
+from aqua_kit.market.reader import read_market
+from aqua_kit.pipeline.params import parse_assignments
+from aqua_kit.pipeline.study import Study
+from aqua_kit.views import terminal
+
+app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+
+_DATA_HELP = "A CSV or Parquet file, a folder or glob of them, a data card, `sample` or `synthetic`."
+Assignments = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="A key of params.yaml, or of the data card as data.KEY."),
+]
+
+
+@app.callback()
+def _about() -> None:
+    """Sealed, reproducible factor research."""
+
+
+@app.command("init")
+def _init(
+    folder: Annotated[Path, typer.Argument(metavar="DIR")],
+    data: Annotated[str, typer.Option(metavar="PATH", help=_DATA_HELP)] = "sample",
+    assignments: Assignments = None,
+) -> None:
+    """Make a new study, ready for `dvc repro`."""
+    from aqua_kit.pipeline.init import init
+
+    card, settings = _settings(assignments)
+    cut = init(folder, data, card, settings)
+    print(terminal.new_study(folder, cut.development, cut.terms, cut.quality, cut.synthetic))
+
+
+@app.command("inspect")
+def _inspect(
+    path: Annotated[str, typer.Argument(metavar="PATH", help=_DATA_HELP)], assignments: Assignments = None
+) -> None:
+    """Show how data is read, and its quality report."""
+    card, _ = _settings(assignments, allowed=())
+    print(terminal.inspection(read_market(path, **card)))
+
+
+# A formula may start with a minus sign.
+@app.command("eval", context_settings={"ignore_unknown_options": True})
+def _eval(
+    formula: Annotated[str, typer.Argument(metavar="FORMULA")],
+    data: Annotated[
+        str | None, typer.Option(metavar="PATH", help=f"Score all its bars, outside any study. {_DATA_HELP}")
+    ] = None,
+    assignments: Assignments = None,
+) -> None:
+    """Score one formula. In a study, that is on train and valid, and the trials are counted."""
+    if data is None:
+        from aqua_kit.pipeline.trials import try_formula
+
+        if assignments:
+            raise SettingsError("In a study, formulas are scored on its sealed terms, so --set needs --data.")
+        tried = try_formula(Study.around(Path()), formula)
+        print(terminal.trial(tried.seal, tried.formula, tried.train, tried.valid, tried.book, tried.count))
+        return
+    from aqua_kit.pipeline.params import defaults_for
+    from aqua_kit.scoring.labels import Label
+    from aqua_kit.scoring.target import method_for
+    from aqua_kit.storage import validated
+
+    card, settings = _settings(assignments, allowed=("label",))
+    market = read_market(data, **card)
+    panel = market.panel()
+    defaults = defaults_for(panel)
+    label = validated(Label, defaults["label"] | settings.get("label", {}), "--set label")
+    metrics = [method_for(len(panel.symbols)), "sharpe_gross", "sharpe_net", "turnover"]
+    table = score(formula, panel, metrics=metrics, cost_bps=defaults["costs"]["buy_bps"], **label.model_dump())
+    print(terminal.scores(table, panel, label, market.synthetic))
+
+
+@app.command("run")
+def _run(stage: Annotated[str, typer.Argument(metavar="STAGE", help="seal, mine or report.")]) -> None:
+    """Run one stage's notebook. This is what dvc.yaml calls."""
+    from aqua_kit.pipeline.runner import run_stage
+
+    run_stage(Study.around(Path()), stage)
+
+
+def _settings(
+    assignments: list[str] | None, allowed: tuple[str, ...] | None = None
+) -> tuple[dict[str, Any], dict[str, Any]]:
+    """The card's keys, and the rest."""
+    settings = parse_assignments(assignments or [])
+    for key, value in settings.items():
+        if (key == "data" or allowed is not None) and (
+            key not in ("data", *(allowed or ())) or not isinstance(value, dict)
+        ):
+            forms = " or ".join(f"{block}.KEY=VALUE" for block in ("data", *(allowed or ())))
+            raise SettingsError(f"Here --set takes {forms}, not {key}.")
+    return settings.pop("data", {}), settings
+
+
+def main() -> None:
+    try:
+        app()
+    except (AquaError, OSError) as error:
+        sys.exit(terminal.printable(str(error)))

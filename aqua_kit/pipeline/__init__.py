@@ -1,0 +1,1 @@
+"""A study on disk: its parameters, its stages, and the notebooks that run them."""

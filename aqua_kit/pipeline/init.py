@@ -1,0 +1,111 @@
+"""Make a new study: git and DVC set up, and ready for `dvc repro`."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+
+from aqua_kit.errors import AquaError, SettingsError
+from aqua_kit.market.card import CARD_NAME, Card
+from aqua_kit.market.reader import bar_files, find_card, read_market
+from aqua_kit.market.sample import SAMPLE, SAMPLE_CHECKSUM
+from aqua_kit.market.synthetic import SYNTHETIC
+from aqua_kit.pipeline import study as at
+from aqua_kit.pipeline.graph import STAGES, dvc_yaml, notebook
+from aqua_kit.pipeline.inputs import FORMULAS
+from aqua_kit.pipeline.params import Params, defaults_for, merged
+from aqua_kit.pipeline.seal import cut_market
+from aqua_kit.pipeline.trials import start_trials
+from aqua_kit.sandbox.holdout import Cut
+from aqua_kit.sandbox.splits import Splits
+from aqua_kit.storage import validated, write_text
+
+_FILES = {
+    ".gitignore": f"/{at.SCRATCH}/\n/results/\n.ipynb_checkpoints/\n",
+    ".gitattributes": "# DVC pins these by hash, so git must not change their line endings.\n* -text\n",
+    f"{at.RESEARCH}/{FORMULAS}": "# Your own formulas, one a line. The search tests each, and may build on it.\n",
+    "dvc.yaml": dvc_yaml(),
+}
+_DVC_CONFIG = "[core]\n    analytics = false\n    check_update = false\n"
+_ANY_SPLITS = {"valid": "1700-01-01", "test": "1701-01-01", "holdout": "2200-01-01"}
+
+
+def init(folder: Path, source: str, card_keys: dict[str, Any], settings: dict[str, Any]) -> Cut:
+    """Everything is checked before anything is written, and a failure leaves the folder as it was."""
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise SettingsError(f"{folder} is not an empty folder. Name a new one.")
+    if not shutil.which("git"):
+        raise AquaError("A study needs git, and none is on PATH. Install it.")
+    # A slip in a key should not wait for a large file to load.
+    validated(Params, settings | {"splits": _ANY_SPLITS}, "--set")
+    market = read_market(source, **card_keys)
+    shares = {"splits": Splits.by_share(market.panel()).model_dump()}
+    holdout = validated(Params, merged(shares, settings), "--set").splits.holdout
+    early = market.before(holdout)
+    defaults = defaults_for(early.panel()) if len(early.rows.frame) else {}
+    params = validated(Params, merged(shares | defaults | {"workers": min(os.cpu_count() or 1, 8)}, settings), "--set")
+    cut = cut_market(market, params)
+
+    existed = folder.exists()
+    try:
+        _write(folder, params)
+        _copy_data(*find_card(source, **card_keys), folder / at.DATA)
+        _track(folder)
+    except BaseException:
+        for path in folder.iterdir() if existed else [folder] * folder.exists():
+            shutil.rmtree(path) if path.is_dir() else path.unlink()
+        raise
+    return cut
+
+
+def _write(folder: Path, params: Params) -> None:
+    for name, text in (_FILES | {"params.yaml": params.text()}).items():
+        write_text(folder / name, text)
+    start_trials(folder / at.TRIALS)
+    # A wheel carries the notebooks inside the package, and a checkout has them beside it.
+    home = at.PACKAGE if (at.PACKAGE / "notebooks").is_dir() else at.PACKAGE.parent
+    for stage in STAGES:
+        write_text(folder / notebook(stage), (home / notebook(stage)).read_text(encoding="utf-8"))
+
+
+def _copy_data(card: Card, home: Path, data: Path) -> None:
+    keys = {"format": card.format} | card.model_dump(mode="json", exclude_unset=True)
+    copies: dict[Path, str] = {}
+    if card.source == SAMPLE:
+        keys["checksum"] = card.checksum or SAMPLE_CHECKSUM
+    elif card.source == SYNTHETIC:
+        keys["synthetic"] = card.synthetic.model_dump(mode="json")
+    else:
+        files = [path.absolute() for path in bar_files(card, home)]
+        root = os.path.commonpath([path.parent for path in files])
+        copies = (
+            {path: f"bars/{path.relative_to(root)}" for path in files} if len(files) > 1 else {files[0]: files[0].name}
+        )
+        keys["source"] = "bars/**" if len(files) > 1 else files[0].name
+    for key, table in {"sectors": card.sectors, "universe": card.universe}.items():
+        if isinstance(table, Path):
+            copies[home / table] = keys[key] = f"facts/{table.name}"
+    data.mkdir()
+    for path, name in copies.items():
+        (data / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(path, data / name)
+    YAML().dump(keys, data / CARD_NAME)
+
+
+def _track(folder: Path) -> None:
+    def call(*command: str) -> None:
+        done = subprocess.run(
+            command, cwd=folder, capture_output=True, text=True, env=os.environ | {"DVC_NO_ANALYTICS": "1"}
+        )
+        if done.returncode:
+            raise AquaError(f"`{' '.join(command[-3:])}` failed: {done.stderr.strip() or done.stdout.strip()}")
+
+    call("git", "init", "--quiet")
+    call(sys.executable, "-m", "dvc", "init")
+    write_text(folder / ".dvc" / "config", _DVC_CONFIG)
+    call(sys.executable, "-m", "dvc", "add", at.DATA)
+    call("git", "add", "--all")

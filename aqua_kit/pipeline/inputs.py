@@ -1,0 +1,67 @@
+"""What the user gives a search in `research/`: formulas, readings, and an earlier study's memory."""
+
+import re
+from pathlib import Path
+
+from aqua_kit.errors import FormulaError, SettingsError
+from aqua_kit.formula.parser import Language
+from aqua_kit.market.calendar import moment
+from aqua_kit.market.panel import Panel
+from aqua_kit.mining.frozen import Memory
+from aqua_kit.mining.manager import Inheritance
+from aqua_kit.pipeline.study import PACKAGE
+from aqua_kit.storage import read_record
+
+FORMULAS, READINGS, MEMORY, REPLIES = "formulas.txt", "readings", "memory.json", "replies"
+MAX_FORMULAS, MAX_READING = 1_000, 8_000
+_DATE = r"\b\d{4}[-/.]\d\d?[-/.]\d\d?\b|\b\d\d?[-/.]\d\d?[-/.]\d{4}\b|\b(?:19|20)\d\d(?:\d{4}|-\d\d|s|Q\d)?\b"
+
+
+def read_inheritance(folder: Path, seen: Panel) -> Inheritance:
+    """`seen` holds the bars that this study's agents may see."""
+    formulas = _formulas(folder / FORMULAS, Language.of(seen))
+    readings = {}
+    for origin, shelf in {"built-in": PACKAGE / "mining" / READINGS, "own": folder / READINGS}.items():
+        for path in sorted(shelf.glob("[!.]*")):
+            if path.suffix.lower() not in (".md", ".txt") or len(text := _text(path)) > MAX_READING:
+                raise SettingsError(f"{path}: a reading is a .md or .txt file of at most {MAX_READING:,} characters.")
+            readings[f"{origin}/{path.name}"] = anonymous(text, seen)
+    if not (folder / MEMORY).exists():
+        return Inheritance(formulas, readings=readings)
+
+    memory = read_record(folder / MEMORY, Memory)
+    if moment(memory.last_bar, seen.times) > seen.times[-1]:
+        raise SettingsError(
+            f"{folder / MEMORY} has seen bars up to {memory.last_bar}, and this study's valid split ends at "
+            f"{seen.calendar.stamp(seen.times[-1])}. It would carry test or holdout into the search. Remove "
+            "it, or move the splits later."
+        )
+    return Inheritance([*dict.fromkeys(formulas + memory.formulas)], memory.beliefs, memory.trials, readings)
+
+
+def anonymous(text: str, panel: Panel) -> str:
+    """Without dates or the panel's symbols, from which a model could remember what happened next."""
+    symbols = "|".join(
+        re.escape(symbol) for symbol in sorted(panel.symbols, key=len, reverse=True) if symbol not in ("A", "I")
+    )
+    return re.sub(_DATE, "[date]", re.sub(rf"(?<!\w)(?:{symbols})(?!\w)", "[symbol]", text) if symbols else text)
+
+
+def _text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeError:
+        raise SettingsError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+
+
+def _formulas(path: Path, language: Language) -> list[str]:
+    formulas = []
+    for number, line in enumerate(_text(path).splitlines() if path.exists() else [], 1):
+        if text := line.partition("#")[0].strip():
+            try:
+                formulas.append(language.parse(text).text)
+            except FormulaError as error:
+                raise FormulaError(f"{path}, line {number}:\n{error}") from None
+        if len(formulas) > MAX_FORMULAS:
+            raise SettingsError(f"{path} has more than {MAX_FORMULAS:,} formulas, which is the limit.")
+    return [*dict.fromkeys(formulas)]

@@ -1,0 +1,92 @@
+"""`params.yaml`: its schema, its defaults for a market, and its text."""
+
+import json
+from collections.abc import Iterable, Iterator
+from typing import Any, Literal, Self
+
+from pydantic import Field, StrictInt, model_validator
+
+from aqua_kit.errors import SettingsError
+from aqua_kit.llm.settings import Llm
+from aqua_kit.market.calendar import DAY
+from aqua_kit.market.panel import Panel
+from aqua_kit.mining.settings import POLICY, Mining
+from aqua_kit.sandbox.splits import Splits
+from aqua_kit.scoring.backtest import Costs
+from aqua_kit.scoring.books import Book
+from aqua_kit.scoring.labels import Label
+from aqua_kit.storage import Record, parse_yaml
+
+
+class Params(Record):
+    format: Literal[1] = 1
+    seed: StrictInt = Field(0, description="Every random draw derives from it")
+    workers: StrictInt = Field(2, ge=1, le=1_024, description="Threads; they change no result")
+    splits: Splits
+    label: Label = Label()
+    book: Book = Book()
+    costs: Costs = Costs()
+    mine: Mining = Mining()
+    llm: Llm = Llm()
+
+    @model_validator(mode="after")
+    def _roles_have_models(self) -> Self:
+        for role, player in self.mine.roles:
+            if player != POLICY and player not in self.llm.models:
+                raise ValueError(
+                    f"mine.roles.{role} is {player!r}, which is neither `policy` nor a name under llm.models"
+                )
+        return self
+
+    def text(self) -> str:
+        """YAML, with each key's meaning beside it."""
+        return "\n".join(_lines(self, "")) + "\n"
+
+
+def _lines(record: Record, indent: str) -> Iterator[str]:
+    values = record.model_dump(mode="json")
+    for key, field in type(record).model_fields.items():
+        if isinstance(block := getattr(record, key), Record):
+            yield f"{indent}{key}:" if indent else f"\n{key}:"
+            yield from _lines(block, indent + "  ")
+        else:
+            # JSON is YAML, and it quotes the dates, which DVC needs.
+            line = f"{indent}{key}: {json.dumps(values[key], ensure_ascii=False)}"
+            yield f"{line:<32}  # {field.description}" if field.description else line
+
+
+def defaults_for(development: Panel) -> dict[str, Any]:
+    """A label, book and costs that suit a market's bar size and width."""
+    calendar = development.calendar
+    if calendar.intraday:
+        horizon = min(max(round(1_800 / calendar.bar_seconds), 1), 60)
+    else:
+        horizon = 5 if calendar.bar_seconds == DAY else 1
+    cost = 2.0 if calendar.has_hours else 5.0
+    return {
+        "label": {"horizon": horizon, "overnight": calendar.has_hours and calendar.bars_per_day < 2 * (horizon + 1)},
+        "book": {"quantile": 0.1 if len(development.symbols) >= 100 else 0.2},
+        "costs": {"buy_bps": cost, "sell_bps": cost},
+    }
+
+
+def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
+    """`a.b=1` as `{"a": {"b": 1}}`. Values are YAML, but dates and sentences stay text."""
+    settings: dict[str, Any] = {}
+    for assignment in assignments:
+        key, equals, text = assignment.partition("=")
+        if not equals or not key:
+            raise SettingsError(f"--set takes KEY=VALUE, as in label.horizon=10, not {assignment!r}.")
+        is_text = key.startswith(("splits.valid", "splits.test", "splits.holdout", "mine.goal", "mine.events."))
+        is_text |= key.startswith(("data.date_format", "data.decimal", "data.columns."))
+        value: Any = text if is_text and text[:1] not in ("'", '"') else parse_yaml(text, f"--set {key}")
+        for part in reversed(key.split(".")):
+            value = {part: value}
+        settings = merged(settings, value)
+    return settings
+
+
+def merged(base: Any, over: Any) -> Any:
+    if not (isinstance(base, dict) and isinstance(over, dict)):
+        return over
+    return base | {key: merged(base.get(key), value) for key, value in over.items()}

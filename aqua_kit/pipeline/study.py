@@ -1,0 +1,68 @@
+"""Where a study keeps what."""
+
+import hashlib
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from aqua_kit.errors import AquaError, SettingsError
+from aqua_kit.pipeline.params import Params
+from aqua_kit.sandbox.store import Store, open_store
+from aqua_kit.storage import read_yaml, validated
+
+PACKAGE = Path(__file__).parents[1]
+
+DATA, RESEARCH, TRIALS, SCRATCH = "data", "research", "trials.jsonl", ".aqua"
+DEVELOPMENT, HOLDOUT = "results/development", "results/holdout"
+LEDGER, FACTORS, MEMORY = "results/mine/ledger.jsonl", "results/mine/factors.json", "results/mine/memory.json"
+MINE_METRICS, REPORT_METRICS = "results/mine/metrics.json", "results/report/metrics.json"
+
+
+class Study:
+    def __init__(self, folder: str | Path):
+        self.folder = Path(folder)
+
+    def __truediv__(self, name: str) -> Path:
+        return self.folder / name
+
+    @classmethod
+    def around(cls, folder: Path) -> "Study":
+        """The study that holds a folder."""
+        for steps, above in enumerate([folder.absolute(), *folder.absolute().parents]):
+            if (above / "params.yaml").is_file() and (above / "dvc.yaml").is_file():
+                return cls(folder.joinpath(*[".."] * steps))
+        raise SettingsError("This folder is in no study. Go to one, or make one with `aqua-kit init DIR`.")
+
+    @cached_property
+    def params(self) -> Params:
+        return validated(Params, read_yaml(self / "params.yaml"), "params.yaml")
+
+    def development(self) -> Store:
+        """The sealed development store, if it was sealed on the terms that params.yaml now states."""
+        store = open_store(self / DEVELOPMENT)
+        for key in ("splits", "label", "book", "costs"):
+            if getattr(store.seal.terms, key) != getattr(self.params, key):
+                raise SettingsError(
+                    f"`{key}` in params.yaml has changed since the data was sealed. Run `dvc repro seal`."
+                )
+        return store
+
+    @contextmanager
+    def locked(self, name: str, patience: float = 0) -> Iterator[None]:
+        (self / SCRATCH).mkdir(exist_ok=True)
+        try:
+            with FileLock(self / SCRATCH / f"{name}.lock", timeout=patience):
+                yield
+        except Timeout:
+            raise AquaError("Another command is at work in this study. Wait for it to finish.") from None
+
+
+def code_hash() -> str:
+    content = hashlib.sha256()
+    for path in sorted(PACKAGE.rglob("*")):
+        if path.suffix in (".py", ".yaml", ".md"):
+            content.update(path.read_bytes())
+    return content.hexdigest()

@@ -1,0 +1,1 @@
+"""What people see: charts, tables and sentences. Text from data or a model is always shown as text."""

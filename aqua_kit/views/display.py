@@ -1,0 +1,62 @@
+"""Notebook outputs that need no network and are the same bytes on every run."""
+
+from dataclasses import dataclass
+from html import escape
+from typing import Any
+
+import altair as alt
+import pandas as pd
+import vl_convert
+
+WIDTH = 720
+INK, ACCENT, MUTED, GOOD = "#1f4e79", "#d9822b", "#9aa5b1", "#2e8b57"
+_MAX_POINTS = 500
+# MathJax would otherwise typeset whatever lies between two dollar signs in a name or a hypothesis.
+_FRAME = '<div class="tex2jax_ignore mathjax_ignore" style="max-width:60em">{}</div>'
+
+
+@dataclass(frozen=True)
+class Output:
+    bundle: dict[str, Any]
+
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
+        return self.bundle
+
+
+def chart(drawing: Any) -> Output:
+    """Live in JupyterLab, and a picture everywhere else."""
+    styled = drawing.configure_view(stroke=None).configure_axis(gridColor="#eef1f4", labelLimit=260)
+    spec = styled.configure_title(anchor="start", fontSize=14, subtitleColor="#52606d").to_dict()
+    picture = vl_convert.vegalite_to_svg(spec)
+    spec["$schema"] = "https://vega.github.io/schema/vega-lite/v5.json"
+    return Output({"application/vnd.vegalite.v5+json": spec, "image/svg+xml": picture, "text/plain": "<chart>"})
+
+
+def prose(*paragraphs: str, heading: str = "") -> Output:
+    html = f"<h3>{escape(heading)}</h3>" * bool(heading) + "".join(f"<p>{escape(text)}</p>" for text in paragraphs)
+    return Output({"text/html": _FRAME.format(html), "text/plain": "\n\n".join(filter(None, [heading, *paragraphs]))})
+
+
+def table(rows: list[dict[str, Any]], if_empty: str = "") -> Output:
+    if not rows:
+        return prose(if_empty)
+    cell = '<{0} style="text-align:left;vertical-align:top">{1}</{0}>'
+    lines = [("th", list(rows[0])), *(("td", list(row.values())) for row in rows)]
+    head, *body = (
+        "<tr>" + "".join(cell.format(tag, escape(str(value))) for value in values) + "</tr>" for tag, values in lines
+    )
+    html = f'<table style="table-layout:auto;margin-left:0"><thead>{head}</thead><tbody>{"".join(body)}</tbody></table>'
+    return Output({"text/html": _FRAME.format(html), "text/plain": pd.DataFrame(rows).to_string(index=False)})
+
+
+def over_time(series: pd.Series, **columns: str) -> pd.DataFrame:
+    """A curve as `time` and `value`, thinned to what a chart can show, with its last point kept."""
+    step = -(-len(series) // _MAX_POINTS) or 1
+    thin = series.iloc[(len(series) - 1) % step :: step]
+    stamps = thin.index.strftime("%Y-%m-%dT%H:%M:%SZ")
+    return pd.DataFrame({"time": stamps, "value": thin.to_numpy(float).round(5), **columns})
+
+
+def time_axis() -> alt.X:
+    # As UTC, so that a chart shows the market's own clock whatever the reader's time zone.
+    return alt.X("time:T", title=None, scale=alt.Scale(type="utc"), axis=alt.Axis(tickCount=8))

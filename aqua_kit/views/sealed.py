@@ -1,0 +1,69 @@
+"""The development store."""
+
+import altair as alt
+import numpy as np
+import pandas as pd
+
+from aqua_kit.errors import some
+from aqua_kit.sandbox.splits import DEVELOPMENT
+from aqua_kit.sandbox.store import Store
+from aqua_kit.scoring.labels import forward_returns, tradable
+from aqua_kit.views import words
+from aqua_kit.views.display import ACCENT, GOOD, INK, WIDTH, Output, chart, over_time, prose, table, time_axis
+
+
+def summary(store: Store) -> Output:
+    terms = store.seal.terms
+    return prose(
+        *[words.SYNTHETIC] * store.seal.synthetic,
+        f"Development has {words.market(store.panel)}. Its fields are {', '.join(store.panel.fields)}.",
+        f"Signals are scored by {words.ic(terms)} against {words.label(terms.label)}, and traded as "
+        f"{words.book(terms)}.",
+        f"Seal: {store.seal.hash}",
+    )
+
+
+def splits(store: Store) -> Output:
+    rows = []
+    for split, audience in zip(DEVELOPMENT, ["every agent", "admission and combination", "no agent"], strict=True):
+        panel, start = store.through(split)
+        labels = np.isfinite(forward_returns(panel, store.seal.terms.label)[start:]).sum()
+        first, last = (panel.calendar.stamp(time) for time in panel.times[[start, -1]])
+        rows.append([split, first, last, f"{len(panel.times) - start:,}", f"{labels:,}", audience])
+    rows.append(["holdout", store.seal.terms.splits.holdout, "sealed", "sealed", "sealed", "the report alone"])
+    return table(
+        [dict(zip(["Split", "From", "To", "Bars", "Labels", "Who sees its scores"], row, strict=True)) for row in rows]
+    )
+
+
+def market(store: Store) -> Output:
+    panel = store.panel
+    moves = panel["returns"].astype(float).where(panel.universe).mean(axis=1).fillna(0)
+    curves = {
+        "Equal-weight market, growth of 1": (1 + moves).cumprod(),
+        "Symbols that can be traded": panel.frame(tradable(panel, "close") & panel.universe).sum(axis=1),
+    }
+    spans = {split: slice(*store.seal.terms.splits.span(split, panel.times)) for split in DEVELOPMENT}
+    colour = alt.Color("split:N", title=None, scale=alt.Scale(domain=list(DEVELOPMENT), range=[INK, ACCENT, GOOD]))
+    rows = [
+        alt.Chart(
+            pd.concat(over_time(curve[span], split=split) for split, span in spans.items()),
+            title=title,
+            width=WIDTH,
+            height=height,
+        )
+        .mark_line(strokeWidth=1.5)
+        .encode(time_axis(), alt.Y("value:Q", title=None, scale=scale), colour)
+        for (title, curve), height, scale in zip(
+            curves.items(), [200, 100], [alt.Scale(type="log", nice=False), alt.Scale(zero=True)], strict=True
+        )
+    ]
+    return chart(alt.vconcat(*rows))
+
+
+def quality(store: Store) -> Output:
+    rows = [
+        {"Finding": it.check, "Count": f"{it.count:,}", "What it means": it.meaning, "Such as": some(it.examples)}
+        for it in store.seal.quality
+    ]
+    return table(rows, if_empty="No faults were found in the development bars.")

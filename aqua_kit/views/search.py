@@ -1,0 +1,146 @@
+"""The course and the result of a search."""
+
+from collections import Counter
+
+import altair as alt
+import pandas as pd
+
+from aqua_kit.errors import some
+from aqua_kit.mining.frozen import Factors
+from aqua_kit.mining.messages import Charter
+from aqua_kit.mining.research import Research
+from aqua_kit.mining.settings import POLICY
+from aqua_kit.sandbox.store import Seal
+from aqua_kit.views import words
+from aqua_kit.views.display import ACCENT, GOOD, INK, MUTED, WIDTH, Output, chart, prose, table
+
+_BELIEFS_SHOWN, _EVENTS_SHOWN = 24, 12
+
+
+def players(charter: Charter) -> str:
+    roles = dict(charter.settings.roles)
+    if set(roles.values()) == {POLICY}:
+        return "The built-in policy played every role; no language model ran."
+    cast = (
+        f"{role} by {'the built-in policy' if player == POLICY else f'the language model {player}'}"
+        for role, player in roles.items()
+    )
+    return f"The roles were played so: {', '.join(cast)}."
+
+
+def summary(research: Research, seal: Seal) -> Output:
+    mechanisms = {outcome.mechanism for outcome in research.outcomes.values() if outcome.mechanism}
+    vetoes = sum(bool(review.fabrication) for review in research.reviews.values())
+    leaks, goal = research.survey.leaking_fields, research.charter.settings.goal
+    return prose(
+        *[words.SYNTHETIC] * seal.synthetic,
+        *[f"Goal: {goal}"] * bool(goal),
+        f"In {words.plural(len(research.records), 'run')}, the team tested "
+        f"{words.plural(len(research.outcomes), 'proposal')} "
+        f"from {words.plural(len(mechanisms), 'mechanism')}, which took {words.plural(research.trials, 'trial')}. "
+        f"The reviewer vetoed {vetoes or 'none'}. The frozen pool has {words.plural(len(research.pool), 'factor')}.",
+        players(research.charter),
+        *[f"Warning: {some(leaks)} predicts the label too well to have been known at the time. No factor reads it."]
+        * bool(leaks),
+    )
+
+
+def progress(research: Research, seal: Seal) -> Output:
+    points = [
+        {"run": record.run, "split": split, "ic": ic, "factors": len(record.pool)}
+        for record in research.records
+        for split, ic in {"train": record.train_ic, "valid": record.valid_ic}.items()
+    ]
+    title = alt.Title(
+        f"Combined {words.ic(seal.terms)} by run",
+        subtitle="Weights are fitted on train. Valid admits factors, so it flatters too.",
+    )
+    lines = alt.Chart(pd.DataFrame(points), title=title, width=WIDTH, height=220).mark_line(point=True)
+    colour = alt.Color("split:N", title=None, scale=alt.Scale(range=[INK, ACCENT]))
+    return chart(
+        lines.encode(
+            alt.X("run:O", axis=alt.Axis(labelAngle=0)),
+            alt.Y("ic:Q", title=None),
+            colour,
+            tooltip=["run", "split", "ic", "factors"],
+        )
+    )
+
+
+def fates(research: Research) -> Output:
+    counts = Counter(outcome.reason.split(",")[0].replace("_", " ") for outcome in research.outcomes.values())
+    frame = pd.DataFrame(counts.most_common(), columns=["fate", "proposals"])
+    bars = alt.Chart(frame, title="What became of the proposals", width=WIDTH - 200).mark_bar()
+    colour = alt.condition(alt.datum.fate == "admitted", alt.value(GOOD), alt.value(MUTED))
+    return chart(
+        bars.encode(
+            alt.X("proposals:Q", axis=alt.Axis(tickMinStep=1)),
+            alt.Y("fate:N", sort="-x", title=None),
+            color=colour,
+            tooltip=["proposals"],
+        )
+    )
+
+
+def events(research: Research) -> Output:
+    studies = [study for study in research.studies.values() if study.path][:_EVENTS_SHOWN]
+    if not studies:
+        return prose("No event occurred on train.")
+    frame = pd.DataFrame(
+        {"event": f"{study.name} ({study.count:,})", "bars": offset, "bps": round(move * 1e4, 1)}
+        for study in studies
+        for offset, move in study.path.items()
+    )
+    base = alt.Chart(width=WIDTH // 3 - 40, height=110)
+    line = base.mark_line(color=INK).encode(alt.X("bars:Q", title="bars from the event"), alt.Y("bps:Q", title="bps"))
+    rule = base.mark_rule(color=MUTED).encode(x=alt.datum(0))
+    title = alt.Title(
+        "Mean return around each event, on train",
+        subtitle="Net of the market, where the panel is wide. Counts are in brackets.",
+    )
+    return chart(
+        alt.layer(rule, line, data=frame)
+        .facet(alt.Facet("event:N", title=None), columns=3, title=title)
+        .resolve_scale(y="independent")
+    )
+
+
+def beliefs(research: Research) -> Output:
+    final = research.beliefs
+    shown = sorted(final, key=lambda name: (-final[name].tries, name))[:_BELIEFS_SHOWN]
+    names = {
+        name: name + " (reversed)" * (final[name].direction < 0)
+        for name in sorted(shown, key=lambda name: -final[name].confidence)
+    }
+    cells = [
+        {"run": record.run, "mechanism": label, "confidence": round(belief.confidence, 2), "tries": belief.tries}
+        for record in research.records
+        for name, label in names.items()
+        if (belief := record.beliefs.get(name))
+    ]
+    if not cells:
+        return prose("No mechanism was tested.")
+    title = alt.Title(
+        "Confidence in the most tried mechanisms",
+        subtitle="It starts at 0.5. A blank cell is a mechanism not yet tried.",
+    )
+    colour = alt.Color("confidence:Q", scale=alt.Scale(scheme="redblue", domain=[0, 1]))
+    grid = alt.Chart(pd.DataFrame(cells), title=title, width=WIDTH - 220, height=alt.Step(16)).mark_rect(stroke="white")
+    axes = alt.X("run:O", axis=alt.Axis(labelAngle=0)), alt.Y("mechanism:N", sort=list(names.values()), title=None)
+    return chart(grid.encode(*axes, colour, tooltip=["mechanism", "confidence", "tries"]))
+
+
+def factors(pool: Factors, limit: int | None = None) -> Output:
+    rows = [
+        {
+            "Name": factor.name,
+            "Weight": f"{factor.weight:+.3f}",
+            "Formula": factor.formula,
+            "Mechanism": factor.mechanism,
+            "Train IC": words.figure(factor.train_ic, 4),
+            "Valid IC": words.figure(factor.valid_ic, 4),
+            "Warnings": ", ".join(dict.fromkeys(concern.audit for concern in factor.warnings)),
+        }
+        for factor in pool.factors[:limit]
+    ]
+    return table(rows, if_empty="No factor was admitted.")

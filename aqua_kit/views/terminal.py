@@ -1,0 +1,88 @@
+"""What the commands print."""
+
+import shlex
+from pathlib import Path
+
+import pandas as pd
+
+from aqua_kit.errors import some
+from aqua_kit.formula.tree import Node
+from aqua_kit.formula.units import reads_price_level
+from aqua_kit.market.panel import Panel
+from aqua_kit.market.quality import Finding, quality_report
+from aqua_kit.market.reader import Market
+from aqua_kit.sandbox.scores import Simulation, Trial
+from aqua_kit.sandbox.store import Seal, Terms
+from aqua_kit.scoring.labels import Label
+from aqua_kit.views import words
+
+
+def printable(text: str) -> str:
+    """Without the control characters by which a file's contents could drive a terminal."""
+    return "".join(c if c.isprintable() or c == "\n" else "?" for c in text)
+
+
+def _page(*lines: str, synthetic: bool = False) -> str:
+    return printable("\n".join([*[words.SYNTHETIC] * synthetic, *lines]))
+
+
+def inspection(market: Market) -> str:
+    rules = market.rules()
+    panel, readings = market.panel(rules), market.rows.readings
+    width = min(max(map(len, readings)), 32)
+    findings = [
+        f"  {it.check} ({it.count:,}): {it.meaning}" + (f"\n      such as {some(it.examples)}" if it.examples else "")
+        for it in quality_report(market.rows, rules, panel)
+    ]
+    return _page(
+        f"{words.market(panel)}; {panel.calendar.bars_per_year:,.0f} bars a year",
+        f"Symbols: {some(panel.symbols)}",
+        f"Fields: {', '.join(panel.fields)}",
+        "\nColumns",
+        *(f"  {header:<{width}}  ->  {reading}" for header, reading in readings.items()),
+        "\nQuality",
+        *(findings or ["  no faults found"]),
+        synthetic=market.synthetic,
+    )
+
+
+def new_study(folder: Path, development: Panel, terms: Terms, quality: list[Finding], synthetic: bool) -> str:
+    splits = terms.splits
+    return _page(
+        f"Development: {words.market(development)}",
+        f"Splits: valid from {splits.valid}, test from {splits.test}, holdout from {splits.holdout}",
+        f"Label: {words.label(terms.label)}",
+        f"Book: {words.book(terms)}",
+        f"Quality: {', '.join(f'{it.check} ({it.count:,})' for it in quality) or 'no faults found'}",
+        f"\nCheck params.yaml, above all the costs. Then:\n  cd {shlex.quote(str(folder))} && dvc repro",
+        synthetic=synthetic,
+    )
+
+
+def trial(seal: Seal, formula: Node, train: Trial, valid: Trial, book: Simulation, count: int) -> str:
+    key = seal.terms.method
+    rows = [f"{it.split:<6}{it.ic:>10.4f}{it.t:>7.1f}{it.coverage:>10.0%}" for it in (train, valid)]
+    level = "It reads the level of a price or volume. If they are adjusted, that encodes later splits."
+    return _page(
+        f"{formula}\nlookback {formula.lookback}, complexity {formula.complexity}; against "
+        f"{words.label(seal.terms.label)}",
+        f"\n{'':<6}{key:>10}{'t':>7}{'coverage':>10}",
+        *rows,
+        f"\nQuantile book on train: Sharpe {book.sharpe_gross:.2f} gross and {book.sharpe_net:.2f} net, "
+        f"turnover {book.turnover:.0%} a bar.",
+        *[level] * reads_price_level(formula),
+        f"Your {words.plural(count, 'trial')} so far are on record in trials.jsonl, and the report counts them.",
+        synthetic=seal.synthetic,
+    )
+
+
+def scores(table: pd.DataFrame, panel: Panel, label: Label, synthetic: bool) -> str:
+    return _page(
+        f"{table.index[0]}\non {words.market(panel)}\nagainst {words.label(label)}\n",
+        *(
+            f"{name:<14}{words.figure(None if pd.isna(value) else value, 4):>9}"
+            for name, value in table.iloc[0].items()
+        ),
+        "\nThis used every bar, with no holdout, and no study counts it.",
+        synthetic=synthetic,
+    )

@@ -1,0 +1,50 @@
+"""Phrases that the terminal and the notebooks share."""
+
+from aqua_kit.market.panel import Panel
+from aqua_kit.sandbox.store import Terms
+from aqua_kit.scoring.labels import Label
+
+SYNTHETIC = "This market is synthetic. Its figures say nothing about any real one."
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def market(panel: Panel) -> str:
+    first, last = (panel.calendar.stamp(time) for time in panel.times[[0, -1]])
+    bars = plural(len(panel.times), f"{panel.calendar.bar_size} bar")
+    return (
+        f"{plural(len(panel.symbols), 'symbol')} and {bars}, {first} to "
+        f"{last}{f' {panel.times.tz}' if panel.times.tz else ''}"
+    )
+
+
+def label(terms: Label) -> str:
+    return (
+        f"the {terms.price}-to-{terms.price} return over {plural(terms.horizon, 'bar')}, entered "
+        f"{plural(terms.delay, 'bar')} after the signal"
+    )
+
+
+def ic(terms: Terms) -> str:
+    return "rank IC" if terms.method == "rank_ic" else "timing IC"
+
+
+def book(terms: Terms) -> str:
+    if terms.method == "timing_ic":
+        kind = "a book that takes each symbol long or short by its own signal"
+    else:
+        sizing = "rank-weighted" if terms.book.weighting == "rank" else f"{terms.book.quantile:.0%}-quantile"
+        kind = (
+            f"a {sizing} "
+            f"{'long/short book' if terms.book.side == 'long_short' else 'long-only book against the market'}"
+        )
+    held, costs = plural(terms.book.holding or terms.label.horizon, "bar"), terms.costs
+    return f"{kind}, held for {held}, paying {costs.buy_bps:g} bps to buy and {costs.sell_bps:g} to sell"
+
+
+def figure(value: float | None, digits: int, interval: tuple[float, float] | None = None) -> str:
+    if value is None:
+        return "–"
+    return f"{value:.{digits}f}" + (f" ({interval[0]:.{digits}f} to {interval[1]:.{digits}f})" if interval else "")

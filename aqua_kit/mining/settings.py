@@ -20,14 +20,14 @@ class Mining(Record):
     events: dict[Annotated[str, Field(pattern=r"^[a-z]\w{0,39}$")], str] = Field(
         {}, description="Events of your own: a name and its trigger formula"
     )
-    runs: StrictInt = Field(8, ge=1, le=1_000, description="Rounds of plan, search and record")
+    runs: StrictInt = Field(6, ge=1, le=1_000, description="Rounds of plan, search and record")
     pipelines: StrictInt = Field(40, ge=1, le=10_000, description="Hypotheses a run, each with a tournament")
     in_flight: StrictInt = Field(10, ge=1, le=64, description="Pipelines dispatched before the first must return")
     candidates: StrictInt = Field(16, ge=1, le=64, description="Formulas in a tournament's first pass")
     widening: float = Field(3.0, gt=0, description="The scheduler's k: a node may have k × √visits children")
     max_correlation: float = Field(0.85, gt=0, le=1, description="With a pool factor; a formula above it is dropped")
     min_train_t: float = Field(3.0, ge=0, description="Least t of what a factor adds to the pool on train")
-    min_valid_t: float = Field(1.0, description="Least t of the same on valid, in the same direction")
-    pool_size: StrictInt = Field(80, ge=1, le=500, description="Most factors kept; the one worth least leaves first")
-    shrinkage: float = Field(0.1, gt=0, description="Ridge penalty of the combination, beside variances of 1")
+    min_valid_t: float = Field(0.0, description="The same on valid must have a t above this, with the same sign")
+    pool_size: StrictInt = Field(100, ge=1, le=500, description="Most factors kept; the one worth least leaves first")
+    shrinkage: float = Field(1.5, gt=0, description="Ridge penalty of the combination, beside variances of 1")
     roles: Roles = Roles()

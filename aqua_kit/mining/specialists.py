@@ -21,7 +21,7 @@ def falls_short(train: Trial, valid: Trial, settings: Mining) -> m.Criterion | N
     """Whether a formula fails to add to the pool that both trials were scored against."""
     if abs(train.gain_t) < settings.min_train_t or train.correlation > settings.max_correlation:
         return "adds_nothing"
-    return "fails_out_of_sample" if valid.gain_t * (1 if train.gain > 0 else -1) < settings.min_valid_t else None
+    return "fails_out_of_sample" if valid.gain_t * (1 if train.gain > 0 else -1) <= settings.min_valid_t else None
 
 
 class Specialists:
@@ -113,7 +113,7 @@ class Specialists:
             return self._evaluator.breakdown(desk, formula, self._vocabulary.regimes)
         # A formula that is off outside its event would beat the control window by construction.
         conditions = self._vocabulary.regimes | {proposal.event: self._vocabulary.events[proposal.event]}
-        return self._evaluator.breakdown(desk, ungated(formula), conditions)
+        return self._evaluator.breakdown(desk, ungated(formula, conditions[proposal.event]), conditions)
 
 
 def _concentrates(breakdown: Breakdown, proposal: m.Proposal, sign: float) -> bool:

@@ -28,16 +28,7 @@ class _Version:
     def merit(self) -> float:
         """What it adds to the pool in either direction, less a standard error and a toll on its size."""
         gain, t = abs(self.trial.gain), abs(self.trial.gain_t)
-        return (
-            gain * (1 - CAUTION / max(t, 1e-9)) * (1 - _TOLL) ** self.formula.complexity
-            if t > CAUTION
-            else (t - CAUTION) * 1e-6
-        )
-
-
-import os
-
-CAUTION = float(os.environ.get("CAUTION", 1))
+        return (gain - gain / t if t else 0) * (1 - _TOLL) ** self.formula.complexity
 
 
 class Tournament:
@@ -110,7 +101,7 @@ class Tournament:
 
     def _simulate(self, formula: Node, round: int) -> _Version | None:
         trial = self._tried[formula] = self._evaluator.trial(self._desk, formula, self._pool)
-        if trial.coverage < _MIN_COVERAGE or not trial.t:
+        if trial.coverage < _MIN_COVERAGE or not trial.ic:
             self._reject(formula, f"constant, or missing too often: it covers {trial.coverage:.0%}")
         elif trial.correlation > self._max_correlation:
             self._reject(formula, f"near-duplicate of a pool factor, with correlation {trial.correlation:.2f}")

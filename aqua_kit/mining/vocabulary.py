@@ -111,14 +111,17 @@ class Vocabulary:
         }
         """The bars in each trigger's wake."""
 
-    def window(self, span: str, rng: Random) -> int:
-        """A short (s), medium (m) or long (l) window."""
-        return rng.choice(self._spans[span])
+    def draw_windows(self, rng: Random) -> dict[str, int]:
+        """A short (s), a medium (m) and a long (l) window, each longer than the one before."""
+        windows, last = {}, 0
+        for span, lengths in self._spans.items():
+            windows[span] = last = rng.choice([n for n in lengths if n > last] or [2 * last])
+        return windows
 
     def fill(self, template: str, rng: Random) -> Node | None:
         """A template as a formula, with {s}, {m} and {l} drawn. None if the panel lacks what it needs."""
         with suppress(FormulaError, KeyError):
-            return self.language.parse(template.format(**self._fixed, **{s: self.window(s, rng) for s in "sml"}))
+            return self.language.parse(template.format(**self._fixed, **self.draw_windows(rng)))
         return None
 
     def centred(self, formula: Node) -> Node:
@@ -136,9 +139,11 @@ class Vocabulary:
                 yield name, node
 
 
-def ungated(formula: Node) -> Node:
-    """What a formula would say everywhere, if it is switched off outside some condition."""
-    if formula.operator and formula.operator.name == "reverse":
-        return -ungated(formula.operands[0])
-    gated = formula.operator and formula.operator.name == "if_else" and formula.operands[2].value == 0
-    return formula.operands[1] if gated else formula
+def ungated(formula: Node, condition: Node) -> Node:
+    """What a formula would say everywhere, were it not switched off outside a condition."""
+    if formula.operator is None:
+        return formula
+    operands = [ungated(operand, condition) for operand in formula.operands]
+    if formula.operator.name == "if_else" and operands[0] == condition:
+        return operands[1]
+    return apply(formula.operator.name, *operands, literals=formula.literals)

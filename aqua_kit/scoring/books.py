@@ -39,13 +39,16 @@ def weights(signal: Grid, panel: Panel, book: Book, method: Method) -> Grid:
     rank(tilt, signal, eligible)
     wide_enough = (~np.isnan(tilt)).sum(axis=1, keepdims=True) >= MIN_PAIRS
     tilt = np.nan_to_num(tilt - np.float32(0.5)) * wide_enough
-    if book.weighting == "quantile":
-        tilt = np.sign(tilt) * (np.abs(tilt) > 0.5 - book.quantile + 1e-6)
-    long, short = _summing_to_one(np.maximum(tilt, 0)), _summing_to_one(np.maximum(-tilt, 0))
-    if book.side == "long_only":
-        return long
-    # Ties can empty one side, and the other alone would be a bet on the market.
-    return np.where(long.any(axis=1, keepdims=True) & short.any(axis=1, keepdims=True), (long - short) / 2, 0)
+    long = _side(tilt, book)
+    return long if book.side == "long_only" else (long - _side(-tilt, book)) / np.float32(2)
+
+
+def _side(tilt: Grid, book: Book) -> Grid:
+    if book.weighting == "rank":
+        return _summing_to_one(np.maximum(tilt, 0))
+    # Where more than a quantile tie for the top, all of them are held, so that no side is left empty.
+    least = np.minimum(tilt.max(axis=1, keepdims=True), np.float32(0.5 - book.quantile + 1e-6))
+    return _summing_to_one(((tilt >= least) & (tilt > 0)).astype(np.float32))
 
 
 def market_weights(book_weights: Grid, panel: Panel) -> Grid:

@@ -76,8 +76,9 @@ def test_weights(book, expected):
 
 
 def test_ties_never_leave_a_long_short_book_one_sided():
-    panel = panel_of(x=[[0, 0, 0, 0, 0, 1]])
-    assert not weights(panel.grid("x"), panel, Book(weighting="quantile"), "rank_ic").any()
+    panel = panel_of(x=[[0, 0, 0, 0, 0, 1], [3] * 6])
+    held = weights(panel.grid("x"), panel, Book(weighting="quantile"), "rank_ic")
+    np.testing.assert_allclose(held, [[-0.1] * 5 + [0.5], [0] * 6])
 
 
 @pytest.mark.parametrize("method", ["rank_ic", "timing_ic"])

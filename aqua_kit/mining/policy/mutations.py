@@ -106,7 +106,7 @@ class Mutator:
         return child if self.is_sound(child) else None
 
     def _write(self, template: str, names: dict[str, Node]) -> Node:
-        language, windows = self._words.language, {span: self._words.window(span, self._rng) for span in "sml"}
+        language, windows = self._words.language, self._words.draw_windows(self._rng)
         return Language((), language.has_sectors, language.names | names).parse(template.format(**windows))
 
     def _pick(self, formula: Node, fits: Callable[[Node], object]) -> Node | None:

@@ -86,7 +86,7 @@ class PolicyProposer:
                 return None
             seen = rng.choice(telling)
             feature = apply(
-                "ts_mean", self.vocabulary.features[seen.feature], literals=(self.vocabulary.window("s", rng),)
+                "ts_mean", self.vocabulary.features[seen.feature], literals=(self.vocabulary.draw_windows(rng)["s"],)
             )
             formula = self.vocabulary.gated(feature, self.vocabulary.events[seen.event])
             return formula if mutator.is_sound(formula) else None

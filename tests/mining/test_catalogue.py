@@ -1,0 +1,41 @@
+from random import Random
+
+import numpy as np
+import pytest
+
+from aqua_kit.formula.engine import Engine
+from aqua_kit.formula.units import reads_price_level
+from aqua_kit.market.synthetic import Synthetic, generate
+from aqua_kit.mining.catalogue import catalogue, offered
+from aqua_kit.mining.vocabulary import Vocabulary
+from aqua_kit.sandbox.evaluator import Evaluator
+from tests.markets import ohlcv
+from tests.studies import sealed
+
+
+def test_every_form_of_every_mechanism_computes_and_reads_no_price_level(tmp_path):
+    frame = generate(Synthetic(symbols=8, bars=1200)).assign(trades=lambda f: np.sqrt(f["volume"]))
+    store = sealed(tmp_path, frame, {"sectors": {f"SYN{j:04}": "ab"[j % 2] for j in range(8)}})
+    vocabulary, mechanisms, rng = Vocabulary(Evaluator(store), {}), catalogue(), Random(0)
+    assert len(mechanisms) >= 40
+    assert len({mechanism.family for mechanism in mechanisms.values()}) == 8
+    for name, mechanism in mechanisms.items():
+        assert offered(vocabulary)[name] == mechanism
+        for form in mechanism.forms:
+            formula = mechanism.instance(form, vocabulary, rng)
+            assert not reads_price_level(formula), form
+            assert np.nanstd(Engine(store.panel).compute(formula)) > 0, form
+
+
+@pytest.mark.parametrize("columns", [["close"], ["close", "volume"], ["close", "high", "low", "earnings_yield"]])
+def test_only_the_panels_own_fields_are_used(tmp_path, columns):
+    frame = ohlcv(400, 6).assign(earnings_yield=lambda f: f["volume"] / 1e6)[["timestamp", "symbol", *columns]]
+    store = sealed(tmp_path, frame)
+    vocabulary = Vocabulary(Evaluator(store), {})
+    mechanisms = offered(vocabulary)
+    read = {
+        field for it in mechanisms.values() for seed in range(9) for field in it.draw(vocabulary, Random(seed)).fields
+    }
+    assert set(columns) <= read <= set(store.panel.fields)
+    assert "rich_basis" not in mechanisms
+    assert ("field_earnings_yield" in mechanisms) == ("earnings_yield" in columns)

@@ -1,0 +1,32 @@
+from aqua_kit.mining.scheduler import Scheduler, percentile_reward
+
+
+def test_rewards_are_mid_rank_percentiles():
+    scores = [1, 2, 2, 0]
+    assert [percentile_reward(score, scores) for score in scores] == [3.75, 7.5, 7.5, 1.25]
+
+
+def test_one_pipeline_in_flight_grows_the_known_tree():
+    scheduler, scores, parents = Scheduler(), [], []
+    for score in [1.0, 2.0, 0.5, 3.0, 1.5, 0.0, 2.5, 1.2, 4.0, 0.8, 2.2, 1.1]:
+        parents.append(scheduler.select())
+        scores.append(score)
+        scheduler.finish(scheduler.dispatch(parents[-1]), percentile_reward(score, scores))
+    assert parents == [0, 1, 0, 1, 4, 0, 3, 6, 3, 9, 0, 11]
+
+
+def test_dispatches_before_any_result_all_go_to_the_root():
+    scheduler = Scheduler()
+    assert [list(scheduler.lineage(scheduler.dispatch(scheduler.select()))) for _ in range(4)] == [
+        [n, 0] for n in (1, 2, 3, 4)
+    ]
+
+
+def test_a_node_with_a_pending_child_waits_but_its_finished_children_do_not():
+    scheduler = Scheduler(widening=0.4)
+    scheduler.finish(scheduler.dispatch(0), 5)
+    scheduler.finish(scheduler.dispatch(1), 5)
+    scheduler.dispatch(1)
+    assert scheduler.select() == 2
+    scheduler.dispatch(2)
+    assert scheduler.select() == 0

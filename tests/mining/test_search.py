@@ -1,0 +1,178 @@
+from collections import Counter
+
+import pytest
+
+from aqua_kit.ledger.chain import bodies
+from aqua_kit.mining import messages as m
+from aqua_kit.mining.beliefs import Belief
+from aqua_kit.mining.manager import Inheritance
+from aqua_kit.mining.research import Research
+from aqua_kit.sandbox.scores import Trial, trials_in
+from tests.studies import search, synthetic
+
+GOAL = "After an open-interest crash, does a weak rebound predict reversal?"
+
+
+@pytest.fixture(scope="module")
+def store(tmp_path_factory):
+    return synthetic(tmp_path_factory.mktemp("store"), effects={"reversal": 0.12, "basis": -0.12})
+
+
+@pytest.fixture(scope="module")
+def searched(store):
+    return search(store, runs=3, pipelines=24, in_flight=10, widening=1)
+
+
+def work_of(packets, node):
+    return [packet for packet in packets if packet.transaction.endswith(f"/node-{node}")]
+
+
+def test_planted_effects_reach_the_pool(searched):
+    research, _ = searched
+    pool = " ".join(research.artifacts[node].formula for node in research.pool)
+    assert "basis" in pool
+    assert research.records[-1].valid_ic > 0.08
+
+
+def test_every_hand_off_passes_the_manager_and_the_hypothesis_comes_first(searched):
+    research, packets = searched
+    hand_offs = {(packet.sender, packet.recipient) for packet in packets if packet.sender != "sandbox"}
+    roles = [m.STEWARD, m.ANALYST, m.MINER, m.EVALUATOR, m.ENGINEER, m.REVIEWER, m.LIBRARIAN]
+    assert hand_offs == {pair for role in roles for pair in [(m.MANAGER, role), (role, m.MANAGER)]}
+    assert {work_of(packets, node)[0].kind for node in research.outcomes} == {"proposal"}
+    assert {packet.kind for packet in packets if (packet.sender, packet.recipient) == (m.MANAGER, m.REVIEWER)} == {
+        "artifact"
+    }
+
+
+def test_a_tournament_halves_and_its_winner_is_the_best_of_all_versions(searched):
+    research, packets = searched
+    full = [artifact for artifact in research.artifacts.values() if artifact.versions == 31]
+    assert len(full) > len(research.artifacts) / 2
+    for artifact in full:
+        trials = trials_in(packet for packet in work_of(packets, artifact.node) if packet.recipient == m.MINER)
+        assert len({trial.formula for trial in trials}) == 31
+        assert {rejection.formula for rejection in artifact.rejected} >= {t.formula[:300] for t in trials} - {
+            artifact.evaluation.train.formula
+        }
+        assert artifact.evaluation.train.correlation <= 0.85
+    passes = Counter(rejection.reason[-1] for rejection in full[0].rejected if "outranked" in rejection.reason)
+    assert sum(abs(passes[str(n + 1)] - size) for n, size in enumerate([16, 8, 4, 2, 1])) == 1
+    assert any("near-duplicate" in r.reason for artifact in research.artifacts.values() for r in artifact.rejected)
+
+
+def test_ten_pipelines_are_in_flight_and_lineages_grow(searched):
+    research, packets = searched
+    kinds = [packet.kind for packet in packets if packet.kind in ("assignment", "outcome")]
+    assert kinds[:12] == ["assignment"] * 10 + ["outcome", "assignment"]
+    assert max(len(research.ancestors(node)) for node in research.artifacts) >= 3
+
+
+def test_the_evaluation_contract_is_whole(searched):
+    for artifact in searched[0].artifacts.values():
+        evaluation = artifact.evaluation
+        assert sorted(evaluation.by_horizon) == [1, 5]
+        assert {"turbulent_market", "rising_market"} | {artifact.proposal.event} - {None} == set(
+            evaluation.breakdown.by_condition
+        )
+        assert (evaluation.valid.split, len(evaluation.breakdown.by_period)) == ("valid", 4)
+        assert artifact.book.turnover > 0
+    assert any(artifact.evaluation.best_part for artifact in searched[0].artifacts.values())
+
+
+def test_a_wrong_direction_is_flipped_without_a_simulation_and_later_proposals_know(store):
+    research, packets = search(store, goal="Does a contract that trades rich to its index underperform?", in_flight=1)
+    artifacts = [artifact for artifact in research.artifacts.values() if artifact.proposal.mechanism == "rich_basis"]
+    first, last = artifacts[0], artifacts[-1]
+    assert (first.proposal.direction, first.reversed, first.evidence.derived) == (-1, True, True)
+    assert first.evidence.ic == -first.evaluation.train.ic > 0.05
+    assert [trial.derived for trial in trials_in(work_of(packets, first.node)) if trial == first.evidence] == [True]
+    assert (last.proposal.direction, research.beliefs["rich_basis"].direction) == (1, -1)
+
+
+def test_beliefs_steer_the_next_run(searched):
+    research, _ = searched
+    before, after, beliefs = research.plans[0].focus, research.plans[-1].focus, research.records[-2].beliefs
+    assert before["short_term_reversal"] == before["lottery"]
+    refuted = [
+        name
+        for name, it in beliefs.items()
+        if it.refuted == it.tries and not it.admitted and name != "open_exploration"
+    ]
+    confirmed = [name for name, it in beliefs.items() if it.confidence > 0.5 and it.admitted]
+    assert max(after[name] for name in refuted) < max(after[name] for name in confirmed)
+    assert all(after[name] < before[name] for name in refuted)
+
+
+def test_a_failure_changes_the_same_runs_later_proposals(store):
+    def repeats(in_flight):
+        research, _ = search(
+            store, goal="lottery jackpot", runs=1, pipelines=24, in_flight=in_flight, candidates=1, widening=99
+        )
+        return research.beliefs["lottery"].tries
+
+    assert repeats(in_flight=1) < repeats(in_flight=24) / 1.5
+
+
+def test_inherited_beliefs_steer_the_first_run(store):
+    beliefs = {
+        "lottery": Belief(supported=9, tries=9, admitted=9, recent_reward=9),
+        "skewness": Belief(refuted=9, tries=9),
+    }
+    focus = search(store, runs=1, pipelines=1, inheritance=Inheritance(beliefs=beliefs))[0].plans[0].focus
+    assert focus["lottery"] > focus["low_beta"] > 20 * focus["skewness"]
+
+
+@pytest.mark.parametrize("symbols", [60, 4])
+@pytest.mark.parametrize("strength", [0.3, 0])
+def test_the_belief_in_a_weak_rebound_follows_what_was_planted(tmp_path, symbols, strength):
+    store = synthetic(tmp_path, symbols=symbols, bars=120_000 // symbols, effects={"weak_rebound": strength})
+    research, _ = search(store, goal=GOAL, runs=1, candidates=8)
+    assert research.plans[0].events[0] == "open_interest_crash"
+    assert research.studies["open_interest_crash"].context["interest_change"] < -1.5
+    confidence = research.beliefs["weak_rebound"].confidence
+    assert confidence > 0.6 if strength else confidence < 0.4
+    first = next(it for it in research.artifacts.values() if it.proposal.mechanism == "weak_rebound")
+    assert (first.evaluation.breakdown.by_condition["open_interest_crash"].t > 4) == bool(strength)
+
+
+def test_an_event_of_the_users_is_profiled_and_searched(store):
+    research, _ = search(store, events={"squeeze": "basis < -0.0008"}, goal="squeeze", runs=1)
+    assert research.studies["squeeze"].context["carry"] < -1
+    assert research.beliefs["after_squeeze"].tries
+
+
+def test_a_full_pool_evicts_the_factor_worth_least(store):
+    given = Inheritance(["ts_delay(basis, 12)", "basis", "-ts_delay(returns, 4)"])
+    research, _ = search(
+        store, inheritance=given, runs=1, pipelines=1, in_flight=1, pool_size=1, min_train_t=1, min_valid_t=0
+    )
+    assert [(it.admitted, it.evicted) for it in research.outcomes.values()][:3] == [
+        (True, None),
+        (True, 1),
+        (False, None),
+    ]
+
+
+def test_the_state_is_a_fold_over_the_ledger(searched):
+    research, packets = searched
+    again = Research(packets)
+    assert (again.pool, again.beliefs, again.trials) == (research.pool, research.beliefs, len(bodies(packets, Trial)))
+    assert again.scheduler.select() == research.scheduler.select()
+
+
+def test_workers_change_nothing_and_the_seed_does(store):
+    packets = search(store)[1]
+    assert search(store, workers=3)[1] == packets
+    assert bodies(search(store, seed=1)[1], m.Proposal) != bodies(packets, m.Proposal)
+
+
+@pytest.mark.parametrize("step", [1, 6, 7])
+def test_an_interrupted_search_resumes_to_the_same_ledger(store, tmp_path, step):
+    def interrupt(research):
+        if len(research.outcomes) == step:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        search(store, journal=tmp_path / "journal", workers=2, on_outcome=interrupt, candidates=4)
+    assert search(store, journal=tmp_path / "journal", candidates=4)[1] == search(store, candidates=4)[1]

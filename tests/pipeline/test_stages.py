@@ -1,0 +1,162 @@
+"""The stage functions, without DVC or notebooks."""
+
+import json
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import aqua_kit as aq
+from aqua_kit.pipeline.mine import mine
+from aqua_kit.pipeline.report import report
+from aqua_kit.pipeline.seal import seal
+from aqua_kit.pipeline.study import Study
+from aqua_kit.pipeline.trials import try_formula
+from aqua_kit.views import performance, search
+from tests.markets import ohlcv
+from tests.studies import SMALL, bare_study, contents
+
+FRAME = ohlcv(1000, 30, reversal=0.15)
+SETTINGS = {"label": {"horizon": 1}, "mine": SMALL | {"goal": "Do recent losers outperform recent winners?"}}
+
+
+def finish(study):
+    seal(study)
+    mine(study)
+    return report(study)
+
+
+def metrics(study):
+    return json.loads((study / "results/report/metrics.json").read_text())["factors"]
+
+
+def verdict(result):
+    return performance.verdict(result.verdict, result.pool, result.seal, result.charter).bundle["text/plain"]
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    study = bare_study(tmp_path_factory.mktemp("study"), FRAME, **SETTINGS)
+    finish(study)
+    return study
+
+
+@pytest.fixture
+def study(finished, tmp_path):
+    return shutil.copytree(finished, tmp_path / "study")
+
+
+def test_a_real_effect_is_called_predictive_and_its_figure_can_be_recomputed(finished):
+    figures = metrics(finished)
+    assert (figures["predictive"], figures["profitable"]) == (True, True)
+    assert figures["sharpe_gross"] > figures["sharpe_net"] > figures["sharpe_net_interval"][0] > 0
+    panel = aq.read_panel(FRAME)
+    factors = json.loads((finished / "results/mine/factors.json").read_text())["factors"]
+    signal = sum(f["weight"] * (aq.compute(f"rank({f['formula']})", panel) - 0.5).fillna(0) for f in factors)
+    labels = panel["close"].shift(-2) / panel["close"].shift(-1) - 1
+    by_bar = signal[800:-2].corrwith(labels[800:-2], axis=1, method="spearman")
+    assert figures["rank_ic"] == pytest.approx(by_bar.mean(), abs=2e-4)
+
+
+def test_noise_in_the_holdout_leaves_the_search_unchanged_to_the_byte(finished, tmp_path):
+    noisy = pd.concat([FRAME[:24_000], ohlcv(1000, 30, seed=7)[24_000:]]).sample(frac=1, random_state=0)
+    finish(study := bare_study(tmp_path / "elsewhere", noisy, workers=1, **SETTINGS))
+    assert contents(study / "results/mine") == contents(finished / "results/mine")
+    assert contents(study / "results/development") == contents(finished / "results/development")
+    assert not metrics(study)["predictive"]
+
+
+def test_predictive_and_profitable_are_judged_apart(tmp_path):
+    result = finish(bare_study(tmp_path, FRAME, costs={"buy_bps": 60, "sell_bps": 60}, **SETTINGS))
+    assert (result.verdict.predictive, result.verdict.profitable) == (True, False)
+    assert "predicts returns on the holdout, but is not shown to be profitable" in verdict(result)
+
+
+def test_factors_mined_from_noise_are_said_to_be_not_significant(tmp_path):
+    result = finish(bare_study(tmp_path, ohlcv(1000, 30), mine=SMALL | {"min_train_t": 0, "min_valid_t": -9}))
+    assert len(result.pool.factors) > 5
+    assert result.judgements["train"].performance.ic_p_value < 0.001
+    assert (result.verdict.predictive, result.verdict.profitable) == (False, False)
+    assert "not significant" in verdict(result)
+
+
+def test_finding_nothing_is_a_valid_result(tmp_path):
+    result = finish(bare_study(tmp_path, ohlcv(1000, 30), mine=SMALL | {"min_train_t": 99}))
+    expected = {"rank_ic": None, "sharpe_gross": None, "sharpe_net": None, "predictive": False, "profitable": False}
+    assert metrics(tmp_path).items() >= expected.items()
+    assert verdict(result).startswith("Nothing was found.")
+    for view in (performance.decline, performance.by_split):
+        assert view(result.judgements, result.seal).bundle["text/plain"] == "There is no signal to show."
+
+
+@pytest.mark.parametrize("symbols", [1, 4])
+def test_a_narrow_panel_is_judged_by_timing(tmp_path, symbols):
+    finish(bare_study(tmp_path, ohlcv(6000, symbols, reversal=0.25), **SETTINGS))
+    figures = metrics(tmp_path)
+    assert (figures["rank_ic"], figures["predictive"]) == (None, True)
+    assert figures["timing_ic"] > 0.1
+
+
+def test_the_users_trials_count_toward_deflation(study):
+    before = metrics(study)
+    for _ in range(2):
+        tried = try_formula(Study(study), "-returns")
+    assert (tried.count, tried.valid.split) == (4, "valid")
+    assert report(study).verdict.trials == before["trials"] + 4
+    assert before["trials"] == (study / "results/mine/ledger.jsonl").read_text().count('"kind":"trial"')
+
+
+def test_a_study_starts_from_own_formulas_and_an_earlier_memory(finished, study):
+    shutil.copy(finished / "results/mine/memory.json", study / "research")
+    memory = json.loads((study / "research/memory.json").read_text())
+    (study / "research/formulas.txt").write_bytes(b"\xef\xbb\xbf# mine\r\nDelay(Returns, 3)  # why not\r\n")
+    research = mine(study).research
+    given = [assignment.given for assignment in research.assignments.values() if assignment.given]
+    assert given == ["ts_delay(returns, 3)", *memory["formulas"]]
+    assert research.charter.beliefs["short_term_reversal"].supported
+    assert report(study).verdict.trials == research.trials + memory["trials"]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "says"),
+    [
+        ("formulas.txt", "close\nrank(clse)", r"formulas.txt, line 2:\n(.|\n)*Did you mean close"),
+        (
+            "memory.json",
+            '{"format": 1, "last_bar": "2017-06-29", "trials": 1, "beliefs": {}, "formulas": []}',
+            "valid split ends at 2017-06-28",
+        ),
+        ("memory.json", '{"format": 2}', "Upgrade aqua-kit"),
+        ("readings/paper.pdf", "", "a reading is a .md or .txt file"),
+    ],
+)
+def test_bad_inputs_are_refused_and_lose_nothing(finished, study, name, text, says):
+    (study / "research" / name).parent.mkdir(exist_ok=True)
+    (study / "research" / name).write_text(text)
+    with pytest.raises(aq.AquaError, match=says):
+        mine(study)
+    assert contents(study / "results") == contents(finished / "results")
+
+
+def test_stale_results_are_never_reported(study):
+    params = study / "params.yaml"
+    params.write_text(params.read_text(encoding="utf-8").replace("delay: 1", "delay: 2"), encoding="utf-8")
+    with pytest.raises(aq.AquaError, match="`label` in params.yaml has changed"):
+        report(study)
+    seal(study)
+    with pytest.raises(aq.AquaError, match="frozen from other data"):
+        report(study)
+
+
+def test_two_searches_cannot_share_a_folder(study):
+    with Study(study).locked("mine"), pytest.raises(aq.AquaError, match="Another command is at work"):
+        mine(study)
+
+
+def test_text_from_users_stays_text_in_a_notebook(tmp_path):
+    study = bare_study(tmp_path, FRAME, mine={"runs": 1, "pipelines": 1, "goal": "<script>alert(1)</script>"})
+    seal(study)
+    mined = mine(study)
+    assert "&lt;script&gt;" in search.summary(mined.research, mined.seal).bundle["text/html"]
+    assert np.isfinite(mined.research.records[0].train_ic)

@@ -1,0 +1,87 @@
+import gc
+
+import numpy as np
+import pytest
+
+import aqua_kit as aq
+from aqua_kit.ledger.journal import Ledger
+from aqua_kit.mining.messages import MINER, PROTOCOL
+from aqua_kit.sandbox.evaluator import Desk, Evaluator
+from aqua_kit.sandbox.judge import judge
+from aqua_kit.sandbox.scores import trials_in
+from aqua_kit.scoring.combination import combine
+from tests.markets import ohlcv
+from tests.studies import sealed, synthetic
+
+REVERSAL, FLOW = "-ts_decay_linear(returns, 8)", "ts_decay_linear(taker_buy_volume / volume, 8)"
+
+
+@pytest.fixture(scope="module", params=[40, 3], ids=["wide", "narrow"])
+def store(request, tmp_path_factory):
+    effects = {"reversal": 0.2, "order_flow": 0.2}
+    return synthetic(
+        tmp_path_factory.mktemp("store"), symbols=request.param, bars=80_000 // request.param, effects=effects
+    )
+
+
+@pytest.fixture
+def desk():
+    return Desk(Ledger(PROTOCOL).begin("test"), MINER)
+
+
+def test_a_trial_is_the_calculators_score_on_train_and_is_on_record(store, desk):
+    evaluator = Evaluator(store)
+    formula = evaluator.language.parse(REVERSAL)
+    trial = evaluator.trial(desk, formula)
+    assert trial.ic == round(aq.score(REVERSAL, store.through("train")[0], horizon=1).iloc[0, 0], 6) > 0.03
+    derived, simulated = evaluator.flip(desk, trial, formula), evaluator.trial(desk, -formula)
+    assert derived == simulated.model_copy(update={"derived": True})
+    assert trials_in(desk.transaction.packets) == [trial, derived, simulated]
+
+
+def test_gain_is_what_the_pool_lacks(store, desk):
+    evaluator = Evaluator(store)
+    reversal, flow, echo = map(evaluator.language.parse, [REVERSAL, FLOW, f"{REVERSAL} * 3 + 1"])
+    pool = evaluator.pool([reversal], 0.01)
+    alone, repeated, new = (
+        evaluator.trial(desk, echo),
+        evaluator.trial(desk, echo, pool),
+        evaluator.trial(desk, flow, pool),
+    )
+    assert alone.gain == pytest.approx(alone.ic, rel=0.05)
+    assert repeated.correlation > 0.99
+    assert abs(repeated.gain) < alone.gain / 5
+    # Flow moves with the same bar's return, so its effect shows more clearly once reversal is taken out.
+    assert new.gain > new.ic
+
+
+def test_the_pools_figures_are_those_of_the_signal_that_gets_frozen(store):
+    evaluator = Evaluator(store)
+    formulas = [evaluator.language.parse(text) for text in (REVERSAL, FLOW, "ts_std_dev(returns, 30)")]
+    pool = evaluator.pool(formulas, 0.1, earlier=evaluator.pool(formulas[::-2], 0.1))
+    np.testing.assert_array_equal(
+        pool.weights("train", "valid"), evaluator.pool(formulas, 0.1).weights("train", "valid")
+    )
+    assert pool.worth().argmin() == 2
+    signal = combine(list(zip(formulas, pool.weights("train"), strict=True)), store.panel, evaluator.terms.method)
+    assert evaluator.combined_ic(pool, "valid") == pytest.approx(judge(signal, store, "valid").performance.ic, rel=0.03)
+
+
+def test_an_evaluator_holds_no_bar_past_valid(store, desk):
+    evaluator = Evaluator(store)
+    with pytest.raises(ValueError, match="No agent is given scores on test"):
+        evaluator.trial(desk, evaluator.language.parse("close"), split="test")
+    seen, stack, grids = set(), [evaluator], []
+    while stack:
+        if id(item := stack.pop()) not in seen and not isinstance(item, type) and not hasattr(item, "__globals__"):
+            seen.add(id(item))
+            grids += [item] * (isinstance(item, np.ndarray) and item.ndim == 2)
+            stack += [item.base] if isinstance(item, np.ndarray) else gc.get_referents(item)
+    assert max(len(grid) for grid in grids) == len(store.through("valid")[0].times)
+
+
+def test_fields_that_hold_later_prices_are_flagged(tmp_path):
+    frame = ohlcv(600, 30, reversal=0.1)
+    close = frame.groupby("symbol")["close"]
+    frame = frame.assign(target=close.shift(-5), sentiment=close.shift(-3) / close.shift(-2), honest=close.shift(1))
+    assert Evaluator(sealed(tmp_path, frame)).leaking_fields == {"target", "sentiment"}

@@ -1,0 +1,75 @@
+"""Studies and searches small enough for tests."""
+
+import os
+import subprocess
+import sys
+from contextlib import closing
+from pathlib import Path
+
+from aqua_kit.ledger.journal import Ledger
+from aqua_kit.market.reader import read_market
+from aqua_kit.mining.manager import Inheritance, Manager
+from aqua_kit.mining.messages import PROTOCOL
+from aqua_kit.mining.settings import Mining
+from aqua_kit.mining.team import Team
+from aqua_kit.pipeline.params import Params
+from aqua_kit.pipeline.seal import cut_market
+from aqua_kit.pipeline.trials import start_trials
+from aqua_kit.sandbox.evaluator import Evaluator
+from aqua_kit.sandbox.splits import Splits
+
+ROOT = Path(__file__).parents[1]
+SMALL = {"runs": 2, "pipelines": 6, "in_flight": 3}
+
+
+def params_for(market, **settings):
+    return Params.model_validate({"splits": Splits.by_share(market.panel()), "mine": SMALL} | settings)
+
+
+def sealed(folder, source, card=None, **settings):
+    market = read_market(source, **(card or {}))
+    return cut_market(market, params_for(market, **settings)).seal(folder / "development", folder / "holdout")
+
+
+def synthetic(folder, horizon=1, **market):
+    return sealed(
+        folder, "synthetic", {"synthetic": {"symbols": 30, "bars": 1200} | market}, label={"horizon": horizon}
+    )
+
+
+def search(store, seed=0, workers=1, journal=None, client=None, inheritance=None, on_outcome=id, **settings):
+    """The research and the packets of one search."""
+    team = Team.assemble(Evaluator(store), Mining.model_validate(SMALL | settings), seed, client)
+    with closing(Ledger(PROTOCOL, journal)) as ledger:
+        manager = Manager(team, ledger, seed, inheritance or Inheritance())
+        manager.run(workers, on_outcome)
+    return manager.research, ledger.packets
+
+
+def bare_study(folder, frame, **settings):
+    """What the stage functions read, without git, DVC or notebooks."""
+    (folder / "data").mkdir(parents=True)
+    (folder / "research").mkdir()
+    frame.to_parquet(folder / "data" / "bars.parquet")
+    (folder / "params.yaml").write_text(params_for(read_market(frame), **settings).text(), encoding="utf-8")
+    (folder / "dvc.yaml").touch()
+    start_trials(folder / "trials.jsonl")
+    return folder
+
+
+def contents(folder):
+    return {str(path.relative_to(folder)): path.read_bytes() for path in sorted(folder.rglob("*")) if path.is_file()}
+
+
+def environment(**variables):
+    """This interpreter's commands on PATH, and no git identity."""
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    return os.environ | {"PATH": path, "GIT_CONFIG_GLOBAL": os.devnull, "DVC_NO_ANALYTICS": "1"} | variables
+
+
+def run(*command, cwd, check=True, **variables):
+    done = subprocess.run(
+        list(map(str, command)), cwd=cwd, env=environment(**variables), capture_output=True, text=True
+    )
+    assert not (check and done.returncode), done.stdout + done.stderr
+    return done

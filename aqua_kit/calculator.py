@@ -87,6 +87,7 @@ def score(
     if not isinstance(_plain(workers), int) or workers < 1:
         raise SettingsError(f"workers is {workers!r}. It should be a whole number from 1.")
     engine, target = Engine(panel), Target(panel, label)
+    engine.expect(trees)
     if not target.labelled.any():
         raise DataError(
             f"None of the {len(panel.times):,} bars has a label at horizon {horizon} and delay {delay}. "
@@ -94,6 +95,9 @@ def score(
         )
 
     def row(tree: Node) -> list[float]:
+        # Labels lie within the universe, so ranking first changes no rank correlation.
+        while names == ["rank_ic"] and tree.operator and tree.operator.name == "rank":
+            tree = tree.operands[0]
         signal = _Signal(engine.compute(tree), panel, target, costs)
         figures = [_METRICS[name](signal) for name in names]
         engine.recycle(signal.values)

@@ -76,7 +76,7 @@ def random_formula(depth, rng):
     template = OPERATORS[rng.choice(list(OPERATORS), p=shares / shares.sum())][1]
     operands = [random_formula(depth - 1, rng)]
     while len(operands) < template.count("{}"):
-        other = random_formula(int(rng.integers(min(depth, 3))) * int(rng.random() < 0.7), rng)
+        other = random_formula(int(rng.integers(depth)), rng)
         operands += [other] * (other != operands[0])
     return template.format(*operands, n=rng.choice(WINDOWS))
 

@@ -1,22 +1,40 @@
 """Interpret a tree over the precompiled kernels."""
 
+import threading
 from collections import Counter
-from queue import Empty, SimpleQueue
+from collections.abc import Iterable
+from queue import Empty, LifoQueue
 from typing import Any
 
 import numpy as np
+from cachetools import LRUCache
 
 from aqua_kit.formula.kernels.common import frozen
 from aqua_kit.formula.tree import Node
 from aqua_kit.market.panel import Grid, Panel
 
+_KEPT_BYTES = 256 * 2**20
+_MAX_SIGHTINGS = 20_000
+_RECURRENT = 3
+"""Sightings that earn a subtree its place. Keeping one costs a fresh buffer, and most never come back."""
+
 
 class Engine:
-    """Computes formulas on one panel. Threads may share it."""
+    """Computes formulas on one panel, and keeps the subtrees that recur between them. Threads may share it."""
 
     def __init__(self, panel: Panel):
         self.panel = panel
-        self._spare: SimpleQueue[Grid] = SimpleQueue()
+        # Last in, first out: the latest buffer is the likeliest to be in cache.
+        self._spare: LifoQueue[Grid] = LifoQueue()
+        self._kept = LRUCache(min(_KEPT_BYTES // (4 * panel.universe.size or 1), 256))
+        self._sightings = LRUCache(_MAX_SIGHTINGS)
+        self._lock = threading.Lock()
+
+    def expect(self, formulas: Iterable[Node]) -> None:
+        """Say what is coming, so that a subtree which will recur is kept from its first use."""
+        uses = Counter(node for formula in formulas for node in set(formula.walk()))
+        with self._lock:
+            self._sightings.update({node: _RECURRENT for node, count in uses.items() if count > 1})
 
     def compute(self, formula: Node) -> Grid:
         """The formula's values, which the caller owns. Hand them to `recycle` to spare the next call an allocation."""
@@ -25,7 +43,7 @@ class Engine:
             out[:] = self._leaf(formula)
             return out
         uses = Counter(operand for node in set(formula.walk()) for operand in node.operands)
-        return self._evaluate(formula, {}, uses)
+        return self._apply(formula, {}, uses)
 
     def buffer(self) -> Grid:
         try:
@@ -33,26 +51,38 @@ class Engine:
         except Empty:
             return np.empty(self.panel.shape, np.float32)
 
-    def recycle(self, *grids: Grid) -> None:
-        for grid in grids:
+    def recycle(self, grid: Grid) -> None:
+        if grid.flags.writeable:
             self._spare.put(grid)
 
     def _leaf(self, node: Node) -> Any:
         return self.panel.grid(node.text) if node.value is None else np.float32(node.value)
 
-    def _evaluate(self, node: Node, shared: dict[Node, Grid], uses: Counter[Node]) -> Any:
+    def _operand(self, node: Node, held: dict[Node, Grid], uses: Counter[Node]) -> Any:
+        """`held` has each subtree of this formula until its last use. Those that the engine keeps are read-only."""
         if node.operator is None:
             return self._leaf(node)
-        if node not in shared:
-            # The larger operand goes first, so that few buffers are held at once.
-            largest_first = sorted(node.operands, key=lambda operand: -operand.complexity)
-            values = {operand: self._evaluate(operand, shared, uses) for operand in largest_first}
-            shared[node] = self._run(node, [values[operand] for operand in node.operands])
-            for operand in node.operands:
-                uses[operand] -= 1
-                if not uses[operand] and operand in shared:
-                    self.recycle(shared.pop(operand))
-        return shared[node]
+        if node not in held:
+            with self._lock:
+                kept = self._kept.get(node)
+                sightings = self._sightings[node] = self._sightings.get(node, 0) + 1
+            held[node] = self._apply(node, held, uses) if kept is None else kept
+            if kept is None and sightings >= _RECURRENT and self._kept.maxsize:
+                held[node].flags.writeable = False
+                with self._lock:
+                    self._kept[node] = held[node]
+        return held[node]
+
+    def _apply(self, node: Node, held: dict[Node, Grid], uses: Counter[Node]) -> Grid:
+        # The larger operand goes first, so that few buffers are held at once.
+        largest_first = sorted(node.operands, key=lambda operand: -operand.complexity)
+        values = {operand: self._operand(operand, held, uses) for operand in largest_first}
+        out = self._run(node, [values[operand] for operand in node.operands])
+        for operand in node.operands:
+            uses[operand] -= 1
+            if not uses[operand] and operand in held:
+                self.recycle(held.pop(operand))
+        return out
 
     def _run(self, node: Node, operands: list[Any]) -> Grid:
         assert node.operator is not None

@@ -49,7 +49,7 @@ class Memory(Record):
 
 def freeze(research: Research, pool: Pool, method: Method, head: str) -> Factors:
     """Fit the combination on train and valid. The weights' sizes add up to 1."""
-    weights = pool.weights("train", "valid")
+    weights = pool.weights("train", "valid", half_life=research.charter.settings.half_life)
     factors = []
     for node, weight in zip(research.pool, weights / (abs(weights).sum() or 1), strict=True):
         artifact = research.artifacts[node]

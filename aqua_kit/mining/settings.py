@@ -30,4 +30,7 @@ class Mining(Record):
     min_valid_t: float = Field(0.0, description="The same on valid must have a t above this, with the same sign")
     pool_size: StrictInt = Field(100, ge=1, le=500, description="Most factors kept; the one worth least leaves first")
     shrinkage: float = Field(1.5, gt=0, description="Ridge penalty of the combination, beside variances of 1")
+    half_life: float | None = Field(
+        0.3, ge=0.01, description="Share of the bars over which a bar's say in the weights halves"
+    )
     roles: Roles = Roles()

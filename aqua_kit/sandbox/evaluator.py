@@ -44,11 +44,12 @@ class Evaluator:
         self.seal, self.terms = development.seal.hash, development.seal.terms
         self.calendar, self.language = development.panel.calendar, Language.of(development.panel)
         # A copy, since a view of the open bars would keep the test split within reach.
-        self._store = Store(development.seal, development.through("valid")[0].copy())
-        self._frame = lru_cache(maxsize=None)(lambda split, horizon: Frame(self._store, split, horizon))
+        store, horizon = Store(development.seal, development.through("valid")[0].copy()), self.terms.label.horizon
+        self._train = Frame(store, "train", horizon)
+        self._frames: dict[OpenSplit, Frame] = {"train": self._train, "valid": Frame(store, "valid", horizon)}
+        self._at_horizon = lru_cache(maxsize=4)(lambda other: Frame(store, "train", other, self._train.engine))
         self._expose = lru_cache(maxsize=64)(lambda frame, formula: frame.expose(formula))
         self._condition = lru_cache(maxsize=32)(lambda formula: Condition(self._train, self._train.holds(formula)))
-        self._train: Frame = self._frame("train", self.terms.label.horizon)
         self.train_bars = len(self._train.panel.times)
         self.quality = {finding.check: finding.count for finding in development.seal.quality}
         self.no_pool = self.pool((), shrinkage=1e-6)
@@ -61,16 +62,15 @@ class Evaluator:
 
     def pool(self, formulas: Iterable[Node], shrinkage: float, earlier: Pool | None = None) -> Pool:
         """`earlier` only saves work on the factors that it shares."""
-        frames: dict[OpenSplit, Frame] = {"train": self._train, "valid": self._frame("valid", self._train.horizon)}
-        return Pool(tuple(formulas), frames, shrinkage, earlier)
+        return Pool(tuple(formulas), self._frames, shrinkage, earlier)
 
     def trial(
         self, desk: Desk, formula: Node, pool: Pool | None = None, split: OpenSplit = "train", afresh: bool = False
     ) -> Trial:
         """`afresh` computes the formula again even if its values are at hand."""
-        if split not in ("train", "valid"):
+        if split not in self._frames:
             raise ValueError(f"No agent is given scores on {split}")
-        frame = self._frame(split, self._train.horizon)
+        frame = self._frames[split]
         exposed = frame.expose(formula) if afresh else self._expose(frame, formula)
         on_train = exposed if split == "train" else self._expose(self._train, formula)
         by_bar, nearest = (pool or self.no_pool).gain(exposed.exposures, split, on_train.exposures)
@@ -78,7 +78,7 @@ class Evaluator:
         return desk.deliver(self._trial(formula, frame, exposed, gain.mean, gain.t, nearest))
 
     def at_horizon(self, desk: Desk, formula: Node, horizon: int) -> Trial:
-        frame = self._frame("train", horizon)
+        frame = self._at_horizon(horizon)
         return desk.deliver(self._trial(formula, frame, frame.expose(formula), 0, 0, 0))
 
     def flip(self, desk: Desk, trial: Trial, formula: Node) -> Trial:

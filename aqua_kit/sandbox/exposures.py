@@ -14,7 +14,7 @@ from aqua_kit.market.panel import Grid, Mask
 from aqua_kit.sandbox.scores import OpenSplit
 from aqua_kit.sandbox.store import Store
 from aqua_kit.scoring.combination import RANK_SCALE
-from aqua_kit.scoring.correlation import MIN_PAIRS, Series, places, spearman_of_places
+from aqua_kit.scoring.correlation import MIN_PAIRS, Series
 from aqua_kit.scoring.target import Target
 from aqua_kit.scoring.timing import mean_product_by_row, standardized_signal
 
@@ -35,10 +35,10 @@ class Exposed:
 class Frame:
     """One split at one horizon. Its panel ends with the split, so later bars are not here to be read."""
 
-    def __init__(self, store: Store, split: OpenSplit, horizon: int):
+    def __init__(self, store: Store, split: OpenSplit, horizon: int, engine: Engine | None = None):
         self.panel, self.start = store.through(split)
         self.split, self.horizon, self.wide = split, horizon, store.seal.terms.method == "rank_ic"
-        self.engine = Engine(self.panel)
+        self.engine = engine or Engine(self.panel)
         self.target = Target(self.panel, store.seal.terms.label.model_copy(update={"horizon": horizon}), self.start)
         scored = self.target.labelled if self.wide else ~np.isnan(self.target.standardized)
         self.scored = scored & (scored.sum(axis=1, keepdims=True) >= (MIN_PAIRS if self.wide else 1))
@@ -78,19 +78,15 @@ class Frame:
 
     def expose(self, formula: Node) -> Exposed:
         signal = self.engine.compute(formula)
-        exposed = self.expose_values(signal)
-        self.engine.recycle(signal)
-        return exposed
-
-    def expose_values(self, signal: Grid) -> Exposed:
         if self.wide:
             scratch = self.engine.buffer()
-            ranked = places(signal[self.start :], self.target.labelled, scratch[self.start :])
-            ic, (exposures, present) = spearman_of_places(ranked, self.target.places), _bytes_of_places(ranked)
+            ic = self.target.rank_ic(signal, scratch[self.start :])
+            exposures, present = _bytes_of_places(scratch[self.start :])
             self.engine.recycle(scratch)
         else:
             z = standardized_signal(signal)[self.start :]
             ic, (exposures, present) = mean_product_by_row(z, self.target.standardized), _bytes_of_z(z, self.scored)
+        self.engine.recycle(signal)
         return Exposed(exposures, ic, present / self.cells)
 
     def holds(self, condition: Node) -> Mask:

@@ -22,15 +22,16 @@ class _Fit:
 
     exposures: list[Bytes]
     products: Matrix
-    """Summed over the cells, as are `targets`."""
-    targets: Series
+    """Summed over the cells."""
+    targets: Matrix
+    """Each factor's products with the labels, by bar."""
 
     @classmethod
     def of(cls, formulas: tuple[Node, ...], frame: Frame, earlier: "_Fit | None", known: tuple[Node, ...]) -> "_Fit":
         """Rows that an earlier fit of the `known` formulas has are not computed again."""
         old = {i: known.index(formula) for i, formula in enumerate(formulas) if formula in known}
         size = len(formulas)
-        matrix, targets, exposures = np.zeros((size, size)), np.zeros(size), []
+        matrix, targets, exposures = np.zeros((size, size)), np.zeros((size, len(frame.scored)), np.float32), []
         for i, formula in enumerate(formulas):
             exposures.append(earlier.exposures[old[i]] if earlier and i in old else frame.expose(formula).exposures)
         if earlier and old:
@@ -38,7 +39,7 @@ class _Fit:
             matrix[np.ix_(here, here)], targets[here] = earlier.products[np.ix_(there, there)], earlier.targets[there]
         for i in set(range(size)) - set(old):
             matrix[i] = matrix[:, i] = [products(e.reshape(1, -1), exposures[i].ravel())[0] for e in exposures]
-            targets[i] = np.nan_to_num(np.nanmean(frame.by_bar(exposures[i], frame.labels))) * frame.cells
+            targets[i] = frame.by_bar(exposures[i], frame.labels)
         return cls(exposures, matrix, targets)
 
     def combined(self, weights: Series, frame: Frame) -> Grid:
@@ -77,15 +78,16 @@ class Pool:
         self._sizes = np.diag(alike) / train.sketch_cells
         self._inverse = np.linalg.inv(alike / train.sketch_cells + shrinkage * np.eye(len(formulas)))
 
-    def _moments(self, *splits: OpenSplit) -> tuple[Matrix, Series]:
-        cells = sum(self._frames[split].cells for split in splits)
-        fits = [self._fits[split] for split in splits]
-        return np.sum([fit.products for fit in fits], axis=0) / cells, np.sum(
-            [fit.targets for fit in fits], axis=0
-        ) / cells
+    def _moments(self, *splits: OpenSplit, half_life: float | None = None) -> tuple[Matrix, Series]:
+        fits, frames = [self._fits[split] for split in splits], [self._frames[split] for split in splits]
+        scored = np.concatenate([frame.scored.any(axis=1) for frame in frames])
+        shares = 0.5 ** (np.linspace(1, 0, scored.sum()) / (half_life or np.inf))
+        targets = np.concatenate([fit.targets for fit in fits], axis=1)[:, scored] @ (shares / shares.sum())
+        return np.sum([fit.products for fit in fits], axis=0) / sum(frame.cells for frame in frames), targets
 
-    def weights(self, *splits: OpenSplit) -> Series:
-        return ridge(*self._moments(*splits), self._shrinkage)
+    def weights(self, *splits: OpenSplit, half_life: float | None = None) -> Series:
+        """With a `half_life`, a bar counts half as much for each such share of the bars that has passed since."""
+        return ridge(*self._moments(*splits, half_life=half_life), self._shrinkage)
 
     def worth(self) -> Series:
         """What each factor's removal would cost the fit on train and valid, on the scale of an IC."""

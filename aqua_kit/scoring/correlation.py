@@ -3,9 +3,9 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from aqua_kit.formula.kernels.common import NAN, helper, kernel
-from aqua_kit.formula.kernels.lanes import WIDTH, double, load, prefetch, single, total, where
-from aqua_kit.formula.kernels.ranking import rank
+from aqua_kit.formula.kernels.common import NAN, frozen, helper, kernel
+from aqua_kit.formula.kernels.lanes import WIDTH, any_of, double, load, pick, scatter, sqrt, store, where
+from aqua_kit.formula.kernels.ranking import Sorter, rank, sort_bars, sorted_entry, sorter, workspace
 from aqua_kit.market.panel import Grid, Mask
 
 MIN_PAIRS = 5
@@ -14,35 +14,57 @@ MIN_PAIRS = 5
 Series = NDArray[np.float64]
 
 
-def places(values: Grid, among: Mask, out: Grid | None = None) -> Grid:
+def places(values: Grid, among: Mask) -> Grid:
     """Average ranks from 0, in each row."""
-    out = np.empty(values.shape, np.float32) if out is None else out
+    out = np.empty(values.shape, np.float32)
     rank(out, values, among, scaled=False)
     return out
 
 
 def spearman_by_row(x: Grid, y: Grid) -> Series:
-    both = ~(np.isnan(x) | np.isnan(y))
-    return spearman_of_places(places(x, both), places(y, both))
+    known = ~np.isnan(y)
+    return spearman(x, places(y, known), known)
+
+
+def spearman(signal: Grid, label_places: Grid, labelled: Mask, signal_places: Grid | None = None) -> Series:
+    """Spearman's correlation in each row, over the symbols that have both. It also fills `signal_places`, if given."""
+    keep = np.empty((0, 0), np.float32) if signal_places is None else signal_places
+    return _spearman(frozen(signal), label_places, frozen(labelled), sorter(signal.shape[1]), keep)
 
 
 @kernel
-def spearman_of_places(signal: Grid, label: Grid) -> Series:
-    """Spearman's correlation in each row. `signal` is ranked among the labelled symbols, and may miss some."""
+def _spearman(signal: Grid, label_places: Grid, labelled: Mask, plan: Sorter, keep: Grid) -> Series:
     bars, symbols = signal.shape
-    out, dropped, again = np.full(bars, np.nan), np.empty(symbols + 1, np.float32), np.empty((1, symbols), np.float32)
-    for t in range(bars):
-        signal_count = label_count = single(0)
-        for j in range(0, symbols, WIDTH):
-            signal_count = where(load(signal, t, j) >= 0, signal_count + 1, signal_count)
-            label_count = where(load(label, t, j) >= 0, label_count + 1, label_count)
-        pairs = total(signal_count)
-        if pairs >= MIN_PAIRS and pairs < total(label_count):
-            _close_gaps(again[0], dropped, signal[t], label[t])
-            out[t] = _correlation_about(signal, t, again, 0, (pairs - 1) / 2, (pairs - 1) / 2)
-        elif pairs >= MIN_PAIRS:
-            out[t] = _correlation_about(signal, t, label, t, (pairs - 1) / 2, (pairs - 1) / 2)
-    return out
+    work, out = workspace(plan), np.empty((1, bars))
+    labels, dropped = np.full((WIDTH, symbols), NAN), np.empty(symbols + 1, np.float32)
+    for start in range(0, bars, WIDTH):
+        present, tied = sort_bars(work, signal, labelled, start, plan, label_places)
+        rows = min(WIDTH, bars - start)
+        for k in range(rows):
+            if _copy_labels(labels, k, label_places, signal, start + k):
+                _close_gaps(labels[k], dropped, signal[start + k], label_places[start + k])
+        middle = (present - 1) * 0.5
+        xx = yy = xy = double(0)
+        for i in range(symbols):
+            column, place = sorted_entry(work, i, present, tied, plan)
+            if len(keep):
+                scatter(keep, start, column, place, rows)
+            a = double(where(place >= 0, place - middle, 0))
+            b = double(where(place >= 0, pick(labels, 0, column) - middle, 0))
+            xx, yy, xy = xx + a * a, yy + b * b, xy + a * b
+        store(out, 0, start, where(present >= MIN_PAIRS, xy / sqrt(xx * yy), np.nan))
+    return out[0]
+
+
+@helper
+def _copy_labels(labels: Grid, k: int, label_places: Grid, signal: Grid, t: int) -> bool:
+    """Says whether some labelled symbol has no signal."""
+    gaps = False
+    for j in range(0, signal.shape[1], WIDTH):
+        label = load(label_places, t, j)
+        store(labels, k, j, label)
+        gaps |= any_of(where(load(signal, t, j) < np.inf, -1, label) >= 0)
+    return gaps
 
 
 @kernel
@@ -61,17 +83,6 @@ def _close_gaps(out: Grid, dropped: Grid, signal: Grid, label: Grid) -> None:
         out[j] = NAN if np.isnan(label[j]) else label[j] - dropped[np.uint32(label[j])]
 
 
-@helper
-def _correlation_about(x: Grid, x_row: int, y: Grid, y_row: int, x_mean: float, y_mean: float) -> float:
-    xx = yy = xy = double(0)
-    for j in range(0, x.shape[1], WIDTH):
-        prefetch(y, y_row + 1, j)
-        a, b = double(load(x, x_row, j)) - x_mean, double(load(y, y_row, j)) - y_mean
-        both = a * b < np.inf
-        xx, yy, xy = where(both, xx + a * a, xx), where(both, yy + b * b, yy), where(both, xy + a * b, xy)
-    return total(xy) / np.sqrt(total(xx) * total(yy))
-
-
 @kernel
 def pearson_by_row(x: Grid, y: Grid) -> Series:
     out = np.full(x.shape[0], np.nan)
@@ -81,7 +92,12 @@ def pearson_by_row(x: Grid, y: Grid) -> Series:
             if not (np.isnan(x[t, j]) or np.isnan(y[t, j])):
                 pairs, x_sum, y_sum = pairs + 1, x_sum + x[t, j], y_sum + y[t, j]
         if pairs >= MIN_PAIRS:
-            out[t] = _correlation_about(x, t, y, t, x_sum / pairs, y_sum / pairs)
+            xx = yy = xy = 0.0
+            for j in range(x.shape[1]):
+                a, b = x[t, j] - x_sum / pairs, y[t, j] - y_sum / pairs
+                if not np.isnan(a * b):
+                    xx, yy, xy = xx + a * a, yy + b * b, xy + a * b
+            out[t] = xy / np.sqrt(xx * yy)
     return out
 
 

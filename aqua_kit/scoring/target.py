@@ -7,11 +7,10 @@ import numpy as np
 
 from aqua_kit.market.panel import Grid, Panel
 from aqua_kit.scoring import timing
-from aqua_kit.scoring.correlation import MIN_PAIRS, Series, pearson_by_row, places, spearman_by_row, spearman_of_places
+from aqua_kit.scoring.correlation import MIN_PAIRS, Series, pearson_by_row, places, spearman, spearman_by_row
 from aqua_kit.scoring.labels import Label, forward_returns
 
 Method = Literal["rank_ic", "timing_ic"]
-_TILE_CELLS = 65_536
 
 
 def method_for(symbols: int) -> Method:
@@ -38,15 +37,8 @@ class Target:
     def by_bar(self, method: Method, signal: Grid) -> Series:
         return self.rank_ic(signal) if method == "rank_ic" else self.timing_ic(signal)
 
-    def rank_ic(self, signal: Grid) -> Series:
-        signal, rows = signal[self.start :], max(_TILE_CELLS // signal.shape[1], 1)
-        out, ranked = np.empty(len(signal)), np.empty((rows, signal.shape[1]), np.float32)
-        # A tile's ranks are used while they are still in cache.
-        for first in range(0, len(signal), rows):
-            tile = slice(first, first + rows)
-            signal_places = places(signal[tile], self.labelled[tile], ranked[: len(signal) - first])
-            out[tile] = spearman_of_places(signal_places, self.places[tile])
-        return out
+    def rank_ic(self, signal: Grid, signal_places: Grid | None = None) -> Series:
+        return spearman(signal[self.start :], self.places, self.labelled, signal_places)
 
     def ic(self, signal: Grid) -> Series:
         return pearson_by_row(signal[self.start :], self.returns)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numba import njit
 
-from aqua_kit.formula.kernels.lanes import WIDTH, magnitude, prefetch, single, store, where
+from aqua_kit.formula.kernels.lanes import WIDTH, load, magnitude, prefetch, single, store, where
 from aqua_kit.market.panel import Grid
 
 kernel = njit(cache=True, nogil=True, error_model="numpy")
@@ -16,6 +16,7 @@ NAN = np.float32(np.nan)
 INF = np.float32(np.inf)
 
 Lanes = Any
+_SMALL_BLOCK = 32_768
 
 
 def frozen(values: Any) -> Any:
@@ -41,8 +42,21 @@ def emit(out: Grid, t: int, j: int, value: Lanes) -> None:
 
 @helper
 def read_ahead(grid: Grid, start: int, n: int, j: int, k: int) -> None:
-    """Fetch the next block of `n` bars in memory order, while this one is walked in an order that no CPU foresees."""
-    prefetch(grid, start + n, j * n + k * WIDTH)
+    """Prefetch for a walk down a block of `n` bars, strip by strip, which is an order that no CPU foresees.
+
+    A small block's successor is fetched whole, in memory order. A large one's would not stay in cache.
+    """
+    if n * grid.shape[1] <= _SMALL_BLOCK:
+        prefetch(grid, start + n, j * n + k * WIDTH)
+    else:
+        prefetch(grid, start + k, j + 3 * WIDTH)
+
+
+@helper
+def recall(grid: Grid, t: int, j: int) -> Lanes:
+    """`load`, for a bar of the block before, which may have left the cache."""
+    prefetch(grid, t, j + 2 * WIDTH)
+    return load(grid, t, j)
 
 
 @kernel

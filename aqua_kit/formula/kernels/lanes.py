@@ -35,6 +35,7 @@ class Lanes(types.Type):
 
 
 register_model(Lanes)(lambda manager, lanes: models.PrimitiveModel(manager, lanes, lanes.vector))
+_SINGLE = Lanes(types.float32)
 
 
 def _shuffle(builder: Any, a: Any, b: Any, order: list[int]) -> Any:
@@ -125,7 +126,7 @@ sqrt, magnitude = _function("sqrt"), _function("fabs")
 
 @intrinsic
 def where(_: Any, condition: Any, a: Any, b: Any) -> Any:
-    result = _common(a, b) or Lanes(types.float32)
+    result = _common(a, b) or _SINGLE
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
         return builder.select(
@@ -247,19 +248,37 @@ def _pointers(builder: Any, start: Any, cells: Any) -> Any:
     return pointers
 
 
+def _gather(builder: Any, pointers: Any) -> Any:
+    every, blank = _splat(builder, cgutils.true_bit), ir.Constant(_SINGLE.vector, None)
+    return _call(
+        builder, f"llvm.masked.gather.{_suffix(_SINGLE)}.v{WIDTH}p0", _SINGLE.vector, pointers, _INT(4), every, blank
+    )
+
+
 @intrinsic
 def gather(_: Any, slots: Any, indices: Any) -> Any:
     """Each lane from the float32 slot that `indices` names for it."""
-    lanes = Lanes(types.float32)
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         start = context.make_array(slots)(context, builder, values[0]).data
         cells = builder.add(builder.mul(values[1], _splat(builder, _INT(WIDTH))), _lane_numbers())
-        every, blank = _splat(builder, cgutils.true_bit), ir.Constant(lanes.vector, None)
-        name = f"llvm.masked.gather.{_suffix(lanes)}.v{WIDTH}p0"
-        return _call(builder, name, lanes.vector, _pointers(builder, start, cells), _INT(4), every, blank)
+        return _gather(builder, _pointers(builder, start, cells))
 
-    return lanes(slots, indices), emit
+    return _SINGLE(slots, indices), emit
+
+
+def _down_rows(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    """Pointers to `grid[row + lane, columns[lane]]`."""
+    at_start = types.void(*signature.args[:2], types.intp), [*values[:2], context.get_constant(types.intp, 0)]
+    start, width = _address(context, builder, *at_start)
+    rows = builder.mul(_lane_numbers(), _splat(builder, builder.trunc(width, _INT)))
+    return _pointers(builder, start, builder.add(rows, values[2]))
+
+
+@intrinsic
+def pick(_: Any, grid: Any, row: Any, columns: Any) -> Any:
+    """`grid[row + lane, columns[lane]]` of a float32 grid."""
+    return _SINGLE(grid, row, columns), lambda context, b, *call: _gather(b, _down_rows(context, b, *call))
 
 
 @intrinsic
@@ -267,11 +286,8 @@ def scatter(_: Any, grid: Any, row: Any, columns: Any, x: Any, rows: Any) -> Any
     """`grid[row + lane, columns[lane]] = x[lane]`, in the first `rows` lanes."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        at_start = types.void(grid, row, types.intp), [*values[:2], context.get_constant(types.intp, 0)]
-        start, width = _address(context, builder, *at_start)
-        cells = builder.add(builder.mul(_lane_numbers(), _splat(builder, builder.trunc(width, _INT))), values[2])
-        name, wanted = f"llvm.masked.scatter.{_suffix(x)}.v{WIDTH}p0", _within(builder, values[4])
-        _call(builder, name, ir.VoidType(), values[3], _pointers(builder, start, cells), _INT(4), wanted)
+        name, pointers = f"llvm.masked.scatter.{_suffix(x)}.v{WIDTH}p0", _down_rows(context, builder, signature, values)
+        _call(builder, name, ir.VoidType(), values[3], pointers, _INT(4), _within(builder, values[4]))
 
     return (types.void(grid, row, columns, x, rows), emit) if grid.dtype == x.dtype == types.float32 else None
 

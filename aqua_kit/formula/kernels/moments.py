@@ -6,7 +6,7 @@ So little cancels, and a constant window gives exactly 0.
 
 import numpy as np
 
-from aqua_kit.formula.kernels.common import NAN, Lanes, emit, helper, kernel, read_ahead, slots
+from aqua_kit.formula.kernels.common import NAN, Lanes, emit, helper, kernel, read_ahead, recall, slots
 from aqua_kit.formula.kernels.lanes import WIDTH, double, get, load, put, sqrt
 from aqua_kit.market.panel import Grid
 
@@ -38,7 +38,7 @@ def moment(out: Grid, x: Grid, n: int, kind: int) -> None:
             origin = double(load(x, start, j))
             total = squares = timed = double(0)
             for k in range(n - 1, 0, -1):
-                value = load(x, start - n + k, j) - origin
+                value = recall(x, start - n + k, j) - origin
                 total, squares, timed = total + value, squares + value * value, timed + value * (k - n)
                 put(tails, 3 * k, total)
                 put(tails, 3 * k + 1, squares)
@@ -63,7 +63,7 @@ def comoment(out: Grid, x: Grid, y: Grid, n: int, correlation: bool) -> None:
             x_origin, y_origin = double(load(x, start, j)), double(load(y, start, j))
             sx = sy = sxx = syy = sxy = double(0)
             for k in range(n - 1, 0, -1):
-                a, b = load(x, start - n + k, j) - x_origin, load(y, start - n + k, j) - y_origin
+                a, b = recall(x, start - n + k, j) - x_origin, recall(y, start - n + k, j) - y_origin
                 sx, sy, sxx, syy, sxy = sx + a, sy + b, sxx + a * a, syy + b * b, sxy + a * b
                 put(tails, 5 * k, sx)
                 put(tails, 5 * k + 1, sy)

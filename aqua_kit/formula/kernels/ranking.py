@@ -12,34 +12,73 @@ from aqua_kit.formula.kernels.lanes import WIDTH, get, put, single, where
 from aqua_kit.formula.kernels.sorting import Network, network, order, slot, step
 from aqua_kit.market.panel import Grid, Mask
 
+Sorter = tuple[Network, int, int]
+Work = tuple[Grid, Grid, Grid]
 _ABSENT = np.float32(3e38)
 """Above the key of any value, and below the infinity that ends the network."""
 
 
 def rank(out: Grid, x: Grid, member: Mask, scaled: bool = True) -> None:
     """Average ranks among the members that have a value: within [0, 1] if `scaled`, else counted from 0."""
-    size = -(-x.shape[1] // WIDTH) * WIDTH
-    _rank(out, frozen(x), frozen(member), network(size), size, (1 << (size - 1).bit_length()) - 1, scaled)
+    _rank(out, frozen(x), frozen(member), sorter(x.shape[1]), scaled)
+
+
+def sorter(symbols: int) -> Sorter:
+    """The network, the number of places, and the mask of the bits that hold a column."""
+    size = -(-symbols // WIDTH) * WIDTH
+    return network(size), size, (1 << (size - 1).bit_length()) - 1
 
 
 @kernel
-def _rank(out: Grid, x: Grid, member: Mask, steps: Network, size: int, column_bits: int, scaled: bool) -> None:
-    values, keys, exact = slots(size + WIDTH, INF), slots(slot(size) + 1, INF), slots(size, INF)
+def _rank(out: Grid, x: Grid, member: Mask, plan: Sorter, scaled: bool) -> None:
+    work = workspace(plan)
     for start in range(0, len(x), WIDTH):
-        present = _turn(values, x, member, start, size)
-        _pack(keys, values, size, column_bits)
-        for i in range(len(steps)):
-            for line in range(2 * i, min(2 * i + 2, size)):
-                ln.prefetch(x, start + WIDTH, line * WIDTH)
-                ln.prefetch(out, start, line * WIDTH)
-            step(keys, steps, i)
-        _repair(keys, exact, values, size, column_bits)
-        _place(out, start, keys, exact, values, column_bits, present, scaled)
+        present, tied = sort_bars(work, x, member, start, plan, out)
+        for i in range(x.shape[1]):
+            column, place = sorted_entry(work, i, present, tied, plan)
+            if scaled:
+                place = where(present > 1, place / (present - 1), place + 0.5)
+            ln.scatter(out, start, column, place, min(len(out) - start, WIDTH))
+
+
+@kernel
+def workspace(plan: Sorter) -> Work:
+    return slots(plan[1] + WIDTH, INF), slots(slot(plan[1]) + 1, INF), slots(plan[1], INF)
+
+
+@kernel
+def _sort(work: Work, x: Grid, member: Mask, start: int, plan: Sorter, wanted: Grid) -> bool:
+    (values, keys, exact), (steps, size, column_bits) = work, plan
+    _turn(values, x, member, start, size)
+    _pack(keys, values, size, column_bits)
+    for i in range(len(steps)):
+        for line in range(2 * i, min(2 * i + 2, size)):
+            ln.prefetch(x, start + WIDTH, line * WIDTH)
+            ln.prefetch(wanted, start, line * WIDTH)
+        step(keys, steps, i)
+    tied = _repair(keys, exact, values, size, column_bits)
+    if tied:
+        _average_ties(values, exact, size)
+    return tied
 
 
 @helper
-def _turn(values: Grid, x: Grid, member: Mask, start: int, size: int) -> Lanes:
-    """Transpose sixteen bars into the lanes, with infinity for whatever is not ranked, and count the rest."""
+def sort_bars(work: Work, x: Grid, member: Mask, start: int, plan: Sorter, wanted: Grid) -> tuple[Lanes, bool]:
+    """Sort sixteen bars, and fetch the same bars of `wanted` meanwhile. Gives their counts, and if there are ties."""
+    tied = _sort(work, x, member, start, plan, wanted)
+    return get(work[0], plan[1]), tied
+
+
+@helper
+def sorted_entry(work: Work, i: int, present: Lanes, tied: bool, plan: Sorter) -> tuple[Lanes, Lanes]:
+    """The column of each bar's `i`th value, and its place. Padding comes after every real column, absent ones too."""
+    place = get(work[0], i) if tied else where(present > i, single(i), NAN)
+    return ln.to_bits(get(work[1], slot(i))) & plan[2], place
+
+
+@helper
+def _turn(values: Grid, x: Grid, member: Mask, start: int, size: int) -> None:
+    """Transpose sixteen bars into the lanes, with infinity for whatever is not ranked. Slot `size` counts the rest."""
     present = single(0)
     for j in range(0, size, WIDTH):
         for k in range(WIDTH):
@@ -56,7 +95,7 @@ def _turn(values: Grid, x: Grid, member: Mask, start: int, size: int) -> Lanes:
                 put(values, target + 2 * k + 1, high)
         for k in range(WIDTH):
             present = where(get(values, j + k) < INF, present + 1, present)
-    return present
+    put(values, size, present)
 
 
 @helper
@@ -74,44 +113,55 @@ def _pack(keys: Grid, values: Grid, size: int, column_bits: int) -> None:
 
 
 @helper
-def _repair(keys: Grid, exact: Grid, values: Grid, size: int, column_bits: int) -> None:
-    """Fetch the exact values in the keys' order, and finish with an insertion sort, which seldom has work to do."""
-    for i in range(size):
-        put(exact, i, ln.gather(values, ln.to_bits(get(keys, slot(i))) & column_bits))
+def _repair(keys: Grid, exact: Grid, values: Grid, size: int, column_bits: int) -> bool:
+    """Fetch the exact values in the keys' order, and finish with an insertion sort, which seldom has work to do.
+
+    Returns whether any values may be tied.
+    """
+    last_key = get(keys, 0)
+    last, settled, ties = ln.gather(values, ln.to_bits(last_key) & column_bits), single(-INF), False
     for i in range(1, size):
-        while i > 0:
-            value, before, key, key_before = (
-                get(exact, i),
-                get(exact, i - 1),
-                get(keys, slot(i)),
-                get(keys, slot(i - 1)),
-            )
-            swap = value < before
-            put(exact, i, where(swap, before, value))
-            put(exact, i - 1, where(swap, value, before))
-            put(keys, slot(i), where(swap, key_before, key))
-            put(keys, slot(i - 1), where(swap, key, key_before))
-            i -= 1
-            if i == 0 or not ln.any_of(where(swap, value, before) < get(exact, i - 1)):
-                break
+        key = get(keys, slot(i))
+        value = ln.gather(values, ln.to_bits(key) & column_bits)
+        swap = value < last
+        lower, lower_key = where(swap, value, last), where(swap, key, last_key)
+        last, last_key = where(swap, last, value), where(swap, last_key, key)
+        put(exact, i - 1, lower)
+        put(keys, slot(i - 1), lower_key)
+        if ln.any_of((lower <= settled) & (lower < INF)):
+            ties |= _sink(keys, exact, i - 1)
+        settled = get(exact, i - 1)
+    put(exact, size - 1, last)
+    put(keys, slot(size - 1), last_key)
+    return ties | ln.any_of((last == settled) & (last < INF))
 
 
 @helper
-def _place(
-    out: Grid, start: int, keys: Grid, exact: Grid, firsts: Grid, column_bits: int, present: Lanes, scaled: bool
-) -> None:
-    """Write each sorted value's place to its column. Ties share the mean of their first and last places."""
-    # Padding sorts after every real column, since its keys have the highest column bits of the absent.
-    symbols = out.shape[1]
+def _sink(keys: Grid, exact: Grid, i: int) -> bool:
+    """Move the values at place `i` down to where they belong, and say whether one met its equal."""
+    ties = False
+    while i > 0:
+        value, before, key, key_before = get(exact, i), get(exact, i - 1), get(keys, slot(i)), get(keys, slot(i - 1))
+        swap = value < before
+        ties |= ln.any_of((value == before) & (value < INF))
+        if not ln.any_of(swap):
+            break
+        put(exact, i, where(swap, before, value))
+        put(exact, i - 1, where(swap, value, before))
+        put(keys, slot(i), where(swap, key_before, key))
+        put(keys, slot(i - 1), where(swap, key, key_before))
+        i -= 1
+    return ties
+
+
+@helper
+def _average_ties(places: Grid, exact: Grid, size: int) -> None:
+    """Ties share the mean of their first and last places."""
     neighbour, edge, here = single(NAN), single(0), single(0)
-    for i in range(symbols):
+    for i in range(size):
         neighbour, edge, here = get(exact, i), where(get(exact, i) == neighbour, edge, here), here + 1
-        put(firsts, i, edge)
+        put(places, i, edge)
     neighbour = single(NAN)
-    for i in range(symbols - 1, -1, -1):
+    for i in range(size - 1, -1, -1):
         neighbour, edge, here = get(exact, i), where(get(exact, i) == neighbour, edge, here - 1), here - 1
-        place = (get(firsts, i) + edge) * 0.5
-        if scaled:
-            place = where(present > 1, place / (present - 1), 0.5)
-        columns = ln.to_bits(get(keys, slot(i))) & column_bits
-        ln.scatter(out, start, columns, where(neighbour < INF, place, NAN), min(len(out) - start, WIDTH))
+        put(places, i, where(neighbour < INF, (get(places, i) + edge) * 0.5, NAN))

@@ -7,7 +7,7 @@ a spike or a NaN leaves no trace.
 
 import numpy as np
 
-from aqua_kit.formula.kernels.common import INF, NAN, Lanes, emit, helper, kernel, read_ahead, slots
+from aqua_kit.formula.kernels.common import INF, NAN, Lanes, emit, helper, kernel, read_ahead, recall, slots
 from aqua_kit.formula.kernels.elementwise import subtract
 from aqua_kit.formula.kernels.lanes import WIDTH, double, get, load, put, single, store, where
 from aqua_kit.market.panel import Grid
@@ -23,7 +23,7 @@ def total(out: Grid, x: Grid, n: int, product: bool, divisor: int) -> None:
         for j in range(0, x.shape[1], WIDTH):
             tail = head = double(neutral)
             for k in range(n - 1, 0, -1):
-                value = load(x, start - n + k, j)
+                value = recall(x, start - n + k, j)
                 tail = tail * value if product else tail + value
                 put(tails, k, tail)
             for k in range(min(n, len(x) - start)):
@@ -36,10 +36,9 @@ def total(out: Grid, x: Grid, n: int, product: bool, divisor: int) -> None:
 
 
 @helper
-def _contender(x: Grid, t: int, j: int, side: int) -> Lanes:
+def _contender(value: Lanes, side: int) -> Lanes:
     # A missing value wins as infinity, which no real value is.
-    value = load(x, t, j) * side
-    return where(value < INF, value, INF)
+    return where(value < INF, value * side, INF)
 
 
 @kernel
@@ -51,14 +50,14 @@ def extreme(out: Grid, x: Grid, n: int, side: int, as_age: bool) -> None:
         for j in range(0, x.shape[1], WIDTH):
             tail = head = tail_time = head_time = single(-INF)
             for k in range(n - 1, 0, -1):
-                value = _contender(x, start - n + k, j, side)
+                value = _contender(recall(x, start - n + k, j), side)
                 tail, tail_time = where(value > tail, value, tail), where(value > tail, k - n, tail_time)
                 put(tails, k, tail)
                 put(tail_times, k, tail_time)
             for k in range(min(n, len(x) - start)):
                 read_ahead(x, start, n, j, k)
                 read_ahead(out, start, n, j, k)
-                value, tail = _contender(x, start + k, j, side), get(tails, k + 1)
+                value, tail = _contender(load(x, start + k, j), side), get(tails, k + 1)
                 head, head_time = where(value > head, value, head), where(value >= head, k, head_time)
                 best = where(tail > head, tail, head)
                 result = k - where(tail > head, get(tail_times, k + 1), head_time) if as_age else best * side

@@ -15,10 +15,10 @@ from aqua_kit.formula.kernels.common import Lanes, helper
 from aqua_kit.formula.kernels.lanes import get, put, where
 from aqua_kit.market.panel import Grid
 
-Network = NDArray[np.uint32]
+Network = NDArray[np.unsignedinteger]
 Pair = tuple[Lanes, Lanes]
 Four = tuple[Lanes, Lanes, Lanes, Lanes]
-_UNSORTED = 32
+_PLAIN, _MIRRORED, _UNSORTED = range(3)
 
 
 @helper
@@ -31,7 +31,7 @@ def slot(place: Any) -> Any:
 def network(size: int) -> Network:
     """The steps that sort `size` places, a multiple of 16. The place after those must hold infinity.
 
-    A step is sixteen slots to read, sixteen to write them to in order, and whether they are wholly unsorted.
+    A step is sixteen slots to put in order, and the state that it finds them in.
     """
 
     def merge(first: int, length: int, mirrored: bool) -> Iterator[list[int]]:
@@ -39,23 +39,24 @@ def network(size: int) -> Network:
         for offset in range(stride):
             low = [first + offset + stride * k for k in range(8)]
             high = [first + (stride - 1 - offset if mirrored else offset) + stride * k for k in range(8, 16)]
-            yield low + (high[::-1] if mirrored else high) + low + high + [False]
+            yield [*low, *high, _MIRRORED if mirrored else _PLAIN]
         # Depth first, so that a run is finished while it is in cache.
         for part in range(first, min(first + length, size), max(stride, 16)) if length > 16 else ():
             yield from merge(part, max(stride, 16), mirrored=False)
 
     def sort(first: int, length: int) -> Iterator[list[int]]:
         if length == 16:
-            yield [*range(first, first + 16)] * 2 + [True]
+            yield [*range(first, first + 16), _UNSORTED]
             return
         yield from sort(first, length // 2)
         if first + length // 2 < size:
             yield from sort(first + length // 2, length // 2)
             yield from merge(first, length, mirrored=True)
 
-    steps = np.array(list(sort(0, 1 << (size - 1).bit_length())), np.uint32)
-    steps[:, :_UNSORTED] = slot.py_func(np.minimum(steps[:, :_UNSORTED], size))
-    return steps
+    steps = np.array(list(sort(0, 1 << (size - 1).bit_length())))
+    steps[:, :16] = slot.py_func(np.minimum(steps[:, :16], size))
+    # The table competes with the keys for cache.
+    return steps.astype(np.uint16 if steps.max() < 2**16 else np.uint32)
 
 
 @helper
@@ -102,10 +103,11 @@ def _write(keys: Grid, steps: Network, i: int, first: int, eight: tuple[Four, Fo
 @helper
 def step(keys: Grid, steps: Network, i: int) -> None:
     a, b, c, d = _read(keys, steps, i, 0), _read(keys, steps, i, 4), _read(keys, steps, i, 8), _read(keys, steps, i, 12)
-    if steps[i, _UNSORTED]:
+    if steps[i, 16] == _UNSORTED:
         a, b = _merge_eight(_sort_four(a), _sort_four(b)[::-1])
-        d, c = _merge_eight(_sort_four(c), _sort_four(d)[::-1])
-        c, d = c[::-1], d[::-1]
+        c, d = _merge_eight(_sort_four(c), _sort_four(d)[::-1])
+    if steps[i, 16] != _PLAIN:
+        c, d = d[::-1], c[::-1]
     (a, c), (b, d) = _halve(a, c), _halve(b, d)
-    _write(keys, steps, i, 16, _merge_eight(a, b))
-    _write(keys, steps, i, 24, _merge_eight(c, d))
+    _write(keys, steps, i, 0, _merge_eight(a, b))
+    _write(keys, steps, i, 8, _merge_eight(c, d))

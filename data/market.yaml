@@ -1,0 +1,3 @@
+format: 1
+source: sample
+checksum: c61573cf7a3bb0cd6c4aefda0a7ee16685211b824b276908156346b0339469c9

@@ -81,6 +81,11 @@ class Language:
         return _Builder(self, text).build(syntax, 0)
 
 
+def check_syntax(text: str) -> None:
+    """Refuse a formula that would be wrong on any panel."""
+    Language(re.findall(r"\w+", text.casefold()), has_sectors=True).parse(text)
+
+
 def _fault(text: str, start: int, stop: int, message: str) -> FormulaError:
     left = max(start - 60, 0)
     line = "".join(c if c.isprintable() else " " for c in text[left : left + 120])

@@ -7,7 +7,7 @@ A formula that changes when one symbol's prices are multiplied and its volumes d
 import math
 
 from aqua_kit.formula.tree import Node
-from aqua_kit.market.columns import PRICES, counts_shares
+from aqua_kit.market.columns import counts_shares, is_price
 
 _LOGGED = math.inf
 """Stands for the logarithm of a level, which the constant shifts instead of scaling."""
@@ -37,7 +37,7 @@ def reads_price_level(formula: Node) -> bool:
 def _power(node: Node) -> float:
     """The power of the constant by which the node's value scales."""
     if node.operator is None:
-        return 1 if node.text in PRICES else -1 if counts_shares(node.text) else 0
+        return 1 if is_price(node.text) else -1 if counts_shares(node.text) else 0
     name, powers = node.operator.name, [_power(operand) for operand in node.operands]
     first = powers[0]
     if not any(powers):

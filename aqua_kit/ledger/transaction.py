@@ -1,9 +1,11 @@
 """Packets that enter the ledger together or not at all."""
 
+import json
 from collections.abc import Iterable
 
 from aqua_kit.ledger.packets import B, Packet
 from aqua_kit.ledger.routes import Protocol
+from aqua_kit.storage import canonical_json
 
 
 class Transaction:
@@ -27,7 +29,8 @@ class Transaction:
             parents=(self.last,) if self.packets else self._causes,
             kind=body.kind,
             version=body.version,
-            body=body.model_dump(mode="json"),
+            # As it will be read back from the journal, so that a resumed run sees even its keys in the same order.
+            body=json.loads(canonical_json(body.model_dump(mode="json"))),
             origin=origin,
             speculative=speculative,
         )

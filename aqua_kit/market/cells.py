@@ -56,6 +56,8 @@ def read_numbers(table: Table, header: str, decimal: str, required: bool) -> NDA
 
 
 def _bare(column: pd.Series) -> pd.Series:
+    if column.dtype == object:  # which may hold bytes or decimals
+        column = column.map(str, na_action="ignore")
     text = column.astype("str").str.replace(_DRESS, "", regex=True).str.replace("−", "-", regex=False)
     return text.mask(text.str.fullmatch(_BLANK) | (text == "")).str.replace(r"^\((.*)\)$", r"-\1", regex=True)
 
@@ -87,7 +89,7 @@ def _parse_times(texts: pd.Series, codes: NDArray[np.intp], table: Table, header
     if card.date_format is None and texts.str.fullmatch(r"\d{9,19}(\.0*)?").all() and not _is_compact(texts):
         # Epoch seconds, milliseconds, microseconds or nanoseconds: only one of them lands in our era.
         ticks = texts.str.replace(r"\.0*$", "", regex=True).map(int)
-        micro = [tick * 1000**2 // 1000 ** ((len(str(tick)) - 9) // 3) for tick in ticks]
+        micro = [tick * 1000**2 // 1000 ** (max(len(str(tick)) - 8, 0) // 3) for tick in ticks]
         return pd.to_datetime(micro, unit="us", utc=True)
 
     zoned = texts.str.contains(_OFFSET).to_numpy()

@@ -13,13 +13,15 @@ from numpy.typing import NDArray
 
 from aqua_kit.errors import DataError
 from aqua_kit.market.calendar import DAY, Calendar, bar_seconds, seconds
-from aqua_kit.market.columns import PRICES, ROLES, counts_shares
+from aqua_kit.market.columns import PRICES, ROLES, counts_shares, is_price
 from aqua_kit.market.facts import Facts
 from aqua_kit.market.panel import Panel
 from aqua_kit.market.rows import KEY, Rows
 
 MAX_VALUES = 2 * 10**9
 """Bars × symbols × fields: 8 GB of float32."""
+_LAPSE = 10 * DAY
+"""After this long with no row, a symbol no longer counts as listed. It outlasts any holiday."""
 _VWAP_SLACK = 0.005
 """How far rounding may put a true vwap outside its bar."""
 
@@ -113,20 +115,24 @@ def traded_value_column(columns: tuple[str, ...]) -> str | None:
 def _bars(rows: Rows, min_coverage: float, bar: float = DAY, phase: float | None = None) -> Bars:
     codes, stamps = pd.factorize(rows.frame["timestamp"], sort=True)
     times = pd.DatetimeIndex(stamps)
-    lives = pd.Series(codes).groupby(rows.frame["symbol"].cat.codes.to_numpy()).agg(["min", "max"])
-    # A download made during the last bar lacks it for most symbols. They have not delisted.
-    last = lives["max"].replace(len(times) - 2, len(times) - 1)
-    listed = np.cumsum(
-        np.bincount(lives["min"], minlength=len(times) + 1) - np.bincount(last + 1, minlength=len(times) + 1)
-    )
     off_grid = np.zeros(len(times), bool) if phase is None else (seconds(times) % bar).round(3) != phase
-    stray = (np.bincount(codes) < min_coverage * listed[:-1]) & ~off_grid
+    stray = (np.bincount(codes) < min_coverage * _listed(codes, rows, times)) & ~off_grid
     if (stray | off_grid).all() or stray[codes].mean() > 0.5:
         raise DataError(
             f"Most rows have a stamp that under {min_coverage:.0%} of the symbols share. Put the symbols on one clock, "
             "or lower the card key `min_coverage`."
         )
     return Bars(times, off_grid, stray)
+
+
+def _listed(codes: NDArray[np.intp], rows: Rows, times: pd.DatetimeIndex) -> NDArray[np.int64]:
+    """How many symbols have had a row lately, at each stamp. It looks back only, so later rows can't remove a bar."""
+    clock, symbols = seconds(times), rows.frame["symbol"].cat.codes.to_numpy()
+    following = pd.Series(codes).groupby(symbols).shift(-1, fill_value=len(times)).to_numpy()
+    again = following < len(times)
+    usual_step = np.median(clock[following[again]] - clock[codes[again]]) if again.any() else 0
+    lapses = np.minimum(following, np.searchsorted(clock, clock + max(_LAPSE, 2.5 * usual_step))[codes])
+    return np.cumsum(np.bincount(codes) - np.bincount(lapses, minlength=len(times) + 1)[:-1])
 
 
 def _values(frame: pd.DataFrame, columns: tuple[str, ...]) -> Values:
@@ -178,7 +184,7 @@ def _adjusted(values: Values) -> Values:
     close = adjusted.pop("adj_close")
     ratio = close / values["close"]
     for name in adjusted:
-        if name in PRICES:
+        if is_price(name):
             adjusted[name] = values[name] * ratio
         elif counts_shares(name):
             adjusted[name] = values[name] / ratio

@@ -6,31 +6,42 @@ from types import MappingProxyType
 PRICES = ("open", "high", "low", "close", "vwap")
 
 _SPELLINGS = {
-    "timestamp": "datetime date_time open_time date trade_date trading_date time day ts dt",
-    "symbol": "ticker instrument code ts_code asset stock pair permno secid sym",
-    "open": "open_price px_open o",
-    "high": "high_price px_high h",
-    "low": "low_price px_low l",
-    "close": "close_price close_last last px_last price c",
-    "volume": "vol px_volume v",
-    "amount": "quote_volume quote_asset_volume traded_value dollar_volume money",
-    "adj_close": "adjclose adjusted_close close_adj close_adjusted adjusted",
+    "timestamp": "datetime date_time open_time date trade_date trading_date time day ts dt 日期 时间",
+    "symbol": "ticker instrument code ts_code asset stock pair permno secid sym 股票代码 代码",
+    "open": "open_price px_open o 开盘",
+    "high": "high_price px_high h 最高",
+    "low": "low_price px_low l 最低",
+    "close": "close_price close_last last px_last price c 收盘",
+    "volume": "vol px_volume v 成交量",
+    "amount": "quote_volume quote_asset_volume traded_value dollar_volume money 成交额",
+    "adj_close": "adjclose adjusted_close close_adj closeadj close_adjusted adjusted",
 }
 ROLES = MappingProxyType({role: (role, *spellings.split()) for role, spellings in _SPELLINGS.items()})
 """Each role's spellings, the surest first."""
 
 # An adjustment encodes later splits and dividends, and a clock lets a search memorise dates.
 _UNREADABLE = re.compile(
-    r"(.*_)?(adj|adjust|adjusted|adjustment|split|splits|dividends?|unnamed)(_.*)?|adj(open|high|low|close|vol|factor).*"
-    r"|(.*_)?(time|date|datetime|timestamp)(_.*)?|(.fq_|cum_|price_)?factor"
+    r"(.*_)?(adj|adjust|adjustment|split|splits|dividends?|unnamed|[hq]fq)(_.*)?|.*adjusted.*|(un)?adj(open|high|low|close|vol|fac).*"
+    r"|.*(open|high|low|close)(un)?adj|(cum_|price_)?factor|cfacpr|cfacshr|facpr|facshr|ajexdi|trfd"
+    r"|(.*_)?(time|date|datetime|timestamp)(_.*)?|(open|close|trade|start|end|create|update)(time|date)|.*ed_at"
     r"|year|month|week|day|hour|minute|unix|epoch|ts|dt|index|id|ignore|capital_gains|"
 )
+_OTHER_PRICES = re.compile(r"(pre|prev|previous)_?(close|settle)|bid|ask|mid|last|settle(ment)?|twap|.*_price")
 
 
 def identifier(header: object) -> str:
     """A header as formulas spell it: `Adj Close` is `adj_close`, and `closeTime` is `close_time`."""
     words = re.sub(r"(?<=[a-z]{3})(?=[A-Z][a-z]{2})", "_", str(header))
     return re.sub(r"[\W_]+", "_", words.casefold()).strip("_")
+
+
+def field_name(header: str) -> str:
+    """An identifier that can start a formula: `52w High` is `_52w_high`."""
+    return re.sub(r"^(?=\d)", "_", identifier(header))
+
+
+def is_price(field: str) -> bool:
+    return field in PRICES or bool(_OTHER_PRICES.fullmatch(field))
 
 
 def is_readable(name: str) -> bool:
@@ -51,6 +62,10 @@ def assign_roles(headers: list[str], named: dict[str, str]) -> dict[str, str]:
     letters_are_roles = all(letter in by_name for letter in "ohlc")
     for role, spellings in ROLES.items():
         for spelling in spellings:
-            if spelling in by_name and by_name[spelling] not in roles.values() and (spelling[1:] or letters_are_roles):
+            if (
+                spelling in by_name
+                and by_name[spelling] not in roles.values()
+                and (spelling not in list("ohlcv") or letters_are_roles)
+            ):
                 roles.setdefault(role, by_name[spelling])
     return roles

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from os import PathLike
+from os.path import expanduser
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -75,8 +76,9 @@ def find_card(source: Source, **keys: Any) -> tuple[Card, Path]:
     if not isinstance(source, str | PathLike):
         raise DataError(f"Bars come from a path or a DataFrame, not a {type(source).__name__}.")
     path = Path(source).expanduser()
-    if path.suffix not in (".yaml", ".yml") and not (path / CARD_NAME).is_file():
-        return validated(Card, keys | {"source": str(path)}, "Data card"), Path()
+    if source in (SAMPLE, SYNTHETIC) or not (path.suffix in (".yaml", ".yml") or (path / CARD_NAME).is_file()):
+        # As it was written, since ./sample is a folder and sample is ours.
+        return validated(Card, keys | {"source": expanduser(source)}, "Data card"), Path()  # noqa: PTH111
     path = path / CARD_NAME if path.is_dir() else find_files(path)[0]
     keys = {key: Path(value).absolute() if _names_table(key, value) else value for key, value in keys.items()}
     return validated(Card, read_yaml(path) | keys, path), path.parent

@@ -38,7 +38,8 @@ def find_files(source: Path) -> list[Path]:
     if source.is_file():
         return [source]
     if source.is_dir():
-        found = [path for path in source.rglob("*") if path.suffix.lower() in SUFFIXES and path.name[0] not in ".~"]
+        found = [path for path in source.rglob("*") if path.suffix.lower() in SUFFIXES]
+        found = [path for path in found if all(part[0] not in ".~" for part in path.relative_to(source).parts)]
         if not found:
             raise DataError(f"{source} holds no {', '.join(SUFFIXES)} file.")
     else:

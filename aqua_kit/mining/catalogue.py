@@ -51,7 +51,9 @@ def _own(vocabulary: Vocabulary) -> dict[str, Mechanism]:
         reason = "None is claimed: the data must carry it, and sets the sign."
         return Mechanism(family="other", hypothesis=hypothesis, reason=reason, direction=1, forms=forms, event=event)
 
-    names = list(vocabulary.features)
+    # A field of the user's that is a price stands for its ratio to the close, so it is spelt out.
+    spelt = {field: f"({vocabulary.features[field]})" for field in vocabulary.own_fields}
+    names = [spelt.get(name, name) for name in vocabulary.features]
     summaries = ["ts_mean(X, {s})", "ts_mean(X, {m})", "ts_zscore(X, {l})", "ts_delta(X, {s})", "ts_std_dev(X, {m})"]
     shapes = [*summaries, "ts_max(X, {m})", "ts_min(X, {m})", "ts_slope(X, {m})", "ts_delay(ts_sum(X, {s}), {m})"]
     alone = [shape.replace("X", name) for name in names for shape in shapes]
@@ -63,8 +65,8 @@ def _own(vocabulary: Vocabulary) -> dict[str, Mechanism]:
     ]
     own = {EXPLORATION: other("Some plain summary of the atomic features predicts returns.", alone + paired)}
     for field in vocabulary.own_fields:
-        own[f"field_{field}"] = other(
-            f"The field {field} predicts returns.", [s.replace("X", field) for s in summaries]
+        own[f"field_{field[:70]}"] = other(
+            f"The field {field[:200]} predicts returns.", [s.replace("X", spelt[field]) for s in summaries]
         )
     for event in vocabulary.own_events:
         forms = [f"ts_mean({name}, {{s}})" for name in names]

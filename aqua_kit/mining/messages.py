@@ -17,7 +17,6 @@ MANAGER, STEWARD, ANALYST, MINER = "manager", "data_steward", "visual_analyst", 
 EVALUATOR, ENGINEER, REVIEWER, LIBRARIAN = "factor_evaluator", "backtest_engineer", "reviewer", "research_librarian"
 
 Text = Annotated[str, Field(min_length=1, max_length=600)]
-Name = Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]{0,59}$")]
 Criterion = Literal["adds_nothing", "fails_out_of_sample", "outside_event", "restates_baseline", "part_is_better"]
 Audit = Literal["evidence", "sign", "constants", "stability", "selection"]
 
@@ -79,12 +78,12 @@ class Proposal(Body):
     """A falsifiable claim, on record before any formula is written."""
 
     kind: ClassVar[str] = "proposal"
-    mechanism: Name
+    mechanism: str = Field(min_length=1, max_length=80)
     family: Family
     hypothesis: Text
     reason: Text
     direction: Literal[1, -1]
-    fields: list[str] = Field(min_length=1, max_length=200)
+    fields: list[str] = Field(min_length=1)
     horizons: list[Annotated[int, Field(ge=1, le=10_000)]] = Field(min_length=1, max_length=3)
     event: str | None
     refuted_if: list[Criterion] = Field(min_length=1, max_length=5)

@@ -83,7 +83,9 @@ class ModelPlanner(_Played):
             _require("mechanism", steer.mechanisms, mechanisms)
             _require("event", steer.events, events)
 
-        steer = self.model.ask(transaction, m.MANAGER, _prompt("plan"), facts, Steer, check)
+        steer = self.model.ask(
+            transaction, m.MANAGER, _prompt("plan"), facts, Steer, check, {"mechanisms": mechanisms, "events": events}
+        )
         steer = steer or Steer(
             instruction="The model's plan was rejected, so beliefs alone set this run.", mechanisms=[], events=[]
         )
@@ -118,7 +120,8 @@ class ModelProposer(_Played):
                     f"None of those fields belongs to the family {proposal.family}. Use the family other."
                 )
 
-        return self.model.ask(transaction, m.MINER, _prompt("propose"), facts, m.Proposal, check)
+        choices = {"fields": self.vocabulary.fields, "event": list(self.vocabulary.events)}
+        return self.model.ask(transaction, m.MINER, _prompt("propose"), facts, m.Proposal, check, choices)
 
     def draft(self, transaction: Transaction, brief: Brief, proposal: m.Proposal) -> list[Draft]:
         ancestors = [ancestor.formula for ancestor in brief.ancestors[:_ANCESTORS_SHOWN]]

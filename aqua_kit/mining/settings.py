@@ -2,8 +2,10 @@
 
 from typing import Annotated
 
-from pydantic import Field, StrictInt
+from pydantic import Field, StrictInt, field_validator
 
+from aqua_kit.errors import FormulaError
+from aqua_kit.formula.parser import check_syntax
 from aqua_kit.storage import Record
 
 POLICY = "policy"
@@ -34,3 +36,13 @@ class Mining(Record):
         0.3, ge=0.01, description="Share of the bars over which a bar's say in the weights halves"
     )
     roles: Roles = Roles()
+
+    @field_validator("events")
+    @classmethod
+    def _are_formulas(cls, events: dict[str, str]) -> dict[str, str]:
+        for name, trigger in events.items():
+            try:
+                check_syntax(trigger)
+            except FormulaError as error:
+                raise ValueError(f"{name} is no formula:\n{error}") from None
+        return events

@@ -11,6 +11,7 @@ from random import Random
 from aqua_kit.errors import FormulaError, SettingsError
 from aqua_kit.formula.parser import Language
 from aqua_kit.formula.tree import Node, apply
+from aqua_kit.market.columns import is_price
 from aqua_kit.sandbox.evaluator import Evaluator
 
 _LADDER = (1, 2, 3, 5, 8, 10, 15, 20, 30, 40, 60, 90, 120, 180, 250, 360, 500, 750, 1_000, 1_500, 2_000)
@@ -96,9 +97,9 @@ class Vocabulary:
         for name, node in self._available(_FEATURES):
             self.features[name] = self.language.names[name] = node
         known = {field for node in self.language.names.values() for field in node.fields}
-        self.own_fields = tuple(f for f in self.fields if f not in known and not re.match("taker_|quote_|pre_close", f))
+        self.own_fields = tuple(f for f in self.fields if f not in known and not re.match("taker_|quote_", f))
         """Fields that the user brought, and that no atomic feature reads."""
-        self.features |= {field: self.language.parse(field) for field in self.own_fields}
+        self.features |= {f: self.language.parse(f"{f} / close - 1" if is_price(f) else f) for f in self.own_fields}
         self.baselines, self.regimes = dict(self._available(_BASELINES)), dict(self._available(_REGIMES))
         self.triggers, self.own_events = dict(self._available(_EVENTS)), tuple(own_events)
         for name, text in own_events.items():

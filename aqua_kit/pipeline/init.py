@@ -52,8 +52,9 @@ def init(folder: Path, source: str, card_keys: dict[str, Any], settings: dict[st
 
     existed = folder.exists()
     try:
-        _write(folder, params)
+        # The data goes first, since the study may lie in the folder that it comes from.
         _copy_data(*find_card(source, **card_keys), folder / at.DATA)
+        _write(folder, params)
         _track(folder)
     except BaseException:
         for path in folder.iterdir() if existed else [folder] * folder.exists():
@@ -81,15 +82,16 @@ def _copy_data(card: Card, home: Path, data: Path) -> None:
         keys["synthetic"] = card.synthetic.model_dump(mode="json")
     else:
         files = [path.absolute() for path in bar_files(card, home)]
-        root = os.path.commonpath([path.parent for path in files])
-        copies = (
-            {path: f"bars/{path.relative_to(root)}" for path in files} if len(files) > 1 else {files[0]: files[0].name}
-        )
-        keys["source"] = "bars/**" if len(files) > 1 else files[0].name
+        if len(files) == 1 and "=" not in files[0].parent.name:
+            copies[files[0]] = keys["source"] = files[0].name
+        else:
+            # Folders may name the symbols.
+            root = os.path.commonpath([path.parent.parent for path in files])
+            copies, keys["source"] = {path: f"bars/{path.relative_to(root)}" for path in files}, "bars/**"
     for key, table in {"sectors": card.sectors, "universe": card.universe}.items():
         if isinstance(table, Path):
             copies[home / table] = keys[key] = f"facts/{table.name}"
-    data.mkdir()
+    data.mkdir(parents=True)
     for path, name in copies.items():
         (data / name).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(path, data / name)

@@ -14,7 +14,13 @@ from aqua_kit.storage import read_record
 
 FORMULAS, READINGS, MEMORY, REPLIES = "formulas.txt", "readings", "memory.json", "replies"
 MAX_FORMULAS, MAX_READING = 1_000, 8_000
-_DATE = r"\b\d{4}[-/.]\d\d?[-/.]\d\d?\b|\b\d\d?[-/.]\d\d?[-/.]\d{4}\b|\b(?:19|20)\d\d(?:\d{4}|-\d\d|s|Q\d)?\b"
+_MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?"
+_DATES = [
+    r"\d{4}[-/.年]\d\d?(?:[-/.月]\d\d?)?",
+    r"\d\d?[-/.]\d\d?[-/.]\d\d(?:\d\d)?",
+    rf"\d\d?(?:st|nd|rd|th)?[- ]{_MONTH}|{_MONTH}\.? \d\d?(?:st|nd|rd|th)?",
+    r"(?:19|20)\d\d(?:\d{4}|s|Q\d)?",
+]
 
 
 def read_inheritance(folder: Path, seen: Panel) -> Inheritance:
@@ -41,10 +47,14 @@ def read_inheritance(folder: Path, seen: Panel) -> Inheritance:
 
 def anonymous(text: str, panel: Panel) -> str:
     """Without dates or the panel's symbols, from which a model could remember what happened next."""
-    symbols = "|".join(
-        re.escape(symbol) for symbol in sorted(panel.symbols, key=len, reverse=True) if symbol not in ("A", "I")
-    )
-    return re.sub(_DATE, "[date]", re.sub(rf"(?<!\w)(?:{symbols})(?!\w)", "[symbol]", text) if symbols else text)
+    # A symbol is also known without its exchange. Short ones are words too, unless in capitals.
+    bare = {re.sub(r"^(SH|SZ|BJ)(?=\d)|\.\w+$", "", symbol) for symbol in panel.symbols}
+    names = sorted({*panel.symbols, *bare} - {"", "A", "I"}, key=lambda name: (-len(name), name))
+    symbols = [f"(?i:{re.escape(name)})" if len(name) > 4 else re.escape(name) for name in names]
+    for blank, patterns in {"[symbol]": symbols, "[date]": _DATES}.items():
+        choices = "|".join(patterns) or "(?!)"
+        text = re.sub(rf"(?<!\w)(?:{choices})(?!\w)", blank, text, flags=re.ASCII)
+    return text
 
 
 def _text(path: Path) -> str:

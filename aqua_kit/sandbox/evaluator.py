@@ -105,7 +105,7 @@ class Evaluator:
                 formula=formula.text,
                 sharpe_gross=score(result.sharpe(result.gross)),
                 sharpe_net=score(result.sharpe(result.net)),
-                sharpe_net_reversed=score(result.sharpe(-result.gross - result.cost)),
+                sharpe_net_reversed=score(result.sharpe(result.net_reversed)),
                 turnover=score(result.turnover),
                 fitness=score(result.fitness),
             )
@@ -159,7 +159,11 @@ class Evaluator:
         )
 
     def _leaks(self, field: str) -> bool:
-        if field in (*PRICES, "volume"):
+        # Prices bounce, which a delay of 0 can predict honestly. So can `returns`, unless it is the user's own.
+        honest = self.language.parse("close / ts_delay(close, 1)")
+        if field in (*PRICES, "volume") or (
+            field == "returns" and self.likeness(self.language.parse(field), honest) > 0.9
+        ):
             return False
         forms = [field, f"ts_delta({field}, 1)", f"{field} / close"]
         ics = (estimate(self._train.expose(self.language.parse(f)).ic, self._train.horizon) for f in forms)

@@ -23,7 +23,7 @@ class _Fit:
     exposures: list[Bytes]
     products: Matrix
     """Summed over the cells."""
-    targets: Matrix
+    targets: NDArray[np.float32]
     """Each factor's products with the labels, by bar."""
 
     @classmethod

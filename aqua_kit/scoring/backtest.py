@@ -34,12 +34,19 @@ class Backtest:
     calendar: Calendar
     gross: Series
     cost: Series
+    funding: Series
+    """Paid, or received if negative."""
     traded: Series
     exposure: Series
 
     @property
     def net(self) -> Series:
-        return self.gross - self.cost
+        return self.gross - self.funding - self.cost
+
+    @property
+    def net_reversed(self) -> Series:
+        """Of the opposite book, which pays the same to trade."""
+        return self.funding - self.gross - self.cost
 
     @property
     def turnover(self) -> float:
@@ -73,7 +80,7 @@ def backtest(
         market = trade(market_weights(wanted, panel), panel, label, book, costs, start)
         result = replace(result, gross=result.gross - market.gross)
     first = int(np.argmax(result.traded > 0))
-    series = (result.gross, result.cost, result.traded, result.exposure)
+    series = (result.gross, result.cost, result.funding, result.traded, result.exposure)
     return Backtest(result.times[first:], panel.calendar, *(values[first:] for values in series))
 
 
@@ -85,8 +92,8 @@ def trade(wanted: Grid, panel: Panel, label: Label, book: Book, costs: Costs, st
     series = _trade(*grids, label.delay, book.holding or label.horizon, book.max_stale)
     gross, bought, sold, funded, long, short = np.ascontiguousarray(series.T)
     borrowed = np.concatenate([[0], short[:-1]]) / panel.calendar.bars_per_year
-    cost = (bought * costs.buy_bps + sold * costs.sell_bps + borrowed * costs.borrow_bps) / 1e4 + funded
-    return Backtest(panel.times[start:], panel.calendar, gross, cost, bought + sold, long + short)
+    cost = (bought * costs.buy_bps + sold * costs.sell_bps + borrowed * costs.borrow_bps) / 1e4
+    return Backtest(panel.times[start:], panel.calendar, gross, cost, funded, bought + sold, long + short)
 
 
 def _open_sides(panel: Panel, price: str) -> tuple[Mask, Mask]:

@@ -32,7 +32,7 @@ class Target:
 
     @cached_property
     def standardized(self) -> Grid:
-        return timing.standardized_labels(self._history, self.label.reach)[self.start :]
+        return timing.standardized_labels(self._history, self.label)[self.start :]
 
     def by_bar(self, method: Method, signal: Grid) -> Series:
         return self.rank_ic(signal) if method == "rank_ic" else self.timing_ic(signal)

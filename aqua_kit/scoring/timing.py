@@ -5,6 +5,7 @@ import numpy as np
 from aqua_kit.formula.kernels.common import NAN, kernel
 from aqua_kit.market.panel import Grid
 from aqua_kit.scoring.correlation import Series
+from aqua_kit.scoring.labels import Label
 
 MIN_HISTORY = 20
 Z_LIMIT = 3.0
@@ -30,17 +31,20 @@ def standardized_signal(signal: Grid) -> Grid:
     return out
 
 
-def standardized_labels(labels: Grid, reach: int) -> Grid:
-    """Each label over the root mean square of its symbol's labels that have ended by then.
+def standardized_labels(labels: Grid, label: Label) -> Grid:
+    """Each label less the drift and over the size of its symbol's labels that have ended by then.
 
-    Labels are centred on zero, not on their past mean. That mean moves with the price, so subtracting it would make
-    `-close` look predictive on a random walk.
+    With no centring, a trending signal would be paid for the market's drift. With the whole past mean, which moves
+    with the price, `-close` would look predictive on a random walk. So the mean counts as far as it is significant.
     """
-    count = np.cumsum(~np.isnan(labels), axis=0)[:-reach]
-    squares = np.nancumsum(labels.astype(np.float64) ** 2, axis=0)[:-reach]
+    known, wide = np.cumsum(~np.isnan(labels), axis=0)[: -label.reach], labels[: -label.reach].astype(np.float64)
+    count = np.maximum(known, 1)
+    mean, size = np.nancumsum(wide, axis=0) / count, np.sqrt(np.nancumsum(wide**2, axis=0) / count)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        t_squared = (mean / size) ** 2 * count / label.horizon
+        scaled = (labels[label.reach :] - mean * np.maximum(1 - 2 / t_squared, 0)) / size
     out = np.full(labels.shape, np.nan, np.float32)
-    scale = np.sqrt(squares / np.maximum(count, 1))
-    np.divide(labels[reach:], scale, out=out[reach:], where=(count >= MIN_HISTORY) & (scale > 0), casting="same_kind")
+    np.copyto(out[label.reach :], scaled, where=(known >= MIN_HISTORY) & (size > 0), casting="same_kind")
     return out
 
 

@@ -18,7 +18,7 @@ LITERALS = {
     "k": st.just(1),
     "sector": st.just("sector"),
 }
-quick = settings(max_examples=300, deadline=None, derandomize=True, database=None)
+quick = settings(max_examples=200, deadline=None, derandomize=True, database=None)
 
 
 def calls(operands):

@@ -41,6 +41,14 @@ def test_early_bars_of_the_first_listings_are_kept():
     assert aq.read_panel(long_frame(close=close)).shape == (30, 10)
 
 
+def test_later_rows_never_remove_an_earlier_bar():
+    close = walk(60, 10)
+    close[20:40, :6] = np.nan
+    frame = long_frame(close=close)
+    early = aq.read_panel(frame[:400]).times
+    assert early.equals(aq.read_panel(frame).times[: len(early)])
+
+
 def test_symbols_on_separate_clocks_are_refused():
     frame = long_frame(close=walk(30, 5))
     frame["timestamp"] += pd.to_timedelta(frame.index % 5, "s")
@@ -74,12 +82,13 @@ def test_a_bad_price_is_missing_and_a_bar_without_volume_keeps_its_values():
 
 
 def test_prices_are_scaled_to_the_adjusted_close_and_volume_inversely():
-    panel = panel_of(close=[100], high=[110], low=[90], volume=[10], amount=[1040], adj_close=[50])
+    panel = panel_of(close=[100], high=[110], low=[90], volume=[10], amount=[1040], adj_close=[50], prev_close=[98])
     assert {field: panel.grid(field)[0, 0] for field in panel.fields if field != "returns"} == {
         "amount": 1040,
         "close": 50,
         "high": 55,
         "low": 45,
+        "prev_close": 49,
         "volume": 20,
         "vwap": 52,
     }
@@ -97,4 +106,4 @@ def test_a_grid_past_the_limit_is_refused_before_it_is_built():
     rows = 30_000
     times = pd.date_range("2000", periods=rows)
     with pytest.raises(aq.AquaError, match="over the limit of 2,000,000,000 values"):
-        aq.read_panel(pd.DataFrame({"date": times, "symbol": np.arange(rows), "close": 1.0}))
+        aq.read_panel(pd.DataFrame({"date": times, "symbol": np.arange(rows), "close": 1.0}), min_coverage=0)

@@ -1,3 +1,5 @@
+from decimal import Decimal
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -81,6 +83,25 @@ def test_every_layout_and_row_order_gives_the_same_panel(tmp_path):
 def test_tickers_stay_text(read):
     assert read("date,symbol,close\n2024-01-02,NA,1\n2024-01-02,000001,2\n").symbols == ("000001", "NA")
     assert read("date,C,LOW,NA,OPEN,V\n2024-01-02,1,2,3,4,5\n").symbols == ("C", "LOW", "NA", "OPEN", "V")
+    assert read(",DAY,SYM,TIME\n2024-01-02,1.5,2.5,3.5\n").symbols == ("DAY", "SYM", "TIME")
+
+
+def test_symbols_come_from_folders_and_file_names(tmp_path, monkeypatch):
+    frame = ohlcv(40, 2)
+    frame.to_parquet(tmp_path / "sample", partition_cols=["symbol"])
+    (tmp_path / "months/.ipynb_checkpoints").mkdir(parents=True)
+    for (symbol, month), rows in frame.groupby(["symbol", frame["timestamp"].dt.strftime("%Y-%m")]):
+        for name in (f"{symbol}-{month}", f".ipynb_checkpoints/{symbol}-checkpoint"):
+            rows.drop(columns="symbol").to_parquet(tmp_path / f"months/{name}.parquet")
+    monkeypatch.chdir(tmp_path)
+    for source in ("./sample", "months"):
+        assert_same(aq.read_panel(source), aq.read_panel(frame))
+
+
+def test_odd_columns_of_a_frame():
+    panel = aq.read_panel(ohlcv(3, 1).assign(**{"52w High": Decimal("1.5"), "blob": b"\xff"}))
+    assert aq.compute("_52w_high", panel).iloc[0, 0] == 1.5
+    assert "blob" not in panel
 
 
 def test_a_halt_is_the_same_as_an_absent_row_a_blank_row_or_a_break_between_files(tmp_path):
@@ -104,7 +125,8 @@ def test_epochs_of_any_unit_and_a_separate_time_column(read):
 
 def test_clocks_and_adjustments_are_never_fields(read):
     extras = ["factor", "adj_factor", "closeTime", "Stock Splits", "Dividends", "year", "name", "pe"]
-    panel = read(f"date,close,{','.join(extras)}\n2024-01-02,5,1,1,1704153600,0,0,2024,Acme,12\n")
+    extras += ["cfacpr", "close_hfq", "closeunadj", "opentime", "updated_at"]
+    panel = read(f"date,close,{','.join(extras)}\n2024-01-02,5,1,1,1704153600,0,0,2024,Acme,12,1,1,1,1,1\n")
     assert panel.fields == ("close", "pe", "returns")
 
 
@@ -119,6 +141,9 @@ def test_clocks_and_adjustments_are_never_fields(read):
             r"row 3 and .*row 6 are duplicates that disagree: BB .* close 20.25 and 20.5",
         ),
         (CLEAN.replace("close", "settle"), r"no close column .*columns: \{close: NAME\}"),
+        (CLEAN.replace("15,AA", "15,aa"), "The symbols 'AA' and 'aa' look like one"),
+        ("date,X.open,X.close,X.volume\n2024-01-02,1,2,3\n", "no close column"),
+        ("date,AA,BB,Remarks\n2024-01-02,1,2,fine\n", r"set `ignore: \[Remarks\]`"),
         (CLEAN.replace("date", "when"), "no timestamp column"),
         (CLEAN.replace("volume", "Close"), "more than one column named close"),
         (CLEAN.replace("1234.5", "1,234.5"), "row 2 has more cells"),

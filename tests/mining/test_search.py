@@ -7,7 +7,7 @@ from aqua_kit.mining import messages as m
 from aqua_kit.mining.beliefs import Belief
 from aqua_kit.mining.manager import Inheritance
 from aqua_kit.mining.research import Research
-from aqua_kit.sandbox.scores import Trial, trials_in
+from aqua_kit.sandbox.scores import Breakdown, Trial, trials_in
 from tests.studies import search, synthetic
 
 GOAL = "After an open-interest crash, does a weak rebound predict reversal?"
@@ -127,13 +127,14 @@ def test_inherited_beliefs_steer_the_first_run(store):
 @pytest.mark.parametrize("strength", [0.3, 0])
 def test_the_belief_in_a_weak_rebound_follows_what_was_planted(tmp_path, symbols, strength):
     store = synthetic(tmp_path, symbols=symbols, bars=120_000 // symbols, effects={"weak_rebound": strength})
-    research, _ = search(store, goal=GOAL, runs=1, candidates=8)
+    research, packets = search(store, goal=GOAL, runs=1, candidates=8)
     assert research.plans[0].events[0] == "open_interest_crash"
     assert research.studies["open_interest_crash"].context["interest_change"] < -1.5
     confidence = research.beliefs["weak_rebound"].confidence
     assert confidence > 0.6 if strength else confidence < 0.4
-    first = next(it for it in research.artifacts.values() if it.proposal.mechanism == "weak_rebound")
-    assert (first.evaluation.breakdown.by_condition["open_interest_crash"].t > 4) == bool(strength)
+    node = next(node for node, it in research.outcomes.items() if it.mechanism == "weak_rebound")
+    plain_form = bodies(work_of(packets, node), Breakdown)[0]
+    assert (plain_form.by_condition["open_interest_crash"].t > 4) == bool(strength)
 
 
 def test_an_event_of_the_users_is_profiled_and_searched(store):

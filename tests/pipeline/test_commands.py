@@ -69,6 +69,7 @@ def test_the_synthetic_market_is_always_labelled(command):
         (["--data", "nowhere.csv", "--set", "label.horizn=3"], "Unknown key label.horizn. Did you mean label.horizon?"),
         (["--set", "label.horizon=0"], "label.horizon is 0"),
         (["--set", "workers=true"], "workers is True"),
+        (["--set", "mine.events.x=bad("], "x is no formula"),
         (["--set", "seed"], "KEY=VALUE"),
         (["--set", "data=x"], "data.KEY=VALUE"),
         (["--set", "mine.roles.review=gpt"], "neither `policy` nor a name under llm.models"),
@@ -83,6 +84,13 @@ def test_init_with_bad_input_says_why_and_writes_nothing(command, tmp_path, argu
     FRAME[:400].to_csv("short.csv")
     assert says in command("init", "study", *arguments, fails=True)
     assert not (tmp_path / "study").exists()
+
+
+def test_init_takes_data_from_the_folder_above_with_its_facts(command, tmp_path):
+    (tmp_path / "groups.csv").write_text("symbol,sector\nS0001,banks\n")
+    command("init", "study", "--data", ".", "--set", "data.sectors=groups.csv")
+    panel = seal(tmp_path / "study").panel
+    assert (panel.shape, panel.sectors[1]) == ((320, 8), "banks")
 
 
 def test_init_never_touches_a_folder_in_use(command, tmp_path):

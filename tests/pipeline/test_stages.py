@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 import aqua_kit as aq
+from aqua_kit.pipeline.inputs import anonymous
 from aqua_kit.pipeline.mine import mine
 from aqua_kit.pipeline.report import report
 from aqua_kit.pipeline.seal import seal
@@ -147,6 +148,26 @@ def test_stale_results_are_never_reported(study):
     seal(study)
     with pytest.raises(aq.AquaError, match="frozen from other data"):
         report(study)
+
+
+def test_odd_field_and_event_names_are_searched(tmp_path):
+    frame = FRAME.assign(**{"52w High": FRAME["volume"], "换手率": FRAME["volume"], "bid": FRAME["low"]})
+    settings = SMALL | {"goal": "field after", "events": {"bigDrop": "move < -0.03"}, "pipelines": 20, "candidates": 2}
+    seal(study := bare_study(tmp_path, frame, mine=settings))
+    assert {"field__52w_high", "field_换手率", "field_bid", "after_bigDrop"} <= mine(study).research.beliefs.keys()
+
+
+@pytest.mark.parametrize(
+    ("text", "left"),
+    [
+        ("btcusdt and 600519 on March 12, 2020", "[symbol] and [symbol] on [date], [date]"),
+        ("12/03/20, 3rd May; it may fall 0.25 in 20 bars", "[date], [date]; it may fall 0.25 in 20 bars"),
+        ("在2020年3月12日BTCUSDT暴跌", "在[date]日[symbol]暴跌"),
+    ],
+)
+def test_symbols_and_dates_are_kept_from_models(text, left):
+    panel = aq.read_panel(pd.DataFrame({"BTCUSDT": 1, "600519.SH": 2, "IT": 3}, pd.date_range("2020", periods=2)))
+    assert anonymous(text, panel) == left
 
 
 def test_two_searches_cannot_share_a_folder(study):

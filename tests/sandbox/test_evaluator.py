@@ -1,4 +1,5 @@
 import gc
+from types import FunctionType, ModuleType
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from aqua_kit.mining.messages import MINER, PROTOCOL
 from aqua_kit.sandbox.evaluator import Desk, Evaluator
 from aqua_kit.sandbox.judge import judge
 from aqua_kit.sandbox.scores import trials_in
+from aqua_kit.sandbox.store import Store
 from aqua_kit.scoring.combination import combine
 from tests.markets import ohlcv
 from tests.studies import sealed, synthetic
@@ -73,11 +75,25 @@ def test_an_evaluator_holds_no_bar_past_valid(store, desk):
         evaluator.trial(desk, evaluator.language.parse("close"), split="test")
     seen, stack, grids = set(), [evaluator], []
     while stack:
-        if id(item := stack.pop()) not in seen and not isinstance(item, type) and not hasattr(item, "__globals__"):
+        if id(item := stack.pop()) not in seen and not isinstance(item, type | ModuleType | FunctionType):
             seen.add(id(item))
             grids += [item] * (isinstance(item, np.ndarray) and item.ndim == 2)
             stack += [item.base] if isinstance(item, np.ndarray) else gc.get_referents(item)
+        stack += (
+            [cell.cell_contents for cell in item.__closure__ or () if isinstance(cell.cell_contents, Store)]
+            if isinstance(item, FunctionType)
+            else []
+        )
     assert max(len(grid) for grid in grids) == len(store.through("valid")[0].times)
+
+
+def test_a_bounce_is_no_leak_but_forward_returns_under_that_name_are(tmp_path):
+    frame = ohlcv(600, 30)
+    frame["close"] *= np.random.default_rng(0).choice([0.95, 1.05], len(frame))
+    label = {"horizon": 1, "delay": 0}
+    assert not Evaluator(sealed(tmp_path, frame, label=label)).leaking_fields
+    frame["returns"] = frame.groupby("symbol")["close"].shift(-1) / frame["close"] - 1
+    assert Evaluator(sealed(tmp_path, frame, label=label)).leaking_fields == {"returns"}
 
 
 def test_fields_that_hold_later_prices_are_flagged(tmp_path):

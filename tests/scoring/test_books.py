@@ -35,7 +35,8 @@ def test_costs_differ_by_side_and_include_borrowing_and_funding():
     short = run([-1] * 3, [1] * 3, Costs(buy_bps=0, sell_bps=0, borrow_bps=300))
     assert short.cost * short.calendar.bars_per_year == pytest.approx([0, 0.03, 0.03])
     funded = run([1, -1, 0], [1] * 3, Costs(buy_bps=0, sell_bps=0, funding="rate"), rate=[0.5, 0.01, 0.02])
-    assert funded.cost == pytest.approx([0, 0.01, -0.02])
+    assert funded.net == pytest.approx([0, -0.01, 0.02])
+    assert funded.net_reversed == pytest.approx([0, 0.01, -0.02])
 
 
 @pytest.mark.parametrize(

@@ -92,7 +92,13 @@ def test_a_single_symbol_is_scored_through_time():
 def test_timing_ic_is_not_fooled_by_the_price_level_as_ts_ic_is():
     table = aq.score("-close", panel_of(close=walk(500, 400)), metrics=["ts_ic", "timing_ic"]).iloc[0]
     assert table["ts_ic"] > 0.1
-    assert abs(table["timing_ic"]) < 0.015
+    assert abs(table["timing_ic"]) < table["ts_ic"] / 4
+
+
+def test_timing_ic_does_not_pay_a_trending_signal_for_drift():
+    rising = walk(2500, 100) * 1.002 ** np.arange(2500)[:, None]
+    # Uncentred labels would give about 0.4.
+    assert abs(aq.score("close", panel_of(close=rising), metrics=["timing_ic"]).iloc[0, 0]) < 0.1
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,79 @@
+"""Write the pages that follow from the code. Run `python -m docs.reference` after changing an operator or a key."""
+
+import json
+from pathlib import Path
+
+from aqua_kit.formula.registry import OPERATORS
+from aqua_kit.llm.settings import Endpoint
+from aqua_kit.market.card import Card
+from aqua_kit.market.columns import ROLES
+from aqua_kit.pipeline.params import Params
+from aqua_kit.storage import Record
+
+NOTE = "<!-- Written by docs/reference.py. Edit the code, not this page. -->"
+
+
+def table(header, rows):
+    lines = [header, ["---"] * len(header), *rows]
+    return "\n".join("| " + " | ".join(cell.replace("|", "\\|") for cell in line) + " |" for line in lines)
+
+
+def code(words):
+    return ", ".join(f"`{word}`" for word in words if word)
+
+
+def keys(model, prefix=""):
+    for name, field in model.model_fields.items():
+        if isinstance(field.annotation, type) and issubclass(field.annotation, Record):
+            yield from keys(field.annotation, f"{prefix}{name}.")
+        elif field.description:
+            yield [
+                code([prefix + name]),
+                "required" if field.is_required() else code([json.dumps(field.default)]),
+                field.description,
+            ]
+
+
+def operators():
+    parts = [
+        NOTE,
+        "# Operators",
+        "[Formulas](formulas.md) has the rules that they all follow. `n` is a window of bars.",
+    ]
+    for family in dict.fromkeys(operator.family for operator in OPERATORS.values()):
+        rows = [
+            [code([op.usage]), op.meaning, code([op.symbol, *op.aliases])]
+            for op in OPERATORS.values()
+            if op.family == family
+        ]
+        parts += [f"## {family.capitalize()}", table(["Operator", "Value", "Also written"], rows)]
+    return parts
+
+
+def parameters():
+    header = ["Key", "Default", "Meaning"]
+    return [
+        NOTE,
+        "# Parameters",
+        "## params.yaml",
+        "`aqua-kit init` sets the splits, horizon, quantile, costs and workers to suit the data: see "
+        "[Studies](studies.md).",
+        table(header, [*keys(Params), *keys(Endpoint, "llm.models.NAME.")]),
+        "## data/market.yaml",
+        "These are also the keywords of `read_panel`, and `--set data.KEY=VALUE` on the command line.",
+        table(header, keys(Card)),
+        "## Column names",
+        "Letter case, spaces and punctuation don't matter. The first spelling found wins.",
+        table(["Role", "Other spellings"], [[code([role]), code(spellings[1:])] for role, spellings in ROLES.items()]),
+    ]
+
+
+def pages():
+    return {
+        Path(__file__).with_name(f"{page.__name__}.md"): "\n\n".join(page()) + "\n" for page in (operators, parameters)
+    }
+
+
+if __name__ == "__main__":
+    for path, text in pages().items():
+        path.write_text(text, encoding="utf-8")

@@ -1,7 +1,7 @@
 """Ask a model for a typed answer. A bad reply is sent back a few times, then put on record as rejected."""
 
 import json
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -49,19 +49,15 @@ class Model:
         facts: dict[str, Any],
         shape: type[R],
         check: Callable[[R], object] = lambda answer: None,
-        choices: Mapping[str, Iterable[str]] | None = None,
+        narrower: Mapping[str, dict[str, Any]] | None = None,
     ) -> R | None:
         """`check` raises an AquaError to send an answer back. None means that every reply was rejected.
 
-        `choices` are the words that each item of a list, or else an optional key, may be. A server that enforces
-        schemas then holds a small model to them.
+        `narrower` has schemas for some keys, tighter than the shape's own. A server that enforces schemas then holds
+        a small model to them.
         """
         schema = shape.model_json_schema()
-        for key, words in (choices or {}).items():
-            if "items" in (about := schema["properties"][key]):
-                about |= {"items": {"enum": [*words]}, "maxItems": about.get("maxItems", 6)}
-            else:
-                schema["properties"][key] = {"enum": [None, *words]}
+        schema["properties"] |= narrower or {}
         opening = [
             {
                 "role": "system",

@@ -48,6 +48,10 @@ def _require(kind: str, named: list[str], known: Collection[str]) -> None:
         raise SettingsError(f"There is no {kind} {some(unknown)}. There are {some(known, 80)}.")
 
 
+def _some_of(words: Collection[str], most: int) -> dict[str, Any]:
+    return {"type": "array", "items": {"enum": [*words]}, "maxItems": most}
+
+
 def _belief(belief: Belief) -> dict[str, Any]:
     return {"confidence": round(belief.confidence, 2), "tries": belief.tries, "admitted": belief.admitted} | (
         {"sign": "opposite to the one stated"} if belief.direction < 0 else {}
@@ -84,7 +88,13 @@ class ModelPlanner(_Played):
             _require("event", steer.events, events)
 
         steer = self.model.ask(
-            transaction, m.MANAGER, _prompt("plan"), facts, Steer, check, {"mechanisms": mechanisms, "events": events}
+            transaction,
+            m.MANAGER,
+            _prompt("plan"),
+            facts,
+            Steer,
+            check,
+            {"mechanisms": _some_of(mechanisms, 10), "events": _some_of(events, 3)},
         )
         steer = steer or Steer(
             instruction="The model's plan was rejected, so beliefs alone set this run.", mechanisms=[], events=[]
@@ -120,7 +130,7 @@ class ModelProposer(_Played):
                     f"None of those fields belongs to the family {proposal.family}. Use the family other."
                 )
 
-        choices = {"fields": self.vocabulary.fields, "event": list(self.vocabulary.events)}
+        choices = {"fields": _some_of(self.vocabulary.fields, 6), "event": {"enum": [None, *self.vocabulary.events]}}
         return self.model.ask(transaction, m.MINER, _prompt("propose"), facts, m.Proposal, check, choices)
 
     def draft(self, transaction: Transaction, brief: Brief, proposal: m.Proposal) -> list[Draft]:
@@ -143,14 +153,14 @@ class ModelProposer(_Played):
         standings = [
             trial.model_dump(include={"formula", "ic", "gain", "gain_t", "correlation"}) for trial in survivors.values()
         ]
-        return self._formulas(transaction, "revise", brief, proposal, {"survivors": standings})
+        return self._formulas(transaction, "revise", brief, proposal, {"count": len(standings), "survivors": standings})
 
     def _formulas(
         self, transaction: Transaction, task: str, brief: Brief, proposal: m.Proposal, facts: dict[str, Any]
     ) -> list[str]:
         usable = [op for op in OPERATORS.values() if op.family != "group" or brief.language.has_sectors]
         language = {
-            "operators": [op.symbol or op.usage for op in usable],
+            "operators": " ".join(dict.fromkeys(op.symbol or op.usage for op in usable)),
             "fields": self.vocabulary.fields,
             "names": {name: node.text for name, node in self.vocabulary.language.names.items()} | self._pool(brief),
             "events": {name: node.text for name, node in self.vocabulary.events.items() if name == proposal.event},
@@ -168,7 +178,10 @@ class ModelProposer(_Played):
             if len(faults) == len(reply.formulas):
                 raise faults[0]
 
-        reply = self.model.ask(transaction, m.MINER, _prompt(task), language | facts, Formulas, check)
+        count = {"type": "array", "items": {"type": "string"}, "minItems": 1, "maxItems": facts["count"]}
+        reply = self.model.ask(
+            transaction, m.MINER, _prompt(task), language | facts, Formulas, check, {"formulas": count}
+        )
         return reply.formulas if reply else []
 
     @staticmethod

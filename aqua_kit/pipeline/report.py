@@ -12,9 +12,9 @@ from aqua_kit.pipeline import study as at
 from aqua_kit.sandbox.figures import figure
 from aqua_kit.sandbox.holdout import open_holdout
 from aqua_kit.sandbox.judge import Judgement, judge
-from aqua_kit.sandbox.scores import trials_in
+from aqua_kit.sandbox.scores import Trial, trials_in
 from aqua_kit.sandbox.splits import DEVELOPMENT, Split
-from aqua_kit.sandbox.store import Seal
+from aqua_kit.sandbox.store import Seal, Store
 from aqua_kit.sandbox.verdict import Verdict, passes
 from aqua_kit.scoring.overfitting import deflate, expected_best_sharpe
 from aqua_kit.storage import Record, read_record, write_record
@@ -59,15 +59,28 @@ def report(folder: str) -> Report:
     count = len(trials) + charter.inherited_trials
     chance = expected_best_sharpe(count, float(np.mean(on_train))) if on_train else np.nan
     hurdle = chance / np.sqrt(whole.panel.calendar.bars_per_year)
-    holdout = judgements["holdout"].performance
+    holdout, best = judgements["holdout"].performance, _best_factor(pool, trials, development)
     verdict = Verdict(
         **holdout.model_dump(),
         predictive=passes(holdout.ic_p_value, _CANDIDATES),
         profitable=passes(holdout.net_p_value, _CANDIDATES),
         trials=count,
         chance_sharpe=figure(chance),
-        deflated_sharpe=figure(deflate(judgements["train"].book.gross, hurdle)),
+        best_factor_sharpe=best.performance.sharpe_gross if best else None,
+        deflated_sharpe=figure(deflate(best.book.gross, hurdle)) if best else None,
         synthetic=development.seal.synthetic,
     )
     write_record(study / at.REPORT_METRICS, ReportMetrics(factors=verdict))
     return Report(development.seal, charter, pool, verdict, judgements)
+
+
+def _best_factor(pool: Factors, trials: list[Trial], development: Store) -> Judgement | None:
+    """On train, the factor whose trial had the highest Sharpe."""
+    horizon = development.seal.terms.label.horizon
+    sharpes = {trial.formula: trial.sharpe for trial in trials if (trial.split, trial.horizon) == ("train", horizon)}
+    if not pool.factors:
+        return None
+    best = max(pool.factors, key=lambda factor: sharpes[factor.formula]).model_copy(update={"weight": 1.0})
+    return judge(
+        pool.model_copy(update={"factors": [best]}).signal(development.through("train")[0]), development, "train"
+    )

@@ -12,8 +12,10 @@ class Verdict(Performance):
     trials: int
     chance_sharpe: float | None
     """The annual Sharpe that the best of so many trials would show on train with no skill."""
+    best_factor_sharpe: float | None
+    """Gross, on train."""
     deflated_sharpe: float | None
-    """The probability that the gross Sharpe on train beats `chance_sharpe`."""
+    """The probability that this factor truly beats `chance_sharpe`."""
     synthetic: bool
 
 

@@ -59,4 +59,4 @@ def over_time(series: pd.Series, **columns: str) -> pd.DataFrame:
 
 def time_axis() -> alt.X:
     # As UTC, so that a chart shows the market's own clock whatever the reader's time zone.
-    return alt.X("time:T", title=None, scale=alt.Scale(type="utc"), axis=alt.Axis(tickCount=8))
+    return alt.X("time:T", title=None, scale=alt.Scale(type="utc"), axis=alt.Axis(tickCount=7, format="%Y-%m-%d"))

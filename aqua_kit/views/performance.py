@@ -38,7 +38,7 @@ def verdict(result: Verdict, pool: Factors, seal: Seal, charter: Charter) -> Out
         )
         return prose(*synthetic, reason, players(charter), heading="Nothing was found.")
     paragraphs = [
-        f"The search made {effort} and froze {words.plural(len(pool.factors), 'factor')} before it saw the holdout, "
+        f"The search made {effort} and froze {words.plural(len(pool.factors), 'factor')} without seeing the holdout, "
         f"which starts at {seal.terms.splits.holdout}. {players(charter)}",
         f"There, the {words.ic(seal.terms)} of their combination is {words.figure(result.ic, 4, result.ic_interval)}. "
         f"{_chance(result.ic_p_value)}",
@@ -67,18 +67,16 @@ def _chance(p_value: float | None) -> str:
     return f"With no skill, one would do as well {'under 0.1%' if p_value < 0.001 else f'{p_value:.1%}'} of the time."
 
 
-def deflation(result: Verdict, judgements: Mapping[Split, Judgement]) -> Output:
+def deflation(result: Verdict) -> Output:
     if result.deflated_sharpe is None:
         return prose(_NOTHING)
     return prose(
-        f"With no skill, the best of {words.plural(result.trials, 'trial')} that vary as these did would have "
-        "a Sharpe ratio of "
-        f"{words.figure(result.chance_sharpe, 2)} on train. The signal has "
-        f"{words.figure(judgements['train'].performance.sharpe_gross, 2)} "
-        "before costs, so its deflated Sharpe ratio, the probability that it beats luck there, is "
-        f"{result.deflated_sharpe:.2f}.",
-        "This is a guide only. It treats the trials as independent, which is harsh, and the combination as "
-        "one trial, which is lenient.",
+        f"With no skill, the best of {words.plural(result.trials, 'trial')} that vary as these did would have a Sharpe "
+        f"ratio of {words.figure(result.chance_sharpe, 2)} on train. The pool's best single factor has "
+        f"{words.figure(result.best_factor_sharpe, 2)} before costs. Its deflated Sharpe ratio, the probability that "
+        f"it beats luck there, is {result.deflated_sharpe:.2f}.",
+        "This treats the trials as independent, which is harsh. It can't be applied to the combination: enough lucky "
+        "factors together clear any such hurdle, so only test and the holdout speak for that.",
     )
 
 

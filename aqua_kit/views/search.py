@@ -89,13 +89,15 @@ def events(research: Research) -> Output:
     frame = pd.DataFrame(
         {"event": f"{study.name} ({study.count:,})", "bars": offset, "bps": round(move * 1e4, 1)}
         for study in studies
-        for offset, move in study.path.items()
+        for offset, move in sorted(study.path.items())
+        # The move that makes the event would dwarf what follows it.
+        if offset >= 0
     )
     base = alt.Chart(width=WIDTH // 3 - 40, height=110)
-    line = base.mark_line(color=INK).encode(alt.X("bars:Q", title="bars from the event"), alt.Y("bps:Q", title="bps"))
-    rule = base.mark_rule(color=MUTED).encode(x=alt.datum(0))
+    line = base.mark_line(color=INK).encode(alt.X("bars:Q", title="bars after the event"), alt.Y("bps:Q", title="bps"))
+    rule = base.mark_rule(color=MUTED).encode(y=alt.datum(0))
     title = alt.Title(
-        "Mean return around each event, on train",
+        "Mean return after each event, on train",
         subtitle="Net of the market, where the panel is wide. Counts are in brackets.",
     )
     return chart(

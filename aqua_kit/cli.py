@@ -1,4 +1,4 @@
-"""The `aqua-kit` command. It handles arguments; the work is elsewhere, and is imported only when asked for."""
+"""The `aqua-kit` command. It handles arguments, and imports what is slow to load only when it is needed."""
 
 import sys
 from pathlib import Path
@@ -9,8 +9,11 @@ import typer
 from aqua_kit.calculator import score
 from aqua_kit.errors import AquaError, SettingsError
 from aqua_kit.market.reader import read_market
-from aqua_kit.pipeline.params import parse_assignments
+from aqua_kit.pipeline.params import defaults_for, parse_assignments
 from aqua_kit.pipeline.study import Study
+from aqua_kit.scoring.labels import Label
+from aqua_kit.scoring.target import method_for
+from aqua_kit.storage import validated
 from aqua_kit.views import terminal
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -36,7 +39,9 @@ def _init(
     """Make a new study, ready for `dvc repro`."""
     from aqua_kit.pipeline.init import init
 
-    card, settings = _settings(assignments)
+    about_data = [it for it in assignments or [] if it.startswith(("data.", "data="))]
+    settings = parse_assignments(it for it in assignments or [] if it not in about_data)
+    [card] = _settings(about_data, "data")
     cut = init(folder, data, card, settings)
     print(terminal.new_study(folder, cut.development, cut.terms, cut.quality, cut.synthetic))
 
@@ -46,7 +51,7 @@ def _inspect(
     path: Annotated[str, typer.Argument(metavar="PATH", help=_DATA_HELP)], assignments: Assignments = None
 ) -> None:
     """Show how data is read, and its quality report."""
-    card, _ = _settings(assignments, allowed=())
+    [card] = _settings(assignments, "data")
     print(terminal.inspection(read_market(path, **card)))
 
 
@@ -68,16 +73,11 @@ def _eval(
         tried = try_formula(Study.around(Path()), formula)
         print(terminal.trial(tried.seal, tried.formula, tried.train, tried.valid, tried.book, tried.count))
         return
-    from aqua_kit.pipeline.params import defaults_for
-    from aqua_kit.scoring.labels import Label
-    from aqua_kit.scoring.target import method_for
-    from aqua_kit.storage import validated
-
-    card, settings = _settings(assignments, allowed=("label",))
+    card, own_label = _settings(assignments, "data", "label")
     market = read_market(data, **card)
     panel = market.panel()
     defaults = defaults_for(panel)
-    label = validated(Label, defaults["label"] | settings.get("label", {}), "--set label")
+    label = validated(Label, defaults["label"] | own_label, "--set label")
     metrics = [method_for(len(panel.symbols)), "sharpe_gross", "sharpe_net", "turnover"]
     table = score(formula, panel, metrics=metrics, cost_bps=defaults["costs"]["buy_bps"], **label.model_dump())
     print(terminal.scores(table, panel, label, market.synthetic))
@@ -91,18 +91,13 @@ def _run(stage: Annotated[str, typer.Argument(metavar="STAGE", help="seal, mine 
     run_stage(Study.around(Path()), stage)
 
 
-def _settings(
-    assignments: list[str] | None, allowed: tuple[str, ...] | None = None
-) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The card's keys, and the rest."""
+def _settings(assignments: list[str] | None, *blocks: str) -> list[dict[str, Any]]:
+    """The keys set in each of these blocks, for a command that takes no others."""
     settings = parse_assignments(assignments or [])
     for key, value in settings.items():
-        if (key == "data" or allowed is not None) and (
-            key not in ("data", *(allowed or ())) or not isinstance(value, dict)
-        ):
-            forms = " or ".join(f"{block}.KEY=VALUE" for block in ("data", *(allowed or ())))
-            raise SettingsError(f"Here --set takes {forms}, not {key}.")
-    return settings.pop("data", {}), settings
+        if key not in blocks or not isinstance(value, dict):
+            raise SettingsError(f"Here --set takes {' or '.join(f'{block}.KEY=VALUE' for block in blocks)}, not {key}.")
+    return [settings.get(block, {}) for block in blocks]
 
 
 def main() -> None:

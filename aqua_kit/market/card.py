@@ -8,7 +8,7 @@ from zoneinfo import available_timezones
 from pydantic import Field, field_validator
 
 from aqua_kit.market.synthetic import Synthetic
-from aqua_kit.storage import Record, read_yaml, validated
+from aqua_kit.storage import Record
 
 CARD_NAME = "market.yaml"
 
@@ -49,7 +49,3 @@ class Card(Record):
             return codecs.lookup(name).name
         except LookupError:
             raise ValueError("It should be an encoding such as utf-8, utf-16 or gbk") from None
-
-
-def read_card(path: Path) -> Card:
-    return validated(Card, read_yaml(path), path)

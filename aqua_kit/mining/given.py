@@ -1,13 +1,10 @@
 """A formula that the user or an earlier study supplies. It is tested as it stands, and lineages may then extend it."""
 
-from collections.abc import Mapping, Set
 from dataclasses import dataclass
 
-from aqua_kit.formula.tree import Node
 from aqua_kit.ledger.transaction import Transaction
 from aqua_kit.mining import messages as m
-from aqua_kit.mining.roles import Brief, Draft
-from aqua_kit.sandbox.scores import Trial
+from aqua_kit.mining.roles import Brief, Draft, Standings
 
 GIVEN = "given_formula"
 
@@ -34,12 +31,5 @@ class GivenProposer:
     def draft(self, transaction: Transaction, brief: Brief, proposal: m.Proposal) -> list[Draft]:
         return [Draft(self.formula)]
 
-    def revise(
-        self,
-        transaction: Transaction,
-        brief: Brief,
-        proposal: m.Proposal,
-        survivors: Mapping[Node, Trial],
-        tried: Set[Node],
-    ) -> list[str]:
+    def revise(self, transaction: Transaction, brief: Brief, proposal: m.Proposal, standings: Standings) -> list[str]:
         return []

@@ -1,6 +1,6 @@
 """The judging roles, played by a language model. It is shown no symbol, no date, and no score from beyond valid."""
 
-from collections.abc import Collection, Mapping, Set
+from collections.abc import Collection
 from dataclasses import dataclass
 from importlib.resources import files
 from typing import Annotated, Any
@@ -9,7 +9,6 @@ from pydantic import Field
 
 from aqua_kit.errors import FormulaError, SettingsError, some
 from aqua_kit.formula.registry import OPERATORS
-from aqua_kit.formula.tree import Node
 from aqua_kit.ledger.transaction import Transaction
 from aqua_kit.llm.model import Model
 from aqua_kit.mining import messages as m
@@ -17,9 +16,8 @@ from aqua_kit.mining.beliefs import Belief
 from aqua_kit.mining.families import family_fields
 from aqua_kit.mining.policy.planner import PolicyPlanner
 from aqua_kit.mining.research import Research
-from aqua_kit.mining.roles import Brief, Draft
+from aqua_kit.mining.roles import Brief, Draft, Standings
 from aqua_kit.mining.vocabulary import Vocabulary
-from aqua_kit.sandbox.scores import Trial
 from aqua_kit.storage import Record
 
 _ANCESTORS_SHOWN, _POOL_SHOWN, _MECHANISMS_SHOWN = 3, 12, 8
@@ -142,18 +140,12 @@ class ModelProposer(_Played):
         }
         return [Draft(text) for text in self._formulas(transaction, "draft", brief, proposal, facts)]
 
-    def revise(
-        self,
-        transaction: Transaction,
-        brief: Brief,
-        proposal: m.Proposal,
-        survivors: Mapping[Node, Trial],
-        tried: Set[Node],
-    ) -> list[str]:
-        standings = [
-            trial.model_dump(include={"formula", "ic", "gain", "gain_t", "correlation"}) for trial in survivors.values()
+    def revise(self, transaction: Transaction, brief: Brief, proposal: m.Proposal, standings: Standings) -> list[str]:
+        scores = [
+            trial.model_dump(include={"formula", "ic", "gain", "gain_t", "correlation"})
+            for trial in standings.survivors.values()
         ]
-        return self._formulas(transaction, "revise", brief, proposal, {"count": len(standings), "survivors": standings})
+        return self._formulas(transaction, "revise", brief, proposal, {"count": len(scores), "survivors": scores})
 
     def _formulas(
         self, transaction: Transaction, task: str, brief: Brief, proposal: m.Proposal, facts: dict[str, Any]

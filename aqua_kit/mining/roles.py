@@ -40,6 +40,12 @@ class Draft:
     """Whether it is a plain form of the proposal's mechanism, as opposed to a variation on an ancestor."""
 
 
+@dataclass(frozen=True)
+class Standings:
+    survivors: Mapping[Node, Trial]
+    tried: Set[Node]
+
+
 class Planner(Protocol):
     @property
     def origin(self) -> str: ...
@@ -57,12 +63,7 @@ class Proposer(Protocol):
         """Formulas that should predict with the proposal's direction."""
 
     def revise(
-        self,
-        transaction: Transaction,
-        brief: Brief,
-        proposal: m.Proposal,
-        survivors: Mapping[Node, Trial],
-        tried: Set[Node],
+        self, transaction: Transaction, brief: Brief, proposal: m.Proposal, standings: Standings
     ) -> Sequence[Node | str]:
         """A new version of each survivor, in order and with the same sign."""
 

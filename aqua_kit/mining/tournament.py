@@ -6,7 +6,7 @@ from aqua_kit.errors import FormulaError
 from aqua_kit.formula.tree import Node
 from aqua_kit.mining import messages as m
 from aqua_kit.mining.families import bears_on
-from aqua_kit.mining.roles import Brief, Proposer
+from aqua_kit.mining.roles import Brief, Proposer, Standings
 from aqua_kit.sandbox.evaluator import Desk, Evaluator
 from aqua_kit.sandbox.pool import Pool
 from aqua_kit.sandbox.scores import Trial
@@ -50,8 +50,8 @@ class Tournament:
                 witnesses += [self._tried[formula]] * draft.direct
         for halvings in range(1, brief.candidates.bit_length()):
             slots = sorted(slots, key=lambda version: -version.merit)[: brief.candidates >> halvings]
-            survivors = {slot.formula: slot.trial for slot in slots}
-            revisions = proposer.revise(transaction, brief, proposal, survivors, self._tried.keys()) if slots else []
+            standings = Standings({slot.formula: slot.trial for slot in slots}, self._tried.keys())
+            revisions = proposer.revise(transaction, brief, proposal, standings) if slots else []
             for index, revision in enumerate(revisions[: len(slots)]):
                 formula = self._admissible(revision, 1)
                 revised = self._simulate(formula, halvings + 1) if formula else None

@@ -1,6 +1,6 @@
 """Propose from the catalogue, and extend lineages by mutation and crossover."""
 
-from collections.abc import Callable, Mapping, Set
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import partial
 
@@ -11,9 +11,8 @@ from aqua_kit.mining.beliefs import Belief
 from aqua_kit.mining.catalogue import Mechanism
 from aqua_kit.mining.families import bears_on, family_fields
 from aqua_kit.mining.policy.mutations import Mutator
-from aqua_kit.mining.roles import Brief, Draft
+from aqua_kit.mining.roles import Brief, Draft, Standings
 from aqua_kit.mining.vocabulary import Vocabulary
-from aqua_kit.sandbox.scores import Trial
 
 _ATTEMPTS = 12
 _TELLING_T = 2.5
@@ -105,16 +104,9 @@ class PolicyProposer:
                     break
         return drafts
 
-    def revise(
-        self,
-        transaction: Transaction,
-        brief: Brief,
-        proposal: m.Proposal,
-        survivors: Mapping[Node, Trial],
-        tried: Set[Node],
-    ) -> list[Node]:
-        mutator, taken = self._mutator(brief), set(tried)
-        return [_fresh(partial(mutator.mutate, formula), proposal, taken) or formula for formula in survivors]
+    def revise(self, transaction: Transaction, brief: Brief, proposal: m.Proposal, standings: Standings) -> list[Node]:
+        mutator, taken = self._mutator(brief), set(standings.tried)
+        return [_fresh(partial(mutator.mutate, formula), proposal, taken) or formula for formula in standings.survivors]
 
     def _mutator(self, brief: Brief) -> Mutator:
         events = [self.vocabulary.events[seen.event] for seen in _telling(brief)]

@@ -28,7 +28,7 @@ class Card(Record):
     decimal: Literal[".", ","] | None = Field(None, description="Decimal mark, where a file leaves it open")
     date_format: str | None = Field(None, description="`strftime` pattern, where a file leaves day and month open")
     timezone: str | None = Field(None, description="Zone of stamps that have none, and the zone they are shown in")
-    min_coverage: float = Field(0.5, ge=0, le=1, description="Least share of the listed symbols that makes a bar")
+    min_coverage: float = Field(0.33, ge=0, le=1, description="Least share of the listed symbols that makes a bar")
     sectors: Path | dict[str, str] | None = Field(None, description="A table of `symbol, sector`, or a mapping")
     universe: Path | None = Field(None, description="A table of `symbol, start, end` membership spans")
     price_limit: Limit | dict[str, Limit] | None = Field(

@@ -103,7 +103,7 @@ def build_panel(rows: Rows, rules: Rules, facts: Facts) -> Panel:
         grids=grids,
         universe=has_listed & facts.membership(times, symbols),
         calendar=rules.calendar,
-        sectors=tuple(facts.sectors.get(symbol) for symbol in symbols),
+        sectors=tuple((facts.sectors or rows.sectors).get(symbol) for symbol in symbols),
         price_limits=tuple(facts.price_limit(symbol) for symbol in symbols),
     )
 

@@ -65,7 +65,9 @@ def _long(
         name = field_name(header) if identifier(header) in ROLES["amount"] else role_of.get(header, field_name(header))
         if name in columns:
             raise DataError(f"{table.origin} has two columns that read as {name}. Set the card key `ignore` to one.")
-        if header not in role_of and not is_readable(name):
+        if name == "sector":
+            columns[name], readings[header] = table.cells[header].astype("str"), "sector, as on each symbol's first row"
+        elif header not in role_of and not is_readable(name):
             readings[header] = "left out: a time, row number or adjustment, which no search may read"
         elif (values := read_numbers(table, header, decimal, required=header in role_of)) is None:
             readings[header] = "left out: not numbers"

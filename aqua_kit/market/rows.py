@@ -19,6 +19,7 @@ class Rows:
     frame: pd.DataFrame
     """`timestamp`, `symbol` and a float column per field."""
     readings: Readings
+    sectors: dict[str, str]
 
     def before(self, boundary: str) -> "Rows":
         times = pd.DatetimeIndex(self.frame["timestamp"])
@@ -43,14 +44,17 @@ def read_rows(tables: list[Table], card: Card) -> Rows:
                 f"{some(lacking, 3)} has no {role}, and other files do. Add it, or set the card key `ignore`."
             )
     frame = pd.concat(frames, keys=[table.origin for table in tables])
-    fields = sorted(frame.columns.difference(KEY))
+    fields = sorted(frame.columns.difference([*KEY, "sector"]))
     # A halt is the same whether its row is absent or blank.
     frame = _without_repeats(frame[frame[fields].notna().any(axis=1)], fields)
     if frame.empty:
         raise DataError(f"{some(table.origin for table in tables)} has no prices.")
     frame["symbol"] = frame["symbol"].astype("category")
     _check_spellings(frame)
-    return Rows(frame[KEY + fields].sort_values(KEY, ignore_index=True), readings)
+    frame = frame.sort_values(KEY, ignore_index=True)
+    # A later row's sector would be hindsight.
+    firsts = frame.drop_duplicates("symbol").reindex(columns=["symbol", "sector"]).dropna()
+    return Rows(frame[KEY + fields], readings, dict(zip(firsts["symbol"], firsts["sector"], strict=True)))
 
 
 def _check_spellings(frame: pd.DataFrame) -> None:
@@ -62,7 +66,7 @@ def _check_spellings(frame: pd.DataFrame) -> None:
 
 
 def _without_repeats(frame: pd.DataFrame, fields: list[str]) -> pd.DataFrame:
-    clashes = frame[frame.duplicated(KEY, keep=False)].drop_duplicates()
+    clashes = frame[frame.duplicated(KEY, keep=False)].drop_duplicates(KEY + fields)
     clashes = clashes[clashes.duplicated(KEY, keep=False)].sort_values(KEY, kind="stable")
     if clashes.empty:
         return frame.drop_duplicates(KEY)

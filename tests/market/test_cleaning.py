@@ -43,7 +43,7 @@ def test_early_bars_of_the_first_listings_are_kept():
 
 def test_later_rows_never_remove_an_earlier_bar():
     close = walk(60, 10)
-    close[20:40, :6] = np.nan
+    close[20:40, :8] = np.nan
     frame = long_frame(close=close)
     early = aq.read_panel(frame[:400]).times
     assert early.equals(aq.read_panel(frame).times[: len(early)])

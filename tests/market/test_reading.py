@@ -190,6 +190,13 @@ def test_a_card_in_a_folder_names_its_tables(tmp_path):
     assert (panel.sectors, panel.price_limits) == ((None, "banks"), (0.1, 0.1))
 
 
+def test_a_sector_column_is_read_from_each_symbols_first_row():
+    frame = ohlcv(3, 2).assign(Sector=["banks", None, "banks", "oil", "tech", "oil"])
+    panel = aq.read_panel(frame[::-1])
+    assert panel.sectors == ("banks", None)
+    assert "sector" not in panel
+
+
 def test_the_sample_is_pinned():
     assert aq.read_panel("sample").shape == (8313, 20)
     with pytest.raises(aq.AquaError, match="other sample prices"):

@@ -10,7 +10,6 @@ from aqua_kit.mining.messages import MINER, PROTOCOL
 from aqua_kit.sandbox.evaluator import Desk, Evaluator
 from aqua_kit.sandbox.judge import judge
 from aqua_kit.sandbox.scores import trials_in
-from aqua_kit.sandbox.store import Store
 from aqua_kit.scoring.combination import combine
 from tests.markets import ohlcv
 from tests.studies import sealed, synthetic
@@ -75,15 +74,14 @@ def test_an_evaluator_holds_no_bar_past_valid(store, desk):
         evaluator.trial(desk, evaluator.language.parse("close"), split="test")
     seen, stack, grids = set(), [evaluator], []
     while stack:
-        if id(item := stack.pop()) not in seen and not isinstance(item, type | ModuleType | FunctionType):
-            seen.add(id(item))
-            grids += [item] * (isinstance(item, np.ndarray) and item.ndim == 2)
-            stack += [item.base] if isinstance(item, np.ndarray) else gc.get_referents(item)
-        stack += (
-            [cell.cell_contents for cell in item.__closure__ or () if isinstance(cell.cell_contents, Store)]
-            if isinstance(item, FunctionType)
-            else []
-        )
+        if id(item := stack.pop()) in seen or isinstance(item, type | ModuleType):
+            continue
+        seen.add(id(item))
+        if isinstance(item, np.ndarray):
+            grids += [item] * (item.ndim == 2)
+            stack.append(item.base)
+        else:
+            stack += item.__closure__ or () if isinstance(item, FunctionType) else gc.get_referents(item)
     assert max(len(grid) for grid in grids) == len(store.through("valid")[0].times)
 
 

@@ -21,7 +21,7 @@ from aqua_kit.formula.parser import Language
 
 FIELDS = ["open", "high", "low", "close", "volume", "vwap", "returns"]
 WINDOWS = [5, 10, 20, 30, 60]
-HORIZON, DELAY = 5, 1
+HORIZON, DELAY, TURNS = 5, 1, 3
 
 
 def delayed(x, n):
@@ -86,6 +86,9 @@ class Peer:
         # Column-major, which is quickest for the peer's window functions.
         self.fields = {name: np.asfortranarray(panel.grid(name), np.float64) for name in FIELDS}
         self.language = Language.of(panel)
+        close, reach = self.fields["close"], HORIZON + DELAY
+        self.labels = close[reach:] / close[DELAY:-HORIZON] - 1
+        self.label_ranks = bn.nanrankdata(self.labels, axis=1)
 
     def compute(self, node):
         if node.operator is None:
@@ -96,12 +99,9 @@ class Peer:
         return values
 
     def score(self, formulas):
-        close, reach = self.fields["close"], HORIZON + DELAY
-        labels = close[reach:] / close[DELAY:-HORIZON] - 1
-        label_ranks = bn.nanrankdata(labels, axis=1)
-        scores = []
+        labels, label_ranks, scores = self.labels, self.label_ranks, []
         for formula in formulas:
-            signal = self.compute(self.language.parse(formula))[:-reach]
+            signal = self.compute(self.language.parse(formula))[: len(labels)]
             absent, y = np.isnan(signal), label_ranks.copy()
             # As we do, rank the labels again only on the bars where some symbols have no signal.
             partial = absent.any(axis=1) & ~absent.all(axis=1)
@@ -141,7 +141,11 @@ def main():
         while len(formulas) < args.formulas:
             tree = peer.language.parse(random_formula(int(rng.integers(3, 5)), rng))
             formulas[tree.text] = [node.operator.name for node in tree.walk() if node.operator]
-        (mine, my_time), (theirs, their_time) = timed(ours, list(formulas)), timed(peer.score, list(formulas))
+        # A shared machine's speed drifts, so our short turn is repeated between the parts of the peer's long one.
+        theirs, my_time, their_time = [], 0, 0
+        for part in np.array_split(list(formulas), TURNS):
+            (mine, my_turn), (scores, their_turn) = timed(ours, list(formulas)), timed(peer.score, part.tolist())
+            theirs, my_time, their_time = [*theirs, *scores], my_time + my_turn / TURNS, their_time + their_turn
         used = [name for names in formulas.values() for name in names]
         agree = np.isclose(mine, theirs, rtol=0, atol=1e-4, equal_nan=True).sum()
         ratios.append(their_time / my_time)

@@ -50,7 +50,7 @@ class Frame:
     def labels(self) -> Grid:
         """On the scale of exposures, so that the mean product of the two is close to the IC."""
         if self.wide:
-            return _bytes_of_places(self.target.places)[0] / np.float32(UNIT)
+            return _bytes_of_places(self.target.ranked.places)[0] / np.float32(UNIT)
         return np.nan_to_num(self.target.standardized)
 
     @cached_property

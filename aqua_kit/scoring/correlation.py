@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from aqua_kit.formula.kernels.common import NAN, frozen, helper, kernel
+from aqua_kit.formula.kernels.common import NAN, frozen, kernel
 from aqua_kit.formula.kernels.lanes import WIDTH, any_of, double, load, pick, scatter, sqrt, store, where
 from aqua_kit.formula.kernels.ranking import Sorter, rank, sort_bars, sorted_entry, sorter, workspace
 from aqua_kit.market.panel import Grid, Mask
@@ -14,35 +14,33 @@ MIN_PAIRS = 5
 Series = NDArray[np.float64]
 
 
-def places(values: Grid, among: Mask) -> Grid:
-    """Average ranks from 0, in each row."""
-    out = np.empty(values.shape, np.float32)
-    rank(out, values, among, scaled=False)
-    return out
+class RankedLabels:
+    """Labels ranked once in each row, to correlate many signals with."""
 
+    def __init__(self, labels: Grid):
+        self._labelled = frozen(~np.isnan(labels))
+        self._counts = self._labelled.sum(axis=1, dtype=np.float32)[None]
+        self.places = np.empty(labels.shape, np.float32)
+        rank(self.places, labels, self._labelled, scaled=False)
 
-def spearman_by_row(x: Grid, y: Grid) -> Series:
-    known = ~np.isnan(y)
-    return spearman(x, places(y, known), known)
-
-
-def spearman(signal: Grid, label_places: Grid, labelled: Mask, signal_places: Grid | None = None) -> Series:
-    """Spearman's correlation in each row, over the symbols that have both. It also fills `signal_places`, if given."""
-    keep = np.empty((0, 0), np.float32) if signal_places is None else signal_places
-    return _spearman(frozen(signal), label_places, frozen(labelled), sorter(signal.shape[1]), keep)
+    def spearman(self, signal: Grid, signal_places: Grid | None = None) -> Series:
+        """The correlation in each row, over the symbols that have both. It also fills `signal_places`, if given."""
+        keep = np.empty((0, 0), np.float32) if signal_places is None else signal_places
+        return _spearman(frozen(signal), self.places, self._labelled, self._counts, sorter(signal.shape[1]), keep)
 
 
 @kernel
-def _spearman(signal: Grid, label_places: Grid, labelled: Mask, plan: Sorter, keep: Grid) -> Series:
+def _spearman(signal: Grid, label_places: Grid, labelled: Mask, counts: Grid, plan: Sorter, keep: Grid) -> Series:
     bars, symbols = signal.shape
     work, out = workspace(plan), np.empty((1, bars))
-    labels, dropped = np.full((WIDTH, symbols), NAN), np.empty(symbols + 1, np.float32)
+    again, dropped = np.full((WIDTH, symbols), NAN), np.empty(symbols + 1, np.float32)
     for start in range(0, bars, WIDTH):
         present, tied = sort_bars(work, signal, labelled, start, plan, label_places)
-        rows = min(WIDTH, bars - start)
-        for k in range(rows):
-            if _copy_labels(labels, k, label_places, signal, start + k):
-                _close_gaps(labels[k], dropped, signal[start + k], label_places[start + k])
+        rows, labels, first = min(WIDTH, bars - start), label_places, start
+        if rows < WIDTH or any_of(present < load(counts, 0, start)):
+            labels, first = again, 0
+            for k in range(rows):
+                _close_gaps(again[k], dropped, signal[start + k], label_places[start + k])
         middle = (present - 1) * 0.5
         xx = yy = xy = double(0)
         for i in range(symbols):
@@ -50,21 +48,10 @@ def _spearman(signal: Grid, label_places: Grid, labelled: Mask, plan: Sorter, ke
             if len(keep):
                 scatter(keep, start, column, place, rows)
             a = double(where(place >= 0, place - middle, 0))
-            b = double(where(place >= 0, pick(labels, 0, column) - middle, 0))
+            b = double(where(place >= 0, pick(labels, first, column) - middle, 0))
             xx, yy, xy = xx + a * a, yy + b * b, xy + a * b
         store(out, 0, start, where(present >= MIN_PAIRS, xy / sqrt(xx * yy), np.nan))
     return out[0]
-
-
-@helper
-def _copy_labels(labels: Grid, k: int, label_places: Grid, signal: Grid, t: int) -> bool:
-    """Says whether some labelled symbol has no signal."""
-    gaps = False
-    for j in range(0, signal.shape[1], WIDTH):
-        label = load(label_places, t, j)
-        store(labels, k, j, label)
-        gaps |= any_of(where(load(signal, t, j) < np.inf, -1, label) >= 0)
-    return gaps
 
 
 @kernel

@@ -7,7 +7,7 @@ import numpy as np
 
 from aqua_kit.market.panel import Grid, Panel
 from aqua_kit.scoring import timing
-from aqua_kit.scoring.correlation import MIN_PAIRS, Series, pearson_by_row, places, spearman, spearman_by_row
+from aqua_kit.scoring.correlation import MIN_PAIRS, RankedLabels, Series, pearson_by_row
 from aqua_kit.scoring.labels import Label, forward_returns
 
 Method = Literal["rank_ic", "timing_ic"]
@@ -27,8 +27,8 @@ class Target:
         self.labelled = ~np.isnan(self.returns)
 
     @cached_property
-    def places(self) -> Grid:
-        return places(self.returns, self.labelled)
+    def ranked(self) -> RankedLabels:
+        return RankedLabels(self.returns)
 
     @cached_property
     def standardized(self) -> Grid:
@@ -38,7 +38,7 @@ class Target:
         return self.rank_ic(signal) if method == "rank_ic" else self.timing_ic(signal)
 
     def rank_ic(self, signal: Grid, signal_places: Grid | None = None) -> Series:
-        return spearman(signal[self.start :], self.places, self.labelled, signal_places)
+        return self.ranked.spearman(signal[self.start :], signal_places)
 
     def ic(self, signal: Grid) -> Series:
         return pearson_by_row(signal[self.start :], self.returns)
@@ -48,5 +48,5 @@ class Target:
 
     def ts_ic(self, signal: Grid, ranked: bool = False) -> Series:
         """One correlation a symbol. It is biased for a persistent signal, so no search or verdict uses it."""
-        correlate = spearman_by_row if ranked else pearson_by_row
-        return correlate(np.ascontiguousarray(signal[self.start :].T), np.ascontiguousarray(self.returns.T))
+        signals, labels = (np.ascontiguousarray(grid.T) for grid in (signal[self.start :], self.returns))
+        return RankedLabels(labels).spearman(signals) if ranked else pearson_by_row(signals, labels)

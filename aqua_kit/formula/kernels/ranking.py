@@ -51,7 +51,8 @@ def _sort(work: Work, x: Grid, member: Mask, start: int, plan: Sorter, wanted: G
     (values, keys, exact), (steps, size, column_bits) = work, plan
     _turn(values, x, member, start, size)
     _pack(keys, values, size, column_bits)
-    for i in range(len(steps)):
+    # Bars in a window's warm-up have nothing to sort, and their keys are in order already.
+    for i in range(len(steps) * ln.any_of(get(values, size) > 0)):
         for line in range(2 * i, min(2 * i + 2, size)):
             ln.prefetch(x, start + WIDTH, line * WIDTH)
             ln.prefetch(wanted, start, line * WIDTH)
@@ -118,11 +119,12 @@ def _repair(keys: Grid, exact: Grid, values: Grid, size: int, column_bits: int) 
 
     Returns whether any values may be tied.
     """
-    last_key = get(keys, 0)
-    last, settled, ties = ln.gather(values, ln.to_bits(last_key) & column_bits), single(-INF), False
+    # A loop of their own keeps the gathers clear of the branches below.
+    for i in range(size):
+        put(exact, i, ln.gather(values, ln.to_bits(get(keys, slot(i))) & column_bits))
+    last, last_key, settled, ties = get(exact, 0), get(keys, 0), single(-INF), False
     for i in range(1, size):
-        key = get(keys, slot(i))
-        value = ln.gather(values, ln.to_bits(key) & column_bits)
+        value, key = get(exact, i), get(keys, slot(i))
         swap = value < last
         lower, lower_key = where(swap, value, last), where(swap, key, last_key)
         last, last_key = where(swap, last, value), where(swap, last_key, key)

@@ -1,5 +1,6 @@
 """Notebook outputs that need no network and are the same bytes on every run."""
 
+import base64
 from dataclasses import dataclass
 from html import escape
 from typing import Any
@@ -29,7 +30,10 @@ def chart(drawing: Any) -> Output:
     spec = styled.configure_title(anchor="start", fontSize=14, subtitleColor="#52606d").to_dict()
     picture = vl_convert.vegalite_to_svg(spec)
     spec["$schema"] = "https://vega.github.io/schema/vega-lite/v5.json"
-    return Output({"application/vnd.vegalite.v5+json": spec, "image/svg+xml": picture, "text/plain": "<chart>"})
+    # In a notebook that the reader has not trusted, JupyterLab shows neither Vega nor SVG.
+    pixels = base64.b64encode(vl_convert.svg_to_png(picture)).decode()
+    forms = {"application/vnd.vegalite.v5+json": spec, "image/svg+xml": picture, "image/png": pixels}
+    return Output(forms | {"text/plain": "<chart>"})
 
 
 def prose(*paragraphs: str, heading: str = "") -> Output:

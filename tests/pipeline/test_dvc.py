@@ -44,7 +44,9 @@ def test_executed_notebooks_show_charts_offline_and_name_no_path(finished):
     for stage in STAGES:
         text = (finished / f"results/notebooks/{stage}.ipynb").read_text(encoding="utf-8")
         outputs = [output["data"] for cell in json.loads(text)["cells"] for output in cell.get("outputs", [])]
-        assert any("image/svg+xml" in output and "application/vnd.vegalite.v5+json" in output for output in outputs)
+        assert any(
+            output.keys() >= {"image/png", "image/svg+xml", "application/vnd.vegalite.v5+json"} for output in outputs
+        )
         assert "<script" not in text
         assert finished.parent.name not in text
 

@@ -80,7 +80,8 @@ def test_factors_mined_from_noise_are_said_to_be_not_significant(tmp_path):
     assert result.judgements["train"].performance.ic_p_value < 0.001
     assert (result.verdict.predictive, result.verdict.profitable) == (False, False)
     assert "not significant" in verdict(result)
-    assert result.verdict.deflated_sharpe < 0.5
+    # The best of many lucky trials sits at the hurdle, which is a probability of about a half.
+    assert result.verdict.deflated_sharpe < 0.95
 
 
 def test_finding_nothing_is_a_valid_result(tmp_path):

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 
 import aqua_kit as aq
+from aqua_kit.formula.registry import Operator
 from aqua_kit.ledger.journal import Ledger
 from aqua_kit.mining.messages import MINER, PROTOCOL
 from aqua_kit.sandbox.evaluator import Desk, Evaluator
@@ -74,11 +75,12 @@ def test_an_evaluator_holds_no_bar_past_valid(store, desk):
         evaluator.trial(desk, evaluator.language.parse("close"), split="test")
     seen, stack, grids = set(), [evaluator], []
     while stack:
-        if id(item := stack.pop()) in seen or isinstance(item, type | ModuleType):
+        # An operator leads on to compiled code and its tables, which hold no data.
+        if id(item := stack.pop()) in seen or isinstance(item, type | ModuleType | Operator):
             continue
         seen.add(id(item))
         if isinstance(item, np.ndarray):
-            grids += [item] * (item.ndim == 2)
+            grids += [item] * (item.shape[1:] == store.panel.shape[1:])
             stack.append(item.base)
         else:
             stack += item.__closure__ or () if isinstance(item, FunctionType) else gc.get_referents(item)

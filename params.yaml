@@ -46,6 +46,16 @@ mine:
     propose: "policy"             # Who states hypotheses, and writes and revises formulas
     review: "policy"              # Who adds warnings to the reviewer's own checks
 
+train:
+  enabled: true                   # False skips the work, and the report says so
+  roles:
+    propose: "policy"             # Who proposes: `policy`, or a name under llm.models
+
+leap:
+  enabled: true                   # False skips the work, and the report says so
+  roles:
+    propose: "policy"             # Who proposes: `policy`, or a name under llm.models
+
 llm:
   models: {}                      # Endpoints, by a name that a role can be set to
   max_calls: 2000                 # Requests that the study may send in all; 0 only replays

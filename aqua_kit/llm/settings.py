@@ -6,6 +6,9 @@ from pydantic import Field, StrictBool, StrictInt, field_validator
 
 from aqua_kit.storage import Record
 
+POLICY = "policy"
+"""What a role is set to when no language model plays it."""
+
 
 class Endpoint(Record):
     url: str = Field(description="Base URL, such as `http://127.0.0.1:8080/v1`")

@@ -6,9 +6,8 @@ from pydantic import Field, StrictInt, field_validator
 
 from aqua_kit.errors import FormulaError
 from aqua_kit.formula.parser import check_syntax
+from aqua_kit.llm.settings import POLICY
 from aqua_kit.storage import Record
-
-POLICY = "policy"
 
 
 class Roles(Record):

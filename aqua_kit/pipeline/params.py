@@ -7,10 +7,12 @@ from typing import Any, Literal, Self
 from pydantic import Field, StrictInt, model_validator
 
 from aqua_kit.errors import SettingsError
-from aqua_kit.llm.settings import Llm
+from aqua_kit.leap.settings import Leaping
+from aqua_kit.llm.settings import POLICY, Llm
 from aqua_kit.market.calendar import DAY
 from aqua_kit.market.panel import Panel
-from aqua_kit.mining.settings import POLICY, Mining
+from aqua_kit.mining.settings import Mining
+from aqua_kit.models.settings import Training
 from aqua_kit.sandbox.splits import Splits
 from aqua_kit.scoring.backtest import Costs
 from aqua_kit.scoring.books import Book
@@ -27,15 +29,18 @@ class Params(Record):
     book: Book = Book()
     costs: Costs = Costs()
     mine: Mining = Mining()
+    train: Training = Training()
+    leap: Leaping = Leaping()
     llm: Llm = Llm()
 
     @model_validator(mode="after")
     def _roles_have_models(self) -> Self:
-        for role, player in self.mine.roles:
-            if player != POLICY and player not in self.llm.models:
-                raise ValueError(
-                    f"mine.roles.{role} is {player!r}, which is neither `policy` nor a name under llm.models"
-                )
+        for stage in ("mine", "train", "leap"):
+            for role, player in getattr(self, stage).roles:
+                if player != POLICY and player not in self.llm.models:
+                    raise ValueError(
+                        f"{stage}.roles.{role} is {player!r}, which is neither `policy` nor a name under llm.models"
+                    )
         return self
 
     def text(self) -> str:

@@ -1,6 +1,7 @@
 """Where a study keeps what."""
 
 import hashlib
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
@@ -11,7 +12,7 @@ from filelock import FileLock, Timeout
 from aqua_kit.errors import AquaError, SettingsError
 from aqua_kit.pipeline.params import Params
 from aqua_kit.sandbox.store import Store, open_store
-from aqua_kit.storage import read_yaml, validated
+from aqua_kit.storage import digest, read_yaml, validated
 
 PACKAGE = Path(__file__).parents[1]
 
@@ -19,6 +20,10 @@ DATA, RESEARCH, TRIALS, SCRATCH = "data", "research", "trials.jsonl", ".aqua"
 DEVELOPMENT, HOLDOUT = "results/development", "results/holdout"
 LEDGER, FACTORS, MEMORY = "results/mine/ledger.jsonl", "results/mine/factors.json", "results/mine/memory.json"
 MINE_METRICS, REPORT_METRICS = "results/mine/metrics.json", "results/report/metrics.json"
+TRAIN_LEDGER, TRAIN_METRICS = "results/train/ledger.jsonl", "results/train/metrics.json"
+MODEL, WEIGHTS = "results/train/model.json", "results/train/model.safetensors"
+LEAP_LEDGER, LEAP_METRICS = "results/leap/ledger.jsonl", "results/leap/metrics.json"
+PORTFOLIOS = "results/leap/portfolios.json"
 
 
 class Study:
@@ -49,6 +54,15 @@ class Study:
                     f"`{key}` in params.yaml has changed since the data was sealed. Run `dvc repro seal`."
                 )
         return store
+
+    @contextmanager
+    def journal(self, stage: str, *inputs: object) -> Iterator[Path]:
+        """A folder for a stage's work in progress. It outlives a kill, and only these inputs and this code find it."""
+        folder = self / SCRATCH / f"{stage}-{digest([*inputs, code_hash()])[:16]}"
+        with self.locked(stage):
+            folder.mkdir(exist_ok=True)
+            yield folder
+            shutil.rmtree(folder)
 
     @contextmanager
     def locked(self, name: str, patience: float = 0) -> Iterator[None]:

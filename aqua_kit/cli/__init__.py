@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from aqua_kit.calculator import score
+from aqua_kit.cli import brain, fetch
 from aqua_kit.errors import AquaError, SettingsError
 from aqua_kit.market.reader import read_market
 from aqua_kit.pipeline.params import defaults_for, parse_assignments
@@ -17,6 +18,8 @@ from aqua_kit.storage import validated
 from aqua_kit.views import terminal
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
+app.add_typer(fetch.app, name="fetch")
+app.add_typer(brain.app, name="brain")
 
 _DATA_HELP = "A CSV or Parquet file, a folder or glob of them, a data card, `sample` or `synthetic`."
 Assignments = Annotated[
@@ -84,7 +87,7 @@ def _eval(
 
 
 @app.command("run")
-def _run(stage: Annotated[str, typer.Argument(metavar="STAGE", help="seal, mine or report.")]) -> None:
+def _run(stage: Annotated[str, typer.Argument(metavar="STAGE", help="seal, mine, train, leap or report.")]) -> None:
     """Run one stage's notebook. This is what dvc.yaml calls."""
     from aqua_kit.pipeline.runner import run_stage
 

@@ -1,0 +1,1 @@
+"""WorldQuant BRAIN: its simulation and checks, its formula language, and a client of its service."""

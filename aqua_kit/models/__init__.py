@@ -1,0 +1,1 @@
+"""Model development: config diffs, their networks, training and baselines. It never imports `mining`."""

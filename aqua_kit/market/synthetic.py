@@ -18,7 +18,7 @@ _MAX_CELLS = 20_000_000
 _VOLATILITY = 0.01
 """Of one bar. It is low so that compounding, which favours volatile symbols in the mean, stays negligible."""
 
-Effect = Literal["reversal", "momentum", "order_flow", "basis", "weak_rebound"]
+Effect = Literal["reversal", "momentum", "order_flow", "basis", "weak_rebound", "informed_trend"]
 Array = NDArray[np.float64]
 
 
@@ -69,6 +69,8 @@ def generate(market: Synthetic) -> pd.DataFrame:
         "basis": -basis,
         # After a crash, a rise that taker flow does not confirm is given back.
         "weak_rebound": -2 * after_crash * np.maximum(_persistent(shock - flow, 2), 0),
+        # A move goes on if takers were buying ten bars earlier, and turns if they were selling. Neither predicts alone.
+        "informed_trend": _persistent(shock, 3) * np.pad(_persistent(flow, 5), [(10, 0), (0, 0)])[: market.bars],
     }
     drift = np.zeros(shape)
     for effect, strength in sorted(market.effects.items()):

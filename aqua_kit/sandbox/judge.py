@@ -9,6 +9,7 @@ from aqua_kit.market.panel import Grid
 from aqua_kit.sandbox.figures import figure
 from aqua_kit.sandbox.splits import Split
 from aqua_kit.sandbox.store import Store
+from aqua_kit.sandbox.workbench import Figures, per_stock
 from aqua_kit.scoring.backtest import Backtest, backtest
 from aqua_kit.scoring.significance import Estimate, estimate
 from aqua_kit.scoring.target import Target
@@ -49,7 +50,7 @@ def judge(signal: Grid, store: Store, split: Split) -> Judgement:
     by_bar = Target(panel, terms.label, start).by_bar(terms.method, signal)
     book = backtest(signal, panel, terms.label, terms.book, terms.costs, terms.method, start)
     ic = estimate(by_bar, terms.label.horizon)
-    figures: dict[str, object] = {
+    found: dict[str, object] = {
         terms.method: figure(ic.mean),
         "ic_interval": _interval(ic, 1.0),
         "ic_p_value": figure(ic.p_value),
@@ -57,7 +58,7 @@ def judge(signal: Grid, store: Store, split: Split) -> Judgement:
     if book.net.std() and book.gross.std():
         # A book's returns don't overlap as its labels do: each bar's move is earned once.
         gross, net, year = estimate(book.gross, 1), estimate(book.net, 1), panel.calendar.bars_per_year
-        figures |= {
+        found |= {
             "sharpe_gross": figure(book.sharpe(book.gross)),
             "sharpe_gross_interval": _interval(gross, np.sqrt(year) / book.gross.std(ddof=1)),
             "sharpe_net": figure(book.sharpe(book.net)),
@@ -66,7 +67,14 @@ def judge(signal: Grid, store: Store, split: Split) -> Judgement:
             "annual_return_net": figure(net.mean * year),
             "turnover": figure(book.turnover),
         }
-    return Judgement(Performance.model_validate(figures), pd.Series(by_bar, panel.times[start:]), book)
+    return Judgement(Performance.model_validate(found), pd.Series(by_bar, panel.times[start:]), book)
+
+
+def figures(signal: Grid, store: Store, split: Split, judgement: Judgement | None = None) -> Figures:
+    """A judgement in brief, with AQuA's per-stock figures beside it."""
+    (panel, start), performance = store.through(split), (judgement or judge(signal, store, split)).performance
+    by_stock = per_stock(Target(panel, store.seal.terms.label, start), signal[: len(panel.times)])
+    return Figures(**performance.model_dump(include=set(Figures.model_fields)), **by_stock)
 
 
 def _interval(mean: Estimate, scale: float) -> tuple[float | None, ...] | None:

@@ -48,3 +48,7 @@ def figure(value: float | None, digits: int, interval: tuple[float, float] | Non
     if value is None:
         return "–"
     return f"{value:.{digits}f}" + (f" ({interval[0]:.{digits}f} to {interval[1]:.{digits}f})" if interval else "")
+
+
+def share(value: float | None, digits: int = 0) -> str:
+    return "–" if value is None else f"{value:.{digits}%}"

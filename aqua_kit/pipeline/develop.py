@@ -1,0 +1,73 @@
+"""The train stage's work: the loop of model variants, then the baselines. It loads torch."""
+
+import sys
+from concurrent.futures import Executor, ThreadPoolExecutor
+from pathlib import Path
+
+from threadpoolctl import threadpool_limits
+from tqdm import tqdm
+
+from aqua_kit.ledger.journal import Ledger
+from aqua_kit.llm.client import Client
+from aqua_kit.llm.model import Model
+from aqua_kit.llm.record import Recorder
+from aqua_kit.llm.settings import POLICY
+from aqua_kit.models import messages as m
+from aqua_kit.models.baselines import Contender, contenders
+from aqua_kit.models.knowledge import Knowledge
+from aqua_kit.models.loop import Loop, Proposer
+from aqua_kit.models.model_proposer import ModelProposer
+from aqua_kit.models.policy import PolicyProposer
+from aqua_kit.models.settings import Training
+from aqua_kit.models.trainer import Trainer
+from aqua_kit.models.training import Fit
+from aqua_kit.pipeline import study as at
+from aqua_kit.pipeline.inputs import REPLIES
+from aqua_kit.sandbox.judge import figures
+from aqua_kit.sandbox.scores import SANDBOX
+from aqua_kit.sandbox.store import Store
+from aqua_kit.sandbox.workbench import Workbench
+
+
+def develop(study: at.Study, store: Store, bench: Workbench, ledger: Ledger, folder: Path) -> Path | None:
+    """Fill a ledger that has its charter. It gives the winner's weights, if any variant gave a signal."""
+    params, knowledge = study.params, Knowledge(ledger.packets[:1])
+    settings = params.train
+    trainer = Trainer(bench, settings, params.seed, knowledge.charter.steps, folder)
+    at_once = 1 if settings.device == "cuda" else max(params.workers // (settings.threads * settings.processes), 1)
+    executor = ThreadPoolExecutor(at_once)
+    try:
+        with (
+            threadpool_limits(1, "blas"),
+            tqdm(total=settings.variants, desc="train", unit="variant", file=sys.stderr) as bar,
+        ):
+            Loop(trainer, _proposer(study, store), ledger, knowledge).run(executor, bar.update)
+            _baselines(trainer, settings, store, ledger, executor)
+    finally:
+        executor.shutdown(cancel_futures=True)
+    return Fit.weights_of(trainer.path(knowledge.winner.number)) if knowledge.winner else None
+
+
+def _proposer(study: at.Study, store: Store) -> Proposer:
+    params, panel = study.params, store.panel
+    if (player := params.train.roles.propose) == POLICY:
+        wide = store.seal.terms.method == "rank_ic"
+        return PolicyProposer(params.seed, wide, panel.calendar.intraday, panel.has_sectors)
+    client = Client(params.llm, Recorder(study / at.RESEARCH / REPLIES, params.llm))
+    return ModelProposer(Model(client, params.llm.models[player], params.seed))
+
+
+def _baselines(trainer: Trainer, settings: Training, store: Store, ledger: Ledger, executor: Executor) -> None:
+    def scored(contender: Contender) -> m.Baseline:
+        signal = contender.signal()
+        valid, test = (figures(signal, store, split) for split in ("valid", "test"))
+        return m.Baseline(name=contender.name, family=contender.family, valid=valid, test=test)
+
+    names = [name for name in dict.fromkeys(settings.baselines) if not ledger.stored(f"baseline/{name}")]
+    inputs = trainer.bench.features.inputs(store.panel)
+    jobs = {name: executor.map(scored, contenders(name, trainer, settings.first, inputs)) for name in names}
+    for name, results in jobs.items():
+        transaction = ledger.begin(f"baseline/{name}", [ledger.packets[-1].address])
+        for baseline in results:
+            transaction.send(SANDBOX, m.USER, baseline)
+        ledger.commit(transaction)

@@ -1,0 +1,132 @@
+"""The train stage: develop a model on train and valid, then freeze the winner and score it on test."""
+
+from contextlib import closing
+from dataclasses import dataclass
+
+from safetensors.numpy import save
+
+from aqua_kit.errors import FormulaError, IntegrityError, SettingsError, some
+from aqua_kit.formula.parser import Language
+from aqua_kit.formula.tree import Node
+from aqua_kit.ledger.chain import read_ledger, write_ledger
+from aqua_kit.ledger.journal import Ledger
+from aqua_kit.ledger.packets import Packet
+from aqua_kit.mining.frozen import Factors
+from aqua_kit.models import messages as m
+from aqua_kit.models.frozen import FrozenModel, Winner
+from aqua_kit.models.knowledge import Knowledge
+from aqua_kit.pipeline import study as at
+from aqua_kit.sandbox.evaluator import Evaluator
+from aqua_kit.sandbox.features import FeatureSet, comparable, standard_formulas
+from aqua_kit.sandbox.judge import Judgement, figures, judge
+from aqua_kit.sandbox.scores import SANDBOX
+from aqua_kit.sandbox.splits import DEVELOPMENT, Split
+from aqua_kit.sandbox.store import Seal, Store
+from aqua_kit.sandbox.strategy import Strategy, judge_strategy
+from aqua_kit.sandbox.workbench import Figures, Workbench
+from aqua_kit.storage import Record, read_record, replacing, write_record
+
+
+class TrainMetrics(Record):
+    format: int = 1
+    variants: int
+    failures: int
+    winner: int | None
+    train: Figures
+    valid: Figures
+    test: Figures
+
+
+@dataclass(frozen=True)
+class Trained:
+    seal: Seal
+    knowledge: Knowledge
+    model: FrozenModel
+    metrics: TrainMetrics
+    judgements: dict[Split, Judgement]
+    strategy: Strategy | None
+    """On test."""
+
+
+def train(folder: str) -> Trained:
+    study = at.Study(folder)
+    params, store = study.params, study.development()
+    bench, leaks = _workbench(study, store) if params.train.enabled else (None, [])
+    charter = m.Charter(
+        seal=store.seal.hash,
+        seed=params.seed,
+        settings=params.train,
+        sandbox=bench.sealed if bench else None,
+        steps=params.train.steps_for(bench.examples.count) if bench else 0,
+        leaking_fields=leaks,
+    )
+    endpoints = {name: endpoint.model_dump() for name, endpoint in params.llm.models.items()}
+    with (
+        study.journal("train", charter.model_dump(mode="json"), endpoints, params.llm.repairs) as journal,
+        closing(Ledger(m.PROTOCOL, journal / "ledger.sqlite")) as ledger,
+    ):
+        if not ledger.packets:
+            (opening := ledger.begin("charter")).send(SANDBOX, m.KNOWLEDGE, charter)
+            ledger.commit(opening)
+        weights = None
+        if bench:
+            from aqua_kit.pipeline.develop import develop  # torch is slow to import
+
+            weights = develop(study, store, bench, ledger, journal)
+        with replacing(study / at.WEIGHTS) as draft:
+            draft.write_bytes(weights.read_bytes() if weights else save({}))
+        trained = _freeze(study, store, ledger.packets, bench.features if bench else None)
+        write_ledger(study / at.TRAIN_LEDGER, ledger.packets)
+        write_record(study / at.MODEL, trained.model)
+        write_record(study / at.TRAIN_METRICS, trained.metrics)
+    return trained
+
+
+def refreeze(study: at.Study) -> Trained:
+    """The stage's results, from its ledger, its weights and the development data. Nothing is trained."""
+    store = study.development()
+    features = _workbench(study, store)[0].features if study.params.train.enabled else None
+    return _freeze(study, store, read_ledger(study / at.TRAIN_LEDGER), features)
+
+
+def _workbench(study: at.Study, store: Store) -> tuple[Workbench, list[str]]:
+    """With the fields that it leaves out, since they predict the label too well to have been known."""
+    evaluator, settings = Evaluator(store), study.params.train
+    language, leaks, wide = evaluator.language, evaluator.leaking_fields, store.seal.terms.method == "rank_ic"
+    honest = Language([field for field in language.fields if field not in leaks], language.has_sectors)
+    formulas: list[Node] = standard_formulas(honest, wide, evaluator.train_bars)
+    del evaluator
+    for text in settings.features:
+        try:
+            formulas.append(language.parse(text))
+        except FormulaError as error:
+            raise SettingsError(f"train.features:\n{error}") from None
+        if read := sorted(formulas[-1].fields & leaks):
+            raise SettingsError(
+                f"train.features: {text} reads {some(read)}, which predicts the label too well to have been known at "
+                "the time. Lag that field in the data."
+            )
+    if settings.mined_factors:
+        pool = read_record(study / at.FACTORS, Factors)
+        if pool.seal != store.seal.hash:
+            raise IntegrityError(f"{at.FACTORS} was frozen from other data. Run `dvc repro`.")
+        formulas += [comparable(language.parse(factor.formula), wide) for factor in pool.factors]
+    return Workbench(store, formulas), sorted(leaks)
+
+
+def _freeze(study: at.Study, store: Store, packets: list[Packet], features: FeatureSet | None) -> Trained:
+    knowledge, winner = Knowledge(packets), None
+    if (best := knowledge.winner) and best.result and best.result.weights and features:
+        winner = Winner(variant=best.number, config=best.config, weights=best.result.weights, inputs=features)
+    charter = knowledge.charter
+    model = FrozenModel(seal=charter.seal, ledger=packets[-1].hash, enabled=charter.settings.enabled, winner=winner)
+    signal = model.signal(store.panel, study / at.WEIGHTS)
+    judgements = {split: judge(signal, store, split) for split in DEVELOPMENT}
+    metrics = TrainMetrics(
+        variants=len(knowledge.variants),
+        failures=len(knowledge.variants) - len(knowledge.ranking),
+        winner=winner.variant if winner else None,
+        **{split: figures(signal, store, split, judgement) for split, judgement in judgements.items()},
+    )
+    strategy = judge_strategy(signal, store, "test") if winner else None
+    return Trained(store.seal, knowledge, model, metrics, judgements, strategy)

@@ -1,0 +1,51 @@
+"""A model's strategy: AQuA's Tables 3 and 4, and its equity curve."""
+
+import altair as alt
+import pandas as pd
+
+from aqua_kit.sandbox.store import Seal
+from aqua_kit.sandbox.strategy import Strategy
+from aqua_kit.sandbox.workbench import Figures
+from aqua_kit.views import words
+from aqua_kit.views.display import ACCENT, INK, MUTED, WIDTH, Output, chart, over_time, prose, table, time_axis
+
+_NOTHING = "There is no strategy to show."
+
+
+def results(strategy: Strategy | None, model: Figures, seal: Seal) -> Output:
+    if strategy is None:
+        return prose(_NOTHING)
+    it, rule = strategy.figures, strategy.figures.rule
+    kind = (
+        "each symbol timed alone" if model.rank_ic is None else "sector-neutral" if it.sector_neutral else "no sectors"
+    )
+    book = f"threshold book ({kind}; beyond ±{rule.threshold:g} deviations, held {words.plural(rule.holding, 'bar')})"
+    figures = {
+        f"The {words.ic(seal.terms)}": words.figure(model.ic, 4),
+        "Per-stock IC": words.figure(model.ts_ic, 4),
+        "Per-stock R², the mean squared IC": words.share(model.r2, 2),
+        f"Net Sharpe, {book}": words.figure(it.threshold_book, 2),
+        f"… with volatility targeting over {rule.volatility_days} days": words.figure(it.volatility_targeted, 2),
+        "… with every parameter chosen by walk-forward": words.figure(it.walk_forward, 2),
+    }
+    return table([{"Figure": name, "Value": value} for name, value in figures.items()])
+
+
+def by_year(strategy: Strategy | None) -> Output:
+    if strategy is None:
+        return prose(_NOTHING)
+    years = {str(year): words.figure(sharpe, 1) for year, sharpe in strategy.figures.by_year.items()}
+    return table([{"Year": "Net Sharpe, volatility-targeted"} | years])
+
+
+def equity(strategy: Strategy | None, split: str) -> Output:
+    if strategy is None:
+        return prose(_NOTHING)
+    frame = pd.concat(over_time(curve, book=name) for name, curve in strategy.curves.items())
+    title = alt.Title(
+        f"The model's strategy on {split}, after costs",
+        subtitle="Buy and hold is the universe in equal sums. It is long only, so its risk is not comparable.",
+    )
+    colour = alt.Color("book:N", title=None, scale=alt.Scale(domain=list(strategy.curves), range=[INK, ACCENT, MUTED]))
+    lines = alt.Chart(frame, title=title, width=WIDTH, height=260).mark_line(strokeWidth=1.5)
+    return chart(lines.encode(time_axis(), alt.Y("value:Q", title=None, axis=alt.Axis(format="%")), colour))

@@ -1,0 +1,134 @@
+"""The course of model development, and its baselines."""
+
+import json
+
+import altair as alt
+import pandas as pd
+
+from aqua_kit.errors import some
+from aqua_kit.llm.settings import POLICY
+from aqua_kit.models.config import Diff, changes
+from aqua_kit.models.frozen import FrozenModel
+from aqua_kit.models.knowledge import Knowledge, Variant
+from aqua_kit.sandbox.store import Seal
+from aqua_kit.sandbox.workbench import Figures
+from aqua_kit.views import words
+from aqua_kit.views.display import INK, MUTED, WIDTH, Output, chart, prose, table
+
+SKIPPED = "Model development was skipped, since train.enabled is false."
+_NOTHING = "There is no model to show."
+_CURVES_SHOWN, _FEATURES_SHOWN = 10, 12
+_SINGLE = "single feature"
+
+
+def change(diff: Diff) -> str:
+    return "; ".join(f"{key} = {json.dumps(value)}" for key, value in changes(diff)) or "none"
+
+
+def summary(knowledge: Knowledge, model: FrozenModel, seal: Seal) -> Output:
+    charter, best = knowledge.charter, knowledge.winner
+    if not model.enabled:
+        return prose(SKIPPED)
+    player, failures = charter.settings.roles.propose, len(knowledge.variants) - len(knowledge.ranking)
+    paragraphs = [
+        f"{words.plural(len(knowledge.variants), 'variant')} had up to {charter.steps:,} steps each, and "
+        f"{failures or 'none'} failed. "
+        + ("The built-in policy" if player == POLICY else f"The language model {player}")
+        + " proposed the diffs."
+        + f" {words.plural(knowledge.refusals, 'turn')} gave no usable diff." * bool(knowledge.refusals)
+    ]
+    if best and best.result and model.winner:
+        paragraphs.append(
+            f"Variant {best.number} is frozen: {best.result.parameters:,} weights over "
+            f"{len(model.winner.inputs.features)} features, with a {words.ic(seal.terms)} of {best.ic:.4f} on valid. "
+            + "The mined factors are among its features, and valid admitted them."
+            * charter.settings.mined_factors
+        )
+    if charter.leaking_fields:
+        paragraphs.append(
+            f"Warning: {some(charter.leaking_fields)} predicts the label too well to have been known at the time. "
+            "No feature reads it."
+        )
+    return prose(*[words.SYNTHETIC] * seal.synthetic, *paragraphs)
+
+
+def row(variant: Variant, seal: Seal) -> dict[str, object]:
+    score, course = variant.score, variant.result.course if variant.result else None
+    return {
+        "Variant": variant.number,
+        "From": variant.hypothesis.parent or "–",
+        "Change": change(variant.hypothesis.diff),
+        "Reason": variant.hypothesis.reason,
+        "Best step": course.best_step if course and course.best_step else "–",
+        f"Valid {words.ic(seal.terms)}": variant.failure or words.figure(variant.ic, 4),
+        "Per-stock IC": words.figure(score.ts_ic if score else None, 4),
+        "R²": words.share(score.r2 if score else None, 2),
+    }
+
+
+def variants(knowledge: Knowledge, seal: Seal) -> Output:
+    return table([row(variant, seal) for variant in knowledge.variants.values()], if_empty=_NOTHING)
+
+
+def curves(knowledge: Knowledge, seal: Seal) -> Output:
+    points = [
+        {"variant": variant.number, "step": step, "ic": ic, "frozen": variant is knowledge.winner}
+        for variant in knowledge.ranking[:_CURVES_SHOWN]
+        if variant.result
+        for step, ic in variant.result.course.curve.items()
+    ]
+    if not points:
+        return prose(_NOTHING)
+    title = alt.Title(
+        f"The {words.ic(seal.terms)} on the stopping slice",
+        subtitle="Each variant keeps its best step's weights. The thick line won on valid.",
+    )
+    lines = alt.Chart(pd.DataFrame(points), title=title, width=WIDTH, height=240).mark_line()
+    thickness = alt.condition(alt.datum.frozen, alt.value(3.5), alt.value(1.2))
+    axes = alt.X("step:Q", axis=alt.Axis(tickCount=8)), alt.Y("ic:Q", title=None)
+    return chart(lines.encode(*axes, alt.Color("variant:N"), strokeWidth=thickness, tooltip=["variant", "step", "ic"]))
+
+
+def _scored(name: dict[str, str], valid: Figures, test: Figures, seal: Seal) -> dict[str, str]:
+    return name | {
+        f"Valid {words.ic(seal.terms)}": words.figure(valid.ic, 4),
+        f"Test {words.ic(seal.terms)}": words.figure(test.ic, 4),
+        "Test per-stock IC": words.figure(test.ts_ic, 4),
+        "Test R²": words.share(test.r2, 2),
+    }
+
+
+def single_features(knowledge: Knowledge, seal: Seal) -> Output:
+    singles = sorted((it for it in knowledge.baselines if it.family == _SINGLE), key=lambda it: -abs(it.valid.ic or 0))
+    rows = [_scored({"Feature": it.name}, it.valid, it.test, seal) for it in singles[:_FEATURES_SHOWN]]
+    return table(rows, if_empty="No single feature was scored.")
+
+
+def _models(knowledge: Knowledge, valid: Figures, test: Figures) -> list[tuple[str, str, Figures, Figures]]:
+    others = [(it.name, it.family, it.valid, it.test) for it in knowledge.baselines if it.family != _SINGLE]
+    return others + [(f"variant {best.number}", "hybrid", valid, test) for best in knowledge.ranking[:1]]
+
+
+def comparison(knowledge: Knowledge, valid: Figures, test: Figures, seal: Seal) -> Output:
+    """`valid` and `test` are the frozen model's."""
+    rows = [
+        _scored({"Model": name, "Family": family}, *scores, seal)
+        | {"Test Sharpe, net": words.figure(scores[1].sharpe_net, 2)}
+        for name, family, *scores in _models(knowledge, valid, test)
+    ]
+    return table(rows, if_empty=_NOTHING)
+
+
+def comparison_chart(knowledge: Knowledge, valid: Figures, test: Figures, seal: Seal) -> Output:
+    bars = [
+        {"model": name, "split": split, "ic": figures.ic}
+        for name, _, *scores in _models(knowledge, valid, test)
+        for split, figures in zip(["valid", "test"], scores, strict=True)
+    ]
+    if not bars:
+        return prose(_NOTHING)
+    title = alt.Title(f"The {words.ic(seal.terms)} by model", subtitle="Valid chose the variant, so it flatters it.")
+    colour = alt.Color("split:N", title=None, scale=alt.Scale(domain=["valid", "test"], range=[MUTED, INK]))
+    base = alt.Chart(pd.DataFrame(bars), title=title, width=WIDTH - 80, height=alt.Step(14)).mark_bar()
+    axes = alt.X("ic:Q", title=None), alt.Y("model:N", sort=None, title=None), alt.YOffset("split:N", sort=None)
+    return chart(base.encode(*axes, colour, tooltip=["model", "split", "ic"]))

@@ -1,0 +1,57 @@
+"""Inputs and configs small enough for tests."""
+
+import numpy as np
+
+from aqua_kit.formula.parser import Language
+from aqua_kit.models.config import Config
+from aqua_kit.sandbox.features import Feature, FeatureSet, Inputs, standard_formulas
+from aqua_kit.sandbox.workbench import Workbench
+
+TINY = {"sampler": {"history": 8, "batch": 512, "symbols": 8}, "arch": {"width": 16}}
+LISTING_2 = {
+    "sampler": {"kind": "stratified_minute", "batch": 8192, "history": 64},
+    "arch": [
+        {"conv_stem": {"scales": [3, 5, 15]}},
+        {
+            "multi_resolution": {
+                "fine": {"repeat": 4, "block": ["temporal_conv", "sequence_mixer/state_space"]},
+                "coarse": {"repeat": 2, "block": ["sequence_mixer/attention", "feedforward"]},
+                "fuse": "cross_attention",
+            }
+        },
+        {"block_repeat": {"times": 3, "block": ["cross_entity_mixer", "temporal_conv/depthwise", "feedforward"]}},
+        {"readout": {"gate": ["fine", "coarse", "panel"], "pool": ["last", "mean", "attn"]}},
+    ],
+    "loss": ["spearman_ic", "huber_csz", "turnover_reg"],
+    "optim": {"kind": "adamw", "lr": 3e-4, "schedule": "cosine"},
+}
+FEATURES = FeatureSet(
+    features=[Feature(formula=f"x{k}", centre=0, scale=1) for k in range(3)],
+    symbols=list("abcdefg"),
+    sectors=["s", "t"],
+    bar_seconds=60,
+)
+
+
+def tiny(*diffs):
+    config = Config()
+    for diff in (*diffs, TINY):
+        config = config.changed(diff)
+    return config
+
+
+def random_inputs(bars=70, symbols=7, seed=0):
+    rng = np.random.default_rng(seed)
+    return Inputs(
+        values=rng.integers(-127, 128, (bars, symbols, 3), np.int8),
+        present=rng.random((bars, symbols)) < 0.85,
+        ticks=np.arange(bars) + 5,
+        minutes=np.arange(bars) * 30,
+        symbols=np.arange(symbols) + 1,
+        sectors=np.arange(symbols) % 3,
+    )
+
+
+def workbench(store):
+    wide, bars = store.seal.terms.method == "rank_ic", len(store.through("train")[0].times)
+    return Workbench(store, standard_formulas(Language.of(store.panel), wide, bars))

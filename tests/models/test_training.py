@@ -1,0 +1,148 @@
+from collections import Counter
+from dataclasses import replace
+from itertools import islice
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from scipy.stats import spearmanr
+
+from aqua_kit.market.panel import Panel
+from aqua_kit.models.baselines import fit_ridge, fit_trees, recurrent
+from aqua_kit.models.config import Loss
+from aqua_kit.models.losses import loss, soft_rank_ic
+from aqua_kit.models.network import Network
+from aqua_kit.models.parallel import fit_in_parallel
+from aqua_kit.models.prediction import predict
+from aqua_kit.models.training import Budget, fit, learning_rate
+from aqua_kit.models.windows import batches, first_bars
+from aqua_kit.sandbox.store import Store
+from aqua_kit.scoring.correlation import mean_of
+from tests.markets import ohlcv
+from tests.models.benches import tiny, workbench
+from tests.studies import sealed, synthetic
+
+
+@pytest.fixture(scope="module")
+def store(tmp_path_factory):
+    return sealed(tmp_path_factory.mktemp("store"), ohlcv(800, 16, reversal=0.3), label={"horizon": 1})
+
+
+@pytest.fixture(scope="module")
+def bench(store):
+    return workbench(store)
+
+
+def trained(bench, config, steps):
+    network = Network.seeded(config, bench.features, 0)
+    result = fit(network, config, bench.examples, Budget(steps, seed=0))
+    network.load_state_dict(result.weights)
+    return result, mean_of(bench.valid.by_bar(bench.method, predict(network, bench.inputs, bench.valid.start)))
+
+
+def with_noise_from(store, bar):
+    def noisy(grid):
+        return np.concatenate(
+            [grid[:bar], grid[bar:] * np.random.default_rng(0).uniform(1, 9, grid[bar:].shape)], dtype="f4"
+        )
+
+    panel: Panel = replace(store.panel, grids={name: noisy(grid) for name, grid in store.panel.grids.items()})
+    return Store(store.seal, panel)
+
+
+def test_nothing_after_train_changes_the_features_scale_or_the_weights(store, bench):
+    other = workbench(with_noise_from(store, 400))
+    assert other.features == bench.features
+    (one, ic), (two, other_ic) = (trained(it, tiny(), 8) for it in (bench, other))
+    assert all(torch.equal(one.weights[name], two.weights[name]) for name in one.weights)
+    assert ic != other_ic
+
+
+def test_no_fitted_label_reaches_into_the_stopping_slice(store, bench):
+    start = bench.examples.stopping.start
+    assert (start, len(bench.examples.inputs.present)) == (340, 400)
+    assert np.flatnonzero(np.isfinite(bench.examples.ranks).any(axis=1))[-1] == start - 3
+    np.testing.assert_array_equal(workbench(with_noise_from(store, start)).examples.ranks, bench.examples.ranks)
+
+
+@pytest.mark.parametrize(
+    "config",
+    [tiny(), tiny({"loss": ["huber_csz"]}), *(recurrent(cell, tiny()) for cell in ("gru", "lstm", "xlstm"))],
+    ids=["hybrid", "huber", "gru", "lstm", "xlstm"],
+)
+def test_a_network_learns_a_plain_effect(bench, config):
+    assert trained(bench, config, 60)[1] > 0.1
+
+
+def test_a_narrow_panel_is_learnt_through_time(tmp_path):
+    bench = workbench(sealed(tmp_path, ohlcv(5000, 2, reversal=0.3), label={"horizon": 1}))
+    assert bench.method == "timing_ic"
+    assert trained(bench, tiny(), 60)[1] > 0.12
+
+
+def test_the_hybrid_finds_an_effect_that_no_linear_model_can(tmp_path):
+    bench = workbench(synthetic(tmp_path, bars=1600, effects={"informed_trend": 0.3}))
+    rows = bench.inputs.values.reshape(-1, len(bench.features.features))
+    linear = fit_ridge(bench.examples)(rows).reshape(bench.inputs.present.shape).astype("f4")
+    assert mean_of(bench.valid.rank_ic(linear)) < 0.05
+    assert trained(bench, tiny().changed({"sampler.history": 16, "sampler.batch": 1024}), 200)[1] > 0.1
+
+
+def test_ridge_and_trees_learn_a_plain_effect(bench):
+    rows = bench.inputs.values.reshape(-1, len(bench.features.features))
+    for scorer in (fit_ridge(bench.examples), fit_trees(bench.examples, 0)):
+        assert mean_of(bench.valid.rank_ic(scorer(rows).reshape(bench.inputs.present.shape).astype("f4"))) > 0.12
+
+
+def test_two_processes_train_as_one_does(bench):
+    config, budget = tiny(), Budget(6, seed=0)
+    alone = fit(Network.seeded(config, bench.features, 0), config, bench.examples, budget)
+    start = Network.seeded(config, bench.features, 0)
+    shared = fit_in_parallel(start, config, bench.examples, budget, processes=2)
+    assert shared.course.curve == pytest.approx(alone.course.curve, abs=2e-3)
+    torch.testing.assert_close(shared.weights["project.weight"], alone.weights["project.weight"], atol=1e-4, rtol=0)
+    assert (shared.weights["project.weight"] - start.project.weight).abs().max() > 2e-3
+
+
+def test_a_batch_pairs_each_cell_with_its_own_label(bench):
+    examples, sampler = bench.examples, tiny().sampler
+    cells = np.arange(examples.ranks.size).reshape(examples.ranks.shape) % 101
+    values = np.zeros_like(examples.inputs.values)
+    values[: len(cells), :, 0] = cells
+    marked = replace(examples, inputs=replace(examples.inputs, values=values), ranks=cells + 0 * examples.ranks)
+    for batch in islice(batches(marked, sampler, 0), 30):
+        assert torch.equal(batch.windows.values[:, :, sampler.history :, 0][batch.known], batch.ranks[batch.known])
+
+
+def test_the_stratified_sampler_gives_each_time_of_day_an_equal_turn(bench):
+    minutes = np.where(np.arange(400) % 10, 600, 900)
+    examples = replace(bench.examples, inputs=replace(bench.examples.inputs, minutes=minutes))
+    for kind, late in {"stratified_minute": 169, "uniform": 34}.items():
+        drawn = islice(first_bars(examples, tiny({"sampler.kind": kind}).sampler, np.random.default_rng(0)), 338)
+        assert Counter(minutes[list(drawn)])[900] == late
+
+
+def test_the_soft_rank_ic_tends_to_spearman_over_the_labelled_symbols():
+    rng = np.random.default_rng(0)
+    scores, returns, known = rng.normal(size=12), rng.normal(size=12), np.arange(12) > 2
+    ranks = pd.Series(returns).where(known).rank().fillna(0).to_numpy()
+    tensors = (torch.tensor(x, dtype=torch.float32)[None, :, None] for x in (scores, ranks, known))
+    expected = spearmanr(scores[known], returns[known]).statistic * known.mean()
+    assert soft_rank_ic(*tensors, softness=1e-4).item() == pytest.approx(expected, abs=1e-4)
+
+
+def test_the_turnover_penalty_is_nothing_for_a_steady_score(bench):
+    batch = next(batches(bench.examples, tiny().sampler, 0))
+    noise = torch.randn(batch.ranks.shape, generator=torch.Generator().manual_seed(0))
+
+    def penalty(scores):
+        return (loss(Loss(turnover_reg=1), scores, batch, True) - loss(Loss(), scores, batch, True)).item()
+
+    assert penalty(noise[..., :1].expand_as(noise)) == pytest.approx(0, abs=1e-5)
+    assert penalty(noise) > 0.8
+
+
+def test_the_rate_warms_up_and_follows_a_cosine():
+    rates = [learning_rate(tiny({"optim.lr": 1}), step, 100) for step in (1, 51, 100)]
+    assert rates == pytest.approx([0.2, 0.5, 0], abs=1e-3)

@@ -108,7 +108,7 @@ def _stopping_ic(examples: Examples, scorer: Scorer) -> float:
 
 def _signal(scorer: Scorer, inputs: Inputs, start: int) -> Grid:
     signal = np.full(inputs.present.shape, np.nan, np.float32)
-    bars = max(_ROWS_AT_ONCE // signal.shape[1], 1)
+    bars = max(_ROWS_AT_ONCE // len(inputs.symbols), 1)
     for at in range(start, len(signal), bars):
         present = inputs.present[at : at + bars]
         if present.any():

@@ -129,7 +129,7 @@ class Loss(Record):
 class Optimizer(Record):
     kind: Literal["adamw"] = Field("adamw", description="The optimizer")
     lr: float = Field(0.005, gt=0, description="Peak learning rate")
-    weight_decay: float = Field(0.1, ge=0, description="Decoupled, on matrices alone")
+    weight_decay: float = Field(1.0, ge=0, description="Decoupled, on matrices alone")
     schedule: Literal["cosine", "constant"] = Field("cosine", description="After a short warm-up")
 
 

@@ -8,7 +8,7 @@ from aqua_kit.models.config import Loss
 from aqua_kit.models.windows import Batch
 
 _SOFTNESS = 0.5
-"""In deviations of the scores. The smaller it is, the nearer soft ranks are to ranks, and the noisier their gradient."""
+"""In deviations of the scores. Less brings soft ranks nearer to ranks, and makes their gradient noisier."""
 
 
 def loss(weights: Loss, scores: Tensor, batch: Batch, wide: bool) -> Tensor:

@@ -75,9 +75,9 @@ class PolicyProposer:
 
         yield _Move("restrain", {"optim.lr": _scaled(optim.lr, 0.4)}, "A smaller rate fits noise more slowly.")
         yield _Move("enlarge", {"optim.lr": _scaled(optim.lr, 2)}, "A larger rate gets further in the same steps.")
-        decay = _scaled(optim.weight_decay or 0.02, 4)
+        decay = _scaled(optim.weight_decay or 0.1, 3)
         yield _Move("restrain", {"optim.weight_decay": decay}, "More weight decay keeps only what recurs.")
-        yield _Move("enlarge", {"optim.weight_decay": _scaled(optim.weight_decay, 0.25)}, "Less decay fits finer.")
+        yield _Move("enlarge", {"optim.weight_decay": _scaled(optim.weight_decay, 0.3)}, "Less decay fits finer.")
         yield _Move("restrain", {"arch.width": arch.width - 16}, "Fewer channels leave less room for noise.")
         yield _Move("enlarge", {"arch.width": arch.width + 16}, "More channels hold more patterns.")
         yield _Move("enlarge", {"sampler.batch": sampler.batch * 3 // 2}, "A larger batch steadies the gradient.")
@@ -89,7 +89,7 @@ class PolicyProposer:
         scales = [2, 4] if arch.conv_stem and max(arch.conv_stem.scales) > 4 else [3, 5, 15]
         yield _Move("reshape", {"arch.conv_stem.scales": scales}, "The stem may be looking at the wrong scales.")
         if arch.multi_resolution.coarse:
-            diff = {"arch.multi_resolution.coarse": None, "arch.readout.gate": gate("coarse")}
+            diff: Diff = {"arch.multi_resolution.coarse": None, "arch.readout.gate": gate("coarse")}
             yield _Move("restrain", diff, "The features' own long windows may make the coarse branch needless.")
         else:
             diff = {"arch.multi_resolution.coarse.stride": 4, "arch.readout.gate": [*readout.gate, "coarse"]}
@@ -140,7 +140,7 @@ def _fit(aim: Aim, need: Aim) -> float:
 
 
 def _record(diff: Diff, parent: Config, knowledge: Knowledge) -> float:
-    """Above 1 if changes in this direction have beaten their parents on valid, and below if they lost or are pending."""
+    """Above 1 if changes this way have beaten their parents on valid, and below if they lost or are pending."""
     places, odds = {it.number: place for place, it in enumerate(knowledge.ranking)}, 1.0
     for earlier in knowledge.variants.values():
         before = earlier.hypothesis.parent

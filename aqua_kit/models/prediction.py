@@ -30,7 +30,7 @@ def predict(network: Network, inputs: Inputs, start: int = 0, device: str = "cpu
     firsts, stops = firsts[stops > start], stops[stops > start]
 
     signal = np.full(inputs.present.shape, np.nan, np.float32)
-    group = max(_CELLS // ((history + span) * signal.shape[1]), 1)
+    group = max(_CELLS // ((history + span) * len(inputs.symbols)), 1)
     for at in range(0, len(firsts), group):
         begins, ends = firsts[at : at + group], stops[at : at + group]
         columns = np.flatnonzero(inputs.present[max(begins[0] - history, 0) : ends[-1]].any(axis=0))

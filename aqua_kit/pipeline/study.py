@@ -23,7 +23,7 @@ MINE_METRICS, REPORT_METRICS = "results/mine/metrics.json", "results/report/metr
 TRAIN_LEDGER, TRAIN_METRICS = "results/train/ledger.jsonl", "results/train/metrics.json"
 MODEL, WEIGHTS = "results/train/model.json", "results/train/model.safetensors"
 LEAP_LEDGER, LEAP_METRICS = "results/leap/ledger.jsonl", "results/leap/metrics.json"
-PORTFOLIOS = "results/leap/portfolios.json"
+PORTFOLIOS, LOOKS = "results/leap/portfolios.json", "looks.jsonl"
 
 
 class Study:

@@ -34,7 +34,8 @@ def sector_neutral(signal: Grid, panel: Panel) -> Grid:
     rank(score, signal, panel.universe & ~np.isnan(panel.grid("close")))
     for columns in [*panel.sector_columns, np.flatnonzero([sector is None for sector in panel.sectors])]:
         score[:, columns] -= _mean(score[:, columns])
-    return score / np.maximum(np.sqrt(_mean(score**2)), np.float32(1e-6))
+    score /= np.maximum(np.sqrt(_mean(score * score)), np.float32(1e-6))
+    return score
 
 
 def _mean(x: Grid) -> Grid:
@@ -116,7 +117,7 @@ class Strategies:
 
 
 def buy_and_hold(panel: Panel, start: int) -> pd.Series:
-    """The cumulative return of equal sums put into the universe at bar `start`. A delisted symbol keeps its last price."""
+    """The return on equal sums put into the universe at bar `start`. A delisted symbol keeps its last price."""
     closes = panel["close"].astype(float).ffill().iloc[start:]
     held = closes.loc[:, panel.universe[start] & closes.iloc[0].notna()]
     return (held / held.iloc[0]).mean(axis=1) - 1

@@ -112,9 +112,9 @@ def _models(knowledge: Knowledge, valid: Figures, test: Figures) -> list[tuple[s
 def comparison(knowledge: Knowledge, valid: Figures, test: Figures, seal: Seal) -> Output:
     """`valid` and `test` are the frozen model's."""
     rows = [
-        _scored({"Model": name, "Family": family}, *scores, seal)
-        | {"Test Sharpe, net": words.figure(scores[1].sharpe_net, 2)}
-        for name, family, *scores in _models(knowledge, valid, test)
+        _scored({"Model": name, "Family": family}, on_valid, on_test, seal)
+        | {"Test Sharpe, net": words.figure(on_test.sharpe_net, 2)}
+        for name, family, on_valid, on_test in _models(knowledge, valid, test)
     ]
     return table(rows, if_empty=_NOTHING)
 

@@ -1,0 +1,94 @@
+"""The leap stage's portfolios on the holdout, for the report."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from aqua_kit.errors import IntegrityError
+from aqua_kit.formula.parser import Language
+from aqua_kit.leap.course import read_all
+from aqua_kit.leap.frozen import OnHoldout, PortfolioFigures, Portfolios, Spread
+from aqua_kit.ledger.chain import read_ledger
+from aqua_kit.market.panel import Grid
+from aqua_kit.pipeline import study as at
+from aqua_kit.sandbox.composites import Composite
+from aqua_kit.sandbox.figures import figure
+from aqua_kit.sandbox.judge import Judgement, judge
+from aqua_kit.sandbox.scores import Trial, trials_in
+from aqua_kit.sandbox.splits import DEVELOPMENT, Split
+from aqua_kit.sandbox.store import Store
+from aqua_kit.scoring.backtest import backtest
+from aqua_kit.scoring.composites import Composer
+from aqua_kit.scoring.overfitting import expected_best_sharpe
+from aqua_kit.storage import read_record
+
+
+@dataclass(frozen=True)
+class JudgedPortfolios:
+    frozen: Portfolios
+    judgements: dict[Split, Judgement]
+    """Of the blend."""
+    trials: list[Trial]
+    """The leap stage's own, rolled-back ones included."""
+    figures: PortfolioFigures
+
+
+def judge_portfolios(study: at.Study, whole: Store) -> JudgedPortfolios:
+    """`whole` is the holdout with the development bars before it."""
+    frozen, packets = read_record(study / at.PORTFOLIOS, Portfolios), read_ledger(study / at.LEAP_LEDGER)
+    if frozen.seal != whole.seal.follows or [frozen.ledger] != [packet.hash for packet in packets[-1:]]:
+        raise IntegrityError(f"{at.PORTFOLIOS} was frozen from other data or another ledger. Run `dvc repro`.")
+    signal = frozen.signal(whole.panel)
+    splits: tuple[Split, ...] = (*DEVELOPMENT, "holdout")
+    judgements = {split: judge(signal, whole, split) for split in splits}
+
+    language, composer = Language.of(whole.panel), Composer(whole.panel, frozen.method)
+    formulas = {name: language.parse(text) for name, text in frozen.formulas.items()}
+    each = [_on_holdout(composer.signal(formulas[name] for name in it.factors), whole) for it in frozen.portfolios]
+    holdout = {key: Spread.of([getattr(it, key) for it in each]) for key in OnHoldout.model_fields}
+    gross, net, on_test = (
+        Spread.of([getattr(it, key) for it in frozen.portfolios])
+        for key in ("valid_sharpe_gross", "valid_sharpe_net", "test_sharpe_net")
+    )
+    backtested = len({tuple(composite.factors) for composite in read_all(packets, Composite)})
+    panel, start = whole.through("test")
+    # With no skill, an annual Sharpe ratio has a variance of one over the years that it was measured on.
+    chance = expected_best_sharpe(backtested, panel.calendar.bars_per_year / (len(panel.times) - start))
+    figures = PortfolioFigures(
+        enabled=frozen.enabled,
+        backtested=backtested,
+        chance_sharpe=figure(chance) if backtested else None,
+        valid_sharpe_gross=gross,
+        valid_sharpe_net=net,
+        test_sharpe_net=on_test,
+        holdout=holdout,
+        decline_gross=_decline(gross, holdout["sharpe_gross"]),
+        decline_net=_decline(net, holdout["sharpe_net"]),
+        each=each,
+    )
+    return JudgedPortfolios(frozen, judgements, trials_in(packets), figures)
+
+
+def _on_holdout(signal: Grid, whole: Store) -> OnHoldout:
+    (panel, start), terms = whole.through("holdout"), whole.seal.terms
+    book, year = (
+        backtest(signal, panel, terms.label, terms.book, terms.costs, terms.method, start),
+        panel.calendar.bars_per_year,
+    )
+    excess_gross = excess_net = np.nan
+    if terms.method == "rank_ic":
+        long_only = terms.book.model_copy(update={"side": "long_only"})
+        over_market = backtest(signal, panel, terms.label, long_only, terms.costs, terms.method, start)
+        excess_gross, excess_net = over_market.gross.mean() * year, over_market.net.mean() * year
+    return OnHoldout(
+        sharpe_gross=figure(book.sharpe(book.gross)),
+        sharpe_net=figure(book.sharpe(book.net)),
+        return_gross=figure(book.gross.mean() * year),
+        return_net=figure(book.net.mean() * year),
+        excess_gross=figure(excess_gross),
+        excess_net=figure(excess_net),
+    )
+
+
+def _decline(valid: Spread | None, holdout: Spread | None) -> float | None:
+    return figure(valid.median - holdout.median) if valid and holdout else None

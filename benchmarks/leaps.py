@@ -2,8 +2,8 @@
 
     python -m benchmarks.leaps OUT --data CSI1000.parquet
 
-Each seed's result is kept in OUT, so the command resumes. No holdout is opened. An arm's quality is that of the blend of
-its top 20 portfolios on test, and here they are chosen on valid, since choosing on test would favour the arm with most.
+Each seed's result is kept in OUT, so the command resumes. No holdout is opened. An arm's quality is that of the blend
+of its top 20 portfolios on test. Here they are chosen on valid, since choosing on test would favour the arm with most.
 """
 
 import argparse
@@ -17,6 +17,7 @@ from random import Random
 
 import numpy as np
 import pandas as pd
+import torch
 from scipy.special import stdtrit
 from threadpoolctl import threadpool_limits
 
@@ -206,6 +207,7 @@ def main():
     args = parser.parse_args()
     if "real" in args.markets and not args.data:
         parser.error("the real market needs --data")
+    torch.optim.AdamW([torch.zeros(1)]).step()  # its first use loads modules, which no arm should pay for
     for market in args.markets:
         rows, store, name = [], None, args.data.stem if market == "real" else market
         for seed in args.seeds:

@@ -11,7 +11,7 @@ from aqua_kit.leap import messages as m
 from aqua_kit.leap.advice import review
 from aqua_kit.leap.course import Course
 from aqua_kit.leap.cycle import Crew
-from aqua_kit.leap.gate import FORECASTS, Gates, level, pace
+from aqua_kit.leap.gate import FORECASTS, Gates, standing
 from aqua_kit.leap.guidance import Channels
 from aqua_kit.leap.settings import Leaping
 from aqua_kit.ledger.journal import Ledger
@@ -81,7 +81,8 @@ class Controller:
         seed = f"{self._seed}/step-{len(course.steps)}"
         # A counter would show an evaluator, by its gaps, where leaps were rolled back.
         transaction = ledger.begin(f"step-{digest(seed)[:12]}", [self._cause()])
-        gates = Gates(self._settings, course.state, level(course), pace(course), self._crew.parse)
+        level, pace = standing(course)
+        gates = Gates(self._settings, course.state, level, pace, self._crew.parse)
         chosen = None
         if horizons := self._horizons():
             predictions = self._forecaster.predict(course, horizons)

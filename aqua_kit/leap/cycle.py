@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Mapping, Set
 from dataclasses import dataclass
-from functools import lru_cache
 from itertools import combinations
 from random import Random
 from typing import Any
@@ -12,7 +11,7 @@ from aqua_kit.leap import messages as m
 from aqua_kit.leap.advice import PolicyReporter, Reporter
 from aqua_kit.leap.guidance import AlphaGuidance, MetricGuidance
 from aqua_kit.leap.metrics import likeness, rescore
-from aqua_kit.leap.miners import AlphaMiner, MetricMiner, PolicyMetricMiner, plain_recipe
+from aqua_kit.leap.miners import AlphaMiner, Formulas, MetricMiner, PolicyMetricMiner, plain_recipe
 from aqua_kit.leap.model_roles import ModelPlayer
 from aqua_kit.leap.panels import MIN_T, Dossier, Panellist, PolicyPanellist, merged
 from aqua_kit.leap.settings import Leaping
@@ -70,7 +69,7 @@ class Crew:
             return policy if name == POLICY else ModelPlayer(model(name))
 
         vocabulary, roles = Vocabulary(evaluator, mining.events), settings.roles
-        mechanisms, parse = offered(vocabulary), lru_cache(maxsize=1_024)(evaluator.language.parse)
+        mechanisms, formulas = offered(vocabulary), Formulas(evaluator.language)
         proposer = (
             PolicyProposer(vocabulary, mechanisms)
             if roles.alpha_miner == POLICY
@@ -81,8 +80,8 @@ class Crew:
             composites,
             settings,
             mining,
-            parse,
-            AlphaMiner(proposer, vocabulary, mechanisms, parse, settings.candidates),
+            formulas.parse,
+            AlphaMiner(proposer, vocabulary, mechanisms, formulas, settings.candidates),
             player(roles.evaluation_miner, PolicyMetricMiner()),
             player(roles.alpha_panel, PolicyPanellist()),
             player(roles.metric_panel, PolicyPanellist()),

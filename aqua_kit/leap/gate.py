@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from statistics import fmean, median
+from statistics import median
 from typing import Any
 
 from pydantic import ValidationError
@@ -17,26 +17,25 @@ from aqua_kit.ledger.packets import Packet
 from aqua_kit.sandbox.scores import Trial
 
 FORECASTS: dict[str, type[m.Forecast]] = {m.ALPHA_MINER: m.AlphaForecast, m.METRIC_MINER: m.MetricForecast}
-_LEVEL_STEPS, _PACE_CYCLES = 5, 12
+_LEVEL_STEPS, _PACE_STEPS = 5, 12
 _LEAST_SCALE = Quality(factors=0.01, portfolio=1.0)
 """The tolerance is a share of the loop's level, or of this where that is near zero."""
 
 
-def level(course: Course) -> Quality:
-    """Where the loop stands. The parent alone won't do: one poor cycle would let any leap through."""
-    states = [course.opening, *(step.state for step in course.trajectory)][-_LEVEL_STEPS:]
-    return Quality(*map(median, zip(*(state.quality for state in states), strict=True)))
+def standing(course: Course) -> tuple[Quality, Quality]:
+    """The loop's level, and how much each of its last steps has raised that.
 
+    The level is a median. With the parent's quality alone, one poor cycle would let any leap through.
+    """
+    history = [course.opening.quality, *(step.state.quality for step in course.trajectory)]
 
-def pace(course: Course) -> Quality:
-    """How fast the last ordinary cycles raised the best quality so far."""
-    best, gains = course.opening.quality, []
-    for step in course.trajectory:
-        record = Quality(*map(max, best, step.state.quality))
-        if step.ordinary:
-            gains.append([new - old for new, old in zip(record, best, strict=True)])
-        best = record
-    return Quality(*map(fmean, zip(*gains[-_PACE_CYCLES:], strict=True))) if gains else Quality(0, 0)
+    def level(steps: int) -> Quality:
+        return Quality(*map(median, zip(*history[: steps + 1][-_LEVEL_STEPS:], strict=True)))
+
+    now = len(history) - 1
+    then = max(now - _PACE_STEPS, 0)
+    gains = (max(new - old, 0) for new, old in zip(level(now), level(then), strict=True))
+    return level(now), Quality(*(gain / (now - then or 1) for gain in gains))
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,14 @@
 """The two miners. Guidance sets what the alpha miner's proposer is asked for, and the evaluation miner's recipe."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Set
+from collections.abc import Iterator, Mapping, Set
 from dataclasses import dataclass, replace
 from itertools import islice
 from math import prod
 from random import Random
 from typing import Protocol
+
+from cachetools import LRUCache
 
 from aqua_kit.errors import FormulaError
 from aqua_kit.formula.parser import Language
@@ -34,12 +36,27 @@ _MAX_SHOWN = 300
 _Written = Iterator[tuple[Node | str, Family]]
 
 
+class Formulas:
+    """Formulas by their text on record. It only remembers to save parsing."""
+
+    def __init__(self, language: Language):
+        self._language, self._known = language, LRUCache(1_024)
+
+    def parse(self, text: str) -> Node:
+        if text not in self._known:
+            self._known[text] = self._language.parse(text)
+        return self._known[text]
+
+    def keep(self, formula: Node) -> None:
+        self._known.update({signed.text: signed for signed in (formula, -formula)})
+
+
 @dataclass(frozen=True)
 class AlphaMiner:
     proposer: Proposer
     vocabulary: Vocabulary
     mechanisms: Mapping[str, Mechanism]
-    parse: Callable[[str], Node]
+    formulas: Formulas
     count: int
 
     def propose(self, transaction: Transaction, state: State, tried: Set[str], rng: Random) -> m.Candidates:
@@ -62,6 +79,7 @@ class AlphaMiner:
                         fault = "has too many terms, looks back too far, or reads a price level"
                     else:
                         taken.add(formula.text)
+                        self.formulas.keep(formula)
                         yield m.Candidate(formula=formula.text, family=family, revised=revised)
                         continue
                 if isinstance(written, str):
@@ -99,7 +117,7 @@ class AlphaMiner:
             refuted_if=["adds_nothing"],
         )
         for _ in range(self._rounds):
-            parents = {self.parse(it.trial.formula): it for it in brief.rng.choices(members, shares, k=wanted)}
+            parents = {self.formulas.parse(it.trial.formula): it for it in brief.rng.choices(members, shares, k=wanted)}
             standings = Standings({formula: it.trial for formula, it in parents.items()}, set(parents))
             revised = self.proposer.revise(transaction, brief, proposal, standings)
             yield from zip(revised, (it.family for it in parents.values()), strict=False)
@@ -113,7 +131,7 @@ class AlphaMiner:
             for family, support in guidance.focus.items()
         ]
         instruction = " ".join(filter(None, [guidance.note, *asked])) or "Add to the library whatever it lacks."
-        library = {name: self.parse(state.library[name].trial.formula) for name in sorted(state.library)}
+        library = {name: self.formulas.parse(state.library[name].trial.formula) for name in sorted(state.library)}
         return Brief(
             assignment=mining.Assignment(run=0, node=0, parent=0, pool=[], readings=[]),
             plan=mining.Plan(run=0, instruction=instruction[:600], focus=focus, events=[]),
@@ -133,7 +151,7 @@ class AlphaMiner:
         formula = language.parse(text)
         # With its names spelt out and either way up, it must keep to the limits: that is the text on record.
         for signed in (formula, -formula):
-            self.parse(signed.text)
+            self.formulas.parse(signed.text)
         return formula
 
 

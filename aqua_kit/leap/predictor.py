@@ -11,15 +11,15 @@ from aqua_kit.leap import messages as m
 from aqua_kit.leap.controller import Prediction
 from aqua_kit.leap.course import Course, Step
 from aqua_kit.leap.guidance import Channels, accumulate, aggregate
-from aqua_kit.leap.network import Network, encode
+from aqua_kit.leap.network import Network, encode, features
 from aqua_kit.leap.settings import Leaping
 from aqua_kit.leap.skills import Skills
 from aqua_kit.storage import digest
 
 _WINDOW, _CORPUS = 6, 128
 """In committed steps: what it reads, and how far back it learns from."""
-_REFIT_EVERY = 10
-_EPOCHS, _LEARNING_RATE, _DECAY = 60, 0.02, 0.1
+_REFIT_EVERY = 12
+_EPOCHS, _LEARNING_RATE, _DECAY = 50, 0.02, 0.1
 _SAMPLES = 32
 _REHEARSAL = 0.25
 """What an ordinary cycle's result at the gate is worth, beside a real leap's."""
@@ -44,9 +44,9 @@ class Predictor:
             network, generator = self._fitted[1], self._generator("predict", len(steps))
             for horizon in horizons:
                 with torch.no_grad():
-                    samples = network(window.expand(_SAMPLES, -1, -1), torch.full([_SAMPLES], horizon), generator)
+                    samples = network(window, torch.full([_SAMPLES], 0), torch.full([_SAMPLES], horizon), generator)
                     confidence, utility = network.prospects(samples)
-                    decoded = {name: head.decode(samples) for name, head in network.heads.items()}  # type: ignore[operator]
+                    decoded = {name: head.decode(samples) for name, head in network.heads.items()}
                 # The aggregator clips each number to its range, and text is the latest that was committed.
                 told = {name: aggregate(type(it), [decoded[name][0] | {"note": it.note}]) for name, it in latest}
                 channels, used = skills.applied(Channels.model_validate(told))
@@ -85,7 +85,7 @@ class Predictor:
 
         rows: list[Any] = [*taught, *judged]
         windows = torch.tensor([_window(tokens[:at]) for at in range(first, len(tokens) + 1)])
-        windows, asked = windows[[row[0] - first for row in rows]], torch.tensor([row[1] for row in rows])
+        places, asked = torch.tensor([row[0] - first for row in rows]), torch.tensor([row[1] for row in rows])
         targets = {name: torch.tensor([encode(getattr(row[2], name)) for row in taught]) for name, _ in Channels()}
         passed, weights = torch.tensor([row[2:] for row in judged], dtype=torch.float32).T
         # A commit saves k - 1 cycles, and a rollback wastes one.
@@ -94,11 +94,11 @@ class Predictor:
         network = Network(windows.shape[-1], _WINDOW, horizons, generator)
         optimizer = torch.optim.AdamW(network.parameters(), _LEARNING_RATE, weight_decay=_DECAY, foreach=True)
         for _ in range(_EPOCHS):
-            content, prospects = network(windows, asked, generator).split([len(taught), len(judged)])
+            content, prospects = network(windows, places, asked, generator).split([len(taught), len(judged)])
             confidence, utility = network.prospects(prospects)
             loss = 2 * weights @ (confidence - passed) ** 2 + weights @ (utility - rewards) ** 2
             for name, head in network.heads.items():
-                loss = loss + head.loss(content, targets[name])  # type: ignore[operator]
+                loss = loss + head.loss(content, targets[name])
             optimizer.zero_grad()
             loss.backward()
             optimizer.step()
@@ -113,7 +113,7 @@ def _token(step: Step) -> list[float]:
     state, parent = step.state, step.parent
     told = [*(guidance for _, guidance in step.channels), state.alpha_guidance, state.metric_guidance]
     return [
-        *(number for guidance in told for number in encode(guidance)),
+        *(number for guidance in told for number in features(guidance)),
         float(not step.ordinary),
         len(state.library.keys() - parent.library.keys()) / 3,
         tanh(200 * (state.quality.factors - parent.quality.factors)),

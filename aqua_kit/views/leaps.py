@@ -19,6 +19,7 @@ from aqua_kit.views.display import ACCENT, GOOD, INK, MUTED, WIDTH, Output, char
 _ORDINARY, _COMMITTED = "ordinary cycle", "committed leap"
 _LANES = {_ORDINARY: MUTED, _COMMITTED: GOOD} | {f"rolled back at {gate}": ACCENT for gate in m.GATES}
 _IDLE, _NO_LEAP, _NO_PORTFOLIO = "The loop did not run.", "No leap was tried.", "There is no portfolio to show."
+_VALID = "#7b5ea7"
 _BINS = 10
 
 
@@ -92,7 +93,11 @@ def timeline_chart(course: Course, stop: int | None = None) -> alt.VConcatChart:
     curves = alt.Chart(alt.Data(values=points)).encode(
         alt.X("cycle:Q", scale=cycles, title=None),
         alt.Y("sharpe:Q", title=None, scale=alt.Scale(zero=False)),
-        alt.Color("split:N", title=None, scale=alt.Scale(domain=["train", "valid"], range=[INK, "#7b5ea7"])),
+        alt.Color(
+            "split:N",
+            scale=alt.Scale(domain=["train", "valid"], range=[INK, _VALID]),
+            legend=alt.Legend(title=None, symbolOpacity=1),
+        ),
     )
     so_far = curves.mark_line(interpolate="step-after", strokeWidth=1.5).transform_filter(alt.datum.step <= stop)
     ahead = curves.mark_line(interpolate="step-after", strokeWidth=1.5, opacity=0.15)

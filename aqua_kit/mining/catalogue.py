@@ -41,7 +41,8 @@ def offered(vocabulary: Vocabulary) -> dict[str, Mechanism]:
         if mechanism.event is None or mechanism.event in vocabulary.events:
             fields = family_fields(mechanism.family, vocabulary.fields)
             instances = {form: mechanism.instance(form, vocabulary, Random(0)) for form in mechanism.forms}
-            if forms := [form for form, node in instances.items() if node and bears_on(node, mechanism.family, fields)]:
+            usable = {form: node for form, node in instances.items() if node and vocabulary.allows(node)}
+            if forms := [form for form, node in usable.items() if bears_on(node, mechanism.family, fields)]:
                 mechanisms[name] = mechanism.model_copy(update={"forms": forms})
     return mechanisms
 

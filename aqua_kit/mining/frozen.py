@@ -1,13 +1,23 @@
 """What a finished search leaves behind: its frozen pool, and its memory for a later study."""
 
+from collections.abc import Callable, Sequence
+from functools import partial
+
+import numpy as np
+
+from aqua_kit.formula.engine import Engine
 from aqua_kit.formula.parser import Language
+from aqua_kit.formula.tree import Node
 from aqua_kit.market.panel import Grid, Panel
 from aqua_kit.mining import messages as m
 from aqua_kit.mining.beliefs import Belief
 from aqua_kit.mining.manager import factor_name
 from aqua_kit.mining.research import Research
 from aqua_kit.sandbox.pool import Pool
+from aqua_kit.sandbox.scores import Alpha
+from aqua_kit.scoring.alphas import Treatment, positions
 from aqua_kit.scoring.combination import combine
+from aqua_kit.scoring.styles import Styles
 from aqua_kit.scoring.target import Method
 from aqua_kit.storage import Record
 
@@ -21,6 +31,8 @@ class Factor(Record):
     train_ic: float
     valid_ic: float
     warnings: list[m.Concern]
+    alpha: Alpha | None = None
+    """What admitted it, where the objective was fitness."""
 
 
 class Factors(Record):
@@ -32,10 +44,27 @@ class Factors(Record):
     """The hash of the ledger's last packet."""
     method: Method
     factors: list[Factor]
+    residual: bool = False
+    """Whether an exposure is what the styles leave of a factor's ranks."""
+    treatment: Treatment | None = None
+    """Set where an exposure is the factor's position as a BRAIN alpha."""
 
     def signal(self, panel: Panel) -> Grid:
         language = Language.of(panel)
-        return combine([(language.parse(factor.formula), factor.weight) for factor in self.factors], panel, self.method)
+        factors = [(language.parse(factor.formula), factor.weight) for factor in self.factors]
+        if self.treatment:
+            return blend(factors, panel, partial(positions, panel=panel, treatment=self.treatment))
+        return blend(factors, panel, Styles(panel).remainder) if self.residual else combine(factors, panel, self.method)
+
+
+def blend(factors: Sequence[tuple[Node, float]], panel: Panel, expose: Callable[[Grid], Grid]) -> Grid:
+    """`combine`, for another kind of exposure."""
+    engine, total = Engine(panel), np.full(panel.shape, np.nan, np.float32)
+    for formula, weight in factors:
+        part = expose(values := engine.compute(formula)) * np.float32(weight)
+        engine.recycle(values)
+        total = np.where(np.isnan(total), part, np.where(np.isnan(part), total, total + part))
+    return total
 
 
 class Memory(Record):
@@ -47,9 +76,15 @@ class Memory(Record):
     formulas: list[str]
 
 
-def freeze(research: Research, pool: Pool, method: Method, head: str) -> Factors:
-    """Fit the combination on train and valid. The weights' sizes add up to 1."""
-    weights = pool.weights("train", "valid", half_life=research.charter.settings.half_life)
+def freeze(research: Research, pool: Pool, method: Method, head: str, has_sectors: bool = True) -> Factors:
+    """Fit the combination on train and valid, or weigh alphas equally. The weights' sizes add up to 1."""
+    settings, treatment = research.charter.settings, None
+    weights = pool.weights("train", "valid", half_life=settings.half_life)
+    if settings.objective in ("brain_local", "brain_remote"):
+        keys = settings.brain.model_dump(include=set(Treatment.model_fields))
+        # BRAIN has groups of its own, where the study's data may have none.
+        keys |= {"neutralization": "MARKET"} if settings.brain.by_group and not has_sectors else {}
+        weights, treatment = np.ones_like(weights), Treatment(**keys)
     factors = []
     for node, weight in zip(research.pool, weights / (abs(weights).sum() or 1), strict=True):
         artifact = research.artifacts[node]
@@ -63,7 +98,15 @@ def freeze(research: Research, pool: Pool, method: Method, head: str) -> Factors
                 train_ic=artifact.evidence.ic,
                 valid_ic=artifact.evaluation.valid.ic * (-1 if artifact.reversed else 1),
                 warnings=research.reviews[node].warnings,
+                alpha=artifact.evaluation.alpha,
             )
         )
     factors.sort(key=lambda factor: -abs(factor.weight))
-    return Factors(seal=research.charter.seal, ledger=head, method=method, factors=factors)
+    return Factors(
+        seal=research.charter.seal,
+        ledger=head,
+        method=method,
+        factors=factors,
+        residual=settings.residual,
+        treatment=treatment,
+    )

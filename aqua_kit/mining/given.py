@@ -1,4 +1,4 @@
-"""A formula that the user or an earlier study supplies. It is tested as it stands, and lineages may then extend it."""
+"""A formula from the user, a library or an earlier study. It is tested as it stands, and lineages may extend it."""
 
 from dataclasses import dataclass
 
@@ -13,14 +13,19 @@ GIVEN = "given_formula"
 class GivenProposer:
     formula: str
     horizon: int
+    source: tuple[str, str] | None = None
+    """A library, and the formula's name in it."""
     origin: str = "rule"
 
     def propose(self, transaction: Transaction, brief: Brief) -> m.Proposal:
+        library, name = self.source or (None, "this formula")
         return m.Proposal(
-            mechanism=GIVEN,
+            mechanism=library or GIVEN,
             family="other",
-            hypothesis="Higher values of this formula are followed by higher returns.",
-            reason="It was supplied to the study, by its user or from an earlier study's pool.",
+            hypothesis=f"Higher values of {name} are followed by higher returns.",
+            reason=f"It is one of the library {library}."
+            if library
+            else "It was supplied to the study, by its user or from an earlier study's pool.",
             direction=1,
             fields=list(brief.language.fields),
             horizons=[self.horizon],

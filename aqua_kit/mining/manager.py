@@ -16,6 +16,7 @@ from aqua_kit.ledger.chain import bodies
 from aqua_kit.ledger.journal import Ledger
 from aqua_kit.ledger.transaction import Transaction
 from aqua_kit.mining import messages as m
+from aqua_kit.mining import objectives
 from aqua_kit.mining.beliefs import Belief
 from aqua_kit.mining.research import Research
 from aqua_kit.mining.roles import Brief
@@ -38,6 +39,8 @@ class Inheritance:
     beliefs: Mapping[str, Belief] = field(default_factory=dict)
     trials: int = 0
     readings: Mapping[str, str] = field(default_factory=dict)
+    sources: Mapping[str, tuple[str, str]] = field(default_factory=dict)
+    """For each formula that is a library's, the library and its name there."""
 
 
 def factor_name(node: int) -> str:
@@ -56,8 +59,9 @@ class Manager:
     def run(self, workers: int = 1, on_outcome: Callable[[Research], object] = lambda research: None) -> Pool:
         settings, roles = self._settings, self._settings.roles
         self._step("charter", self._open)
-        # A model's latency, unlike a kernel's work, overlaps on any number of cores.
-        threads = workers if roles.propose == roles.review == POLICY else max(workers, settings.in_flight)
+        # A server's latency, unlike a kernel's work, overlaps on any number of cores.
+        local = roles.propose == roles.review == POLICY and settings.objective != "brain_remote"
+        threads = workers if local else max(workers, settings.in_flight)
         executor = ThreadPoolExecutor(threads)
         try:
             for run in range(1, settings.runs + 1):
@@ -73,6 +77,8 @@ class Manager:
                     on_outcome(self.research)
                 self._step(f"run-{run}/record", partial(self._record, run))
         finally:
+            if self._team.simulator:
+                self._team.simulator.stop()
             executor.shutdown(cancel_futures=True)
         return self._pool_of(self.research.pool)
 
@@ -109,7 +115,15 @@ class Manager:
         address = f"run-{run}/node-{node}"
         rng = Random(f"{self._seed}/{address}")
         readings = Random(f"{self._seed}/{address}/readings").sample(sorted(library), min(_READINGS_EACH, len(library)))
-        assignment = m.Assignment(run=run, node=node, parent=parent, pool=research.pool, readings=readings, given=given)
+        assignment = m.Assignment(
+            run=run,
+            node=node,
+            parent=parent,
+            pool=research.pool,
+            readings=readings,
+            given=given,
+            source=self._inheritance.sources.get(given or ""),
+        )
         parents = [self._outcome_address(parent)] if parent != ROOT else []
         self._step(f"{address}/dispatch", lambda transaction: transaction.send(m.MANAGER, m.MINER, assignment), parents)
         if self._ledger.stored(address):
@@ -156,6 +170,9 @@ class Manager:
             refusal = "vetoed"
         else:
             merit, refusal = abs(artifacts[0].evidence.gain), ", ".join(artifacts[0].evaluation.refuted_by) or None
+            if alpha := artifacts[0].evaluation.alpha:
+                merit = score(objectives.merit(alpha)) if alpha.fitness > 0 else 0.0
+                refusal = f"fails {', '.join(alpha.failed)}" if alpha.failed else refusal
             if refusal is None:
                 refusal, evicted = self._admit(transaction, artifacts[0])
         finished = [outcome.score for outcome in self.research.outcomes.values()] + [merit]
@@ -175,17 +192,23 @@ class Manager:
         desk, members = Desk(transaction, m.MANAGER), self.research.pool
         formula = self._formulas[artifact.node] = self._evaluator.language.parse(artifact.formula)
         # Other pipelines may have added the same thing while this one was in flight.
-        if members != self.research.assignments[artifact.node].pool:
-            train, valid = (
-                self._evaluator.trial(desk, formula, self._pool_of(members), split) for split in ("train", "valid")
-            )
-            if falls_short(train, valid, self._settings):
-                return "overtaken by a factor admitted meanwhile", None
+        if members != self.research.assignments[artifact.node].pool and self._overtaken(desk, formula):
+            return "overtaken by a factor admitted meanwhile", None
         if len(members) < self._settings.pool_size:
             return None, None
         contenders = [*members, artifact.node]
-        weakest = contenders[int(self._pool_of(contenders).worth().round(6).argmin())]
+        alphas = [it.evaluation.alpha for it in [*map(self.research.artifacts.__getitem__, members), artifact]]
+        worth = [alpha.fitness for alpha in alphas if alpha] or list(self._pool_of(contenders).worth().round(6))
+        weakest = contenders[worth.index(min(worth))]
         return ("worth less than every factor of a full pool", None) if weakest == artifact.node else (None, weakest)
+
+    def _overtaken(self, desk: Desk, formula: Node) -> bool:
+        pool, simulator = self._pool_of(self.research.pool), self._team.simulator
+        if simulator:
+            alike = self._evaluator.trial(desk, formula, pool).correlation > self._settings.max_correlation
+            return alike or bool(simulator.examine(desk, formula, pool.formulas).failed)
+        train, valid = (self._evaluator.trial(desk, formula, pool, split) for split in ("train", "valid"))
+        return bool(falls_short(train, valid, self._settings))
 
     def _record(self, run: int, transaction: Transaction) -> None:
         """The Research Librarian's record of a run."""

@@ -4,13 +4,14 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
+from aqua_kit.brain.remote import BRAIN
 from aqua_kit.ledger.packets import Body
 from aqua_kit.ledger.routes import Protocol, Route
 from aqua_kit.llm.model import MODEL, Exchange
 from aqua_kit.mining.beliefs import Belief, Finding
 from aqua_kit.mining.families import Family
 from aqua_kit.mining.settings import Mining
-from aqua_kit.sandbox.scores import SANDBOX, Breakdown, EventStudy, Simulation, Trial
+from aqua_kit.sandbox.scores import SANDBOX, Alpha, Breakdown, EventStudy, Simulation, Trial
 from aqua_kit.storage import Record
 
 MANAGER, STEWARD, ANALYST, MINER = "manager", "data_steward", "visual_analyst", "idea_miner"
@@ -72,6 +73,8 @@ class Assignment(Body):
     readings: list[str]
     given: str | None = None
     """A formula of the user's or from memory, to be tested as it is."""
+    source: tuple[str, str] | None = None
+    """The library that it is from, if any, and its name there."""
 
 
 class Proposal(Body):
@@ -125,6 +128,8 @@ class Evaluation(Body):
     gain_over_baselines: float
     best_part: Trial | None
     refuted_by: list[Criterion]
+    alpha: Alpha | None = None
+    """Where the objective is fitness: the formula the way up that earns, with every check."""
 
 
 class Verdict(Body):
@@ -216,6 +221,7 @@ PROTOCOL = Protocol(
         *(Route(MANAGER, role, body) for role, (told, _) in _HAND_OFFS.items() for body in told),
         *(Route(role, MANAGER, body) for role, (_, tells) in _HAND_OFFS.items() for body in tells),
         *(Route(SANDBOX, role, Trial) for role in (MANAGER, MINER, EVALUATOR, ENGINEER, REVIEWER)),
+        *(Route(by, role, Alpha) for by in (SANDBOX, BRAIN) for role in (MANAGER, MINER, EVALUATOR, REVIEWER)),
         Route(SANDBOX, ANALYST, EventStudy),
         Route(SANDBOX, EVALUATOR, Breakdown),
         Route(SANDBOX, ENGINEER, Simulation),

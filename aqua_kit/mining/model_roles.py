@@ -18,6 +18,7 @@ from aqua_kit.mining.policy.planner import PolicyPlanner
 from aqua_kit.mining.research import Research
 from aqua_kit.mining.roles import Brief, Draft, Standings
 from aqua_kit.mining.vocabulary import Vocabulary
+from aqua_kit.sandbox.scores import Alpha
 from aqua_kit.storage import Record
 
 _ANCESTORS_SHOWN, _POOL_SHOWN, _MECHANISMS_SHOWN = 3, 12, 8
@@ -54,6 +55,11 @@ def _belief(belief: Belief) -> dict[str, Any]:
     return {"confidence": round(belief.confidence, 2), "tries": belief.tries, "admitted": belief.admitted} | (
         {"sign": "opposite to the one stated"} if belief.direction < 0 else {}
     )
+
+
+def _alpha(alpha: Alpha) -> dict[str, Any]:
+    """Without BRAIN's dates, or what was found on valid."""
+    return alpha.model_dump(include={"formula", "sharpe", "fitness", "returns", "turnover"}) | {"failed": alpha.failed}
 
 
 @dataclass(frozen=True)
@@ -145,16 +151,22 @@ class ModelProposer(_Played):
             trial.model_dump(include={"formula", "ic", "gain", "gain_t", "correlation"})
             for trial in standings.survivors.values()
         ]
-        return self._formulas(transaction, "revise", brief, proposal, {"count": len(scores), "survivors": scores})
+        task = "revise_alpha" if standings.alphas else "revise"
+        scores = [_alpha(standings.alphas[formula]) for formula in standings.survivors] if standings.alphas else scores
+        return self._formulas(transaction, task, brief, proposal, {"count": len(scores), "survivors": scores})
 
     def _formulas(
         self, transaction: Transaction, task: str, brief: Brief, proposal: m.Proposal, facts: dict[str, Any]
     ) -> list[str]:
         usable = [op for op in OPERATORS.values() if op.family != "group" or brief.language.has_sectors]
+        words = self.vocabulary
         language = {
-            "operators": " ".join(dict.fromkeys(op.symbol or op.usage for op in usable)),
-            "fields": self.vocabulary.fields,
-            "names": {name: node.text for name, node in self.vocabulary.language.names.items()} | self._pool(brief),
+            "operators": " ".join(
+                dict.fromkeys(op.symbol or op.usage for op in usable if op.name not in words.lacking)
+            ),
+            "fields": [field for field in words.fields if field not in words.lacking],
+            "names": {name: it.text for name, it in words.language.names.items() if words.allows(it)}
+            | self._pool(brief),
             "events": {name: node.text for name, node in self.vocabulary.events.items() if name == proposal.event},
             "proposal": proposal.model_dump(),
         }
@@ -189,13 +201,16 @@ class ModelProposer(_Played):
             "refuted_by": ancestor.evaluation.refuted_by,
             "warnings": [concern.note for concern in brief.warnings[ancestor.node]],
             "rejected": [rejection.model_dump() for rejection in ancestor.rejected[:3]],
-        }
+        } | ({"alpha": _alpha(ancestor.evaluation.alpha)} if ancestor.evaluation.alpha else {})
 
 
 class ModelCritic(_Played):
     def concerns(self, transaction: Transaction, artifact: m.Artifact) -> list[m.Concern]:
         # Its notes reach later proposers, which must not learn valid's scores.
-        facts = artifact.model_dump(mode="json", exclude={"rejected": True, "record": True, "evaluation": {"valid"}})
+        hidden: dict[str, Any] = {"rejected": True, "record": True, "evaluation": {"valid", "alpha"}}
+        facts = artifact.model_dump(mode="json", exclude=hidden)
+        if alpha := artifact.evaluation.alpha:
+            facts["alpha"] = _alpha(alpha) | {"fitness_by_year": alpha.by_year}
         reply = self.model.ask(transaction, m.REVIEWER, _prompt("review"), facts, Concerns)
         return (
             reply.concerns if reply else [m.Concern(audit="evidence", note="The reviewing model gave no usable reply.")]

@@ -1,7 +1,7 @@
 """The three roles that make a judgement. Each is played by the built-in policy or by a language model."""
 
 from collections.abc import Mapping, Sequence, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from random import Random
 from typing import Protocol
 
@@ -11,7 +11,7 @@ from aqua_kit.ledger.transaction import Transaction
 from aqua_kit.mining import messages as m
 from aqua_kit.mining.beliefs import Belief
 from aqua_kit.mining.research import Research
-from aqua_kit.sandbox.scores import Trial
+from aqua_kit.sandbox.scores import Alpha, Trial
 
 
 @dataclass(frozen=True)
@@ -44,6 +44,8 @@ class Draft:
 class Standings:
     survivors: Mapping[Node, Trial]
     tried: Set[Node]
+    alphas: Mapping[Node, Alpha] = field(default_factory=dict)
+    """Where the objective is fitness."""
 
 
 class Planner(Protocol):

@@ -1,10 +1,12 @@
 """The `mine` block of `params.yaml`."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import Field, StrictInt, field_validator
 
+from aqua_kit.brain.settings import Brain
 from aqua_kit.errors import FormulaError
+from aqua_kit.formula.libraries import LibraryName
 from aqua_kit.formula.parser import check_syntax
 from aqua_kit.llm.settings import POLICY
 from aqua_kit.storage import Record
@@ -21,6 +23,10 @@ class Mining(Record):
     events: dict[Annotated[str, Field(pattern=r"^[a-z]\w{0,39}$")], str] = Field(
         {}, description="Events of your own: a name and its trigger formula"
     )
+    objective: Literal["ic", "residual_ic", "brain_local", "brain_remote"] = Field(
+        "ic", description="What is scored: ic, residual_ic (styles removed), brain_local or brain_remote (fitness)"
+    )
+    libraries: list[LibraryName] = Field([], description="Libraries whose formulas are tried first: alpha158, alpha101")
     runs: StrictInt = Field(6, ge=1, le=1_000, description="Rounds of plan, search and record")
     pipelines: StrictInt = Field(40, ge=1, le=10_000, description="Hypotheses a run, each with a tournament")
     in_flight: StrictInt = Field(10, ge=1, le=64, description="Pipelines dispatched before the first must return")
@@ -35,6 +41,11 @@ class Mining(Record):
         0.3, ge=0.01, description="Share of the bars over which a bar's say in the weights halves"
     )
     roles: Roles = Roles()
+    brain: Brain = Brain()
+
+    @property
+    def residual(self) -> bool:
+        return self.objective == "residual_ic"
 
     @field_validator("events")
     @classmethod

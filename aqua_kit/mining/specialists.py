@@ -6,11 +6,12 @@ from aqua_kit.ledger.transaction import Transaction
 from aqua_kit.mining import messages as m
 from aqua_kit.mining.beliefs import Finding
 from aqua_kit.mining.catalogue import offered
+from aqua_kit.mining.objectives import Simulator
 from aqua_kit.mining.settings import Mining
 from aqua_kit.mining.vocabulary import Vocabulary, ungated
 from aqua_kit.sandbox.evaluator import Desk, Evaluator
 from aqua_kit.sandbox.pool import Pool
-from aqua_kit.sandbox.scores import Breakdown, Trial
+from aqua_kit.sandbox.scores import Alpha, Breakdown, Trial
 
 _CLEAR_T = 2.0
 _CONFIRMING_T = 1.5
@@ -25,7 +26,10 @@ def falls_short(train: Trial, valid: Trial, settings: Mining) -> m.Criterion | N
 
 
 class Specialists:
-    def __init__(self, evaluator: Evaluator, vocabulary: Vocabulary, settings: Mining):
+    def __init__(
+        self, evaluator: Evaluator, vocabulary: Vocabulary, settings: Mining, simulator: Simulator | None = None
+    ):
+        self._simulator = simulator
         self._evaluator, self._vocabulary, self._settings = evaluator, vocabulary, settings
         self._baselines = evaluator.pool(vocabulary.baselines.values(), settings.shrinkage)
         self.mechanisms = offered(vocabulary)
@@ -50,9 +54,15 @@ class Specialists:
         return m.Observations(events=seen)
 
     def evaluate(
-        self, transaction: Transaction, formula: Node, train: Trial, proposal: m.Proposal, pool: Pool
+        self,
+        transaction: Transaction,
+        formula: Node,
+        train: Trial,
+        proposal: m.Proposal,
+        pool: Pool,
+        alpha: Alpha | None = None,
     ) -> m.Evaluation:
-        """The Factor Evaluator's contract, the same for every proposal."""
+        """The Factor Evaluator's contract, the same for every proposal. `alpha` is the tournament's, if it has one."""
         desk, evaluator = Desk(transaction, m.EVALUATOR), self._evaluator
         valid = evaluator.trial(desk, formula, pool, "valid")
         horizons = sorted({h for h in proposal.horizons if h != train.horizon and h <= evaluator.train_bars // 10})
@@ -68,8 +78,11 @@ class Specialists:
             and abs(best_part.gain_t) > abs(train.gain_t)
             and abs(best_part.gain) > abs(train.gain),
         }
-        # Admission needs a gain on train and valid, whatever the proposal was willing to stake.
-        refuted_by = [*filter(None, [falls_short(train, valid, self._settings)])]
+        # Admission needs a gain on train and valid, or an alpha's checks, whatever the proposal was willing to stake.
+        shortfall = falls_short(train, valid, self._settings)
+        if alpha:
+            alpha, shortfall = self._examine(desk, formula if alpha.sharpe >= 0 else -formula, pool)
+        refuted_by = [shortfall] if shortfall else []
         return m.Evaluation(
             train=train,
             valid=valid,
@@ -80,6 +93,7 @@ class Specialists:
             gain_over_baselines=against_baselines.gain,
             best_part=best_part,
             refuted_by=refuted_by + [name for name, holds in failed.items() if holds and name in proposal.refuted_if],
+            alpha=alpha,
         )
 
     def test_mechanism(self, transaction: Transaction, witness: Trial, proposal: m.Proposal) -> Finding:
@@ -99,14 +113,29 @@ class Specialists:
         )
         return "refuted" if not holds else "supported" if sign * proposal.direction == first_stated else "reversed"
 
-    def calibrate(self, transaction: Transaction, formula: Node, trial: Trial, record: str) -> m.Calibration:
-        """The Backtest Engineer trades both directions and keeps the cleaner. A clear IC outweighs the book."""
+    def calibrate(
+        self, transaction: Transaction, formula: Node, trial: Trial, record: str, alpha: Alpha | None = None
+    ) -> m.Calibration:
+        """The Backtest Engineer trades both directions and keeps the cleaner. A clear IC outweighs the book.
+
+        Where the objective is fitness, the direction is that of the `alpha` which was examined.
+        """
         desk = Desk(transaction, m.ENGINEER)
         book = self._evaluator.simulate(desk, formula)
         reverse = trial.ic < 0 if abs(trial.t) >= _CLEAR_T else book.sharpe_net_reversed > book.sharpe_net
+        if alpha:
+            reverse = alpha.formula != formula.text
         if reverse:
             trial, record = self._evaluator.flip(desk, trial, formula), transaction.last
         return m.Calibration(reversed=reverse, formula=trial.formula, trial=trial, record=record, book=book)
+
+    def _examine(self, desk: Desk, formula: Node, pool: Pool) -> tuple[Alpha, m.Criterion | None]:
+        assert self._simulator is not None
+        alpha = self._simulator.examine(desk, formula, pool.formulas)
+        if alpha.failed:
+            return alpha, "adds_nothing"
+        valid = self._simulator.on_valid(desk, formula)
+        return alpha, "fails_out_of_sample" if valid and (valid.t or 0) <= self._settings.min_valid_t else None
 
     def _breakdown(self, desk: Desk, formula: Node, proposal: m.Proposal) -> Breakdown:
         if not proposal.event:

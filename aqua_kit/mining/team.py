@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from aqua_kit.brain.client import Client as BrainClient
 from aqua_kit.ledger.chain import bodies
 from aqua_kit.ledger.transaction import Transaction
 from aqua_kit.llm.client import Client
@@ -9,6 +10,7 @@ from aqua_kit.llm.model import Model
 from aqua_kit.mining import messages as m
 from aqua_kit.mining.given import GivenProposer
 from aqua_kit.mining.model_roles import ModelCritic, ModelPlanner, ModelProposer
+from aqua_kit.mining.objectives import Simulator, simulator_for
 from aqua_kit.mining.policy.planner import PolicyPlanner
 from aqua_kit.mining.policy.proposer import PolicyProposer
 from aqua_kit.mining.reviewer import review
@@ -31,15 +33,25 @@ class Team:
     planner: Planner
     proposer: Proposer
     critic: Critic | None
+    simulator: Simulator | None = None
+    """Where the objective is fitness."""
 
     @classmethod
-    def assemble(cls, evaluator: Evaluator, settings: Mining, seed: int, client: Client | None = None) -> "Team":
+    def assemble(
+        cls,
+        evaluator: Evaluator,
+        settings: Mining,
+        seed: int,
+        client: Client | None = None,
+        brain: BrainClient | None = None,
+    ) -> "Team":
         def model(name: str) -> Model:
             assert client is not None
             return Model(client, client.settings.models[name], seed)
 
-        vocabulary, roles = Vocabulary(evaluator, settings.events), settings.roles
-        specialists = Specialists(evaluator, vocabulary, settings)
+        simulator, roles = simulator_for(evaluator, settings, brain), settings.roles
+        vocabulary = Vocabulary(evaluator, settings.events, simulator.lacking if simulator else frozenset())
+        specialists = Specialists(evaluator, vocabulary, settings, simulator)
         planner, proposer = (
             PolicyPlanner(vocabulary, specialists.mechanisms),
             PolicyProposer(vocabulary, specialists.mechanisms),
@@ -52,18 +64,27 @@ class Team:
             planner if roles.plan == POLICY else ModelPlanner(model(roles.plan), planner),
             proposer if roles.propose == POLICY else ModelProposer(model(roles.propose), vocabulary),
             None if roles.review == POLICY else ModelCritic(model(roles.review)),
+            simulator,
         )
 
     def work(self, transaction: Transaction, brief: Brief, pool: Pool) -> Transaction:
         """It reads nothing that another pipeline can change, so threads and their timing can't alter the packets."""
         send, assignment = transaction.send, brief.assignment
-        proposer = GivenProposer(assignment.given, self.vocabulary.horizon) if assignment.given else self.proposer
+        proposer = self.proposer
+        if assignment.given:
+            proposer = GivenProposer(assignment.given, self.vocabulary.horizon, assignment.source)
         proposal = proposer.propose(transaction, brief)
         if proposal is None:
             return transaction
         proposal = send(m.MINER, m.MANAGER, proposal, proposer.origin)
         tournament = Tournament(
-            self.evaluator, Desk(transaction, m.MINER), pool, brief, proposal, self.settings.max_correlation
+            self.evaluator,
+            Desk(transaction, m.MINER),
+            pool,
+            brief,
+            proposal,
+            self.settings.max_correlation,
+            self.simulator,
         )
         entry = send(m.MINER, m.MANAGER, tournament.play(proposer), proposer.origin)
 
@@ -75,12 +96,14 @@ class Team:
             return transaction
         formula = self.evaluator.language.parse(entry.winner)
         [trial] = bodies((packet for packet in transaction.packets if packet.address == entry.record), Trial)
-        evaluation = send(
-            m.EVALUATOR, m.MANAGER, self.specialists.evaluate(transaction, formula, trial, proposal, pool)
+        evaluation = self.specialists.evaluate(
+            transaction, formula, trial, proposal, pool, tournament.alphas.get(formula)
         )
+        evaluation = send(m.EVALUATOR, m.MANAGER, evaluation)
 
         send(m.MANAGER, m.ENGINEER, m.Request(formula=entry.winner))
-        calibration = send(m.ENGINEER, m.MANAGER, self.specialists.calibrate(transaction, formula, trial, entry.record))
+        calibration = self.specialists.calibrate(transaction, formula, trial, entry.record, evaluation.alpha)
+        calibration = send(m.ENGINEER, m.MANAGER, calibration)
 
         artifact = m.Artifact(
             node=assignment.node,
@@ -96,6 +119,8 @@ class Team:
             rejected=entry.rejected,
             versions=entry.versions,
         )
-        verdict = review(transaction, send(m.MANAGER, m.REVIEWER, artifact), self.evaluator, self.critic)
+        verdict = review(
+            transaction, send(m.MANAGER, m.REVIEWER, artifact), self.evaluator, self.critic, self.simulator
+        )
         send(m.REVIEWER, m.MANAGER, verdict, self.critic.origin if self.critic else "rule")
         return transaction

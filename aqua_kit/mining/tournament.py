@@ -6,10 +6,12 @@ from aqua_kit.errors import FormulaError
 from aqua_kit.formula.tree import Node
 from aqua_kit.mining import messages as m
 from aqua_kit.mining.families import bears_on
+from aqua_kit.mining.objectives import Simulator, merit
 from aqua_kit.mining.roles import Brief, Proposer, Standings
 from aqua_kit.sandbox.evaluator import Desk, Evaluator
 from aqua_kit.sandbox.pool import Pool
-from aqua_kit.sandbox.scores import Trial
+from aqua_kit.sandbox.scores import Alpha, Trial
+from aqua_kit.scoring.alphas import MAX_CORRELATION
 
 _MIN_COVERAGE = 0.3
 _TOLL = 0.004
@@ -23,19 +25,37 @@ class _Version:
     trial: Trial
     record: str
     round: int
+    alpha: Alpha | None
 
     @property
     def merit(self) -> float:
-        """What it adds to the pool in either direction, less a standard error and a toll on its size."""
+        """What it adds to the pool less a standard error, or its fitness, either way up. Its size takes a toll."""
         gain, t = abs(self.trial.gain), abs(self.trial.gain_t)
-        return (gain - gain / t if t else 0) * (1 - _TOLL) ** self.formula.complexity
+        worth = gain - gain / t if t else 0
+        if self.alpha:
+            # One this close to a factor of the pool is likely to fail the self-correlation check.
+            worth = merit(self.alpha) / (1 + (self.trial.correlation >= MAX_CORRELATION))
+        return worth * (1 - _TOLL) ** self.formula.complexity
+
+    @property
+    def score(self) -> str:
+        return f"a fitness of {self.alpha.fitness:+.2f}" if self.alpha else f"a gain of {self.trial.gain:+.4f}"
 
 
 class Tournament:
     def __init__(
-        self, evaluator: Evaluator, desk: Desk, pool: Pool, brief: Brief, proposal: m.Proposal, max_correlation: float
+        self,
+        evaluator: Evaluator,
+        desk: Desk,
+        pool: Pool,
+        brief: Brief,
+        proposal: m.Proposal,
+        max_correlation: float,
+        simulator: Simulator | None = None,
     ):
-        self._evaluator, self._desk, self._pool = evaluator, desk, pool
+        """With a `simulator`, formulas are ranked by their fitness."""
+        self.alphas: dict[Node, Alpha] = {}
+        self._evaluator, self._desk, self._pool, self._simulator = evaluator, desk, pool, simulator
         self._brief, self._proposal, self._max_correlation = brief, proposal, max_correlation
         self._tried: dict[Node, Trial] = {}
         self._ranked: list[_Version] = []
@@ -50,7 +70,7 @@ class Tournament:
                 witnesses += [self._tried[formula]] * draft.direct
         for halvings in range(1, brief.candidates.bit_length()):
             slots = sorted(slots, key=lambda version: -version.merit)[: brief.candidates >> halvings]
-            standings = Standings({slot.formula: slot.trial for slot in slots}, self._tried.keys())
+            standings = Standings({slot.formula: slot.trial for slot in slots}, self._tried.keys(), self.alphas)
             revisions = proposer.revise(transaction, brief, proposal, standings) if slots else []
             for index, revision in enumerate(revisions[: len(slots)]):
                 formula = self._admissible(revision, 1)
@@ -60,9 +80,7 @@ class Tournament:
 
         winner = max(self._ranked, key=lambda version: version.merit, default=None)
         outranked = [
-            m.Rejection(
-                formula=v.formula.text, reason=f"outranked, with a gain of {v.trial.gain:+.4f} in pass {v.round}"
-            )
+            m.Rejection(formula=v.formula.text, reason=f"outranked, with {v.score} in pass {v.round}")
             for v in self._ranked
             if v is not winner
         ]
@@ -106,9 +124,18 @@ class Tournament:
         elif trial.correlation > self._max_correlation:
             self._reject(formula, f"near-duplicate of a pool factor, with correlation {trial.correlation:.2f}")
         else:
-            self._ranked.append(_Version(formula, trial, self._desk.transaction.last, round))
-            return self._ranked[-1]
+            return self._rank(formula, trial, round)
         return None
+
+    def _rank(self, formula: Node, trial: Trial, round: int) -> _Version | None:
+        record, alpha = self._desk.transaction.last, None
+        if self._simulator:
+            alpha = self.alphas[formula] = self._simulator.simulate(self._desk, formula)
+            if alpha.fault:
+                self._reject(formula, alpha.fault)
+                return None
+        self._ranked.append(_Version(formula, trial, record, round, alpha))
+        return self._ranked[-1]
 
     def _reject(self, formula: Node | str, reason: str) -> None:
         self._rejected.append(m.Rejection(formula=str(formula)[:_MAX_SHOWN], reason=reason[:_MAX_SHOWN]))

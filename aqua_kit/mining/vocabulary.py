@@ -67,7 +67,9 @@ _REGIMES = {
 
 
 class Vocabulary:
-    def __init__(self, evaluator: Evaluator, own_events: Mapping[str, str]):
+    def __init__(self, evaluator: Evaluator, own_events: Mapping[str, str], lacking: frozenset[str] = frozenset()):
+        """`lacking` are operators and fields that the objective can't score."""
+        self.lacking = lacking
         self.horizon, self.wide = evaluator.terms.label.horizon, evaluator.terms.method == "rank_ic"
         calendar = evaluator.calendar
         longest = min(evaluator.train_bars // 4, max(250, 5 * calendar.bars_per_day, 20 * self.horizon))
@@ -111,6 +113,10 @@ class Vocabulary:
             name: apply("ts_max", t, literals=(max(2 * self.horizon, 5),)) for name, t in self.triggers.items()
         }
         """The bars in each trigger's wake."""
+
+    def allows(self, formula: Node) -> bool:
+        words = (node.operator.name if node.operator else node.text for node in formula.walk())
+        return not self.lacking or self.lacking.isdisjoint(words)
 
     def draw_windows(self, rng: Random) -> dict[str, int]:
         """A short (s), a medium (m) and a long (l) window, each longer than the one before."""

@@ -1,10 +1,14 @@
 """What the user gives a search in `research/`: formulas, readings, and an earlier study's memory."""
 
 import re
+from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 
 from aqua_kit.errors import FormulaError, SettingsError
+from aqua_kit.formula.libraries import LibraryName, library
 from aqua_kit.formula.parser import Language
+from aqua_kit.formula.units import reads_price_level
 from aqua_kit.market.calendar import moment
 from aqua_kit.market.panel import Panel
 from aqua_kit.mining.frozen import Memory
@@ -13,6 +17,7 @@ from aqua_kit.pipeline.study import PACKAGE
 from aqua_kit.storage import read_record
 
 FORMULAS, READINGS, MEMORY, REPLIES = "formulas.txt", "readings", "memory.json", "replies"
+BRAIN_REPLIES = "brain"
 MAX_FORMULAS, MAX_READING = 1_000, 8_000
 _MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?"
 _DATES = [
@@ -43,6 +48,17 @@ def read_inheritance(folder: Path, seen: Panel) -> Inheritance:
             "it, or move the splits later."
         )
     return Inheritance([*dict.fromkeys(formulas + memory.formulas)], memory.beliefs, memory.trials, readings)
+
+
+def seeded(inheritance: Inheritance, libraries: Iterable[LibraryName], language: Language) -> Inheritance:
+    """With the libraries' formulas after the user's own. One that reads a price level could leak, so it is left out."""
+    sources = {
+        formula.text: (name, key)
+        for name in libraries
+        for key, formula in library(name).allowed(language).items()
+        if not reads_price_level(formula)
+    }
+    return replace(inheritance, formulas=[*dict.fromkeys([*inheritance.formulas, *sources])], sources=sources)
 
 
 def anonymous(text: str, panel: Panel) -> str:

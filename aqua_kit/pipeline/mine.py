@@ -7,22 +7,31 @@ from dataclasses import asdict, dataclass
 from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
-from aqua_kit.ledger.chain import write_ledger
+from aqua_kit.brain.client import Client as BrainClient
+from aqua_kit.errors import IntegrityError
+from aqua_kit.formula.parser import Language
+from aqua_kit.ledger.chain import bodies, read_ledger, write_ledger
 from aqua_kit.ledger.journal import Ledger
+from aqua_kit.ledger.packets import Packet
 from aqua_kit.llm.client import Client
 from aqua_kit.llm.record import Recorder
+from aqua_kit.market.panel import Panel
 from aqua_kit.mining.frozen import Factors, Memory, freeze
 from aqua_kit.mining.manager import Manager
-from aqua_kit.mining.messages import PROTOCOL
+from aqua_kit.mining.messages import PROTOCOL, Charter
 from aqua_kit.mining.research import Research
 from aqua_kit.mining.team import Team
 from aqua_kit.pipeline import study as at
-from aqua_kit.pipeline.inputs import REPLIES, anonymous, read_inheritance
+from aqua_kit.pipeline.inputs import BRAIN_REPLIES, REPLIES, anonymous, read_inheritance, seeded
 from aqua_kit.sandbox.evaluator import Evaluator
 from aqua_kit.sandbox.judge import Judgement, judge
+from aqua_kit.sandbox.pool import Pool
+from aqua_kit.sandbox.scores import Alpha
 from aqua_kit.sandbox.splits import DEVELOPMENT, Split
-from aqua_kit.sandbox.store import Seal
-from aqua_kit.storage import Record, digest, write_record
+from aqua_kit.sandbox.store import Seal, Store
+from aqua_kit.storage import Record, write_record
+
+_NEVER = "2200-01-01"
 
 
 class SplitMetrics(Record):
@@ -48,28 +57,31 @@ class Mined:
     pool: Factors
     judgements: dict[Split, Judgement]
 
+    @property
+    def metrics(self) -> MineMetrics:
+        keys = set(SplitMetrics.model_fields)
+        figures = {split: it.performance.model_dump(include=keys) for split, it in self.judgements.items()}
+        return MineMetrics.model_validate(
+            {"trials": self.research.trials, "factors": len(self.pool.factors), **figures}
+        )
+
 
 def mine(folder: str) -> Mined:
     study = at.Study(folder)
     params, store = study.params, study.development()
     seen = store.through("valid")[0]
-    inheritance = read_inheritance(study / at.RESEARCH, seen)
+    inheritance = seeded(read_inheritance(study / at.RESEARCH, seen), params.mine.libraries, Language.of(seen))
     settings = params.mine.model_copy(update={"goal": anonymous(params.mine.goal, seen)})
     client = Client(params.llm, Recorder(study / at.RESEARCH / REPLIES, params.llm))
-    inputs = [
-        store.seal.hash,
-        params.model_dump(mode="json", exclude={"workers"}),
-        repr(asdict(inheritance)),
-        at.code_hash(),
-    ]
-    journal = study / at.SCRATCH / f"mine-{digest(inputs)[:16]}.sqlite"
+    brain = BrainClient(study / at.RESEARCH / BRAIN_REPLIES)
+    inputs = store.seal.hash, params.model_dump(mode="json", include={"seed", "mine", "llm"}), repr(asdict(inheritance))
 
     total = settings.runs * settings.pipelines + len(inheritance.formulas)
     # BLAS sums in another order on another number of threads.
-    with study.locked("mine"), threadpool_limits(1):
-        team = Team.assemble(Evaluator(store), settings, params.seed, client)
+    with study.journal("mine", *inputs) as journal, threadpool_limits(1):
+        team = Team.assemble(Evaluator(store, settings.residual), settings, params.seed, client, brain)
         with (
-            closing(Ledger(PROTOCOL, journal)) as ledger,
+            closing(Ledger(PROTOCOL, journal / "ledger.sqlite")) as ledger,
             tqdm(total=total, desc="mine", unit="pipeline", file=sys.stderr, mininterval=1) as bar,
         ):
 
@@ -79,26 +91,41 @@ def mine(folder: str) -> Mined:
 
             manager = Manager(team, ledger, params.seed, inheritance)
             fitted = manager.run(params.workers, advance)
-        research = manager.research
-        pool = freeze(research, fitted, store.seal.terms.method, ledger.head)
-        signal = pool.signal(store.panel)
-        judgements = {split: judge(signal, store, split) for split in DEVELOPMENT}
-        figures = {
-            split: it.performance.model_dump(include=set(SplitMetrics.model_fields)) for split, it in judgements.items()
-        }
+        mined = _frozen(store, manager.research, ledger.head, team.evaluator, fitted)
         memory = Memory(
-            last_bar=seen.times[-1].isoformat(" "),
-            trials=research.trials + inheritance.trials,
-            beliefs=research.beliefs,
-            formulas=[factor.formula for factor in pool.factors],
+            last_bar=_last_bar(seen, ledger.packets),
+            trials=mined.research.trials + inheritance.trials,
+            beliefs=mined.research.beliefs,
+            formulas=[factor.formula for factor in mined.pool.factors],
         )
         write_ledger(study / at.LEDGER, ledger.packets)
         write_record(study / at.MEMORY, memory)
-        write_record(study / at.FACTORS, pool)
-        write_record(
-            study / at.MINE_METRICS,
-            MineMetrics.model_validate({"trials": research.trials, "factors": len(pool.factors), **figures}),
-        )
-        for path in (study / at.SCRATCH).glob(f"{journal.name}*"):
-            path.unlink()
-    return Mined(store.seal, research, pool, judgements)
+        write_record(study / at.FACTORS, mined.pool)
+        write_record(study / at.MINE_METRICS, mined.metrics)
+    return mined
+
+
+def refreeze(study: at.Study) -> tuple[Factors, MineMetrics]:
+    """What the stage should have written, from its ledger and the development data. No agent or server is asked."""
+    store, packets = study.development(), read_ledger(study / at.LEDGER)
+    if [charter.seal for charter in bodies(packets, Charter)] != [store.seal.hash]:
+        raise IntegrityError(f"{at.LEDGER} is not of a search on this study's development data. Run `dvc repro`.")
+    research = Research(packets)
+    with threadpool_limits(1):
+        mined = _frozen(store, research, packets[-1].hash, Evaluator(store, research.charter.settings.residual))
+    return mined.pool, mined.metrics
+
+
+def _frozen(store: Store, research: Research, head: str, evaluator: Evaluator, fitted: Pool | None = None) -> Mined:
+    """`fitted` only saves work."""
+    formulas = (evaluator.language.parse(research.artifacts[node].formula) for node in research.pool)
+    fit = evaluator.pool(formulas, research.charter.settings.shrinkage, fitted)
+    pool = freeze(research, fit, store.seal.terms.method, head, store.panel.has_sectors)
+    signal = pool.signal(store.panel)
+    return Mined(store.seal, research, pool, {split: judge(signal, store, split) for split in DEVELOPMENT})
+
+
+def _last_bar(seen: Panel, packets: list[Packet]) -> str:
+    """The latest that any score saw. BRAIN's may have run past valid, and to any date if it named none."""
+    ends = [alpha.last_date or _NEVER for alpha in bodies(packets, Alpha) if alpha.id]
+    return max([seen.times[-1].isoformat(" "), *ends])

@@ -1,53 +1,48 @@
 """The evaluator: all that an agent is handed. It holds train and valid alone, and puts every trial on record."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
 
+from aqua_kit.errors import SettingsError
 from aqua_kit.formula.parser import Language
 from aqua_kit.formula.tree import Node
-from aqua_kit.ledger.packets import B
-from aqua_kit.ledger.transaction import Transaction
 from aqua_kit.market.columns import PRICES
 from aqua_kit.sandbox.conditions import Condition, event_path, mean_exposure, through_time
-from aqua_kit.sandbox.exposures import Exposed, Frame
+from aqua_kit.sandbox.exposures import Exposed, Frame, products
 from aqua_kit.sandbox.figures import score
 from aqua_kit.sandbox.pool import Pool
-from aqua_kit.sandbox.scores import SANDBOX, Breakdown, EventStudy, OpenSplit, Simulation, Trial
+from aqua_kit.sandbox.scores import Breakdown, Desk, EventStudy, OpenSplit, Simulation, Trial
+from aqua_kit.sandbox.simulator import LocalSimulator
 from aqua_kit.sandbox.store import Store, open_store
+from aqua_kit.scoring.alphas import Treatment
 from aqua_kit.scoring.backtest import backtest
 from aqua_kit.scoring.correlation import mean_of
 from aqua_kit.scoring.significance import estimate
+from aqua_kit.scoring.styles import Styles
 
 LEAK_IC = 0.3
 """No honest field comes near this IC with a label that starts after it."""
 
 
-@dataclass(frozen=True)
-class Desk:
-    """Where the sandbox's answers to one role go."""
-
-    transaction: Transaction
-    role: str
-
-    def deliver(self, body: B) -> B:
-        return self.transaction.send(SANDBOX, self.role, body)
-
-
 class Evaluator:
     """Threads may share it. Its answers depend on the seal and the question alone; it only remembers to save time."""
 
-    def __init__(self, development: Store):
+    def __init__(self, development: Store, residual: bool = False):
+        """With `residual`, every score is of what the styles leave of a formula."""
+        self.residual = residual
         self.seal, self.terms = development.seal.hash, development.seal.terms
         self.calendar, self.language = development.panel.calendar, Language.of(development.panel)
         # A copy, since a view of the open bars would keep the test split within reach.
         store, horizon = Store(development.seal, development.through("valid")[0].copy()), self.terms.label.horizon
-        self._train = Frame(store, "train", horizon)
-        self._frames: dict[OpenSplit, Frame] = {"train": self._train, "valid": Frame(store, "valid", horizon)}
-        self._at_horizon = lru_cache(maxsize=4)(lambda other: Frame(store, "train", other, self._train.engine))
+        if residual and self.terms.method != "rank_ic":
+            raise SettingsError("mine.objective is residual_ic, and most bars have too few symbols to remove styles.")
+        styles = Styles(store.panel) if residual else None
+        self._train, valid = Frame(store, "train", horizon, None, styles), Frame(store, "valid", horizon, None, styles)
+        self._frames: dict[OpenSplit, Frame] = {"train": self._train, "valid": valid}
+        self._at_horizon = lru_cache(maxsize=4)(lambda other: Frame(store, "train", other, self._train.engine, styles))
         self._expose = lru_cache(maxsize=64)(lambda frame, formula: frame.expose(formula))
         self._condition = lru_cache(maxsize=32)(lambda formula: Condition(self._train, self._train.holds(formula)))
         self.train_bars = len(self._train.panel.times)
@@ -63,6 +58,9 @@ class Evaluator:
     def pool(self, formulas: Iterable[Node], shrinkage: float, earlier: Pool | None = None) -> Pool:
         """`earlier` only saves work on the factors that it shares."""
         return Pool(tuple(formulas), self._frames, shrinkage, earlier)
+
+    def simulator(self, treatment: Treatment) -> LocalSimulator:
+        return LocalSimulator(self._frames, treatment)
 
     def trial(
         self, desk: Desk, formula: Node, pool: Pool | None = None, split: OpenSplit = "train", afresh: bool = False
@@ -97,7 +95,7 @@ class Evaluator:
     def simulate(self, desk: Desk, formula: Node) -> Simulation:
         train, terms = self._train, self.terms
         book = terms.book.model_copy(update={"weighting": "quantile", "side": "long_short"})
-        signal = train.engine.compute(formula)
+        signal = train.signal(formula)
         result = backtest(signal, train.panel, terms.label, book, terms.costs, terms.method)
         train.engine.recycle(signal)
         return desk.deliver(
@@ -133,8 +131,9 @@ class Evaluator:
 
     def likeness(self, one: Node, other: Node) -> float:
         """The correlation of two formulas on train. It involves no label, so it is no trial."""
-        a, b = (self._train.sketch(self._expose(self._train, f).exposures).astype(float) for f in (one, other))
-        return score(a @ b / (np.sqrt((a @ a) * (b @ b)) or np.nan))
+        a, b = (self._train.sketch(self._expose(self._train, f).exposures) for f in (one, other))
+        (aa, ab), [bb] = products(np.stack([a, b]), a), products(b[None], b)
+        return score(ab / (np.sqrt(aa * bb) or np.nan))
 
     def combined_ic(self, pool: Pool, split: OpenSplit) -> float:
         return score(mean_of(pool.ic(split))) if pool.formulas else 0.0

@@ -13,8 +13,9 @@ from aqua_kit.formula.tree import Node
 from aqua_kit.market.panel import Grid, Mask
 from aqua_kit.sandbox.scores import OpenSplit
 from aqua_kit.sandbox.store import Store
-from aqua_kit.scoring.combination import RANK_SCALE
-from aqua_kit.scoring.correlation import MIN_PAIRS, Series
+from aqua_kit.scoring.combination import RANK_SCALE, exposure
+from aqua_kit.scoring.correlation import MIN_PAIRS, Series, pearson_by_row
+from aqua_kit.scoring.styles import Styles
 from aqua_kit.scoring.target import Target
 from aqua_kit.scoring.timing import mean_product_by_row, standardized_signal
 
@@ -35,7 +36,11 @@ class Exposed:
 class Frame:
     """One split at one horizon. Its panel ends with the split, so later bars are not here to be read."""
 
-    def __init__(self, store: Store, split: OpenSplit, horizon: int, engine: Engine | None = None):
+    def __init__(
+        self, store: Store, split: OpenSplit, horizon: int, engine: Engine | None = None, styles: Styles | None = None
+    ):
+        """With `styles`, a formula stands for what they leave of its ranks."""
+        self._styles = styles
         self.panel, self.start = store.through(split)
         self.split, self.horizon, self.wide = split, horizon, store.seal.terms.method == "rank_ic"
         self.engine = engine or Engine(self.panel)
@@ -76,9 +81,23 @@ class Frame:
     def sketch_cells(self) -> int:
         return max(int(self.scored[self._sketch_bars].sum()), 1)
 
-    def expose(self, formula: Node) -> Exposed:
+    def signal(self, formula: Node) -> Grid:
         signal = self.engine.compute(formula)
-        if self.wide:
+        if self._styles:
+            signal[self.start :] = self._styles.remove(
+                exposure(signal, self.panel, "rank_ic")[self.start :], self.start
+            )
+            signal[: self.start] = np.nan
+        return signal
+
+    def expose(self, formula: Node) -> Exposed:
+        signal = self.signal(formula)
+        if self._styles:
+            # Ranked again, a remainder that is mostly ties or outliers would be a style once more, and a search
+            # would find those.
+            left = signal[self.start :]
+            ic, (exposures, present) = pearson_by_row(left, self.target.ranked.places), _bytes_of_z(left, self.scored)
+        elif self.wide:
             scratch = self.engine.buffer()
             ic = self.target.rank_ic(signal, scratch[self.start :])
             exposures, present = _bytes_of_places(scratch[self.start :])
@@ -114,8 +133,14 @@ def _bytes_of_places(ranked: Grid) -> tuple[Bytes, int]:
 
 @kernel
 def _bytes_of_z(z: Grid, scored: Mask) -> tuple[Bytes, int]:
-    known = scored & ~np.isnan(z)
-    return np.where(known, np.rint(z * np.float32(UNIT)), np.float32(0)).astype(np.int8), known.sum()
+    out, present = np.empty(z.shape, np.int8), 0
+    for t in range(len(z)):
+        for j in range(z.shape[1]):
+            known = scored[t, j] & (z[t, j] == z[t, j])
+            steps = min(max(z[t, j] * np.float32(UNIT), np.float32(-127)), np.float32(127))
+            out[t, j] = np.int32(np.rint(steps) if known else np.float32(0))
+            present += int(known)
+    return out, present
 
 
 # Reassociation lets the sums vectorise. Unlike the rest of fastmath, it leaves NaN alone.

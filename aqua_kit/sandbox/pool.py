@@ -89,6 +89,10 @@ class Pool:
         """With a `half_life`, a bar counts half as much for each such share of the bars that has passed since."""
         return ridge(*self._moments(*splits, half_life=half_life), self._shrinkage)
 
+    def alone(self, split: OpenSplit) -> Series:
+        """Each factor's own IC, near enough, with no view counting as 0."""
+        return self._moments(split)[1]
+
     def worth(self) -> Series:
         """What each factor's removal would cost the fit on train and valid, on the scale of an IC."""
         matrix, targets = self._moments("train", "valid")

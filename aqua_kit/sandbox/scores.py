@@ -1,16 +1,32 @@
 """What the sandbox tells those who ask it for scores. Every one is a packet, so every trial is on record."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
 from typing import ClassVar, Literal
 
+from pydantic import Field
+
 from aqua_kit.formula.tree import Node
-from aqua_kit.ledger.packets import Body, Packet
+from aqua_kit.ledger.packets import B, Body, Packet
+from aqua_kit.ledger.transaction import Transaction
+from aqua_kit.scoring.alphas import Check
 from aqua_kit.storage import Record
 
 SANDBOX = "sandbox"
 
 OpenSplit = Literal["train", "valid"]
 """The splits whose scores an agent may see."""
+
+
+@dataclass(frozen=True)
+class Desk:
+    """Where the sandbox's answers to one role go."""
+
+    transaction: Transaction
+    role: str
+
+    def deliver(self, body: B) -> B:
+        return self.transaction.send(SANDBOX, self.role, body)
 
 
 class Trial(Body):
@@ -72,6 +88,39 @@ class Simulation(Body):
     """Derived from the same gross returns and costs."""
     turnover: float
     fitness: float
+
+
+ALPHA_FIGURES = ("sharpe", "fitness", "returns", "turnover", "drawdown", "margin")
+
+
+class Alpha(Body):
+    """A formula simulated as BRAIN does it, under BRAIN's names. The formula's trial is what counts it."""
+
+    kind: ClassVar[str] = "alpha"
+
+    formula: str
+    split: OpenSplit | None
+    """None where BRAIN itself scored it, on its own data."""
+    sharpe: float = 0.0
+    fitness: float = 0.0
+    returns: float = 0.0
+    turnover: float = 0.0
+    drawdown: float = 0.0
+    margin: float = 0.0
+    t: float | None = None
+    """Of its mean PnL, on a split."""
+    checks: list[Check] = Field([])
+    by_year: list[float] = Field([])
+    """Its fitness."""
+    id: str | None = None
+    last_date: str | None = None
+    """BRAIN's name for it, and the end of BRAIN's period."""
+    fault: str | None = None
+    """Why there are no figures."""
+
+    @property
+    def failed(self) -> list[str]:
+        return ["SIMULATION"] if self.fault else [check.name for check in self.checks if check.failed]
 
 
 class EventStudy(Body):

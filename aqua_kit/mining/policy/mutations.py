@@ -68,7 +68,7 @@ class Mutator:
 
     def is_sound(self, formula: Node) -> bool:
         fits = formula.complexity <= MAX_COMPLEXITY and formula.lookback <= self._words.max_lookback
-        return fits and bool(formula.fields) and not reads_price_level(formula)
+        return fits and bool(formula.fields) and not reads_price_level(formula) and self._words.allows(formula)
 
     def mutate(self, formula: Node) -> Node | None:
         """None when the drawn change does not apply, or makes an unsound formula."""

@@ -8,7 +8,7 @@ from typing import Any, Literal
 import pandas as pd
 
 from aqua_kit.brain.record import Body, Recorder
-from aqua_kit.brain.replies import ALPHA_ID, Checked, Details, Outcome, RecordSet, Shape, read
+from aqua_kit.brain.replies import ALPHA_ID, Checked, Correlations, DailyPnl, Details, Outcome, Shape, YearlyStats, read
 from aqua_kit.brain.session import Session
 from aqua_kit.errors import SettingsError
 from aqua_kit.scoring.alphas import Check
@@ -42,15 +42,15 @@ class Client:
 
     def correlations(self, alpha: str, occasion: Occasion = "search") -> pd.DataFrame:
         """With the account's submitted alphas, the closest first."""
-        table = self._get(RecordSet, alpha, "/correlations/self", occasion).table("id", "correlation", "sharpe")
+        table = self._get(Correlations, alpha, "/correlations/self", occasion).table
         return table.sort_values("correlation", ascending=False)
 
     def daily_pnl(self, alpha: str) -> pd.Series:
-        table = self._get(RecordSet, alpha, "/recordsets/daily-pnl", "search").table("date", "pnl")
+        table = self._get(DailyPnl, alpha, "/recordsets/daily-pnl", "search").table
         return pd.to_numeric(table.drop_duplicates("date").set_index("date")["pnl"], errors="coerce")
 
     def yearly_fitness(self, alpha: str) -> list[float]:
-        table = self._get(RecordSet, alpha, "/recordsets/yearly-stats", "search").table("fitness")
+        table = self._get(YearlyStats, alpha, "/recordsets/yearly-stats", "search").table
         return list(pd.to_numeric(table["fitness"], errors="coerce").dropna().astype(float))
 
     def _simulate(self, content: Body) -> Body:

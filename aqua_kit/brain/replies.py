@@ -1,9 +1,9 @@
 """What BRAIN's replies hold, under its own field names. It adds keys at will, so unknown ones are passed over."""
 
-from typing import Any, TypeVar
+from typing import Any, ClassVar, Self, TypeVar
 
 import pandas as pd
-from pydantic import BaseModel, Field, ValidationError
+from pydantic import BaseModel, Field, ValidationError, model_validator
 
 from aqua_kit.errors import AquaError
 from aqua_kit.scoring.alphas import Check
@@ -103,10 +103,28 @@ class RecordSet(BaseModel):
     layout: _Schema = Field(alias="schema")
     records: list[list[Any]]
 
-    def table(self, *columns: str) -> pd.DataFrame:
+    columns: ClassVar[tuple[str, ...]]
+    """Those that we read."""
+
+    @model_validator(mode="after")
+    def _has_its_columns(self) -> Self:
         names = [column.name for column in self.layout.properties]
-        if not set(columns) <= set(names) or any(len(row) != len(names) for row in self.records):
-            raise AquaError(
-                f"A record set of BRAIN's should have {', '.join(columns)}. Its interface may have changed."
-            )
-        return pd.DataFrame(self.records, columns=names)[list(columns)]
+        if not set(self.columns) <= set(names) or any(len(row) != len(names) for row in self.records):
+            raise ValueError(f"each row should have {', '.join(self.columns)}")
+        return self
+
+    @property
+    def table(self) -> pd.DataFrame:
+        return pd.DataFrame(self.records, columns=[it.name for it in self.layout.properties])[list(self.columns)]
+
+
+class Correlations(RecordSet):
+    columns = ("id", "correlation")
+
+
+class DailyPnl(RecordSet):
+    columns = ("date", "pnl")
+
+
+class YearlyStats(RecordSet):
+    columns = ("fitness",)

@@ -85,17 +85,18 @@ def _positions(signal: Grid, eligible: Mask, groups: NDArray[np.int64], neutral:
                 counts[groups[j]] += 1
         if counts.sum() < MIN_PAIRS:
             continue
-        sums /= counts
         gross = largest = 0.0
         for j in range(len(row)):
             if not np.isnan(row[j]):
-                row[j] -= sums[groups[j]] * neutral
+                row[j] -= sums[groups[j]] / counts[groups[j]] * neutral
                 gross, largest = gross + abs(row[j]), max(largest, abs(row[j]))
-        row /= gross or 1.0
+        for j in range(len(row)):
+            row[j] /= gross or 1.0
         if largest > cap * gross:
             _truncate(row, 1.0, cap)
             _truncate(row, -1.0, cap)
-        out[t] = row
+        for j in range(len(row)):
+            out[t, j] = row[j]
     return out
 
 
@@ -105,15 +106,24 @@ def _truncate(row: Series, side: float, cap: float) -> None:
 
     A side with too few symbols to keep to the cap holds them equally.
     """
-    held = np.flatnonzero(row * side > 0)
-    sizes = row[held] * side
-    total, capped, scale = sizes.sum(), 0, 1.0
-    if len(held) * cap <= total:
-        row[held] = side * total / max(len(held), 1)
-        return
-    while capped < (over := (sizes * scale > cap).sum()) < len(held):
-        capped, scale = over, (total - over * cap) / sizes[sizes * scale <= cap].sum()
-    row[held] = side * np.minimum(sizes * scale, cap)
+    held, total = 0, 0.0
+    for j in range(len(row)):
+        if row[j] * side > 0:
+            held, total = held + 1, total + abs(row[j])
+    capped, scale = 0, 1.0
+    while held * cap > total:
+        over, rest = 0, 0.0
+        for j in range(len(row)):
+            if row[j] * side * scale > cap:
+                over += 1
+            elif row[j] * side > 0:
+                rest += abs(row[j])
+        if over <= capped or not rest:
+            break
+        capped, scale = over, (total - over * cap) / rest
+    for j in range(len(row)):
+        if row[j] * side > 0:
+            row[j] = side * (min(abs(row[j]) * scale, cap) if held * cap > total else total / held)
 
 
 @dataclass(frozen=True)

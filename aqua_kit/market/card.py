@@ -1,25 +1,86 @@
 """The data card: facts about the data, as opposed to the experiment."""
 
 import codecs
+import re
 from pathlib import Path
 from typing import Annotated, Literal
 from zoneinfo import available_timezones
 
-from pydantic import Field, field_validator
+from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, field_validator
 
+from aqua_kit.market.calendar import DAY
 from aqua_kit.market.synthetic import Synthetic
 from aqua_kit.storage import Record
 
 CARD_NAME = "market.yaml"
 
+_UNITS = {"s": 1, "min": 60, "h": 3_600, "d": DAY, "w": 7 * DAY}
+
+
+def duration(text: str) -> int:
+    """In seconds. `m` is no unit: three months read as three minutes would leak."""
+    match = re.fullmatch(r"(\d{1,9}) ?(s|min|h|d|w)", text.lower())
+    if not match or int(match[1]) * _UNITS[match[2]] > 36_500 * DAY:
+        raise ValueError("It should be a whole number of s, min, h, d or w, such as 5min or 45d, under 100 years")
+    return int(match[1]) * _UNITS[match[2]]
+
+
+def session_hours(text: str) -> tuple[int, int]:
+    """Seconds from midnight to a session's start, and to its end, which may be on the next day."""
+    match = re.fullmatch(r"([01]?\d|2[0-3]):([0-5]\d) ?[-–] ?([01]?\d|2[0-3]|24(?=:00)):([0-5]\d)", text)
+    if not match:
+        raise ValueError("It should be hours such as 09:30-16:00")
+    start, end = (3_600 * int(match[at]) + 60 * int(match[at + 1]) for at in (1, 3))
+    return start, end + DAY * (end <= start)
+
+
+def _duration(text: object) -> str:
+    duration(spelt := "0s" if str(text) == "0" else str(text))
+    return spelt
+
+
+def _session(text: str) -> str:
+    session_hours(text)
+    return text
+
+
+def _zone(name: str) -> str:
+    if name not in available_timezones():
+        raise ValueError("It should be a zone name such as UTC or America/New_York")
+    return name
+
+
 Limit = Annotated[float, Field(gt=0, lt=1)]
+Duration = Annotated[str, BeforeValidator(_duration)]
+Zone = Annotated[str, AfterValidator(_zone)]
+Sessions = Annotated[
+    list[Annotated[str, AfterValidator(_session)]], BeforeValidator(lambda it: [it] if isinstance(it, str) else it)
+]
+
+
+class Extra(Record):
+    """Fields on a clock of their own, joined to the bars as of the time they became known."""
+
+    source: Path = Field(description="A file, folder or glob")
+    lag: Duration | None = Field(
+        None, description="From a row's stamp, or the end of its date, until it is known. Required but for Binance's"
+    )
+    expires: Duration | None = Field(None, description="How long a known value stands, if no later one replaces it")
+    layout: Literal["long", "wide", "market"] = Field(
+        "long", description="`wide` is the field NAME with a column per symbol, and `market` applies to every symbol"
+    )
+    columns: dict[str, str] = Field({}, description="Our name for a column: the file's. Naming a field drops the rest")
+    timezone: Zone | None = Field(None, description="Zone of its stamps that have none, if not the card's")
+    sum: StrictBool = Field(False, description="Add up the rows within each bar, as for payments, and carry nothing")
 
 
 class Card(Record):
     """The keys of `market.yaml`, which are also the keywords of `read_panel`. Paths start at the card's folder."""
 
     format: Literal[1] = 1
-    source: str | None = Field(None, description="A file, folder or glob of bars, `sample` or `synthetic`")
+    source: str | None = Field(
+        None, description="A file, folder or glob of bars, a Qlib folder, `sample` or `synthetic`"
+    )
     checksum: str | None = Field(None, description="SHA-256 that the sample's prices must have")
     synthetic: Synthetic = Field(Synthetic(), description="The market to generate, when `source` is `synthetic`")
     columns: dict[str, str] = Field({}, description="Our name for a column: the file's, as in `{close: PX_LAST}`")
@@ -27,20 +88,27 @@ class Card(Record):
     encoding: str = Field("utf-8-sig", description="Encoding of text files")
     decimal: Literal[".", ","] | None = Field(None, description="Decimal mark, where a file leaves it open")
     date_format: str | None = Field(None, description="`strftime` pattern, where a file leaves day and month open")
-    timezone: str | None = Field(None, description="Zone of stamps that have none, and the zone they are shown in")
+    timezone: Zone | None = Field(None, description="Zone of stamps that have none, and the zone they are shown in")
+    stamps: Literal["open", "close"] = Field("open", description="Which end of a bar its time of day marks")
+    sessions: Sessions = Field([], description="Trading hours, as in `[09:30-11:30, 13:00-15:00]`; other bars are cut")
+    resample: Duration | None = Field(None, description="A coarser bar size: up to `12h`, or `1d` or `1w`")
     min_coverage: float = Field(0.33, ge=0, le=1, description="Least share of the listed symbols that makes a bar")
     sectors: Path | dict[str, str] | None = Field(None, description="A table of `symbol, sector`, or a mapping")
-    universe: Path | None = Field(None, description="A table of `symbol, start, end` membership spans")
+    universe: Path | None = Field(None, description="A table of `symbol, start, end` spans, or a Qlib list's name")
     price_limit: Limit | dict[str, Limit] | None = Field(
         None, description="Daily limit such as `0.1`, or by symbol pattern, first match first: `{'SZ30*': 0.2}`"
     )
+    lags: dict[str, Duration] = Field({}, description="How long after its bar a field is known, as in `{pe: 1d}`")
+    extras: dict[Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]*$")], Extra] = Field(
+        {}, description="Further tables by NAME, each joined as of the time its rows became known"
+    )
 
-    @field_validator("timezone")
+    @field_validator("resample")
     @classmethod
-    def _known_zone(cls, name: str | None) -> str | None:
-        if name is not None and name not in available_timezones():
-            raise ValueError("It should be a zone name such as UTC or America/New_York")
-        return name
+    def _tiles_the_calendar(cls, size: str | None) -> str | None:
+        if size is not None and not 0 < duration(size) <= DAY / 2 and duration(size) not in (DAY, 7 * DAY):
+            raise ValueError("It should be up to 12h, or 1d or 1w")
+        return size
 
     @field_validator("encoding")
     @classmethod

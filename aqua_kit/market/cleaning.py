@@ -1,142 +1,176 @@
-"""From rows to a panel: choose the bars, adjust the prices and derive the missing fields.
+"""From rows to a panel: choose the bars, adjust the prices, derive the missing fields and join the extras.
 
 The choices that depend on the data are `Rules`. A study fits them on its development rows alone, so that the holdout
 can't move them.
 """
 
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from aqua_kit.errors import DataError
-from aqua_kit.market.calendar import DAY, Calendar, bar_seconds, seconds
+from aqua_kit.errors import DataError, some, suggest
+from aqua_kit.market.calendar import Calendar, seconds
+from aqua_kit.market.card import Card, duration
+from aqua_kit.market.clock import Bars, Clock
 from aqua_kit.market.columns import PRICES, ROLES, counts_shares, is_price
+from aqua_kit.market.extras import Side, check_symbols
 from aqua_kit.market.facts import Facts
-from aqua_kit.market.panel import Panel
-from aqua_kit.market.rows import KEY, Rows
+from aqua_kit.market.layout import Values
+from aqua_kit.market.limits import check_values
+from aqua_kit.market.panel import Grid, Panel
+from aqua_kit.market.resampling import narrow, resampled
+from aqua_kit.market.rows import Rows
 
-MAX_VALUES = 2 * 10**9
-"""Bars × symbols × fields: 8 GB of float32."""
-_LAPSE = 10 * DAY
-"""After this long with no row, a symbol no longer counts as listed. It outlasts any holiday."""
 _VWAP_SLACK = 0.005
 """How far rounding may put a true vwap outside its bar."""
+_TRADED = (*PRICES, "adj_close", "volume", "returns")
+"""What labels and books are made of. No lag or extra may stand in for these."""
 
-Values = dict[str, NDArray[np.float64]]
+VwapSource = Literal["given", "traded value", "typical price"] | None
 
 
 @dataclass(frozen=True)
-class Bars:
-    """Every distinct stamp of some rows, and why some are not bars of the panel."""
-
-    times: pd.DatetimeIndex
-    off_grid: NDArray[np.bool_]
-    stray: NDArray[np.bool_]
-
-    @property
-    def kept(self) -> pd.DatetimeIndex:
-        return self.times[~(self.off_grid | self.stray)]
+class Joining:
+    fields: tuple[str, ...]
+    dated: bool
 
 
 @dataclass(frozen=True)
 class Rules:
+    clock: Clock
     calendar: Calendar
-    phase: float | None
-    """Seconds by which intraday bars trail whole multiples of the bar size, or None if they keep to no such grid."""
-    min_coverage: float
     columns: tuple[str, ...]
-    vwap: Literal["given", "traded value", "typical price"] | None
+    vwap: VwapSource
     """Where vwap comes from."""
+    extras: dict[str, Joining]
 
     @classmethod
-    def fit(cls, rows: Rows, min_coverage: float) -> "Rules":
-        covered = _bars(rows, min_coverage).kept
-        bar = bar_seconds(covered)
-        phase = None
-        if bar <= 3_600 and 3_600 % bar == 0:
-            phases, counts = np.unique((seconds(covered) % bar).round(3), return_counts=True)
-            # Hourly bars around a lunch break follow two grids, and neither is a fault.
-            phase = float(phases[counts.argmax()]) if counts.max() > 0.9 * len(covered) else None
-        calendar = Calendar.of(_bars(rows, min_coverage, bar, phase).kept)
-        columns = tuple(name for name in rows.frame.columns.difference(KEY) if rows.frame[name].notna().any())
+    def fit(cls, rows: Rows, card: Card, sides: Sequence[Side]) -> "Rules":
+        clock, columns = Clock.fit(rows, card), rows.filled_fields()
         if not {"close", "adj_close"} & set(columns):
             raise DataError("The close column holds no prices.")
-        return cls(calendar, phase, min_coverage, columns, _vwap_source(_values(rows.frame, columns)))
+        _check_names(rows, card, sides)
+        calendar = Calendar.of(clock.coarse(clock.bars(rows).kept).unique())
+        extras = {side.name: Joining(side.rows.filled_fields(), side.dated) for side in sides if len(side.rows)}
+        return cls(clock, calendar, columns, _vwap_source(rows, columns), extras)
 
-    def bars(self, rows: Rows) -> Bars:
-        return _bars(rows, self.min_coverage, self.calendar.bar_seconds, self.phase)
 
-
-def build_panel(rows: Rows, rules: Rules, facts: Facts) -> Panel:
-    times = rules.bars(rows).kept.rename("timestamp")
-    kept = rows.frame["timestamp"].isin(times)
-    frame, listed = rows.frame[kept], rows.frame["symbol"].cat.remove_unused_categories()[kept]
-    symbols = tuple(listed.cat.categories)
+def outline(rows: Rows, rules: Rules, facts: Facts) -> Panel:
+    """The panel's bars and symbols, with no field and no universe yet."""
+    bars = rules.clock.bars(rows)
+    present = np.zeros(len(rows.symbols.categories), bool)
+    present[rows.symbols.codes[bars.keeps.repeat(np.diff(rows.starts))]] = True
+    symbols = tuple(rows.symbols.categories[present])
     facts.check(symbols)
-    if len(times) * len(symbols) * (len(rules.columns) + 2) > MAX_VALUES:
-        raise DataError(
-            f"{len(times):,} bars × {len(symbols):,} symbols × {len(rules.columns) + 2} fields is over the limit of "
-            f"{MAX_VALUES:,} values. Use fewer symbols, coarser bars or a shorter span."
-        )
-    cells = times.get_indexer(frame["timestamp"]), listed.cat.codes.to_numpy()
-
-    def spread(values: NDArray[np.float64]) -> NDArray[np.float64]:
-        grid = np.full((len(times), len(symbols)), np.nan)
-        grid[cells] = values
-        return grid
-
-    def narrow(grid: NDArray[np.float64]) -> NDArray[np.float32]:
-        return np.where(np.abs(grid) <= np.finfo(np.float32).max, grid, np.nan).astype(np.float32)
-
-    values = _adjusted(_with_vwap(_values(frame, rules.columns), rules.vwap))
-    grids = {name: narrow(spread(column)) for name, column in values.items()}
-    if "returns" not in grids:
-        close = spread(values["close"])
-        grids["returns"] = narrow(np.concatenate([np.full_like(close[:1], np.nan), close[1:] / close[:-1] - 1]))
-    has_listed = np.logical_or.accumulate(~np.isnan(grids["close"]))
+    times = rules.clock.coarse(bars.kept).unique().rename("timestamp")
     return Panel(
         times=times,
         symbols=symbols,
-        grids=grids,
-        universe=has_listed & facts.membership(times, symbols),
+        grids={},
+        universe=np.broadcast_to(False, (len(times), len(symbols))),
         calendar=rules.calendar,
         sectors=tuple((facts.sectors or rows.sectors).get(symbol) for symbol in symbols),
         price_limits=tuple(facts.price_limit(symbol) for symbol in symbols),
+        derived=("returns",) * ("returns" not in rules.columns) + ("vwap",) * (rules.vwap not in ("given", None)),
     )
+
+
+def build_panel(rows: Rows, rules: Rules, facts: Facts, sides: Sequence[Side]) -> Panel:
+    panel, clock = outline(rows, rules, facts), rules.clock
+    bars, symbols = clock.bars(rows), panel.symbols
+    times, count = bars.kept, len(rules.columns) + 2 + sum(len(it.fields) for it in rules.extras.values())
+    check_values(len(times) * len(symbols) * count, f"{len(times):,} bars × {len(symbols):,} symbols × {count} fields")
+    grids = _grids(rows, rules, bars, symbols)
+    for name, lag in clock.card.lags.items():
+        if name in grids:
+            grids[name] = _lagged(grids[name], times, lag, clock)
+    if clock.card.resample:
+        groups = panel.times.get_indexer(clock.coarse(times))
+        grids, times = resampled(grids, groups), times[np.append(np.diff(groups) > 0, True)]
+        if "returns" in panel.derived:
+            grids["returns"] = narrow(_returns(grids["close"].astype(np.float64), np.full(len(symbols), np.nan)))
+    # From here `times` is the last fine bar in each bar, whose close is that bar's close.
+    grids.update(_extras(sides, rules, panel, times))
+    has_listed = np.logical_or.accumulate(~np.isnan(grids["close"]))
+    return replace(panel, grids=grids, universe=has_listed & facts.membership(times, symbols))
 
 
 def traded_value_column(columns: tuple[str, ...]) -> str | None:
     return next((name for name in ROLES["amount"] if name in columns), None)
 
 
-def _bars(rows: Rows, min_coverage: float, bar: float = DAY, phase: float | None = None) -> Bars:
-    codes, stamps = pd.factorize(rows.frame["timestamp"], sort=True)
-    times = pd.DatetimeIndex(stamps)
-    off_grid = np.zeros(len(times), bool) if phase is None else (seconds(times) % bar).round(3) != phase
-    stray = (np.bincount(codes) < min_coverage * _listed(codes, rows, times)) & ~off_grid
-    if (stray | off_grid).all() or stray[codes].mean() > 0.5:
+def _check_names(rows: Rows, card: Card, sides: Sequence[Side]) -> None:
+    own = [name for name in rows.values if name not in _TRADED]
+    for name in card.lags.keys() - set(own):
         raise DataError(
-            f"Most rows have a stamp that under {min_coverage:.0%} of the symbols share. Put the symbols on one clock, "
-            "or lower the card key `min_coverage`."
+            f"The card's `lags` names {name}. It takes the bars' fields other than prices, volume and returns: "
+            f"{some(own) or 'they have none'}.{suggest(name, own)}"
         )
-    return Bars(times, off_grid, stray)
+    taken = {*rows.values, *_TRADED}
+    for side in sides:
+        if clash := sorted(taken & side.rows.values.keys()):
+            raise DataError(
+                f"The extra `{side.name}` has {some(clash)}, which the panel has already. Choose and name its fields "
+                f"with the card key `extras.{side.name}.columns`, as in {{{side.name}: {clash[0]}}}."
+            )
+        taken |= side.rows.values.keys()
 
 
-def _listed(codes: NDArray[np.intp], rows: Rows, times: pd.DatetimeIndex) -> NDArray[np.int64]:
-    """How many symbols have had a row lately, at each stamp. It looks back only, so later rows can't remove a bar."""
-    clock, symbols = seconds(times), rows.frame["symbol"].cat.codes.to_numpy()
-    following = pd.Series(codes).groupby(symbols).shift(-1, fill_value=len(times)).to_numpy()
-    again = following < len(times)
-    usual_step = np.median(clock[following[again]] - clock[codes[again]]) if again.any() else 0
-    lapses = np.minimum(following, np.searchsorted(clock, clock + max(_LAPSE, 2.5 * usual_step))[codes])
-    return np.cumsum(np.bincount(codes) - np.bincount(lapses, minlength=len(times) + 1)[:-1])
+def _grids(rows: Rows, rules: Rules, bars: Bars, symbols: tuple[str, ...]) -> dict[str, Grid]:
+    keeps = bars.keeps
+    bar_of, column_of = np.cumsum(keeps) - 1, pd.Index(symbols).get_indexer(rows.symbols.categories)
+    grids: dict[str, Grid] = {}
+    last_close = np.full(len(symbols), np.nan)
+    for block, stamps in rows.blocks():
+        if not (kept := keeps[stamps]).any():
+            continue
+        at, columns = bar_of[stamps[kept]], column_of[rows.symbols.codes[block][kept]]
+        spreads = {}
+        for name, values in _adjusted(_with_vwap(_values(rows, block, rules.columns), rules.vwap)).items():
+            spreads[name] = np.full((at[-1] + 1 - at[0], len(symbols)), np.nan)
+            spreads[name][at - at[0], columns] = values[kept]
+        if "returns" not in spreads:
+            spreads["returns"], last_close = _returns(spreads["close"], last_close), spreads["close"][-1]
+        for name, spread in spreads.items():
+            if name not in grids:
+                grids[name] = np.empty((bar_of[-1] + 1, len(symbols)), np.float32)
+            grids[name][at[0] : at[-1] + 1] = narrow(spread)
+    return grids
 
 
-def _values(frame: pd.DataFrame, columns: tuple[str, ...]) -> Values:
-    values = {name: frame[name].to_numpy() for name in columns}
+def _returns(close: NDArray[np.float64], before: NDArray[np.float64]) -> NDArray[np.float64]:
+    return close / np.vstack([before, close[:-1]]) - 1
+
+
+def _lagged(grid: Grid, times: pd.DatetimeIndex, lag: str, clock: Clock) -> Grid:
+    """Each bar shows the value of the latest bar that is at least `lag` older."""
+    now = seconds(times if clock.intraday else times.tz_localize(None).normalize())
+    source = now.searchsorted(now - duration(lag), side="right") - 1
+    return np.where(source[:, None] >= 0, grid[source], np.float32(np.nan))
+
+
+def _extras(sides: Sequence[Side], rules: Rules, panel: Panel, last: pd.DatetimeIndex) -> Iterator[tuple[str, Grid]]:
+    for side in sides:
+        if (joining := rules.extras.get(side.name)) is None:
+            continue
+        check_symbols(side, panel.symbols)
+        by_date = joining.dated and not rules.calendar.intraday
+        closes = rules.clock.day_ends(last) if by_date else rules.clock.closes(last)
+        if closes is None:
+            raise DataError(
+                f"The extra `{side.name}` has times of day, and the bars have only dates. Say when they close with "
+                "the card key `sessions`, such as 09:30-16:00 or 00:00-24:00."
+            )
+        edges = panel.times[:1].append(closes)
+        yield from side.grids(joining.fields, side.known(joining.dated, panel.times), edges, panel.symbols)
+
+
+def _values(rows: Rows, block: slice, columns: tuple[str, ...]) -> Values:
+    values = {name: rows.values[name][block] for name in columns}
     for name in values.keys() & {*PRICES, "adj_close"}:
         values[name] = np.where(values[name] > 0, values[name], np.nan)
     if "volume" in values:
@@ -155,15 +189,19 @@ def _outside_bar(vwap: NDArray[np.float64], values: Values) -> NDArray[np.bool_]
     return (vwap < values["low"] * (1 - _VWAP_SLACK)) | (vwap > values["high"] * (1 + _VWAP_SLACK))
 
 
-def _vwap_source(values: Values) -> Literal["given", "traded value", "typical price"] | None:
-    if "vwap" in values:
+def _vwap_source(rows: Rows, columns: tuple[str, ...]) -> VwapSource:
+    if "vwap" in columns:
         return "given"
-    if not {"high", "low"} <= values.keys():
+    if not {"high", "low"} <= set(columns):
         return None
-    if "volume" in values and traded_value_column(tuple(values)):
-        vwap = _traded_vwap(values)
+    if "volume" in columns and traded_value_column(columns):
+        outside = priced = 0
+        for block, _ in rows.blocks():
+            values = _values(rows, block, columns)
+            vwap = _traded_vwap(values)
+            outside, priced = outside + _outside_bar(vwap, values).sum(), priced + np.isfinite(vwap).sum()
         # Outside the bar it is in other units or on another adjustment, and vwap / close would encode later splits.
-        if _outside_bar(vwap, values).sum() < 0.01 * np.isfinite(vwap).sum():
+        if outside < 0.01 * priced:
             return "traded value"
     return "typical price"
 

@@ -9,10 +9,17 @@ import pandas as pd
 
 from aqua_kit.errors import DataError, some
 from aqua_kit.market.card import Card
-from aqua_kit.market.cells import read_times
-from aqua_kit.market.columns import assign_roles, identifier
+from aqua_kit.market.columns import assign_roles, field_name
+from aqua_kit.market.files import find_files
 from aqua_kit.market.panel import Mask
-from aqua_kit.market.tables import Table, find_files, read_table
+from aqua_kit.market.stamps import read_times
+from aqua_kit.market.tables import Table, read_tables
+
+_SPELLINGS = (
+    dict.fromkeys(["gics_sector", "industry", "group"], "sector")
+    | dict.fromkeys(["start_date", "from", "in_date", "added"], "start")
+    | dict.fromkeys(["end_date", "to", "thru", "out_date", "removed"], "end")
+)
 
 
 @dataclass(frozen=True)
@@ -44,15 +51,21 @@ class Facts:
         if self.spans is not None:
             days = times.tz_localize(None).normalize()
             columns = pd.Index(symbols).get_indexer(self.spans["symbol"])
-            for column, start, end in zip(columns, self.spans["start"], self.spans["end"], strict=True):
+            starts, ends = (self.spans[key].dt.as_unit("us").fillna(days[-1]) for key in ("start", "end"))
+            spans = zip(columns, days.searchsorted(starts), days.searchsorted(ends, side="right"), strict=True)
+            for column, first, stop in spans:
                 if column >= 0:
-                    member[:, column] |= (days >= start) & ~(days > end)
+                    member[first:stop, column] = True
         return member
 
 
 def _fact_table(path: Path, card: Card, names: list[str]) -> Table:
-    table = read_table(find_files(path)[0], card.encoding)
-    headers = {identifier(header): header for header in table.cells} | assign_roles(list(table.cells), {})
+    table, *others = read_tables(find_files(path), card)
+    if others:
+        raise DataError(f"{path} should be one table, and holds {len(others) + 1}.")
+    headers = {_SPELLINGS.get(field_name(header), field_name(header)): header for header in table.cells}
+    headers |= {name: header for header in table.cells if (name := field_name(header)) in names}
+    headers |= assign_roles(list(table.cells), {})
     if any(name not in headers for name in names):
         raise DataError(f"{path} needs the columns {some(names)}, and has {some(table.cells)}.")
     cells = pd.DataFrame({name: table.cells[headers[name]] for name in names}).astype({"symbol": "str"})
@@ -70,7 +83,14 @@ def _read_sectors(path: Path, card: Card) -> dict[str, str]:
 def _read_spans(path: Path, card: Card) -> pd.DataFrame:
     table = _fact_table(path, card, ["symbol", "start", "end"])
     ended = table.cells.dropna(subset="end")
-    spans = table.cells.assign(start=read_times(table, "start", card).tz_localize(None), end=pd.NaT)
+    spans = table.cells.assign(start=_days(table, "start", card), end=pd.NaT)
     if not ended.empty:
-        spans["end"] = pd.Series(read_times(Table(table.origin, ended), "end", card).tz_localize(None), ended.index)
+        spans["end"] = pd.Series(_days(Table(table.origin, ended), "end", card), ended.index)
+    if (backwards := spans["end"] < spans["start"]).any():
+        raise table.fault("end", backwards, "is before its start. Mend the span.")
     return spans
+
+
+def _days(table: Table, header: str, card: Card) -> pd.DatetimeIndex:
+    # A date is the same in every zone, and 9999-12-31 can be put in none.
+    return read_times(table, header, card.model_copy(update={"timezone": None}))[0].tz_localize(None).normalize()

@@ -1,48 +1,190 @@
-"""One table, long or wide, as a frame of `timestamp`, `symbol` and a float column per field."""
+"""One table, long or wide, as a time, a symbol and some numbers for each row."""
 
 import re
-from dataclasses import replace
-from pathlib import Path
+from dataclasses import dataclass, field, replace
+from pathlib import PurePath
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from aqua_kit.errors import DataError, some
+from aqua_kit.errors import DataError, some, suggest
 from aqua_kit.market.card import Card
-from aqua_kit.market.cells import decimal_mark, read_numbers, read_times
+from aqua_kit.market.cells import decimal_mark, read_numbers
 from aqua_kit.market.columns import ROLES, assign_roles, field_name, identifier, is_readable
+from aqua_kit.market.files import SUFFIXES
+from aqua_kit.market.stamps import read_times
 from aqua_kit.market.tables import Table
 
 Readings = dict[str, str]
 """How each column was understood."""
+Values = dict[str, NDArray[np.float64]]
+
+_FIELD_FILES = ("open", "high", "low", "close", "volume", "amount", "adj_close", "vwap")
+_ARCHIVE_NAME = re.compile(r"(?:.*[a-z]_)?(\w+)-(?:\d+[smhdw]|1mo|metrics|fundingRate)-\d{4}-\d\d(?:-\d\d)?")
+_PERIOD = re.compile(r"(?:(.*\w)[-_ ])?((?:19|20)\d\d)(?:[-_]?(?:[01]\d(?:[-_]?[0-3]\d)?|Q[1-4]))?")
 
 
-def to_frame(table: Table, card: Card, readings: Readings) -> pd.DataFrame:
-    ignored = {identifier(header) for header in card.ignore}
-    headers = [header for header in table.cells if identifier(header) not in ignored]
-    readings.update({header: "left out by the card" for header in table.cells if header not in headers})
-    if table.cells.empty or not headers:
-        raise DataError(f"{table.origin} has no rows.")
-    # DAY, SYM and TIME are tickers too, and then their columns hold prices.
-    keys = {*ROLES["timestamp"], *ROLES["symbol"]}
-    plausible = [h for h in headers if identifier(h) not in keys or not _has_fractions(table.cells[h])]
-    roles = assign_roles(plausible, card.columns)
-    if "timestamp" not in roles and identifier(headers[0]).startswith(("unnamed", "index", "level")):
-        roles["timestamp"] = headers[0]
-    if "timestamp" not in roles:
-        raise _lacks(table, "timestamp")
-    clock = next((h for h in plausible if identifier(h) == "time" and h != roles["timestamp"]), None)
-    times = read_times(_with_time_of_day(table, roles["timestamp"], clock), roles["timestamp"], card)
-    used = {roles["timestamp"]: "timestamp", clock: "time of day", roles.get("symbol"): "symbol"}
-    readings.update({header: reading for header, reading in used.items() if header})
-    rest = [header for header in headers if header not in used]
-    decimal = decimal_mark(table, rest, card)
-    if roles.keys() & {"close", "adj_close"}:
-        return _long(table, times, rest, roles, decimal, readings)
-    if "symbol" in roles or _names_fields(rest):
-        raise _lacks(table, "close")
-    return _wide(table, times, rest, decimal, readings)
+@dataclass(frozen=True)
+class Part:
+    origin: str
+    numbers: pd.Index
+    """The row of the file that each row came from."""
+    times: pd.DatetimeIndex
+    symbols: pd.Categorical
+    values: Values
+    sectors: pd.Categorical | None = None
+    one_field: bool = False
+    """Whether other tables are meant to hold the other fields."""
+
+
+@dataclass
+class Reading:
+    """A table being read: its times, and the columns that are left."""
+
+    table: Table
+    card: Card
+    readings: Readings
+    key: str = "columns"
+    """The card key that names this table's columns."""
+    roles: dict[str, str] = field(init=False)
+    rest: list[str] = field(init=False)
+
+    def __post_init__(self) -> None:
+        table, card = self.table, self.card
+        ignored = {identifier(header) for header in card.ignore}
+        headers = [header for header in table.cells if identifier(header) not in ignored]
+        self.readings.update({header: "left out by the card" for header in table.cells if header not in headers})
+        if table.cells.empty or not headers:
+            raise DataError(f"{table.origin} has no rows.")
+        # DAY, SYM and TIME are tickers too, and then their columns hold prices.
+        keys = {*ROLES["timestamp"], *ROLES["symbol"]} - {"timestamp", "date", "datetime"}
+        plausible = [h for h in headers if identifier(h) not in keys or not _has_fractions(table.cells[h])]
+        roles = self.roles = assign_roles(plausible, card.columns)
+        day = re.fullmatch(r"(?:.*[-_ ])?((?:19|20)\d\d-?[01]\d-?[0-3]\d)", _name(table))
+        if "timestamp" not in roles and "symbol" in roles and day:
+            # A file for each day.
+            table = self.table = replace(table, cells=table.cells.assign(**{"(file name)": day[1]}))
+            roles["timestamp"] = "(file name)"
+        if "timestamp" not in roles and identifier(headers[0]).startswith(("unnamed", "index", "level")):
+            roles["timestamp"] = headers[0]
+        if "timestamp" not in roles:
+            raise self.lacks("timestamp")
+        stamp = roles["timestamp"]
+        clock = next((h for h in plausible if identifier(h) in ("time", "时间") and h != stamp), None)
+        self.times, how = read_times(_with_time_of_day(table, stamp, clock), stamp, card)
+        used = {stamp: f"timestamp ({how})", clock: "time of day", roles.get("symbol"): "symbol"}
+        self.readings.update({header: reading for header, reading in used.items() if header})
+        self.rest = [header for header in headers if header not in used]
+        self.decimal = decimal_mark(table, self.rest, card)
+
+    def bars(self) -> Part:
+        if self.roles.keys() & {"close", "adj_close"}:
+            role_of = {header: role for role, header in self.roles.items()}
+            # Traded value keeps the name it came with, such as quote_volume.
+            return self.long(
+                {h: field_name(h) if identifier(h) in ROLES["amount"] else it for h, it in role_of.items()}
+            )
+        if "symbol" in self.roles or self.table.symbol or _names_fields(self.rest):
+            raise self.lacks("close")
+        name = identifier(_name(self.table))
+        own = next((it for it in _FIELD_FILES if name in ROLES.get(it, [it]) and len(name) > 1), None)
+        return replace(self.wide(own or "close"), one_field=own is not None)
+
+    def long(self, named: dict[str, str], symbol: str | None = None) -> Part:
+        """`named` are the headers that must hold numbers, and their fields. Other columns are read if they do."""
+        table, readings, sectors = self.table, self.readings, None
+        values: Values = {}
+        for header in self.rest:
+            name = named.get(header, field_name(header))
+            if name in values or name in ("timestamp", "symbol"):
+                raise DataError(
+                    f"{table.origin} has two columns that read as {name}. Set the card key `ignore` to one."
+                )
+            if name == "sector":
+                sectors, readings[header] = _words(table.cells[header]), "sector, as on each symbol's first row"
+            elif header not in named and not is_readable(name):
+                readings[header] = "left out: a time, row number or adjustment, which no search may read"
+            elif (column := read_numbers(table, header, self.decimal, required=header in named)) is None:
+                readings[header] = "left out: not numbers"
+            else:
+                values[name] = _finite(column)
+                readings[header] = "adjusted close, which prices are scaled to" if name == "adj_close" else name
+                readings[header] += " (decimal comma)" * (self.decimal == ",")
+        return Part(table.origin, table.cells.index, self.times, self._symbols(symbol), values, sectors)
+
+    def wide(self, name: str) -> Part:
+        table = self.table
+        symbols = [header for header in self.rest if not header.startswith("Unnamed")]
+        columns = [read_numbers(table, symbol, self.decimal, required=False) for symbol in symbols]
+        texts = [symbol for symbol, column in zip(symbols, columns, strict=True) if column is None]
+        if texts or not symbols:
+            hint = f" If each column is a symbol's {name}, set `ignore: [{some(texts)}]`."
+            raise self.lacks(name, hint * bool(texts))
+        self.readings[f"{some(symbols, 3)}{f' in {_name(table)}' * (name != 'close')}"] = (
+            f"the {name} of the symbol that each names"
+        )
+        codes = np.tile(np.arange(len(symbols), dtype=np.int32), len(self.times))
+        return Part(
+            table.origin,
+            table.cells.index.repeat(len(symbols)),
+            self.times.repeat(len(symbols)),
+            pd.Categorical.from_codes(codes, pd.Index(symbols, dtype="str")),
+            {name: _finite(np.column_stack([column for column in columns if column is not None]).ravel())},
+        )
+
+    def lacks(self, role: str, hint: str = "") -> DataError:
+        origin, headers = self.table.origin, list(self.table.cells)
+        if named := self.card.columns.get(role):
+            return DataError(f"The card names a column {named}, which {origin} lacks.{suggest(named, headers)}")
+        return DataError(
+            f"{origin} has no {role} column (such as {some(ROLES.get(role, [role])[:3])}), only {some(headers, 12)}. "
+            f"Rename one, or set the card key `{self.key}: {{{role}: NAME}}`.{hint}"
+        )
+
+    def _symbols(self, symbol: str | None) -> pd.Categorical:
+        table, header = self.table, self.roles.get("symbol")
+        if header is None:
+            if symbol is None:
+                symbol = table.symbol or self._symbol_in_path()
+                place = "(second header)" if table.symbol else "(file name)"
+                self.readings.setdefault(place, f"symbol, such as {symbol}")
+            return pd.Categorical.from_codes(np.zeros(len(self.times), np.int8), pd.Index([symbol], dtype="str"))
+        symbols = _words(table.cells[header])
+        if (blank := symbols.isna()).any():
+            raise table.fault(
+                header, pd.Series(blank, table.cells.index), "should be a symbol. Mend or remove the row."
+            )
+        return symbols
+
+    def _symbol_in_path(self) -> str:
+        """From a partition's folder, as in symbol=AAPL/, or from the file's name less the period that it covers."""
+        path, name = PurePath(self.table.origin), _name(self.table)
+        for key, _, value in (folder.partition("=") for folder in path.parts[:-1]):
+            if value and identifier(key) in ROLES["symbol"]:
+                return value
+        if archive := _ARCHIVE_NAME.fullmatch(name):
+            return archive[1]
+        period = _PERIOD.fullmatch(name)
+        # 2002 is a ticker too, so a number is a period only if it is a month or a day, or the rows are of that year.
+        if period and (re.search(r"\d{4}[-_]\d\d", name) or (self.times.year == int(period[2])).mean() > 0.95):
+            return period[1] or _stem(path.parent.name) or name
+        return name
+
+
+def _name(table: Table) -> str:
+    return _stem(PurePath(table.origin).name)
+
+
+def _stem(name: str) -> str:
+    """Without the suffixes of files alone, since 000001.SZ is a symbol."""
+    return re.sub(rf"(?i)({'|'.join(map(re.escape, SUFFIXES))})+$", "", name)
+
+
+def _words(column: pd.Series) -> pd.Categorical:
+    codes, distinct = pd.factorize(column)
+    merged, words = pd.factorize(pd.Series(distinct).astype("str").str.strip().replace("", None))
+    return pd.Categorical.from_codes(np.append(merged, -1).astype(np.int32)[codes], words)
 
 
 def _has_fractions(column: pd.Series) -> bool:
@@ -55,71 +197,18 @@ def _names_fields(headers: list[str]) -> bool:
     return "volume" in words or len(words & {"open", "high", "low", "close"}) > min(2, len(headers) / 2)
 
 
-def _long(
-    table: Table, times: pd.DatetimeIndex, headers: list[str], roles: dict[str, str], decimal: str, readings: Readings
-) -> pd.DataFrame:
-    columns = {"timestamp": times, "symbol": _symbols(table, roles.get("symbol"))}
-    role_of = {header: role for role, header in roles.items()}
-    for header in headers:
-        # Traded value keeps the name it came with, such as quote_volume.
-        name = field_name(header) if identifier(header) in ROLES["amount"] else role_of.get(header, field_name(header))
-        if name in columns:
-            raise DataError(f"{table.origin} has two columns that read as {name}. Set the card key `ignore` to one.")
-        if name == "sector":
-            columns[name], readings[header] = table.cells[header].astype("str"), "sector, as on each symbol's first row"
-        elif header not in role_of and not is_readable(name):
-            readings[header] = "left out: a time, row number or adjustment, which no search may read"
-        elif (values := read_numbers(table, header, decimal, required=header in role_of)) is None:
-            readings[header] = "left out: not numbers"
-        else:
-            columns[name] = _finite(values)
-            readings[header] = "adjusted close, which prices are scaled to" if name == "adj_close" else name
-    return pd.DataFrame(columns, index=table.cells.index)
-
-
-def _wide(table: Table, times: pd.DatetimeIndex, headers: list[str], decimal: str, readings: Readings) -> pd.DataFrame:
-    symbols = [header for header in headers if not header.startswith("Unnamed")]
-    closes = [read_numbers(table, symbol, decimal, required=False) for symbol in symbols]
-    texts = [symbol for symbol, column in zip(symbols, closes, strict=True) if column is None]
-    if texts or not symbols:
-        raise _lacks(
-            table, "close", f" If each column is a symbol's closes, set `ignore: [{some(texts)}]`." * bool(texts)
-        )
-    readings[some(symbols, 3)] = "the close of the symbol that each names"
-    long = {
-        "timestamp": times.repeat(len(symbols)),
-        "symbol": pd.array(np.tile(symbols, len(times)), dtype="str"),
-        "close": _finite(np.array(closes).T.ravel()),
-    }
-    return pd.DataFrame(long, index=table.cells.index.repeat(len(symbols)))
-
-
 def _with_time_of_day(table: Table, date: str, clock: str | None) -> Table:
     if clock is None or table.cells[date].astype("str").str.contains(":").any():
         return table
-    joined = table.cells[date].astype("str") + " " + table.cells[clock].astype("str")
-    return replace(table, cells=table.cells.assign(**{date: joined}))
-
-
-def _symbols(table: Table, header: str | None) -> pd.Series | str:
-    if header is None:
-        # From a partition's folder, as in symbol=AAPL/, or from the file's name less the month that it covers.
-        path = Path(table.origin)
-        parts = (folder.partition("=") for folder in path.parts[:-1])
-        named = (value for key, _, value in parts if value and identifier(key) in ROLES["symbol"])
-        return next(named, re.sub(r"(?<=\w)[-_ ](19|20)\d\d([-_]\d\d){1,2}$", "", path.stem))
-    symbols = table.cells[header].astype("str").str.strip()
-    if (blank := symbols.isna() | (symbols == "")).any():
-        raise table.fault(header, blank, "should be a symbol. Mend or remove the row.")
-    return symbols
+    # 93000 and 0930 are times too.
+    hours = table.cells[clock].astype("str")
+    if hours.str.fullmatch(r"\d{1,6}").all():
+        hours = hours.str.zfill(6) if hours.str.len().max() > 4 else hours.str.zfill(4) + "00"
+        hours = hours.str.replace(r"(\d\d)(\d\d)(\d\d)", r"\1:\2:\3", regex=True)
+    return replace(table, cells=table.cells.assign(**{date: table.cells[date].astype("str") + " " + hours}))
 
 
 def _finite(values: NDArray[np.float64]) -> NDArray[np.float64]:
-    return np.where(np.abs(values) <= np.finfo(np.float32).max, values, np.nan)
-
-
-def _lacks(table: Table, role: str, hint: str = "") -> DataError:
-    return DataError(
-        f"{table.origin} has no {role} column (such as {some(ROLES[role][:3])}), only {some(table.cells, 12)}. "
-        f"Rename one, or set the card key `columns: {{{role}: NAME}}`.{hint}"
-    )
+    largest = np.finfo(np.float32).max
+    beyond = (values > largest) | (values < -largest)
+    return np.where(beyond, np.nan, values) if beyond.any() else values

@@ -33,6 +33,8 @@ class Panel:
     calendar: Calendar
     sectors: tuple[str | None, ...]
     price_limits: tuple[float | None, ...]
+    derived: tuple[str, ...] = ()
+    """The fields that the reader computed from prices, because the data did not have them."""
 
     def __post_init__(self) -> None:
         for grid in (*self.grids.values(), self.universe):

@@ -40,10 +40,13 @@ def _cells(check: str, meaning: str, marked: Mask, panel: Panel) -> Finding:
 
 
 def _clock(rows: Rows, rules: Rules, panel: Panel) -> Iterator[Finding]:
-    bars, calendar = rules.bars(rows), panel.calendar
-    meaning = f"stamps that under {rules.min_coverage:.0%} of the listed symbols have; left out"
-    yield _finding("stray bars", meaning, [calendar.stamp(time) for time in bars.times[bars.stray]])
-    meaning = f"stamps off the {calendar.bar_size} grid; left out"
+    bars, calendar = rules.clock.bars(rows), panel.calendar
+    given = calendar.model_copy(update={"bar_seconds": rules.clock.bar})
+    meaning = "stamps outside the card's sessions; left out"
+    yield _finding("out-of-hours bars", meaning, [given.stamp(time) for time in bars.times[bars.closed]])
+    meaning = f"stamps that under {rules.clock.card.min_coverage:.0%} of the listed symbols have; left out"
+    yield _finding("stray bars", meaning, [given.stamp(time) for time in bars.times[bars.stray]])
+    meaning = f"stamps off the {given.bar_size} grid; left out"
     yield _finding("off-grid bars", meaning, [str(time) for time in bars.times[bars.off_grid]])
 
     steps = np.diff(seconds(panel.times))
@@ -72,9 +75,9 @@ def _lives(panel: Panel) -> Iterator[Finding]:
 
 
 def _prices(rows: Rows, panel: Panel) -> Iterator[Finding]:
-    frame = rows.frame
-    bad = frame[(frame[frame.columns.intersection([*PRICES, "adj_close"])] <= 0).any(axis=1)]
-    cases = [f"{symbol} {panel.calendar.stamp(time)}" for time, symbol in zip(bad.timestamp, bad.symbol, strict=True)]
+    bad = np.flatnonzero(np.any([rows.values[it] <= 0 for it in rows.values.keys() & {*PRICES, "adj_close"}], axis=0))
+    times = rows.times[rows.starts.searchsorted(bad, side="right") - 1]
+    cases = [f"{symbol} {panel.calendar.stamp(time)}" for time, symbol in zip(times, rows.symbols[bad], strict=True)]
     yield _finding("bad prices", "rows with a price of zero or less, which is read as missing", cases)
 
     close = panel.grid("close")
@@ -100,6 +103,10 @@ def _notes(rules: Rules, panel: Panel) -> Iterator[Finding]:
         reason = f"{value} over volume falls outside the bars" if value else "there is no traded value"
         meaning = f"{reason}, so vwap is the mean of high, low and close"
         yield Finding(check="approximate vwap", count=1, meaning=meaning, examples=[])
+    priced = ~np.isnan(panel.grid("close"))
+    for name, joining in rules.extras.items():
+        lacking = priced & np.all([np.isnan(panel.grid(field)) for field in joining.fields], axis=0)
+        yield _cells(f"no {name}", "bars by whose close no value was known, or the last had expired", lacking, panel)
     if panel.has_sectors:
         lost = [symbol for symbol, sector in zip(panel.symbols, panel.sectors, strict=True) if sector is None]
         yield _finding("no sector", "symbols that group operators leave missing", lost)

@@ -1,79 +1,204 @@
 """Tables joined into rows: one per time and symbol, as given, in a fixed order."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import pairwise
 
+import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
+from pandas.api.types import union_categoricals
 
 from aqua_kit.errors import DataError, some, suggest
-from aqua_kit.market.calendar import moment
+from aqua_kit.market.calendar import DAY, seconds
 from aqua_kit.market.card import Card
 from aqua_kit.market.columns import identifier
-from aqua_kit.market.layout import Readings, to_frame
+from aqua_kit.market.layout import Part, Reading, Readings, Values
+from aqua_kit.market.limits import check_values
 from aqua_kit.market.tables import Table
 
-KEY = ["timestamp", "symbol"]
+Indices = NDArray[np.intp]
+_BLOCK_ROWS = 2**18
+_LAPSE = 10 * DAY
+"""After this long with no row, a symbol no longer counts as listed. It outlasts any holiday."""
 
 
 @dataclass(frozen=True)
 class Rows:
-    frame: pd.DataFrame
-    """`timestamp`, `symbol` and a float column per field."""
-    readings: Readings
-    sectors: dict[str, str]
+    """Sorted by time, then symbol."""
 
-    def before(self, boundary: str) -> "Rows":
-        times = pd.DatetimeIndex(self.frame["timestamp"])
-        return replace(self, frame=self.frame[times < moment(boundary, times)])
+    times: pd.DatetimeIndex
+    """Each distinct stamp."""
+    starts: Indices
+    """The first row of each stamp, and then the number of rows."""
+    symbols: pd.Categorical
+    values: Values
+    readings: Readings = field(default_factory=dict)
+    sectors: dict[str, str] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.symbols)
+
+    def before(self, boundary: pd.Timestamp) -> "Rows":
+        stamps = int(self.times.searchsorted(boundary))
+        end = self.starts[stamps]
+        values = {name: column[:end] for name, column in self.values.items()}
+        return replace(
+            self, times=self.times[:stamps], starts=self.starts[: stamps + 1], symbols=self.symbols[:end], values=values
+        )
+
+    def filled_fields(self) -> tuple[str, ...]:
+        return tuple(name for name, column in sorted(self.values.items()) if not np.isnan(column).all())
+
+    def blocks(self) -> Iterator[tuple[slice, Indices]]:
+        """Runs of whole stamps, short enough that work on one takes little memory: the rows, and the stamp of each."""
+        edges = np.unique([*self.starts.searchsorted(np.arange(0, len(self), _BLOCK_ROWS)), len(self.times)])
+        for first, last in pairwise(edges):
+            sizes = np.diff(self.starts[first : last + 1])
+            yield slice(self.starts[first], self.starts[last]), np.arange(first, last).repeat(sizes)
+
+    @cached_property
+    def listed(self) -> Indices:
+        """How many symbols have had a row lately, at each stamp. It looks back, so later rows can't remove a bar."""
+        clock, size = seconds(self.times), len(self.times)
+        latest = np.full(len(self.symbols.categories), -1)
+        pairs = []  # each symbol's consecutive stamps, and how many symbols share the pair
+        for rows, stamps in self.blocks():
+            order = np.argsort(self.symbols.codes[rows], kind="stable")
+            symbols, stamps = self.symbols.codes[rows][order], stamps[order]
+            first = np.append(True, symbols[1:] != symbols[:-1])
+            previous = np.where(first, latest[symbols], np.roll(stamps, 1))
+            latest[symbols[np.roll(first, -1)]] = stamps[np.roll(first, -1)]
+            pairs.append(np.unique((previous * size + stamps)[previous >= 0], return_counts=True))
+        keys, counts = map(np.concatenate, zip(*pairs, strict=True))
+        earlier, later = np.divmod(keys, size)
+        steps = clock[later] - clock[earlier]
+        usual_step = np.quantile(steps, 0.5, weights=counts, method="inverted_cdf") if len(steps) else 0
+        lapses = np.searchsorted(clock, clock + max(_LAPSE, 2.5 * usual_step))
+        ends = np.bincount(np.minimum(later, lapses[earlier]), counts, size + 1)
+        ends = ends + np.bincount(lapses[latest[latest >= 0]], minlength=size + 1)
+        return np.cumsum(np.diff(self.starts) - ends[:-1]).astype(np.intp)
 
 
-def read_rows(tables: list[Table], card: Card) -> Rows:
-    headers = {identifier(header): header for table in tables for header in table.cells}
+def read_rows(tables: Iterable[Table], card: Card) -> Rows:
+    readings: Readings = {}
+    headers: dict[str, str] = {}
+
+    def read(table: Table) -> Part:
+        headers.update({identifier(header): header for header in table.cells})
+        return Reading(table, card, readings).bars()
+
+    parts = gathered(map(read, tables))
     for header in [*card.columns.values(), *card.ignore]:
         if identifier(header) not in headers:
             raise DataError(f"The card names a column {header}, which no file has.{suggest(header, headers.values())}")
-    readings: Readings = {}
-    frames = [to_frame(table, card, readings) for table in tables]
-    zones = {str(frame["timestamp"].dt.tz): table.origin for frame, table in zip(frames, tables, strict=True)}
-    if len(zones) > 1:
-        clocks = some(f"{origin} ({'no zone' if zone == 'None' else zone})" for zone, origin in zones.items())
-        raise DataError(f"Files differ in time zone: {clocks}. Set the card key `timezone`.")
     for role in ("adj_close", "volume"):
-        lacking = [table.origin for frame, table in zip(frames, tables, strict=True) if role not in frame]
-        if 0 < len(lacking) < len(tables):
+        having = [part.origin for part in parts if role in part.values and not part.one_field]
+        lacking = [part.origin for part in parts if role not in part.values and not part.one_field]
+        if having and lacking:
             raise DataError(
                 f"{some(lacking, 3)} has no {role}, and other files do. Add it, or set the card key `ignore`."
             )
-    frame = pd.concat(frames, keys=[table.origin for table in tables])
-    fields = sorted(frame.columns.difference([*KEY, "sector"]))
+    origins = some(dict.fromkeys(part.origin for part in parts))
+    rows = joined(parts)
+    if not len(rows):
+        raise DataError(f"{origins} has no prices.")
+    _check_spellings(rows)
+    return replace(rows, readings=readings)
+
+
+def gathered(parts: Iterable[Part]) -> list[Part]:
+    """Stops as soon as the parts so far are too many to join."""
+    kept, rows, fields = [], 0, set[str]()
+    for part in parts:
+        kept.append(part)
+        rows, fields = rows + len(part.times), fields | part.values.keys()
+        check_values(rows * len(fields), f"The data up to {part.origin}, with {rows:,} rows × {len(fields):,} fields,")
+    return kept
+
+
+def joined(parts: list[Part], strict: bool = True) -> Rows:
+    """Empties `parts`, so that no column is held twice. Unless `strict`, duplicates that disagree are missing."""
+    zones = {str(part.times.tz): part.origin for part in parts}
+    if len(zones) > 1:
+        clocks = some(f"{origin} ({'no zone' if zone == 'None' else zone})" for zone, origin in zones.items())
+        raise DataError(f"Files differ in time zone: {clocks}. Set the card key `timezone`.")
+    places = [(part.origin, part.numbers) for part in parts]
+    values = {name: _column(parts, name) for name in sorted({name for part in parts for name in part.values})}
+    symbols = union_categoricals([part.symbols for part in parts], sort_categories=True)
+    sectors = _sectors(parts)
+    keys, times = pd.factorize(parts[0].times.append([part.times for part in parts[1:]]), sort=True)
+    parts.clear()
+
+    width = len(symbols.categories)
+    keys *= width
+    keys += symbols.codes
     # A halt is the same whether its row is absent or blank.
-    frame = _without_repeats(frame[frame[fields].notna().any(axis=1)], fields)
-    if frame.empty:
-        raise DataError(f"{some(table.origin for table in tables)} has no prices.")
-    frame["symbol"] = frame["symbol"].astype("category")
-    _check_spellings(frame)
-    frame = frame.sort_values(KEY, ignore_index=True)
+    blank = np.ones(len(keys), bool)
+    for name in values:
+        blank &= np.isnan(values[name])
+    keys[blank] = -1
+    order = np.argsort(keys, kind="stable")[blank.sum() :]
+    keys = keys[order]
+    fresh = np.ones(len(keys), bool)
+    fresh[1:] = keys[1:] != keys[:-1]
+    firsts = None if fresh.all() else np.flatnonzero(fresh)
+    for name in values:
+        values[name] = column = values[name][order]
+        if firsts is not None:
+            least, most = np.fmin.reduceat(column, firsts), np.fmax.reduceat(column, firsts)
+            if strict and (least < most).any():
+                clash = np.argmax(least < most)
+                same = keys == keys[firsts[clash]]
+                pair = sorted(np.argmax(same & (column == it[clash])) for it in (least, most))
+                raise DataError(
+                    f"{' and '.join(_place(places, order[at]) for at in pair)} are duplicates that disagree: "
+                    f"{symbols[order[pair[0]]]} at {times[keys[pair[0]] // width]} has {name} {column[pair[0]]:.10g} "
+                    f"and {column[pair[1]]:.10g}. Remove one, or name the symbol column with the card key `columns`."
+                )
+            values[name] = np.where(least == most, least, np.nan)
+    if firsts is not None:
+        keys, order = keys[firsts], order[firsts]
+    starts = keys.searchsorted(np.arange(len(times) + 1) * width)
+    used = np.diff(starts) > 0
+    rows = Rows(times[used], starts[np.append(used, True)], symbols[order], values)
+    if sectors is None:
+        return rows
     # A later row's sector would be hindsight.
-    firsts = frame.drop_duplicates("symbol").reindex(columns=["symbol", "sector"]).dropna()
-    return Rows(frame[KEY + fields], readings, dict(zip(firsts["symbol"], firsts["sector"], strict=True)))
+    earliest = order[~pd.Series(rows.symbols).duplicated()]
+    named = zip(symbols[earliest], sectors[earliest], strict=True)
+    return replace(rows, sectors={symbol: sector for symbol, sector in named if pd.notna(sector)})
 
 
-def _check_spellings(frame: pd.DataFrame) -> None:
-    """Refuse one symbol spelt two ways, which would cut its history in two. Both on one bar means two symbols."""
-    symbols = pd.Series(frame["symbol"].cat.categories)
-    for _, alike in symbols.groupby(symbols.str.normalize("NFKC").str.casefold().str.rstrip(".")):
-        if len(alike) > 1 and frame.loc[frame["symbol"].isin(alike), "timestamp"].is_unique:
-            raise DataError(f"The symbols {' and '.join(map(ascii, alike))} look like one. Spell them one way.")
+def _column(parts: list[Part], name: str) -> NDArray[np.float64]:
+    pieces = [part.values.pop(name) if name in part.values else np.full(len(part.times), np.nan) for part in parts]
+    return np.concatenate(pieces) if len(pieces) > 1 else pieces[0]
 
 
-def _without_repeats(frame: pd.DataFrame, fields: list[str]) -> pd.DataFrame:
-    clashes = frame[frame.duplicated(KEY, keep=False)].drop_duplicates(KEY + fields)
-    clashes = clashes[clashes.duplicated(KEY, keep=False)].sort_values(KEY, kind="stable")
-    if clashes.empty:
-        return frame.drop_duplicates(KEY)
-    one, other = clashes.iloc[0], clashes.iloc[1]
-    field = next(name for name in fields if clashes[name].iloc[:2].nunique(dropna=False) == 2)
-    places = " and ".join(f"{origin}, row {row}" for origin, row in clashes.index[:2])
-    raise DataError(
-        f"{places} are duplicates that disagree: {one['symbol']} at {one['timestamp']} has {field} "
-        f"{one[field]:.10g} and {other[field]:.10g}. Remove one, or name the symbol column with the card key `columns`."
+def _sectors(parts: list[Part]) -> pd.Categorical | None:
+    if all(part.sectors is None for part in parts):
+        return None
+    none = pd.Index([], dtype="str")
+    return union_categoricals(
+        [
+            pd.Categorical.from_codes(np.full(len(it.times), -1), none) if it.sectors is None else it.sectors
+            for it in parts
+        ]
     )
+
+
+def _place(places: list[tuple[str, pd.Index]], row: int) -> str:
+    ends = np.cumsum([len(numbers) for _, numbers in places])
+    part = int(ends.searchsorted(row, side="right"))
+    return f"{places[part][0]}, row {places[part][1][row - ends[part]]}"
+
+
+def _check_spellings(rows: Rows) -> None:
+    """Refuse one symbol spelt two ways, which would cut its history in two. Both on one bar means two symbols."""
+    symbols = pd.Series(rows.symbols.categories)
+    folded = symbols.str.normalize("NFKC").str.casefold().str.rstrip(".")
+    for _, alike in symbols[folded.duplicated(keep=False)].groupby(folded):
+        at = np.flatnonzero(rows.symbols.isin(alike))
+        if rows.symbols[at].unique().size > 1 and np.diff(rows.starts.searchsorted(at, side="right")).all():
+            raise DataError(f"The symbols {' and '.join(map(ascii, alike))} look like one. Spell them one way.")

@@ -1,22 +1,32 @@
 """Files as tables of cells, indexed by the row number that a person would look for."""
 
 import csv
-import glob
 import io
 import re
+import zlib
 from collections import Counter
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
+from typing import TextIO
+from zipfile import BadZipFile
 
 import pandas as pd
 import pyarrow as pa
+from pyarrow import parquet
 
 from aqua_kit.errors import DataError, some
+from aqua_kit.market.card import Card
+from aqua_kit.market.delimited import plain_cells, text_cells
+from aqua_kit.market.excel import sheets
+from aqua_kit.market.files import EXCEL, PARQUET, Member, members
+from aqua_kit.market.heading import Heading, find_heading, names_a_close
+from aqua_kit.market.limits import check_values
 
-SUFFIXES = (".csv", ".tsv", ".txt", ".parquet", ".pq")
-MAX_TEXT_BYTES = 2 * 2**30
-_PREAMBLE_LINES = 50
+_HEAD_LINES, _LINE_CHARACTERS = 50, 2**20
+_UNREADABLE = (OSError, EOFError, NotImplementedError, BadZipFile, zlib.error, csv.Error, pa.ArrowException)
 
 
 @dataclass(frozen=True)
@@ -25,6 +35,8 @@ class Table:
     """The name by which errors call it."""
     cells: pd.DataFrame
     separator: str = ","
+    symbol: str | None = None
+    """Whose columns these are, under a header of two levels."""
 
     def fault(self, header: str, bad: pd.Series, problem: str) -> DataError:
         """An error that points at the first cell that `bad` marks."""
@@ -34,86 +46,103 @@ class Table:
         return DataError(f"{self.origin}, row {row}, column {header}: {shown} {problem}")
 
 
-def find_files(source: Path) -> list[Path]:
-    if source.is_file():
-        return [source]
-    if source.is_dir():
-        found = [path for path in source.rglob("*") if path.suffix.lower() in SUFFIXES]
-        found = [path for path in found if all(part[0] not in ".~" for part in path.relative_to(source).parts)]
-        if not found:
-            raise DataError(f"{source} holds no {', '.join(SUFFIXES)} file.")
-    else:
-        found = [Path(name) for name in glob.glob(str(source), recursive=True)]  # noqa: PTH207 (may be absolute)
-        if not found:
-            raise DataError(f"{source} does not exist.")
-    return sorted(path for path in found if path.is_file())
+def read_tables(paths: Iterable[Path], card: Card) -> Iterator[Table]:
+    """One at a time, so that the cells of many files are never held together."""
+    for path in paths:
+        try:
+            for member in members(path):
+                if member.suffix in PARQUET:
+                    yield from tables_of(_parquet(member), member.origin)
+                elif member.suffix in EXCEL:
+                    for sheet in sheets(member):
+                        yield from _text_tables(sheet, card.model_copy(update={"encoding": "utf-8", "decimal": None}))
+                else:
+                    yield from _text_tables(member, card)
+        except UnicodeError:
+            raise DataError(
+                f"{path} is not {card.encoding.removesuffix('-sig')} text. Save it as UTF-8, or set the card key "
+                "`encoding`: gbk for Chinese exports, cp1252 or utf-16 for Excel's."
+            ) from None
+        except (*_UNREADABLE, pd.errors.ParserError) as error:
+            reason = str(error).strip().removeprefix("Error tokenizing data. C error: ")
+            raise DataError(f"{path} can't be read: {reason}") from None
 
 
-def read_table(path: Path, encoding: str) -> Table:
-    try:
-        if path.suffix.lower() in (".parquet", ".pq"):
-            return table_of(pd.read_parquet(path), str(path))
-        if path.suffix.lower() in (".xls", ".xlsx", ".zip", ".gz"):
-            raise DataError(f"{path} is neither CSV nor Parquet. Unpack it, or save it as one of those.")
-        if path.stat().st_size > MAX_TEXT_BYTES:
-            raise DataError(f"{path} is over the limit of {MAX_TEXT_BYTES >> 30} GiB. Split it, or use Parquet.")
-        return _text_table(path.read_text(encoding=encoding), str(path))
-    except UnicodeError:
-        raise DataError(f"{path} is not {encoding} text. Save it as UTF-8, or set the card key `encoding`.") from None
-    except (OSError, pa.ArrowException, pd.errors.ParserError, csv.Error) as error:
-        reason = str(error).strip().removeprefix("Error tokenizing data. C error: ")
-        raise DataError(f"{path} can't be read: {reason}") from None
-
-
-def table_of(frame: pd.DataFrame, origin: str) -> Table:
+def tables_of(frame: pd.DataFrame, origin: str) -> Iterator[Table]:
+    rows = pd.RangeIndex(1, len(frame) + 1)
     if isinstance(frame.columns, pd.MultiIndex):
-        raise DataError(f"{origin} has several header levels. Stack it into one row per time and symbol.")
+        levels = [[*map(str, level)] for level in zip(*frame.columns, strict=True)]
+        if len(levels) != 2 or not any(map(names_a_close, levels)) or frame.index.nlevels > 1:
+            raise DataError(f"{origin} has header levels other than a field and a symbol. Stack it into a long table.")
+        fields, symbols = levels if names_a_close(levels[0]) else levels[::-1]
+        cells = frame.set_axis(range(1, frame.shape[1] + 1), axis=1).reset_index(names=[0]).set_axis(rows)
+        yield from _by_symbol(cells, ["timestamp", *fields], ["", *symbols], origin, ",")
+        return
     if any(frame.index.names) or not pd.api.types.is_integer_dtype(frame.index):
         frame = frame.reset_index(drop=all(name in frame.columns for name in frame.index.names), allow_duplicates=True)
-    cells = frame.set_axis(_headers(list(frame.columns), origin), axis=1).set_axis(pd.RangeIndex(1, len(frame) + 1))
-    return Table(origin, cells.dropna(how="all"))
+    yield Table(origin, _without_blanks(frame.set_axis(_headers(frame.columns, origin), axis=1).set_axis(rows)))
 
 
-def _text_table(text: str, origin: str) -> Table:
-    head = list(islice(io.StringIO(text), _PREAMBLE_LINES))
-    separator = max(",;\t|", key=lambda mark: _usual_width(list(csv.reader(head, delimiter=mark))))
-    reader = csv.reader(head, delimiter=separator, skipinitialspace=True)
-    rows = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
-    # The header is the first full row, or lacks just the corner cell that an index leaves empty. Titles are shorter.
-    filled = max((sum(map(bool, row)) for _, row in rows), default=0)
-    line, header = next(((n, row) for n, row in rows if sum(map(bool, row)) >= max(filled - 1, 2)), (0, []))
-    if not header:
-        raise DataError(f"{origin} has no table in it: it needs a header, then columns split by , ; | or tabs.")
-    width = max(len(row) for _, row in rows)
-    cells = pd.read_csv(
-        io.StringIO(text),
-        sep=separator,
-        skiprows=line,
-        names=range(width),
-        index_col=False,
-        dtype="str",
-        na_filter=False,  # NA is a ticker
-        skip_blank_lines=False,
-        skipinitialspace=True,
-    )
-    cells = cells.apply(lambda column: column.str.strip().replace("", None))
-    cells.index += line + 1
-    beyond = cells.iloc[:, len(header) :].notna().any(axis=1)
-    if beyond.any():
-        raise DataError(f"{origin}, row {beyond.idxmax()} has more cells than the header's {len(header)}.")
-    cells = cells.iloc[:, : len(header)].set_axis(_headers(list(header), origin), axis=1)
-    unused = [name for name, given in zip(cells, header, strict=True) if not given and cells[name].isna().all()]
-    repeats_header = (cells.iloc[:, 1] == header[1]) & (cells.iloc[:, 0].fillna("") == header[0])
-    return Table(origin, cells[~repeats_header].drop(columns=unused).dropna(how="all"), separator)
+def _parquet(member: Member) -> pd.DataFrame:
+    with member.open() as stream:
+        file = parquet.ParquetFile(stream)
+        rows, columns = file.metadata.num_rows, file.metadata.num_columns
+        check_values(rows * columns, f"{member.origin}, with {rows:,} rows × {columns:,} columns,")
+        return file.read(use_threads=False).to_pandas(use_threads=False, date_as_object=False)
 
 
-def _usual_width(rows: list[list[str]]) -> tuple[int, int]:
-    """How many rows share one width of several cells, and that width."""
-    widths = Counter(len(row) for row in rows if len(row) > 1)
-    return max(((count, width) for width, count in widths.items()), default=(0, 0))
+@contextmanager
+def _lines_after(count: int, member: Member, card: Card) -> Iterator[TextIO]:
+    with io.TextIOWrapper(member.open(), encoding=card.encoding) as stream:
+        for _ in range(count):
+            stream.readline()
+        yield stream
 
 
-def _headers(names: list[object], origin: str) -> list[str]:
+def _text_tables(member: Member, card: Card) -> Iterator[Table]:
+    with _lines_after(0, member, card) as stream:
+        head = list(islice(iter(lambda: stream.readline(_LINE_CHARACTERS), ""), _HEAD_LINES))
+    heading = find_heading(head, member.origin)
+    with _lines_after(heading.lines, member, card) as stream:
+        cells = plain_cells(stream, heading, card)
+    if cells is None:
+        with _lines_after(heading.lines, member, card) as stream:
+            cells = text_cells(stream, heading)
+    cells = _under_header(cells.set_axis(pd.RangeIndex(len(cells)) + heading.lines + 1), heading, member.origin)
+    if heading.symbols:
+        yield from _by_symbol(cells, heading.names, heading.symbols, member.origin, heading.separator)
+        return
+    cells = cells.set_axis(_headers(heading.names, member.origin), axis=1)
+    unused = [name for name, given in zip(cells, heading.names, strict=True) if not given and cells[name].isna().all()]
+    yield Table(member.origin, _without_blanks(cells.drop(columns=unused)), heading.separator)
+
+
+def _under_header(cells: pd.DataFrame, heading: Heading, origin: str) -> pd.DataFrame:
+    names = heading.names
+    if cells.shape[1] > len(names):
+        beyond = cells.iloc[:, len(names) :].notna().any(axis=1)
+        if beyond.any():
+            raise DataError(f"{origin}, row {beyond.idxmax()} has more cells than the header's {len(names)}.")
+        cells = cells.iloc[:, : len(names)]
+    # Files joined end to end repeat their header.
+    repeats = (cells[1] == names[1]) & ((cells[0] == names[0]) if names[0] else cells[0].isna())
+    return cells[~repeats] if repeats.any() else cells
+
+
+def _by_symbol(cells: pd.DataFrame, fields: list[str], symbols: list[str], origin: str, mark: str) -> Iterator[Table]:
+    columns: dict[str, list[int]] = {}
+    for at, symbol in enumerate(symbols[1:], 1):
+        columns.setdefault(symbol, [0]).append(at)
+    for symbol, own in columns.items():
+        named = cells[own].set_axis(_headers([fields[at] for at in own], origin), axis=1)
+        yield Table(origin, _without_blanks(named), mark, symbol)
+
+
+def _without_blanks(cells: pd.DataFrame) -> pd.DataFrame:
+    return cells.dropna(how="all") if cells.shape[1] and cells.iloc[:, 0].hasnans else cells
+
+
+def _headers(names: Iterable[object], origin: str) -> list[str]:
     headers = [re.sub(r"\s+", " ", str(name)).strip() or f"Unnamed {i + 1}" for i, name in enumerate(names)]
     repeated = [name for name, count in Counter(header.casefold() for header in headers).items() if count > 1]
     if repeated:

@@ -7,25 +7,22 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from ruamel.yaml import YAML
-
 from aqua_kit.errors import AquaError, SettingsError
-from aqua_kit.market.card import CARD_NAME, Card
-from aqua_kit.market.reader import bar_files, find_card, read_market
-from aqua_kit.market.sample import SAMPLE, SAMPLE_CHECKSUM
-from aqua_kit.market.synthetic import SYNTHETIC
+from aqua_kit.market.copying import copy_market
+from aqua_kit.market.extras import FUNDING_PAID
+from aqua_kit.market.reader import find_card, read_market
 from aqua_kit.pipeline import study as at
-from aqua_kit.pipeline.graph import STAGES, dvc_yaml, notebook
+from aqua_kit.pipeline.graph import dvc_yaml
 from aqua_kit.pipeline.inputs import FORMULAS
 from aqua_kit.pipeline.params import Params, defaults_for, merged
-from aqua_kit.pipeline.seal import cut_market
+from aqua_kit.pipeline.seal import cut_panels
 from aqua_kit.pipeline.trials import start_trials
-from aqua_kit.sandbox.holdout import Cut
+from aqua_kit.sandbox.holdout import Cut, Panels
 from aqua_kit.sandbox.splits import Splits
 from aqua_kit.storage import validated, write_text
 
 _FILES = {
-    ".gitignore": f"/{at.SCRATCH}/\n/results/\n.ipynb_checkpoints/\n",
+    ".gitignore": f"/{at.SCRATCH}/\n/results/\n/site/\n.ipynb_checkpoints/\n",
     ".gitattributes": "# DVC pins these by hash, so git must not change their line endings.\n* -text\n",
     f"{at.RESEARCH}/{FORMULAS}": "# Your own formulas, one a line. The search tests each, and may build on it.\n",
     "dvc.yaml": dvc_yaml(),
@@ -43,17 +40,19 @@ def init(folder: Path, source: str, card_keys: dict[str, Any], settings: dict[st
     # A slip in a key should not wait for a large file to load.
     validated(Params, settings | {"splits": _ANY_SPLITS}, "--set")
     market = read_market(source, **card_keys)
-    shares = {"splits": Splits.by_share(market.panel()).model_dump()}
+    shares = {"splits": Splits.by_share(market.outline()).model_dump()}
     holdout = validated(Params, merged(shares, settings), "--set").splits.holdout
-    early = market.before(holdout)
-    defaults = defaults_for(early.panel()) if len(early.rows.frame) else {}
+    panels = Panels.of(market, holdout)
+    defaults = defaults_for(panels.development)
+    if FUNDING_PAID in panels.development:
+        defaults = merged(defaults, {"costs": {"funding": FUNDING_PAID}})
     params = validated(Params, merged(shares | defaults | {"workers": min(os.cpu_count() or 1, 8)}, settings), "--set")
-    cut = cut_market(market, params)
+    cut = cut_panels(panels, params)
 
     existed = folder.exists()
     try:
         # The data goes first, since the study may lie in the folder that it comes from.
-        _copy_data(*find_card(source, **card_keys), folder / at.DATA)
+        copy_market(*find_card(source, **card_keys), folder / at.DATA)
         _write(folder, params)
         _track(folder)
     except BaseException:
@@ -69,33 +68,8 @@ def _write(folder: Path, params: Params) -> None:
     start_trials(folder / at.TRIALS)
     # A wheel carries the notebooks inside the package, and a checkout has them beside it.
     home = at.PACKAGE if (at.PACKAGE / "notebooks").is_dir() else at.PACKAGE.parent
-    for stage in STAGES:
-        write_text(folder / notebook(stage), (home / notebook(stage)).read_text(encoding="utf-8"))
-
-
-def _copy_data(card: Card, home: Path, data: Path) -> None:
-    keys = {"format": card.format} | card.model_dump(mode="json", exclude_unset=True)
-    copies: dict[Path, str] = {}
-    if card.source == SAMPLE:
-        keys["checksum"] = card.checksum or SAMPLE_CHECKSUM
-    elif card.source == SYNTHETIC:
-        keys["synthetic"] = card.synthetic.model_dump(mode="json")
-    else:
-        files = [path.absolute() for path in bar_files(card, home)]
-        if len(files) == 1 and "=" not in files[0].parent.name:
-            copies[files[0]] = keys["source"] = files[0].name
-        else:
-            # Folders may name the symbols.
-            root = os.path.commonpath([path.parent.parent for path in files])
-            copies, keys["source"] = {path: f"bars/{path.relative_to(root)}" for path in files}, "bars/**"
-    for key, table in {"sectors": card.sectors, "universe": card.universe}.items():
-        if isinstance(table, Path):
-            copies[home / table] = keys[key] = f"facts/{table.name}"
-    data.mkdir(parents=True)
-    for path, name in copies.items():
-        (data / name).parent.mkdir(parents=True, exist_ok=True)
-        shutil.copyfile(path, data / name)
-    YAML().dump(keys, data / CARD_NAME)
+    for path in sorted((home / "notebooks").glob("*.ipynb")):
+        write_text(folder / path.relative_to(home), path.read_text(encoding="utf-8"))
 
 
 def _track(folder: Path) -> None:

@@ -3,12 +3,16 @@
 from aqua_kit.market.reader import Market, read_market
 from aqua_kit.pipeline import study as at
 from aqua_kit.pipeline.params import Params
-from aqua_kit.sandbox.holdout import Cut, cut
+from aqua_kit.sandbox.holdout import Cut, Panels, cut
 from aqua_kit.sandbox.store import Store
 
 
 def cut_market(market: Market, params: Params) -> Cut:
-    return cut(market, params.splits, params.label, params.book, params.costs)
+    return cut_panels(Panels.of(market, params.splits.holdout), params)
+
+
+def cut_panels(panels: Panels, params: Params) -> Cut:
+    return cut(panels, params.splits, params.label, params.book, params.costs)
 
 
 def seal(folder: str) -> Store:

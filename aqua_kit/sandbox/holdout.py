@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from aqua_kit.errors import DataError, SettingsError, some
+from aqua_kit.market.calendar import moment
 from aqua_kit.market.panel import Panel
 from aqua_kit.market.quality import Finding, quality_report
 from aqua_kit.market.reader import Market
@@ -32,13 +33,36 @@ class Cut:
         return Store(seal, self.development)
 
 
-def cut(market: Market, splits: Splits, label: Label, book: Book, costs: Costs) -> Cut:
-    """Cut the rows first and clean them after, so that nothing in the development panel can depend on the holdout."""
-    early = market.before(splits.holdout)
-    if early.rows.frame.empty:
-        raise DataError(f"Too little history: the data has no bar before splits.holdout, {splits.holdout}.")
-    rules = early.rules()
-    development, whole = early.panel(rules), market.panel(rules)
+@dataclass(frozen=True)
+class Panels:
+    """A market built twice by the rules of its development rows: up to the holdout, and to its end."""
+
+    development: Panel
+    whole: Panel
+    quality: list[Finding]
+    synthetic: bool
+
+    @classmethod
+    def of(cls, market: Market, holdout: str) -> "Panels":
+        """Cut the rows first and clean them after, so that nothing in the development panel depends on the holdout."""
+        early = market.before(holdout)
+        if not len(early.rows):
+            raise DataError(f"Too little history: the data has no bar before splits.holdout, {holdout}.")
+        rules = early.rules()
+        times = rules.clock.bars(market.rows).kept
+        boundary = moment(holdout, times)
+        starts = rules.clock.coarse(times[times >= boundary][:1])
+        if (starts < boundary).any():
+            raise SettingsError(
+                f"splits.holdout is {holdout}, inside a bar that `resample` makes of rows on both sides of it. "
+                f'Move it to that bar\'s start, "{starts[0].isoformat(" ")}".'
+            )
+        development = early.panel(rules)
+        return cls(development, market.panel(rules), quality_report(early.rows, rules, development), market.synthetic)
+
+
+def cut(panels: Panels, splits: Splits, label: Label, book: Book, costs: Costs) -> Cut:
+    development, whole = panels.development, panels.whole
     for key, field in {"label.price": label.price, "costs.funding": costs.funding}.items():
         if field and field not in development:
             raise SettingsError(f"{key} is {field}, but the data has only {some(development.fields, 20)}.")
@@ -54,7 +78,7 @@ def cut(market: Market, splits: Splits, label: Label, book: Book, costs: Costs) 
     book.check(method)
     terms = Terms(splits=splits, label=label, book=book, costs=costs, method=method)
     holdout = whole.bars(splits.span("test", whole.times)[1])
-    return Cut(development, holdout, terms, quality_report(early.rows, rules, development), market.synthetic)
+    return Cut(development, holdout, terms, panels.quality, panels.synthetic)
 
 
 def open_holdout(folder: Path, development: Store) -> Store:

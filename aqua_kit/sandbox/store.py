@@ -47,9 +47,11 @@ class Seal(Record):
     symbols: tuple[str, ...]
     sectors: tuple[str | None, ...]
     price_limits: tuple[float | None, ...]
+    derived: tuple[str, ...] = ()
 
     def content_hash(self) -> str:
-        return digest(self.model_dump(mode="json", exclude={"hash"}))
+        # The first seals had no `derived`, and their hashes must still hold.
+        return digest(self.model_dump(mode="json", exclude={"hash"} if self.derived else {"hash", "derived"}))
 
 
 @dataclass(frozen=True)
@@ -80,6 +82,7 @@ def write_store(
         symbols=panel.symbols,
         sectors=panel.sectors,
         price_limits=panel.price_limits,
+        derived=panel.derived,
     )
     seal = seal.model_copy(update={"hash": seal.content_hash()})
     write_record(folder / SEAL, seal)
@@ -103,5 +106,6 @@ def open_store(folder: Path, follows: str | None = None) -> Store:
         calendar=seal.calendar,
         sectors=seal.sectors,
         price_limits=seal.price_limits,
+        derived=seal.derived,
     )
     return Store(seal, panel)

@@ -1,6 +1,7 @@
 """What the commands print."""
 
 import shlex
+from collections.abc import Iterator
 from pathlib import Path
 
 import pandas as pd
@@ -8,9 +9,11 @@ import pandas as pd
 from aqua_kit.errors import some
 from aqua_kit.formula.tree import Node
 from aqua_kit.formula.units import reads_price_level
+from aqua_kit.market.cleaning import Rules
 from aqua_kit.market.panel import Panel
 from aqua_kit.market.quality import Finding, quality_report
 from aqua_kit.market.reader import Market
+from aqua_kit.market.resampling import rule_for
 from aqua_kit.sandbox.scores import Simulation, Trial
 from aqua_kit.sandbox.store import Seal, Terms
 from aqua_kit.scoring.labels import Label
@@ -28,8 +31,7 @@ def _page(*lines: str, synthetic: bool = False) -> str:
 
 def inspection(market: Market) -> str:
     rules = market.rules()
-    panel, readings = market.panel(rules), market.rows.readings
-    width = min(max(map(len, readings)), 32)
+    panel = market.panel(rules)
     findings = [
         f"  {it.check} ({it.count:,}): {it.meaning}" + (f"\n      such as {some(it.examples)}" if it.examples else "")
         for it in quality_report(market.rows, rules, panel)
@@ -38,12 +40,33 @@ def inspection(market: Market) -> str:
         f"{words.market(panel)}; {panel.calendar.bars_per_year:,.0f} bars a year",
         f"Symbols: {some(panel.symbols)}",
         f"Fields: {', '.join(panel.fields)}",
-        "\nColumns",
-        *(f"  {header:<{width}}  ->  {reading}" for header, reading in readings.items()),
+        *_readings("Columns", market.rows.readings),
+        *_timing(market, rules, panel),
         "\nQuality",
         *(findings or ["  no faults found"]),
         synthetic=market.synthetic,
     )
+
+
+def _readings(title: str, readings: dict[str, str]) -> list[str]:
+    width = min(max(map(len, readings)), 32)
+    return [f"\n{title}", *(f"  {header:<{width}}  ->  {reading}" for header, reading in readings.items())]
+
+
+def _timing(market: Market, rules: Rules, panel: Panel) -> Iterator[str]:
+    card = market.card
+    if card.lags:
+        yield from _readings("Lags", {name: f"known {lag} after its bar" for name, lag in card.lags.items()})
+    if card.resample:
+        joined = {field for it in rules.extras.values() for field in it.fields}
+        own = [name for name in panel.fields if name not in joined]
+        yield from _readings(f"Resampled to {card.resample}", {name: rule_for(name) for name in own})
+    for side in market.sides:
+        terms = side.terms
+        when = f"known {terms.lag} after {'the end of its date' if side.dated else 'its stamp'}"
+        life = f"for {terms.expires}" if terms.expires else "until the next"
+        how = "added up within its bar" if terms.sum else f"stands {life}"
+        yield from _readings(f"Extra {side.name}: each row is {when}, and {how}", side.rows.readings)
 
 
 def new_study(folder: Path, development: Panel, terms: Terms, quality: list[Finding], synthetic: bool) -> str:
@@ -56,6 +79,16 @@ def new_study(folder: Path, development: Panel, terms: Terms, quality: list[Find
         f"Quality: {', '.join(f'{it.check} ({it.count:,})' for it in quality) or 'no faults found'}",
         f"\nCheck params.yaml, above all the costs. Then:\n  cd {shlex.quote(str(folder))} && dvc repro",
         synthetic=synthetic,
+    )
+
+
+def fetched(folder: Path, archives: int, absent: dict[str, list[str]]) -> str:
+    name = shlex.quote(str(folder))
+    return _page(
+        f"{words.plural(archives, 'archive')} in {folder}, each checked against its checksum when it arrived.",
+        *["\nBinance has no file for:"] * bool(absent),
+        *(f"  {what}: {some(periods, 3)}" for what, periods in absent.items()),
+        f"\nNext:\n  aqua-kit inspect {name}\n  aqua-kit init my-study --data {name}",
     )
 
 

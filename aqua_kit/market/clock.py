@@ -1,0 +1,130 @@
+"""Which stamps are bars, when each bar ends, and which coarser bar it falls in."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from aqua_kit.errors import DataError
+from aqua_kit.market.calendar import DAY, bar_seconds, seconds
+from aqua_kit.market.card import Card, duration, session_hours
+from aqua_kit.market.rows import Rows
+
+ONE_DAY, INSTANT = pd.Timedelta(days=1), pd.Timedelta(microseconds=1)
+
+
+@dataclass(frozen=True)
+class Bars:
+    """Every distinct stamp of some rows, moved to the start of its bar, and why some are not bars of the panel."""
+
+    times: pd.DatetimeIndex
+    closed: NDArray[np.bool_]
+    off_grid: NDArray[np.bool_]
+    stray: NDArray[np.bool_]
+
+    @property
+    def keeps(self) -> NDArray[np.bool_]:
+        return ~(self.closed | self.off_grid | self.stray)
+
+    @property
+    def kept(self) -> pd.DatetimeIndex:
+        return self.times[self.keeps]
+
+
+@dataclass(frozen=True)
+class Clock:
+    """Of the bars as given, before any resampling."""
+
+    card: Card
+    bar: float
+    """In seconds."""
+    phase: float | None = None
+    """Seconds by which intraday bars trail whole multiples of the bar size, or None if they keep to no such grid."""
+
+    @classmethod
+    def fit(cls, rows: Rows, card: Card) -> "Clock":
+        covered = cls(card, bar_seconds(rows.times)).bars(rows).kept
+        clock = cls(card, bar_seconds(covered))
+        if card.resample and duration(card.resample) % clock.bar:
+            raise DataError(
+                f"The card's `resample` is {card.resample}, which is no multiple of the data's bars of "
+                f"{pd.Timedelta(seconds=clock.bar)}. Choose a coarser size."
+            )
+        if clock.bar > 3_600 or 3_600 % clock.bar:
+            return clock
+        phases, counts = np.unique((seconds(clock.opens(rows.times)) % clock.bar).round(3), return_inverse=True)
+        counts = np.bincount(counts, clock.bars(rows).keeps)
+        # Hourly bars around a lunch break follow two grids, and neither is a fault.
+        return replace(clock, phase=float(phases[counts.argmax()])) if counts.max() > 0.9 * counts.sum() else clock
+
+    @property
+    def intraday(self) -> bool:
+        return self.bar < DAY
+
+    def opens(self, stamps: pd.DatetimeIndex) -> pd.DatetimeIndex:
+        if self.card.stamps == "open" or not self.intraday:
+            return stamps
+        # A bar that ends at 09:34:59.999 opened at 09:30.
+        short = np.where(stamps.microsecond >= 999_000, 10**6 - stamps.microsecond, 0) * (self.bar >= 1)
+        return stamps + (short - round(self.bar * 1e6)).astype("m8[us]")
+
+    def bars(self, rows: Rows) -> Bars:
+        times, counts, least = self.opens(rows.times), np.diff(rows.starts), self.card.min_coverage
+        closed = self._session_starts(times).isna()
+        if closed.all():
+            raise DataError(f"No bar is within the card's `sessions`. The first opens at {times[0]}.")
+        off_grid = np.zeros_like(closed) if self.phase is None else (seconds(times) % self.bar).round(3) != self.phase
+        off_grid &= ~closed
+        bars = Bars(times, closed, off_grid, (counts < least * rows.listed) & ~off_grid & ~closed)
+        if not bars.keeps.any() or counts[bars.stray].sum() > counts[~closed].sum() / 2:
+            raise DataError(
+                f"Most rows have a stamp that under {least:.0%} of the symbols share. Put the symbols on one clock, "
+                "or lower the card key `min_coverage`."
+            )
+        return bars
+
+    def coarse(self, times: pd.DatetimeIndex) -> pd.DatetimeIndex:
+        """The start of the panel's bar that each bar falls in."""
+        if not self.card.resample:
+            return times
+        size, days = duration(self.card.resample), times.tz_localize(None).normalize()
+        if size >= DAY:
+            return on_clock(days - pd.to_timedelta(days.weekday * (size > DAY), "D"), times, latest=False)
+        starts = self._session_starts(times)
+        return (starts + (times - starts).floor(pd.Timedelta(seconds=size))).as_unit("us")
+
+    def day_ends(self, times: pd.DatetimeIndex) -> pd.DatetimeIndex:
+        """A weekly bar may be stamped with its first day or its last, so only its own date is sure to be in it."""
+        inside = times - INSTANT * (self.card.stamps == "close" and not self.intraday)
+        return on_clock(inside.tz_localize(None).normalize() + ONE_DAY, times, latest=True)
+
+    def closes(self, times: pd.DatetimeIndex) -> pd.DatetimeIndex | None:
+        """When each bar's close is struck, or None for daily bars whose hours the card does not give."""
+        if self.intraday:
+            return times + pd.Timedelta(seconds=self.bar)
+        if self.card.stamps == "close":
+            return times
+        if not self.card.sessions:
+            return None
+        end = (session_hours(self.card.sessions[-1])[1] - 1) % DAY + 1
+        return on_clock(times.tz_localize(None).normalize() + pd.Timedelta(seconds=end), times, latest=False)
+
+    def _session_starts(self, times: pd.DatetimeIndex) -> pd.DatetimeIndex:
+        """NaT for a bar that opens outside every session."""
+        hours = [*map(session_hours, self.card.sessions * self.intraday)] or [(0, DAY)]
+        if hours != [(0, DAY)] and str(times.tz) == "UTC" and not self.card.timezone:
+            raise DataError("The stamps are in UTC. Set the card key `timezone` to the zone that `sessions` is in.")
+        wall = times.tz_localize(None)
+        starts = pd.DatetimeIndex(np.full(len(wall), np.datetime64("NaT", "us")))
+        for start, end in hours:
+            since = (seconds(wall) - start) % DAY
+            starts = starts.where(since >= end - start, wall - (since * 1e6).round().astype("m8[us]"))
+        return on_clock(starts.round("s"), times, latest=False)
+
+
+def on_clock(wall: pd.DatetimeIndex, times: pd.DatetimeIndex, latest: bool) -> pd.DatetimeIndex:
+    """Wall times in the zone of `times`. `latest` takes the second of an hour that daylight saving repeats."""
+    return wall.tz_localize(times.tz, ambiguous=np.full(len(wall), not latest), nonexistent="shift_forward").as_unit(
+        "us"
+    )

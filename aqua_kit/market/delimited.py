@@ -1,0 +1,98 @@
+"""The cells under a text file's header. Most files hold plain numbers, and Arrow reads those many times faster."""
+
+import re
+from typing import TextIO
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from pyarrow import csv
+
+from aqua_kit.market.card import Card
+from aqua_kit.market.columns import ROLES, identifier
+from aqua_kit.market.heading import Heading
+
+_BLOCK_CHARACTERS = 2**22
+_BLOCK_ROWS = 200_000
+_MISSING = ["", "NA", "NaN", "nan", "N/A", "n/a", "#N/A", "null", "NULL", "None"]
+_PLAIN = {mark: re.compile(rf"-?(0|[1-9]\d*)([{mark}]\d+)?([eE][-+]?\d+)?") for mark in ".,"}
+_DRESSED = re.compile(r"[^\w:/]*\d[^a-zA-Z:/-]*[KMB]?")
+_EITHER = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}|-?\d+")
+
+
+def plain_cells(stream: TextIO, heading: Heading, card: Card) -> pd.DataFrame | None:
+    """Columns of floats and of categories, or None if any line needs `text_cells`, which gives the same values."""
+    if not (plan := _plan(heading, card)):
+        return None
+    mark, numeric = plan
+    names = [str(at) for at in range(len(numeric))]
+    text = pa.dictionary(pa.int32(), pa.string())
+    options = {
+        "read_options": csv.ReadOptions(column_names=names, use_threads=False, block_size=8 * _BLOCK_CHARACTERS),
+        "parse_options": csv.ParseOptions(delimiter=heading.separator, ignore_empty_lines=False),
+        "convert_options": csv.ConvertOptions(
+            column_types={name: pa.float64() if it else text for name, it in zip(names, numeric, strict=True)},
+            null_values=_MISSING,  # in numbers only, since NA is a ticker
+            decimal_point=mark,
+        ),
+    }
+    # A bytearray grows in place, where joining blocks would hold every number twice.
+    numbers = {at: bytearray() for at, it in enumerate(numeric) if it}
+    words: dict[int, list[pa.Array]] = {at: [] for at, it in enumerate(numeric) if not it}
+    while block := (stream.read(_BLOCK_CHARACTERS) + stream.readline(_BLOCK_CHARACTERS)).encode():
+        try:
+            table = csv.read_csv(pa.BufferReader(block), **options)
+        except pa.ArrowInvalid:
+            return None
+        if len(table) != block.count(b"\n") + (not block.endswith(b"\n")):
+            return None  # a quote left open has swallowed lines
+        for at, buffer in numbers.items():
+            buffer += table.column(at).to_numpy().data
+        for at, chunks in words.items():
+            chunks += table.column(at).chunks
+    columns = {at: np.frombuffer(buffer) for at, buffer in numbers.items()}
+    categories = {at: _stripped(pa.chunked_array(words.pop(at), text)) for at in list(words)}
+    pa.default_memory_pool().release_unused()
+    if any(column.categories.str.startswith('"').any() for column in categories.values()):
+        return None  # a space before a quote hides it from Arrow
+    return pd.DataFrame(dict(sorted((columns | categories).items())), copy=False)
+
+
+def text_cells(stream: TextIO, heading: Heading) -> pd.DataFrame:
+    blocks = pd.read_csv(
+        stream,
+        sep=heading.separator,
+        names=range(max(map(len, [heading.names, *heading.sample])) + 1),
+        index_col=False,
+        dtype="str",
+        na_filter=False,  # NA is a ticker
+        skip_blank_lines=False,
+        skipinitialspace=True,
+        chunksize=_BLOCK_ROWS,
+    )
+    return pd.concat(block.apply(lambda column: column.str.strip().replace("", None)) for block in blocks)
+
+
+def _plan(heading: Heading, card: Card) -> tuple[str, list[bool]] | None:
+    """The decimal mark and which columns hold numbers, if the first rows leave no doubt."""
+    if not heading.sample or any(len(row) != len(heading.names) for row in heading.sample):
+        return None
+    named = [header for role, header in card.columns.items() if identifier(role) in ("timestamp", "symbol", "sector")]
+    keys = {*ROLES["timestamp"], *ROLES["symbol"], "sector", *map(identifier, named)}
+    columns = [
+        None if identifier(name) in keys else {cell for cell in cells if cell not in _MISSING}
+        for name, cells in zip(heading.names, zip(*heading.sample, strict=True), strict=True)
+    ]
+    figures = {cell for cells in columns for cell in cells or () if _DRESSED.fullmatch(cell)}
+    mark = card.decimal or ("," if any("," in cell for cell in figures) else ".")
+    if not all(map(_PLAIN[mark].fullmatch, figures)):
+        return None
+    if not card.decimal and (mark == "," or heading.separator == ";") and all(map(_EITHER.fullmatch, figures)):
+        return None
+    return mark, [cells is not None and all(map(_PLAIN[mark].fullmatch, cells)) for cells in columns]
+
+
+def _stripped(column: pa.ChunkedArray) -> pd.Categorical:
+    column = column.combine_chunks()
+    codes, names = pd.factorize(column.dictionary.to_pandas().str.strip().replace("", None))
+    return pd.Categorical.from_codes(codes.astype(np.int32)[column.indices.to_numpy()], names)

@@ -1,0 +1,168 @@
+"""Fields on a clock of their own, such as fundamentals or open interest, joined as of the time they became known."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from aqua_kit.errors import DataError, some, suggest
+from aqua_kit.market.calendar import moment
+from aqua_kit.market.card import Card, Extra, duration
+from aqua_kit.market.clock import INSTANT, ONE_DAY, on_clock
+from aqua_kit.market.columns import field_name, identifier
+from aqua_kit.market.layout import Part, Reading, Readings
+from aqua_kit.market.panel import Grid
+from aqua_kit.market.resampling import narrow
+from aqua_kit.market.rows import Rows, gathered, joined
+from aqua_kit.market.tables import Table
+
+_KEYS = ("timestamp", "symbol")
+
+
+def _binance(lag: str, expires: str, sum: bool = False, **columns: str) -> Extra:
+    return Extra(source=Path(), lag=lag, expires=expires, timezone="UTC", columns=columns, sum=sum)
+
+
+# A metrics row's stamp ends its five minutes in older files and starts them in later ones.
+KNOWN = {
+    ("create_time", "sum_open_interest"): {"metrics": _binance("5min", "1h", timestamp="create_time")},
+    ("calc_time", "last_funding_rate"): {
+        "funding": _binance("0s", "9h", timestamp="calc_time", funding_rate="last_funding_rate"),
+        "funding_paid": _binance("0s", "9h", True, timestamp="calc_time", funding_paid="last_funding_rate"),
+    },
+}
+"""Tables that are never bars, by the columns that mark them, and how they are joined unless the card says otherwise."""
+FUNDING_PAID = "funding_paid"
+
+
+@dataclass(frozen=True)
+class Side:
+    """The rows of one extra."""
+
+    name: str
+    terms: Extra
+    rows: Rows
+
+    def before(self, boundary: pd.Timestamp) -> "Side":
+        return replace(self, rows=self.rows.before(moment(boundary.isoformat(), self.rows.times)))
+
+    @property
+    def dated(self) -> bool:
+        """Whether its stamps are dates. A date's values are not known until the day is over."""
+        return _midnights(self.rows.times) or (self.rows.times.tz is not None and _midnights(self._utc))
+
+    @property
+    def _utc(self) -> pd.DatetimeIndex:
+        return self.rows.times.tz_convert("UTC")
+
+    def known(self, dated: bool, bars: pd.DatetimeIndex) -> pd.DatetimeIndex:
+        """When each stamp's values become known, on the clock of `bars`."""
+        times, lag = self.rows.times, pd.Timedelta(seconds=duration(self.terms.lag or ""))
+        if (times.tz is None) != (bars.tz is None) and not dated:
+            raise DataError(
+                f"Of the bars and the extra `{self.name}`, only one has a time zone. Set the card key `timezone`."
+            )
+        if not dated:
+            # A row stamped with the very moment of a close came too late for it.
+            return times + max(lag, INSTANT)
+        if times.tz is not None and not _midnights(times[:1]):
+            times = self._utc
+        wall = times.tz_localize(None) + ONE_DAY + lag
+        return on_clock(wall, times if times.tz and bars.tz else bars, latest=True)
+
+    def grids(
+        self, fields: Iterable[str], known: pd.DatetimeIndex, edges: pd.DatetimeIndex, symbols: tuple[str, ...]
+    ) -> Iterator[tuple[str, Grid]]:
+        """`edges` are the first bar's open, then every bar's close."""
+        rows, everyone = self.rows, self.terms.layout == "market"
+        closes, width = edges.as_unit("us").asi8[1:], 1 if everyone else len(symbols)
+        since = known.as_unit("us").asi8.repeat(np.diff(rows.starts))
+        bars = closes.searchsorted(since)
+        columns = pd.Index([""] if everyone else symbols).get_indexer(rows.symbols.categories)[rows.symbols.codes]
+        for name in fields:
+            values = rows.values[name]
+            at = np.flatnonzero(~np.isnan(values) & (columns >= 0) & (bars < len(closes)))
+            latest = np.full((len(closes), width), -1)
+            np.maximum.at(latest, (bars[at], columns[at]), at)
+            new = latest >= 0
+            np.maximum.accumulate(latest, out=latest)
+            stands = latest >= 0
+            if self.terms.expires:
+                stands &= closes[:, None] - since[latest] <= duration(self.terms.expires) * 10**6
+            if self.terms.sum:
+                grid, at = np.zeros(latest.shape), at[since[at] > edges.as_unit("us").asi8[0]]
+                np.add.at(grid, (bars[at], columns[at]), values[at])
+                stands |= new
+            else:
+                grid = values[latest]
+            yield name, narrow(np.broadcast_to(np.where(stands, grid, np.nan), (len(closes), len(symbols))))
+
+
+def known_extras(table: Table) -> dict[str, Extra]:
+    headers = set(map(identifier, table.cells))
+    return next((extras for marks, extras in KNOWN.items() if headers.issuperset(marks)), {})
+
+
+def read_side(name: str, terms: Extra, tables: Iterable[Table], card: Card) -> Side:
+    readings: Readings = {}
+    settled, flawed = terms, False
+
+    def read(table: Table) -> Part:
+        nonlocal settled, flawed
+        if usual := known_extras(table):
+            given = {key: getattr(terms, key) for key in terms.model_fields_set}
+            first = next(iter(usual.values()))
+            stamp = {"timestamp": first.columns["timestamp"]}
+            settled = first.model_copy(update=given | {"columns": stamp | (terms.columns or first.columns)})
+            flawed = "metrics" in usual
+        return _part(name, settled, table, card, readings)
+
+    # Binance's metrics repeat rows with other values, and write an outage as zero. No user can mend those.
+    rows = joined(gathered(map(read, tables)), strict=not flawed)
+    if flawed:
+        rows = replace(rows, values={key: np.where(it > 0, it, np.nan) for key, it in rows.values.items()})
+    if settled.lag is None:
+        raise DataError(
+            f"When did the rows of `{name}` become known? Set the card key `extras.{name}.lag`: 0 if at their stamp or "
+            "by the close of their date, 1d if after that close, or such as 90d if their date ends a quarter."
+        )
+    if not len(rows):
+        raise DataError(f"The extra `{name}` holds no numbers.")
+    return Side(name, settled, replace(rows, readings=readings))
+
+
+def _part(name: str, terms: Extra, table: Table, card: Card, readings: Readings) -> Part:
+    headers = {identifier(header): header for header in table.cells}
+    for header in terms.columns.values():
+        if identifier(header) not in headers:
+            raise DataError(
+                f"The card's `extras.{name}` names a column {header}, which {table.origin} lacks."
+                f"{suggest(header, table.cells)}"
+            )
+    keys = {role: header for role, header in terms.columns.items() if identifier(role) in _KEYS}
+    named = {headers[identifier(h)]: field_name(it) for it, h in terms.columns.items() if it not in keys}
+    own = card.model_copy(update={"columns": keys, "ignore": [], "timezone": terms.timezone or card.timezone})
+    reading = Reading(table, own, readings, f"extras.{name}.columns")
+    if terms.layout == "wide":
+        return reading.wide(name)
+    if terms.layout == "market" and "symbol" in reading.roles:
+        raise DataError(f"{table.origin} has a symbol column, so `extras.{name}.layout` should be long.")
+    if named:
+        reading.rest = [header for header in reading.rest if header in named]
+    return reading.long(named, "" if terms.layout == "market" else None)
+
+
+def check_symbols(side: Side, symbols: tuple[str, ...]) -> None:
+    named = side.rows.symbols.remove_unused_categories().categories
+    if side.terms.layout != "market" and not named.isin(symbols).any():
+        raise DataError(
+            f"The extra `{side.name}` is about {some(named, 3)}, but the bars have {some(symbols, 3)}. Spell them "
+            f"alike, or set `extras.{side.name}.layout` to wide or market."
+        )
+
+
+def _midnights(times: pd.DatetimeIndex) -> bool:
+    wall = times.tz_localize(None)
+    return bool((wall == wall.normalize()).all())

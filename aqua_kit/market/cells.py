@@ -1,5 +1,7 @@
 """Columns of cells as numbers. What is ambiguous is an error that names the card key to set."""
 
+import re
+
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
@@ -47,7 +49,10 @@ def read_numbers(table: Table, header: str, decimal: str, required: bool) -> NDA
     if not required and bad.sum() > np.append(valid, False)[codes].sum():
         return None
     if bad.any():
-        raise table.fault(header, pd.Series(bad, column.index), "is not a number. Mend it, or leave the cell empty.")
+        first, problem = text[codes[bad.argmax()]], "is not a number. Mend it, or leave the cell empty."
+        if re.fullmatch(_NUMBER["," if decimal == "." else "."], first):
+            problem = f"does not fit the file's decimal mark, {decimal!r}. Use one mark, or set the card key `decimal`."
+        raise table.fault(header, pd.Series(bad, column.index), problem)
     plain = text.str.replace("." if decimal == "," else ",", "", regex=False).str.replace(",", ".", regex=False)
     return np.append(plain.astype("float64[pyarrow]").to_numpy(np.float64, na_value=np.nan) * scale, np.nan)[codes]
 

@@ -90,13 +90,13 @@ class Clock:
             return times
         size, days = duration(self.card.resample), times.tz_localize(None).normalize()
         if size >= DAY:
-            return on_clock(days - pd.to_timedelta(days.weekday * (size > DAY), "D"), times, latest=False)
+            return on_clock(days - pd.to_timedelta(days.day_of_week * (size > DAY), "D"), times, latest=False)
         starts = self._session_starts(times)
         return (starts + (times - starts).floor(pd.Timedelta(seconds=size))).as_unit("us")
 
     def day_ends(self, times: pd.DatetimeIndex) -> pd.DatetimeIndex:
         """A weekly bar may be stamped with its first day or its last, so only its own date is sure to be in it."""
-        inside = times - INSTANT * (self.card.stamps == "close" and not self.intraday)
+        inside = times - INSTANT if self.card.stamps == "close" and not self.intraday else times
         return on_clock(inside.tz_localize(None).normalize() + ONE_DAY, times, latest=True)
 
     def closes(self, times: pd.DatetimeIndex) -> pd.DatetimeIndex | None:

@@ -6,7 +6,7 @@ from typing import TextIO
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from pyarrow import csv
+from pyarrow import compute, csv
 
 from aqua_kit.market.card import Card
 from aqua_kit.market.columns import ROLES, identifier
@@ -94,5 +94,7 @@ def _plan(heading: Heading, card: Card) -> tuple[str, list[bool]] | None:
 
 def _stripped(column: pa.ChunkedArray) -> pd.Categorical:
     column = column.combine_chunks()
-    codes, names = pd.factorize(column.dictionary.to_pandas().str.strip().replace("", None))
-    return pd.Categorical.from_codes(codes.astype(np.int32)[column.indices.to_numpy()], names)
+    words = compute.utf8_trim_whitespace(column.dictionary)
+    merged = compute.if_else(compute.equal(words, ""), None, words).dictionary_encode()
+    codes = merged.indices.fill_null(-1).to_numpy()[column.indices.to_numpy()]
+    return pd.Categorical.from_codes(codes, pd.Index(merged.dictionary, dtype="str"), validate=False)

@@ -14,6 +14,8 @@ from aqua_kit.errors import DataError
 from aqua_kit.market import limits
 from aqua_kit.market.files import Member, check_archive
 
+_DATED = re.compile(r'(?m)(?:^|,)"?(?:\d{8,}|\d{1,4}[-/. ]\w{1,9}[-/. ]\d{1,4}|\w{3,9} \d\d?, \d{4}).*')
+
 
 def sheets(member: Member) -> Iterator[Member]:
     """The sheets that show and hold something, in UTF-8. One of several is named like a file in a folder."""
@@ -32,6 +34,8 @@ def sheets(member: Member) -> Iterator[Member]:
     texts = {title: text for title, text in texts.items() if text.strip(',"\r\n')}
     if not texts:
         raise DataError(f"{member.origin} has no table in it.")
+    # Notes and summaries lie beside the data, and have no column of dates.
+    texts = {title: it for title, it in texts.items() if len(_DATED.findall(it[: 2**20])) > 1} or texts
     for title, text in texts.items():
         origin = f"{member.origin}/{title}" if len(texts) > 1 else member.origin
         yield Member(origin, partial(io.BytesIO, text.encode()))

@@ -86,7 +86,6 @@ class Side:
             at = np.flatnonzero(~np.isnan(values) & (columns >= 0) & (bars < len(closes)))
             latest = np.full((len(closes), width), -1)
             np.maximum.at(latest, (bars[at], columns[at]), at)
-            new = latest >= 0
             np.maximum.accumulate(latest, out=latest)
             stands = latest >= 0
             if self.terms.expires:
@@ -94,7 +93,7 @@ class Side:
             if self.terms.sum:
                 grid, at = np.zeros(latest.shape), at[since[at] > edges.as_unit("us").asi8[0]]
                 np.add.at(grid, (bars[at], columns[at]), values[at])
-                stands |= new
+                stands[bars[at], columns[at]] = True
             else:
                 grid = values[latest]
             yield name, narrow(np.broadcast_to(np.where(stands, grid, np.nan), (len(closes), len(symbols))))
@@ -139,7 +138,7 @@ def _part(name: str, terms: Extra, table: Table, card: Card, readings: Readings)
         if identifier(header) not in headers:
             raise DataError(
                 f"The card's `extras.{name}` names a column {header}, which {table.origin} lacks."
-                f"{suggest(header, table.cells)}"
+                f"{suggest(identifier(header), headers)}"
             )
     keys = {role: header for role, header in terms.columns.items() if identifier(role) in _KEYS}
     named = {headers[identifier(h)]: field_name(it) for it, h in terms.columns.items() if it not in keys}

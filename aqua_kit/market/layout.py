@@ -22,6 +22,7 @@ Values = dict[str, NDArray[np.float64]]
 
 _FIELD_FILES = ("open", "high", "low", "close", "volume", "amount", "adj_close", "vwap")
 _ARCHIVE_NAME = re.compile(r"(?:.*[a-z]_)?(\w+)-(?:\d+[smhdw]|1mo|metrics|fundingRate)-\d{4}-\d\d(?:-\d\d)?")
+_MARKUP = r"[\x00-\x1f]|</\w+>|\*\*"
 _PERIOD = re.compile(r"(?:(.*\w)[-_ ])?((?:19|20)\d\d)(?:[-_]?(?:[01]\d(?:[-_]?[0-3]\d)?|Q[1-4]))?")
 
 
@@ -155,6 +156,9 @@ class Reading:
             raise table.fault(
                 header, pd.Series(blank, table.cells.index), "should be a symbol. Mend or remove the row."
             )
+        if (marked := symbols.categories.str.contains(_MARKUP)).any():
+            bad = pd.Series(marked[symbols.codes], table.cells.index)
+            raise table.fault(header, bad, "has control characters or markup. Leave the symbol alone in its cell.")
         return symbols
 
     def _symbol_in_path(self) -> str:
@@ -183,7 +187,7 @@ def _stem(name: str) -> str:
 
 def _words(column: pd.Series) -> pd.Categorical:
     codes, distinct = pd.factorize(column)
-    merged, words = pd.factorize(pd.Series(distinct).astype("str").str.strip().replace("", None))
+    merged, words = pd.factorize(pd.Series(distinct).astype("str").str.strip().str.normalize("NFC").replace("", None))
     return pd.Categorical.from_codes(np.append(merged, -1).astype(np.int32)[codes], words)
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 from numpy.typing import NDArray
 from pandas.api.types import is_datetime64_any_dtype
 from pandas.tseries.api import guess_datetime_format
@@ -33,6 +34,8 @@ def read_times(table: Table, header: str, card: Card) -> tuple[pd.DatetimeIndex,
 
     if is_datetime64_any_dtype(column):
         times, how = _in_zone(pd.Series(distinct), card, fault), "stored as times"
+    elif not card.date_format and (plain := _plain(pd.Series(distinct).astype("str"))) is not None:
+        times, how = _in_zone(plain, card, fault), "year first"
     else:
         texts = pd.Series(distinct).astype("str").str.replace(r"^(\d+)\.0*$", r"\1", regex=True)
         zoned = texts.str.contains(_OFFSET)
@@ -42,6 +45,14 @@ def read_times(table: Table, header: str, card: Card) -> tuple[pd.DatetimeIndex,
         parsed = [_parse(texts[zoned == it], bool(it), card, fault) for it in zoned.unique()]
         times, how = pd.concat(_in_zone(it, card, fault) for it, _ in parsed).sort_index(), parsed[0][1]
     return pd.DatetimeIndex(times).as_unit("us")[codes], f"{how}, {times.dt.tz or 'no zone'}"
+
+
+def _plain(texts: pd.Series) -> pd.Series | None:
+    """ISO stamps with no zone, which most files have. A folder of thousands should not try every other spelling."""
+    try:
+        return pa.array(texts).cast(pa.timestamp("us")).to_pandas()
+    except pa.ArrowInvalid:
+        return None
 
 
 def _in_zone(times: pd.Series, card: Card, fault: Fault) -> pd.Series:

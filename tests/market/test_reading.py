@@ -6,6 +6,7 @@ import pytest
 
 import aqua_kit as aq
 from aqua_kit.market.reader import read_market
+from tests.market.reading import assert_same
 from tests.markets import SHARED_DATA, needs_real_data, ohlcv
 
 CLEAN = """date,symbol,close,volume
@@ -23,12 +24,6 @@ def read(tmp_path):
         return aq.read_panel(tmp_path / name, **card)
 
     return read
-
-
-def assert_same(one, other):
-    assert (one.fields, one.symbols) == (other.fields, other.symbols)
-    for field in one.fields:
-        pd.testing.assert_frame_equal(one[field], other[field], check_exact=True)
 
 
 def test_a_long_file(read):

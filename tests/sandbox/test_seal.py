@@ -95,3 +95,41 @@ def test_a_study_that_cannot_work_is_refused_before_anything_is_written(tmp_path
     with pytest.raises(aq.AquaError, match=says):
         sealed(tmp_path, frame, **settings)
     assert not any(tmp_path.iterdir())
+
+
+FINE = ohlcv(1_600, 6, times=pd.date_range("2024-01-01", periods=1_600, freq="15min")).assign(oi=np.arange(9_600.0))
+HOURS = Splits(valid="2024-01-09", test="2024-01-11", holdout="2024-01-14 05:00")
+
+
+@pytest.mark.parametrize("stamps", ["open", "close"])
+def test_no_coarser_bar_or_late_field_carries_the_holdout_back(tmp_path, stamps):
+    late = FINE["timestamp"] >= HOURS.holdout
+    stores = []
+    for name, scale in {"a": 1, "b": 1_000}.items():
+        frame = FINE.assign(**{it: FINE[it].mask(late, FINE[it] * scale) for it in ("high", "close", "volume", "oi")})
+        news = frame[["timestamp", "symbol"]].assign(tone=frame["oi"], novel=frame["oi"].where(late & (scale > 1)))
+        news.to_parquet(tmp_path / "news.parquet")
+        frame["timestamp"] += pd.Timedelta(minutes=15 * (stamps == "close"))
+        card = {"resample": "1h", "stamps": stamps, "lags": {"oi": "15min"}}
+        card["extras"] = {"news": {"source": tmp_path / "news.parquet", "lag": 0}}
+        stores.append(sealed(tmp_path / name, frame, card, splits=HOURS))
+    assert contents(tmp_path / "a/development") == contents(tmp_path / "b/development")
+    assert stores[1].panel["close"].iloc[-1].tolist() == FINE[~late]["close"][-6:].astype("float32").tolist()
+    joined, read = open_holdout(tmp_path / "b/holdout", stores[1]).panel, aq.read_panel(frame, **card)
+    for field in joined.fields:
+        pd.testing.assert_frame_equal(joined[field], read[field], check_freq=False)
+
+
+def test_the_holdout_cannot_start_inside_a_coarser_bar(tmp_path):
+    with pytest.raises(aq.AquaError, match='inside a bar .* "2024-01-14 04:00:00"'):
+        sealed(tmp_path, FINE, {"resample": "2h"}, splits=HOURS)
+
+
+def test_a_store_knows_which_fields_were_derived(tmp_path):
+    sealed(tmp_path / "a", FRAME)
+    assert open_store(tmp_path / "a/development").panel.derived == ("returns", "vwap")
+    sealed(tmp_path / "b", FRAME.assign(returns=0.0, vwap=FRAME["close"]))
+    seal = tmp_path / "b/development/seal.json"
+    assert '"derived": []' in seal.read_text()
+    seal.write_text(seal.read_text().replace(',\n  "derived": []', ""))  # as the first seals were written
+    assert open_store(seal.parent).panel.derived == ()

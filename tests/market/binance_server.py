@@ -10,7 +10,8 @@ import pandas as pd
 
 from tests.market.reading import zipped
 
-KLINES = "open_time,open,high,low,close,volume,close_time,quote_volume,count,taker_buy_volume,taker_buy_quote_volume,ignore\n"
+KLINES = "open_time,open,high,low,close,volume,close_time,quote_volume,count,"
+KLINES += "taker_buy_volume,taker_buy_quote_volume,ignore\n"
 
 
 def stamps(period, freq):
@@ -68,7 +69,8 @@ class Handler(BaseHTTPRequestHandler):
             return
         if isinstance(fault, tuple) or data is None:
             status, headers = fault or (404, {})
-            return self.reply(status, b"", headers)
+            self.reply(status, b"", headers)
+            return
         start *= fault != "no ranges"
         body = {"empty": b"", "corrupt": data[start:][::-1]}.get(fault, data[start:])
         self.reply(206 if start else 200, body, {}, len(body) // 2 if fault == "drop" else None)

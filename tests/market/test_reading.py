@@ -1,7 +1,6 @@
 from decimal import Decimal
 
 import numpy as np
-import pandas as pd
 import pytest
 
 import aqua_kit as aq

@@ -1,8 +1,26 @@
 """Sealed, reproducible factor research. The names in `__all__` are public; every other module is internal."""
 
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
 from aqua_kit.calculator import compute, score
 from aqua_kit.errors import AquaError
 from aqua_kit.market.panel import Panel
 from aqua_kit.market.reader import read_panel
 
-__all__ = ["AquaError", "Panel", "compute", "read_panel", "score"]
+if TYPE_CHECKING:
+    from aqua_kit.pipeline.finished import open_study
+
+__all__ = ["AquaError", "Panel", "compute", "open_study", "read_panel", "score"]
+
+_SLOW_TO_IMPORT = {"open_study": "aqua_kit.pipeline.finished"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _SLOW_TO_IMPORT:
+        raise AttributeError(f"module 'aqua_kit' has no attribute {name!r}")
+    return getattr(import_module(_SLOW_TO_IMPORT[name]), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

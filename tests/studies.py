@@ -12,18 +12,28 @@ from aqua_kit.mining.manager import Inheritance, Manager
 from aqua_kit.mining.messages import PROTOCOL
 from aqua_kit.mining.settings import Mining
 from aqua_kit.mining.team import Team
+from aqua_kit.pipeline.leap import leap
+from aqua_kit.pipeline.mine import mine
 from aqua_kit.pipeline.params import Params
-from aqua_kit.pipeline.seal import cut_market
+from aqua_kit.pipeline.report import report
+from aqua_kit.pipeline.seal import cut_market, seal
+from aqua_kit.pipeline.train import train
 from aqua_kit.pipeline.trials import start_trials
 from aqua_kit.sandbox.evaluator import Evaluator
 from aqua_kit.sandbox.splits import Splits
 
 ROOT = Path(__file__).parents[1]
 SMALL = {"runs": 2, "pipelines": 6, "in_flight": 3}
+OFF = {"enabled": False}
+TINY_MODEL = {"sampler": {"history": 8, "batch": 512, "symbols": 8}, "arch": {"width": 16}}
+SMALL_TRAINING = {"variants": 2, "steps": 40, "start": TINY_MODEL, "baselines": ["ridge"]}
+SMALL_LEAPING = {"cycles": 10, "warmup": 4, "candidates": 4, "holdings": 5, "max_horizon": 2}
 
 
 def params_for(market, **settings):
-    return Params.model_validate({"splits": Splits.by_share(market.panel()), "mine": SMALL} | settings)
+    return Params.model_validate(
+        {"splits": Splits.by_share(market.panel()), "mine": SMALL, "train": OFF, "leap": OFF} | settings
+    )
 
 
 def sealed(folder, source, card=None, **settings):
@@ -55,6 +65,12 @@ def bare_study(folder, frame, **settings):
     (folder / "dvc.yaml").touch()
     start_trials(folder / "trials.jsonl")
     return folder
+
+
+def finish(study):
+    for stage in (seal, mine, train, leap):
+        stage(study)
+    return report(study)
 
 
 def contents(folder):

@@ -26,6 +26,7 @@ Assignments = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="A key of params.yaml, or of the data card as data.KEY."),
 ]
+Folder = Annotated[Path, typer.Argument(metavar="[DIR]", help="The study.", show_default=False)]
 
 
 @app.callback()
@@ -92,6 +93,15 @@ def _run(stage: Annotated[str, typer.Argument(metavar="STAGE", help="seal, mine,
     from aqua_kit.pipeline.runner import run_stage
 
     run_stage(Study.around(Path()), stage)
+
+
+@app.command("verify")
+def _verify(folder: Folder = Path()) -> None:
+    """Recompute a study's claims from its data and ledgers. The exit status is 1 if one fails."""
+    from aqua_kit.pipeline.verify import verify
+
+    for passed in verify(Study.around(folder)):
+        print(terminal.printable(f"ok {passed}"), flush=True)
 
 
 def _settings(assignments: list[str] | None, *blocks: str) -> list[dict[str, Any]]:

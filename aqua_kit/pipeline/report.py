@@ -1,86 +1,126 @@
-"""The report stage: the one look at the holdout."""
+"""The report stage: the frozen candidates meet the holdout."""
 
 from dataclasses import dataclass
-
-import numpy as np
+from typing import Any
 
 from aqua_kit.errors import IntegrityError
+from aqua_kit.findings import FactorsVerdict, ModelVerdict, PortfoliosVerdict, ReportMetrics
+from aqua_kit.leap.frozen import Portfolios
 from aqua_kit.ledger.chain import bodies, read_ledger
+from aqua_kit.ledger.packets import Packet
 from aqua_kit.mining.frozen import Factors
 from aqua_kit.mining.messages import Charter
+from aqua_kit.models.knowledge import Knowledge
+from aqua_kit.pipeline import libraries, looks
 from aqua_kit.pipeline import study as at
-from aqua_kit.sandbox.figures import figure
+from aqua_kit.pipeline.candidates import CANDIDATES, Candidate
+from aqua_kit.pipeline.curves import write_curves
+from aqua_kit.pipeline.portfolios import judge_portfolios
 from aqua_kit.sandbox.holdout import open_holdout
-from aqua_kit.sandbox.judge import Judgement, judge
-from aqua_kit.sandbox.scores import Trial, trials_in
+from aqua_kit.sandbox.judge import Judgement, figures, judge
+from aqua_kit.sandbox.luck import luck
+from aqua_kit.sandbox.scores import trials_in
 from aqua_kit.sandbox.splits import DEVELOPMENT, Split
 from aqua_kit.sandbox.store import Seal, Store
-from aqua_kit.sandbox.verdict import Verdict, passes
-from aqua_kit.scoring.overfitting import deflate, expected_best_sharpe
-from aqua_kit.storage import Record, read_record, write_record
+from aqua_kit.sandbox.strategy import Strategy, judge_strategy
+from aqua_kit.sandbox.verdict import implausible, passes
+from aqua_kit.sandbox.workbench import Figures
+from aqua_kit.storage import read_record, write_record
 
-
-class ReportMetrics(Record):
-    format: int = 1
-    factors: Verdict
-
-
-_CANDIDATES = len(ReportMetrics.model_fields) - 1
+_SPLITS: tuple[Split, ...] = (*DEVELOPMENT, "holdout")
+LEDGERS = {"factors": at.LEDGER, "model": at.TRAIN_LEDGER, "portfolios": at.LEAP_LEDGER}
 
 
 @dataclass(frozen=True)
 class Report:
     seal: Seal
-    charter: Charter
+    metrics: ReportMetrics
+    judgements: dict[str, dict[Split, Judgement]]
+    """By candidate."""
+    players: dict[str, set[str]]
+    """The language models that took part in finding each candidate."""
     pool: Factors
-    verdict: Verdict
-    judgements: dict[Split, Judgement]
+    model: Figures
+    strategy: Strategy | None
+    portfolios: Portfolios
 
 
 def report(folder: str) -> Report:
     study = at.Study(folder)
-    development, pool, packets = (
-        study.development(),
-        read_record(study / at.FACTORS, Factors),
-        read_ledger(study / at.LEDGER),
-    )
-    if pool.seal != development.seal.hash or [pool.ledger] != [packet.hash for packet in packets[-1:]]:
-        raise IntegrityError(f"{at.FACTORS} was frozen from other data or another ledger. Run `dvc repro`.")
-    [charter] = bodies(packets, Charter)
-    trials = trials_in(packets + read_ledger(study / at.TRIALS))
+    result = recompute(study, as_a_look=True)
+    write_curves(study / at.CURVES["report"], {name: it["holdout"] for name, it in result.judgements.items()})
+    write_record(study / at.REPORT_METRICS, result.metrics)
+    return result
 
+
+def read_report(study: at.Study) -> ReportMetrics:
+    return read_record(study / at.REPORT_METRICS, ReportMetrics)
+
+
+def recompute(study: at.Study, as_a_look: bool = False) -> Report:
+    development = study.development()
+    candidates = {name: Candidate.read(study, name, development.seal.hash) for name in CANDIDATES}
+    ledgers = {name: read_ledger(study / file) for name, file in LEDGERS.items()}
+    for name, packets in ledgers.items():
+        if [candidates[name].frozen.ledger] != [packet.hash for packet in packets[-1:]]:
+            raise IntegrityError(f"{LEDGERS[name]} is not the ledger that its stage froze from. Run `dvc repro`.")
+    own_trials = read_ledger(study / at.TRIALS)
     whole = open_holdout(study / at.HOLDOUT, development)
-    signal = pool.signal(whole.panel)
-    splits: tuple[Split, ...] = (*DEVELOPMENT, "holdout")
-    judgements = {split: judge(signal, whole, split) for split in splits}
+    # It goes on record before any figure exists, so that stopping the stage can't unsee one.
+    if as_a_look:
+        looks.record(study, whole, sum(bool(it.size) for it in candidates.values()))
+    return _judge(study, development, whole, candidates, ledgers, len(trials_in(own_trials)))
 
-    # Either sign of a formula would have done, so the trials' Sharpes are taken to vary about zero.
-    on_train = [trial.sharpe**2 for trial in trials if trial.split == "train"]
-    count = len(trials) + charter.inherited_trials
-    chance = expected_best_sharpe(count, float(np.mean(on_train))) if on_train else np.nan
-    hurdle = chance / np.sqrt(whole.panel.calendar.bars_per_year)
-    holdout, best = judgements["holdout"].performance, _best_factor(pool, trials, development)
-    verdict = Verdict(
-        **holdout.model_dump(),
-        predictive=passes(holdout.ic_p_value, _CANDIDATES),
-        profitable=passes(holdout.net_p_value, _CANDIDATES),
-        trials=count,
-        chance_sharpe=figure(chance),
-        best_factor_sharpe=best.performance.sharpe_gross if best else None,
-        deflated_sharpe=figure(deflate(best.book.gross, hurdle)) if best else None,
-        synthetic=development.seal.synthetic,
+
+def _judge(
+    study: at.Study,
+    development: Store,
+    whole: Store,
+    candidates: dict[str, Candidate],
+    ledgers: dict[str, list[Packet]],
+    own_trials: int,
+) -> Report:
+    signals = {name: candidates[name].signal(whole.panel) for name in ("factors", "model")}
+    judgements = {name: {split: judge(it, whole, split) for split in _SPLITS} for name, it in signals.items()}
+    portfolios = judge_portfolios(study, whole)
+    judgements["portfolios"] = portfolios.judgements
+    tests, horizon = sum(bool(it.size) for it in candidates.values()), whole.seal.terms.label.horizon
+
+    def verdict(name: str, trials: int, enabled: bool) -> dict[str, Any]:
+        test, holdout = (judgements[name][split].performance for split in _SPLITS[-2:])
+        return holdout.model_dump() | {
+            "predictive": passes(holdout.ic_p_value, tests),
+            "profitable": passes(holdout.net_p_value, tests),
+            "leak_warning": implausible(holdout, horizon) or implausible(test, horizon),
+            "enabled": enabled,
+            "frozen": candidates[name].size,
+            "trials": trials,
+            "synthetic": development.seal.synthetic,
+            "holdout_end": whole.panel.times[-1].isoformat(" "),
+        }
+
+    [charter], pool = bodies(ledgers["factors"], Charter), candidates["factors"].frozen
+    assert isinstance(pool, Factors)
+    mined, knowledge = trials_in(ledgers["factors"]), Knowledge(ledgers["model"])
+    count = len(mined) + len(portfolios.trials) + own_trials + charter.inherited_trials
+    model = figures(signals["model"], whole, "holdout", judgements["model"]["holdout"])
+    strategy = judge_strategy(signals["model"], whole, "holdout") if candidates["model"].size else None
+    metrics = ReportMetrics(
+        factors=FactorsVerdict(
+            **verdict("factors", count, enabled=True),
+            **luck(development, mined, count, [factor.formula for factor in pool.factors]).model_dump(),
+            libraries=libraries.compare(whole, charter.settings),
+        ),
+        model=ModelVerdict(
+            **verdict("model", len(knowledge.variants), knowledge.charter.settings.enabled),
+            ts_ic=model.ts_ic,
+            r2=model.r2,
+            strategy=strategy.figures if strategy else None,
+        ),
+        portfolios=PortfoliosVerdict(**verdict("portfolios", count, portfolios.frozen.enabled), top=portfolios.figures),
     )
-    write_record(study / at.REPORT_METRICS, ReportMetrics(factors=verdict))
-    return Report(development.seal, charter, pool, verdict, judgements)
-
-
-def _best_factor(pool: Factors, trials: list[Trial], development: Store) -> Judgement | None:
-    """On train, the factor whose trial had the highest Sharpe."""
-    horizon = development.seal.terms.label.horizon
-    sharpes = {trial.formula: trial.sharpe for trial in trials if (trial.split, trial.horizon) == ("train", horizon)}
-    if not pool.factors:
-        return None
-    best = max(pool.factors, key=lambda factor: sharpes[factor.formula]).model_copy(update={"weight": 1.0})
-    return judge(
-        pool.model_copy(update={"factors": [best]}).signal(development.through("train")[0]), development, "train"
-    )
+    players = {
+        name: {packet.origin.removeprefix("model:") for packet in packets if packet.origin.startswith("model:")}
+        for name, packets in ledgers.items()
+    }
+    return Report(development.seal, metrics, judgements, players, pool, model, strategy, portfolios.frozen)

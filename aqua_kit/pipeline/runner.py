@@ -55,6 +55,11 @@ def run_stage(study: Study, stage: str) -> None:
                 f"The {stage} stage's kernel died, perhaps for lack of memory. Repeat the command to resume."
             ) from None
         write_text(study / executed_notebook(stage), nbformat.writes(_stable(executed)) + "\n")
+    if stage == "report":
+        from aqua_kit.pipeline.looks import statement
+
+        # The count stays out of the notebook, whose bytes must not depend on what else has been run.
+        print(*statement(study), sep="\n")
 
 
 def _stable(executed: Any) -> Any:

@@ -24,6 +24,7 @@ TRAIN_LEDGER, TRAIN_METRICS = "results/train/ledger.jsonl", "results/train/metri
 MODEL, WEIGHTS = "results/train/model.json", "results/train/model.safetensors"
 LEAP_LEDGER, LEAP_METRICS = "results/leap/ledger.jsonl", "results/leap/metrics.json"
 PORTFOLIOS, LOOKS = "results/leap/portfolios.json", "looks.jsonl"
+CURVES = {stage: f"results/{stage}/curves.json" for stage in ("mine", "train", "leap", "report")}
 
 
 class Study:
@@ -36,6 +37,8 @@ class Study:
     @classmethod
     def around(cls, folder: Path) -> "Study":
         """The study that holds a folder."""
+        if not folder.is_dir():
+            raise SettingsError(f"There is no folder {folder}.")
         for steps, above in enumerate([folder.absolute(), *folder.absolute().parents]):
             if (above / "params.yaml").is_file() and (above / "dvc.yaml").is_file():
                 return cls(folder.joinpath(*[".."] * steps))

@@ -16,6 +16,7 @@ from aqua_kit.models import messages as m
 from aqua_kit.models.frozen import FrozenModel, Winner
 from aqua_kit.models.knowledge import Knowledge
 from aqua_kit.pipeline import study as at
+from aqua_kit.pipeline.curves import write_curves
 from aqua_kit.sandbox.evaluator import Evaluator
 from aqua_kit.sandbox.features import FeatureSet, comparable, standard_formulas
 from aqua_kit.sandbox.judge import Judgement, figures, judge
@@ -78,6 +79,7 @@ def train(folder: str) -> Trained:
         trained = _freeze(study, store, ledger.packets, bench.features if bench else None)
         write_ledger(study / at.TRAIN_LEDGER, ledger.packets)
         write_record(study / at.MODEL, trained.model)
+        write_curves(study / at.CURVES["train"], {"model": trained.judgements["test"]})
         write_record(study / at.TRAIN_METRICS, trained.metrics)
     return trained
 

@@ -14,26 +14,20 @@ from aqua_kit.pipeline.report import report
 from aqua_kit.pipeline.seal import seal
 from aqua_kit.pipeline.study import Study
 from aqua_kit.pipeline.trials import try_formula
-from aqua_kit.views import performance, search
+from aqua_kit.views import performance, search, verdict
 from tests.markets import ohlcv
-from tests.studies import SMALL, bare_study, contents
+from tests.studies import SMALL, bare_study, contents, finish
 
 FRAME = ohlcv(1000, 30, reversal=0.15)
 SETTINGS = {"label": {"horizon": 1}, "mine": SMALL | {"goal": "Do recent losers outperform recent winners?"}}
-
-
-def finish(study):
-    seal(study)
-    mine(study)
-    return report(study)
 
 
 def metrics(study):
     return json.loads((study / "results/report/metrics.json").read_text())["factors"]
 
 
-def verdict(result):
-    return performance.verdict(result.verdict, result.pool, result.seal, result.charter).bundle["text/plain"]
+def said(result):
+    return verdict.summary(result.metrics).bundle["text/plain"]
 
 
 @pytest.fixture(scope="module")
@@ -51,6 +45,8 @@ def study(finished, tmp_path):
 def test_a_real_effect_is_called_predictive_and_its_figure_can_be_recomputed(finished):
     figures = metrics(finished)
     assert (figures["predictive"], figures["profitable"]) == (True, True)
+    assert figures["overfitting_probability"] < 0.1
+    assert figures["leak_warning"], "no real market has an IC like the planted one"
     assert figures["sharpe_gross"] > figures["sharpe_net"] > figures["sharpe_net_interval"][0] > 0
     panel = aq.read_panel(FRAME)
     factors = json.loads((finished / "results/mine/factors.json").read_text())["factors"]
@@ -70,27 +66,35 @@ def test_noise_in_the_holdout_leaves_the_search_unchanged_to_the_byte(finished, 
 
 def test_predictive_and_profitable_are_judged_apart(tmp_path):
     result = finish(bare_study(tmp_path, FRAME, costs={"buy_bps": 60, "sell_bps": 60}, **SETTINGS))
-    assert (result.verdict.predictive, result.verdict.profitable) == (True, False)
-    assert "predicts returns on the holdout, but is not shown to be profitable" in verdict(result)
+    assert (result.metrics.factors.predictive, result.metrics.factors.profitable) == (True, False)
+    assert "predicted returns on the holdout, but nothing is shown to profit" in said(result)
 
 
 def test_factors_mined_from_noise_are_said_to_be_not_significant(tmp_path):
     result = finish(bare_study(tmp_path, ohlcv(1000, 30), mine=SMALL | {"min_train_t": 0, "min_valid_t": -9}))
     assert len(result.pool.factors) > 5
-    assert result.judgements["train"].performance.ic_p_value < 0.001
-    assert (result.verdict.predictive, result.verdict.profitable) == (False, False)
-    assert "not significant" in verdict(result)
+    assert result.judgements["factors"]["train"].performance.ic_p_value < 0.001
+    assert (result.metrics.factors.predictive, result.metrics.factors.profitable) == (False, False)
+    assert "not significant" in said(result)
     # The best of many lucky trials sits at the hurdle, which is a probability of about a half.
-    assert result.verdict.deflated_sharpe < 0.95
+    assert result.metrics.factors.deflated_sharpe < 0.95
+    assert not result.metrics.factors.leak_warning
 
 
 def test_finding_nothing_is_a_valid_result(tmp_path):
     result = finish(bare_study(tmp_path, ohlcv(1000, 30), mine=SMALL | {"min_train_t": 99}))
     expected = {"rank_ic": None, "sharpe_gross": None, "sharpe_net": None, "predictive": False, "profitable": False}
     assert metrics(tmp_path).items() >= expected.items()
-    assert verdict(result).startswith("Nothing was found.")
-    for view in (performance.decline, performance.by_split):
-        assert view(result.judgements, result.seal).bundle["text/plain"] == "There is no signal to show."
+    assert said(result).startswith("Nothing was found.")
+    assert "train.enabled is false" in said(result) and "leap.enabled is false" in said(result)
+    stored = json.loads((tmp_path / "results/report/metrics.json").read_text())
+    assert all(stored[name].items() >= expected.items() for name in ("model", "portfolios"))
+    for view in (
+        verdict.decline(result.judgements, result.seal),
+        verdict.equity(result.judgements),
+        performance.by_split(result.judgements["factors"], result.seal),
+    ):
+        assert view.bundle["text/plain"] == "There is no signal to show."
 
 
 @pytest.mark.parametrize("symbols", [1, 4])
@@ -106,7 +110,7 @@ def test_the_users_trials_count_toward_deflation(study):
     for _ in range(2):
         tried = try_formula(Study(study), "-returns")
     assert (tried.count, tried.valid.split) == (4, "valid")
-    assert report(study).verdict.trials == before["trials"] + 4
+    assert report(study).metrics.factors.trials == before["trials"] + 4
     assert before["trials"] == (study / "results/mine/ledger.jsonl").read_text().count('"kind":"trial"')
 
 
@@ -118,7 +122,7 @@ def test_a_study_starts_from_own_formulas_and_an_earlier_memory(finished, study)
     given = [assignment.given for assignment in research.assignments.values() if assignment.given]
     assert given == ["ts_delay(returns, 3)", *memory["formulas"]]
     assert research.charter.beliefs["short_term_reversal"].supported
-    assert report(study).verdict.trials == research.trials + memory["trials"]
+    assert report(study).metrics.factors.trials == research.trials + memory["trials"]
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from aqua_kit.sandbox.verdict import passes
-from aqua_kit.scoring.overfitting import deflated_sharpe, expected_best_sharpe
+from aqua_kit.scoring.overfitting import deflated_sharpe, expected_best_sharpe, overfitting_probability
 from aqua_kit.scoring.significance import estimate
 
 
@@ -37,3 +37,11 @@ def test_too_few_bars_are_never_significant():
     assert short.mean == pytest.approx(1.05)
     assert not passes(short.p_value, 1)
     assert not passes(estimate(np.full(50, np.nan), 1).p_value, 1)
+
+
+def test_overfitting_is_even_odds_on_noise_and_nil_for_a_trial_that_always_wins():
+    noise = np.random.default_rng(0).normal(size=(40, 400, 20))
+    assert np.mean([overfitting_probability(returns) for returns in noise]) == pytest.approx(0.5, abs=0.08)
+    assert overfitting_probability(noise[0] + np.eye(20)[3]) == 0
+    # With every mean removed, what is won on one half is lost on the other.
+    assert overfitting_probability(noise[0] - noise[0].mean(axis=0)) == 1

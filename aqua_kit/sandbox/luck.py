@@ -1,0 +1,63 @@
+"""What a search's best results owe to its size. All of it is on development bars, which did the choosing."""
+
+from collections.abc import Sequence
+from random import Random
+
+import numpy as np
+
+from aqua_kit.formula.engine import Engine
+from aqua_kit.formula.parser import Language
+from aqua_kit.sandbox.figures import figure
+from aqua_kit.sandbox.judge import judge
+from aqua_kit.sandbox.scores import Trial
+from aqua_kit.sandbox.store import Store
+from aqua_kit.scoring.combination import combine, exposure
+from aqua_kit.scoring.labels import forward_returns
+from aqua_kit.scoring.overfitting import deflate, expected_best_sharpe, overfitting_probability
+from aqua_kit.storage import Record
+
+SAMPLED = 100
+"""Trials whose returns are computed again for the probability of overfitting."""
+
+
+class Luck(Record):
+    chance_sharpe: float | None
+    """The annual Sharpe that the best of so many trials would show on train with no skill."""
+    best_factor_sharpe: float | None
+    """Gross, on train."""
+    deflated_sharpe: float | None
+    """The probability that this factor truly beats `chance_sharpe`."""
+    overfitting_probability: float | None
+
+
+def luck(development: Store, trials: Sequence[Trial], count: int, pooled: Sequence[str]) -> Luck:
+    """`trials` are the search's own, and `count` adds those of the user, the leaps and earlier studies."""
+    terms, train = development.seal.terms, development.through("train")[0]
+    on_train = [trial for trial in trials if trial.split == "train"]
+    # Either sign of a formula would have done, so the trials' Sharpes are taken to vary about zero.
+    chance = expected_best_sharpe(count, float(np.mean([it.sharpe**2 for it in on_train]))) if on_train else np.nan
+    sharpes = {trial.formula: trial.sharpe for trial in on_train if trial.horizon == terms.label.horizon}
+    best, deflated = None, np.nan
+    if pooled:
+        formula = Language.of(train).parse(max(pooled, key=lambda text: sharpes.get(text, -np.inf)))
+        judgement = judge(combine([(formula, 1.0)], train, terms.method), development, "train")
+        best = judgement.performance.sharpe_gross
+        deflated = deflate(judgement.book.gross, chance / np.sqrt(train.calendar.bars_per_year))
+    sample = Random(0).sample(sorted(sharpes), min(SAMPLED, len(sharpes)))
+    return Luck(
+        chance_sharpe=figure(chance),
+        best_factor_sharpe=best,
+        deflated_sharpe=figure(deflated),
+        overfitting_probability=figure(_overfitting(development, sample)),
+    )
+
+
+def _overfitting(development: Store, formulas: Sequence[str]) -> float:
+    terms, panel = development.seal.terms, development.through("valid")[0]
+    engine, language, labels = Engine(panel), Language.of(panel), forward_returns(panel, terms.label)
+    earned = np.zeros((len(labels), len(formulas)))
+    for k, text in enumerate(formulas):
+        signal = engine.compute(language.parse(text))
+        earned[:, k] = np.nansum(exposure(signal, panel, terms.method) * labels, axis=1)
+        engine.recycle(signal)
+    return overfitting_probability(earned[np.isfinite(labels).any(axis=1)])

@@ -1,0 +1,198 @@
+"""The verdict, in words that a portfolio manager would accept."""
+
+from collections.abc import Mapping
+
+import altair as alt
+import numpy as np
+import pandas as pd
+
+from aqua_kit.findings import FactorsVerdict, ReportMetrics
+from aqua_kit.sandbox.judge import Judgement
+from aqua_kit.sandbox.luck import SAMPLED
+from aqua_kit.sandbox.splits import Split
+from aqua_kit.sandbox.store import Seal
+from aqua_kit.sandbox.verdict import Verdict
+from aqua_kit.scoring.significance import LEVEL
+from aqua_kit.views import words
+from aqua_kit.views.display import ACCENT, GOOD, INK, WIDTH, Output, chart, over_time, prose, table, time_axis
+
+Judgements = Mapping[str, Mapping[Split, Judgement]]
+_NOTHING = "There is no signal to show."
+_NAMES = {"factors": "the factors", "model": "the model", "portfolios": "the portfolios"}
+_ABSENT = {
+    "factors": ("", "No formula added enough on train and then held on valid."),
+    "model": ("Model development was skipped, since train.enabled is false.", "No model variant gave a signal."),
+    "portfolios": ("The dual loop was skipped, since leap.enabled is false.", "The dual loop built no portfolio."),
+}
+
+
+def _listed(names: list[str]) -> str:
+    *others, last = (_NAMES[name] for name in names)
+    return f"{', '.join(others)} and {last}" if others else last
+
+
+def headline(metrics: ReportMetrics) -> str:
+    predictive, profitable = (
+        [name for name, it in metrics.verdicts.items() if getattr(it, claim)] for claim in ("predictive", "profitable")
+    )
+    if not metrics.candidates:
+        return "Nothing was found."
+    if not predictive and not profitable:
+        return "What was found is not significant on the holdout: it is shown neither to predict nor to profit."
+    if not profitable:
+        said = f"{_listed(predictive)} predicted returns on the holdout, but nothing is shown to profit after costs."
+    elif not predictive:
+        said = f"{_listed(profitable)} made money on the holdout after costs, but no IC is significant."
+    else:
+        earners = "" if profitable == predictive else f"{_listed(profitable)} "
+        said = f"{_listed(predictive)} predicted returns on the holdout, and {earners}made money after costs."
+    return said[0].upper() + said[1:]
+
+
+def summary(metrics: ReportMetrics) -> Output:
+    factors, model, verdicts = metrics.factors, metrics.model, metrics.verdicts
+    paragraphs = [words.SYNTHETIC] * factors.synthetic
+    if suspects := [name for name, it in verdicts.items() if it.leak_warning]:
+        paragraphs.append(
+            f"Warning: the IC of {_listed(suspects)} is so high that a leak or a fault in the data is likelier than a "
+            "discovery. Check when each field became known, and how prices were adjusted, before reading on."
+        )
+    variants = f" and {words.plural(model.trials, 'model variant')}" * model.enabled
+    paragraphs.append(
+        f"The study made {words.plural(factors.trials, 'trial')} of formulas{variants}, none of which saw the holdout."
+    )
+    subjects = {
+        "factors": f"The combination of {words.plural(factors.frozen, 'factor')}",
+        "model": "The model",
+        "portfolios": f"The blend of the top {words.plural(metrics.portfolios.frozen, 'portfolio')}",
+    }
+    paragraphs += [
+        _finding(subjects[name], it) if it.frozen else _ABSENT[name][it.enabled] for name, it in verdicts.items()
+    ]
+    if metrics.candidates:
+        paragraphs.append(
+            "What the data can't show: whether the symbols were picked with hindsight, what trading at size would "
+            "cost, whether shorts could be borrowed, and whether the effect will last. A holdout is a fair test only "
+            "the first time, and `aqua-kit verify` says how often this one has been looked at."
+        )
+    return prose(*paragraphs, heading=headline(metrics))
+
+
+def _finding(subject: str, it: Verdict) -> str:
+    if it.ic is None:
+        return f"{subject} gave no signal on the holdout."
+    said = (
+        f"{subject} has a {'timing' if it.rank_ic is None else 'rank'} IC of {it.ic:.3f}, which "
+        f"{'is' if it.predictive else 'is not'} significant ({_chance(it.ic_p_value)})."
+    )
+    if it.sharpe_gross is None or it.sharpe_net is None:
+        return f"{said} Its book never traded."
+    outcome = "is significant" if it.profitable else "could be luck" if it.sharpe_net > 0 else "is a loss"
+    return (
+        f"{said} Its Sharpe ratio is {it.sharpe_gross:.2f} before costs and {it.sharpe_net:.2f} after: "
+        f"{words.share(it.annual_return_net, 1)} a year, which {outcome}"
+        + (f" ({_chance(it.net_p_value)})." if it.sharpe_net > 0 else ".")
+    )
+
+
+def _chance(p_value: float | None) -> str:
+    return "too few bars to test" if p_value is None else "p < 0.001" if p_value < 0.001 else f"p = {p_value:.3f}"
+
+
+def figures(metrics: ReportMetrics, seal: Seal) -> Output:
+    rows = [
+        {
+            "On the holdout": name,
+            words.ic(seal.terms): words.figure(it.ic, 4, it.ic_interval),
+            "Sharpe, gross": words.figure(it.sharpe_gross, 2, it.sharpe_gross_interval),
+            "Sharpe, net": words.figure(it.sharpe_net, 2, it.sharpe_net_interval),
+            "Turnover a bar": words.share(it.turnover),
+            "Predictive": "yes" if it.predictive else "no",
+            "Profitable": "yes" if it.profitable else "no",
+        }
+        for name, it in metrics.verdicts.items()
+        if it.frozen
+    ]
+    return table(rows, if_empty=_NOTHING)
+
+
+def method(metrics: ReportMetrics, seal: Seal, players: Mapping[str, set[str]]) -> Output:
+    terms, tests = seal.terms, max(metrics.candidates, 1)
+    cast = [f"{', '.join(sorted(models))} helped to find {_NAMES[name]}" for name, models in players.items() if models]
+    return prose(
+        f"The holdout runs from {terms.splits.holdout} to {metrics.factors.holdout_end.removesuffix(' 00:00:00')}. "
+        f"The label is {words.label(terms.label)}. Each signal is traded as {words.book(terms)}.",
+        f"Intervals are 95%. With {words.plural(tests, 'candidate')}, a claim needs a one-sided p under "
+        f"{LEVEL / tests:.2g}.",
+        f"Language models took part: {'; '.join(cast)}. The built-in policy played any other role."
+        if cast
+        else "The built-in policy played every role; no language model ran.",
+    )
+
+
+def luck(result: FactorsVerdict) -> Output:
+    paragraphs = []
+    if result.deflated_sharpe is not None:
+        paragraphs += [
+            f"With no skill, the best of {words.plural(result.trials, 'trial')} that vary as these did would have a "
+            f"Sharpe ratio of {words.figure(result.chance_sharpe, 2)} on train. The pool's best single factor has "
+            f"{words.figure(result.best_factor_sharpe, 2)} before costs. Its deflated Sharpe ratio, the probability "
+            f"that it beats luck there, is {result.deflated_sharpe:.2f}.",
+            "That is harsh twice over: the trials are not independent, and a real effect widens their spread. It "
+            "can't be applied to the combination, since enough lucky factors together clear any such hurdle.",
+        ]
+    if result.overfitting_probability is not None:
+        paragraphs.append(
+            f"The probability of backtest overfitting is {result.overfitting_probability:.2f}. That is how often the "
+            f"best of up to {SAMPLED} trials, drawn at random and chosen on half of train and valid, is no better than "
+            "their median on the other half. Noise gives about 0.5. The search saw these bars, so it is on "
+            "the low side."
+        )
+    return prose(*paragraphs or [_NOTHING])
+
+
+def _colour(names: list[str]) -> alt.Color:
+    colours = dict(zip(_NAMES, [INK, ACCENT, GOOD], strict=True))
+    return alt.Color("candidate:N", title=None, scale=alt.Scale(domain=names, range=[colours[name] for name in names]))
+
+
+def equity(judgements: Judgements) -> Output:
+    books = {name: it["holdout"].book for name, it in judgements.items() if it["holdout"].book.exposure.any()}
+    if not books:
+        return prose(_NOTHING)
+    frame = pd.concat(
+        over_time(pd.Series(np.cumsum(returns), book.times), candidate=name, costs=costs)
+        for name, book in books.items()
+        for costs, returns in {"after costs": book.net, "before costs": book.gross}.items()
+    )
+    title = alt.Title("Cumulative return on the holdout", subtitle="As a share of constant capital, not compounded.")
+    lines = alt.Chart(frame, title=title, width=WIDTH, height=280).mark_line(strokeWidth=1.4)
+    faint = alt.Opacity("costs:N", title=None, scale=alt.Scale(range=[1, 0.3]))
+    return chart(
+        lines.encode(time_axis(), alt.Y("value:Q", title=None, axis=alt.Axis(format="%")), _colour([*books]), faint)
+    )
+
+
+def decline(judgements: Judgements, seal: Seal) -> Output:
+    rows = [
+        {"candidate": name, "split": split, "ic": it.ic, "low": it.ic_interval[0], "high": it.ic_interval[1]}
+        for name, splits in judgements.items()
+        for split, judgement in splits.items()
+        if (it := judgement.performance).ic_interval
+    ]
+    if not rows:
+        return prose(_NOTHING)
+    title = alt.Title(
+        f"The {words.ic(seal.terms)} by split, with 95% intervals",
+        subtitle="Train and valid chose every candidate, and test chose the portfolios, so those splits flatter them.",
+    )
+    frame = pd.DataFrame(rows)
+    base = alt.Chart(frame).encode(
+        alt.Y("split:N", sort=list(judgements["factors"]), title=None),
+        alt.YOffset("candidate:N"),
+        _colour(list(frame["candidate"].unique())),
+    )
+    spans = base.mark_rule(strokeWidth=2).encode(alt.X("low:Q", title=None), x2="high:Q")
+    points = base.mark_point(filled=True, size=70, opacity=1).encode(x="ic:Q", tooltip=list(frame))
+    zero = alt.Chart(pd.DataFrame({"ic": [0]})).mark_rule(strokeDash=[3, 3]).encode(x="ic:Q")
+    return chart(alt.layer(zero, spans, points, title=title, width=WIDTH - 40, height=220))

@@ -7,6 +7,7 @@ from aqua_kit.formula.registry import OPERATORS
 from aqua_kit.llm.settings import Endpoint
 from aqua_kit.market.card import Card
 from aqua_kit.market.columns import ROLES
+from aqua_kit.models.config import Config
 from aqua_kit.pipeline.params import Params
 from aqua_kit.storage import Record
 
@@ -24,8 +25,11 @@ def code(words):
 
 def keys(model, prefix=""):
     for name, field in model.model_fields.items():
-        if isinstance(field.annotation, type) and issubclass(field.annotation, Record):
-            yield from keys(field.annotation, f"{prefix}{name}.")
+        if isinstance(field.default, Record) or (
+            isinstance(field.annotation, type) and issubclass(field.annotation, Record)
+        ):
+            block = type(field.default) if isinstance(field.default, Record) else field.annotation
+            yield from keys(block, f"{prefix}{name}.")
         elif field.description:
             yield [
                 code([prefix + name]),
@@ -59,6 +63,9 @@ def parameters():
         "`aqua-kit init` sets the splits, horizon, quantile, costs and workers to suit the data: see "
         "[Studies](studies.md).",
         table(header, [*keys(Params), *keys(Endpoint, "llm.models.NAME.")]),
+        "## A model's config",
+        "These are the keys of a diff in `train.start` and `train.diffs`: see [Model development](models.md).",
+        table(header, keys(Config)),
         "## data/market.yaml",
         "These are also the keywords of `read_panel`, and `--set data.KEY=VALUE` on the command line.",
         table(header, keys(Card)),

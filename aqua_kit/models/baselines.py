@@ -49,7 +49,7 @@ def recurrent(cell: str, like: Config) -> Config:
 
 def contenders(name: BaselineName, trainer: Trainer, like: Config, inputs: Inputs) -> Iterator[Contender]:
     bench = trainer.bench
-    apply = partial(_signal, inputs=inputs, start=bench.valid.start)
+    apply = partial(signal_of, inputs=inputs, start=bench.valid.start)
     if name == "features":
         for k, feature in enumerate(bench.features.features):
             yield Contender(feature.formula, "single feature", partial(apply, partial(np.take, indices=k, axis=1)))
@@ -92,7 +92,7 @@ def fit_trees(examples: Examples, seed: int) -> Scorer:
         grown = booster.current_iteration()
         for _ in range(_TREES_A_CHECK):
             booster.update()
-        total += _signal(trees(grown, _TREES_A_CHECK), examples.inputs, examples.stopping.start)
+        total += signal_of(trees(grown, _TREES_A_CHECK), examples.inputs, examples.stopping.start)
         curve.append(examples.stopping_ic(total))
     return trees(0, _TREES_A_CHECK * (int(np.argmax(curve)) + 1))
 
@@ -103,10 +103,10 @@ def _labelled(examples: Examples) -> tuple[Rows, Grid]:
 
 
 def _stopping_ic(examples: Examples, scorer: Scorer) -> float:
-    return examples.stopping_ic(_signal(scorer, examples.inputs, examples.stopping.start))
+    return examples.stopping_ic(signal_of(scorer, examples.inputs, examples.stopping.start))
 
 
-def _signal(scorer: Scorer, inputs: Inputs, start: int) -> Grid:
+def signal_of(scorer: Scorer, inputs: Inputs, start: int) -> Grid:
     signal = np.full(inputs.present.shape, np.nan, np.float32)
     bars = max(_ROWS_AT_ONCE // len(inputs.symbols), 1)
     for at in range(start, len(signal), bars):

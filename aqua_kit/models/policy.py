@@ -1,9 +1,11 @@
 """The built-in proposer: it reads how the leading variant trained, and which changes have paid, then draws a move."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from random import Random
+from statistics import geometric_mean
 from typing import Literal
 
 from aqua_kit.errors import SettingsError
@@ -14,6 +16,8 @@ from aqua_kit.models.config import Config, Diff, difference
 from aqua_kit.models.knowledge import Knowledge, Variant
 
 Aim = Literal["restrain", "enlarge", "reshape"]
+Direction = tuple[str, object]
+"""A changed key, with whether its number rose, or else with its new value."""
 _MAX_WORK = 1.6
 """Of the first variant's. The budget is in steps, so a larger model would otherwise buy its win with time."""
 _MIXERS = {
@@ -52,15 +56,17 @@ class PolicyProposer:
             slowest = min(knowledge.variants.values(), key=lambda it: it.config.optim.lr)
             diff = {"optim.lr": _scaled(min(slowest.config.optim.lr, 0.1), 0.1)}
             return m.Hypothesis(parent=slowest.number, diff=diff, reason="Nothing has trained yet. A smaller rate may.")
+        lessons, most_work = _lessons(knowledge), _MAX_WORK * knowledge.config(0).work
         for parent in knowledge.ranking or knowledge.variants.values():
-            need, options = _diagnosis(parent, knowledge.charter.steps), []
+            need, options, weights = _diagnosis(parent, knowledge.charter.steps), [], []
             for move in self._moves(parent.config):
                 with suppress(SettingsError):  # the move does not fit this config
                     config = parent.config.changed(move.diff)
-                    if not knowledge.has_tried(config) and config.work <= _MAX_WORK * knowledge.config(0).work:
+                    if config.work <= most_work and not knowledge.has_tried(config):
+                        odds = geometric_mean(lessons[it] for it in _directions(parent.config, config))
                         options.append((move, difference(parent.config, config)))
+                        weights.append(_suits(move.aim, need) * odds)
             if options:
-                weights = [_fit(move.aim, need) * _record(diff, parent.config, knowledge) for move, diff in options]
                 [(move, diff)] = rng.choices(options, weights)
                 context = _DIAGNOSES[need].format(parent.number) * (move.aim == need)
                 return m.Hypothesis(parent=parent.number, diff=diff, reason=context + move.reason)
@@ -124,37 +130,31 @@ def _scaled(value: float, factor: float) -> float:
 
 def _diagnosis(variant: Variant, steps: int) -> Aim:
     best = variant.result.course.best_step if variant.result else None
-    return (
-        "reshape"
-        if best is None
-        else "restrain"
-        if best <= 0.4 * steps
-        else "enlarge"
-        if best >= 0.7 * steps
-        else "reshape"
-    )
+    if best is None or 0.4 * steps < best < 0.7 * steps:
+        return "reshape"
+    return "restrain" if best <= 0.4 * steps else "enlarge"
 
 
-def _fit(aim: Aim, need: Aim) -> float:
-    return 4 if aim == need else 0.5 if aim == "reshape" or need == "reshape" else 0.1
+def _suits(aim: Aim, need: Aim) -> float:
+    if need == "reshape":
+        return 1
+    return 4 if aim == need else 0.5 if aim == "reshape" else 0.1
 
 
-def _record(diff: Diff, parent: Config, knowledge: Knowledge) -> float:
-    """Above 1 if changes this way have beaten their parents on valid, and below if they lost or are pending."""
-    places, odds = {it.number: place for place, it in enumerate(knowledge.ranking)}, 1.0
-    for earlier in knowledge.variants.values():
-        before = earlier.hypothesis.parent
-        if shared := _directions(diff, parent) & _directions(earlier.hypothesis.diff, knowledge.config(before)):
-            won = places.get(earlier.number, len(places)) < places.get(before, len(places))
-            odds *= (3 if won else 0.2) ** (len(shared) / len(diff))
+def _lessons(knowledge: Knowledge) -> defaultdict[Direction, float]:
+    """Odds above 1 for changes that beat their parents on valid, and below for those that lost or are pending."""
+    places = {it.number: place for place, it in enumerate(knowledge.ranking)}
+    odds: defaultdict[Direction, float] = defaultdict(lambda: 1.0)
+    for it in knowledge.variants.values():
+        won = places.get(it.number, len(places)) < places.get(it.hypothesis.parent, len(places))
+        for direction in _directions(knowledge.config(it.hypothesis.parent), it.config):
+            odds[direction] = min(max(odds[direction] * (5 if won else 0.2), 0.01), 25)
     return odds
 
 
-def _directions(diff: Diff, parent: Config) -> set[tuple[str, object]]:
-    """Each changed key, with whether a number rose, or else with its new value."""
-    config = parent.changed(diff)
+def _directions(parent: Config, config: Config) -> list[Direction]:
     old = difference(config, parent)
-    return {
+    return [
         (key, new > old[key] if isinstance(new, int | float) and old.get(key) is not None else str(new))
         for key, new in difference(parent, config).items()
-    }
+    ]

@@ -6,8 +6,8 @@ from aqua_kit.formula.parser import Language
 from aqua_kit.models.config import Config
 from aqua_kit.sandbox.features import Feature, FeatureSet, Inputs, standard_formulas
 from aqua_kit.sandbox.workbench import Workbench
+from tests.studies import TINY_MODEL
 
-TINY = {"sampler": {"history": 8, "batch": 512, "symbols": 8}, "arch": {"width": 16}}
 LISTING_2 = {
     "sampler": {"kind": "stratified_minute", "batch": 8192, "history": 64},
     "arch": [
@@ -35,7 +35,7 @@ FEATURES = FeatureSet(
 
 def tiny(*diffs):
     config = Config()
-    for diff in (*diffs, TINY):
+    for diff in (*diffs, TINY_MODEL):
         config = config.changed(diff)
     return config
 

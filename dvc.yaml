@@ -32,6 +32,45 @@ stages:
     - results/notebooks/mine.ipynb
     metrics:
     - results/mine/metrics.json
+  train:
+    cmd: aqua-kit run train
+    deps:
+    - aqua_kit
+    - notebooks/train.ipynb
+    - results/development
+    - research
+    - results/mine/factors.json
+    params:
+    - seed
+    - train
+    - llm
+    outs:
+    - results/train/ledger.jsonl
+    - results/train/model.json
+    - results/train/model.safetensors
+    - results/train/curves.json
+    - results/notebooks/train.ipynb
+    metrics:
+    - results/train/metrics.json
+  leap:
+    cmd: aqua-kit run leap
+    deps:
+    - aqua_kit
+    - notebooks/leap.ipynb
+    - results/development
+    - research
+    - results/mine/factors.json
+    params:
+    - seed
+    - mine
+    - leap
+    - llm
+    outs:
+    - results/leap/ledger.jsonl
+    - results/leap/portfolios.json
+    - results/notebooks/leap.ipynb
+    metrics:
+    - results/leap/metrics.json
   report:
     cmd: aqua-kit run report
     deps:
@@ -41,8 +80,45 @@ stages:
     - results/holdout
     - results/mine/ledger.jsonl
     - results/mine/factors.json
+    - results/train/ledger.jsonl
+    - results/train/model.json
+    - results/train/model.safetensors
+    - results/leap/ledger.jsonl
+    - results/leap/portfolios.json
     - trials.jsonl
     outs:
+    - results/report/curves.json
     - results/notebooks/report.ipynb
     metrics:
     - results/report/metrics.json
+plots:
+- test_ic:
+    x: bar
+    y:
+      results/train/curves.json: model_ic
+    y_label: cumulative IC
+    title: On test
+- holdout_ic:
+    x: bar
+    y:
+      results/report/curves.json:
+      - factors_ic
+      - model_ic
+      - portfolios_ic
+    y_label: cumulative IC
+    title: On holdout
+- test_net:
+    x: bar
+    y:
+      results/train/curves.json: model_net
+    y_label: cumulative net return
+    title: On test
+- holdout_net:
+    x: bar
+    y:
+      results/report/curves.json:
+      - factors_net
+      - model_net
+      - portfolios_net
+    y_label: cumulative net return
+    title: On holdout

@@ -30,6 +30,8 @@ costs:
 mine:
   goal: ""                        # The research question in words; empty for a broad search
   events: {}                      # Events of your own: a name and its trigger formula
+  objective: "ic"                 # What is scored: ic, residual_ic (styles removed), brain_local or brain_remote (fitness)
+  libraries: []                   # Libraries whose formulas are tried first: alpha158, alpha101
   runs: 6                         # Rounds of plan, search and record
   pipelines: 40                   # Hypotheses a run, each with a tournament
   in_flight: 10                   # Pipelines dispatched before the first must return
@@ -45,16 +47,47 @@ mine:
     plan: "policy"                # Who plans each run: `policy`, or a name under llm.models
     propose: "policy"             # Who states hypotheses, and writes and revises formulas
     review: "policy"              # Who adds warnings to the reviewer's own checks
+  brain:
+    neutralization: "MARKET"      # Whose mean is taken off: NONE, MARKET, SECTOR, INDUSTRY or SUBINDUSTRY
+    decay: 0                      # Bars of linear decay; 0 for none
+    truncation: 0.08              # Largest share of the book in one symbol; 0 for no cap
+    region: "USA"                 # BRAIN's market, for remote simulations
+    universe: "TOP3000"           # BRAIN's universe, for remote simulations
+    fields: {}                    # BRAIN's name for each field of yours beyond prices and volume
 
 train:
   enabled: true                   # False skips the work, and the report says so
+  variants: 6                     # Configs trained, the starting one included
+  steps: null                     # Of each variant; null for 3 passes over train, from 300 to 2,000 steps
+  start: {}                       # A diff from the default config to the first variant
+  diffs: []                       # Diffs of your own from the first variant, tried before the proposer's
+  features: []                    # Formulas of your own, beside the standard features
+  mined_factors: false            # Add the frozen pool's factors as features
+  baselines: ["features", "ridge", "lightgbm"]  # Also lstm, xlstm and gru, which each take a variant's steps
+  in_flight: 2                    # Variants proposed before the first must return
+  device: "cpu"                   # CUDA trains in bf16 where the GPU has it
+  processes: 1                    # That share each batch; with CUDA, one a GPU
+  threads: 1                      # Of torch, for each variant; they change the last digits
   roles:
-    propose: "policy"             # Who proposes: `policy`, or a name under llm.models
+    propose: "policy"             # Who proposes config diffs: `policy`, or a name under llm.models
 
 leap:
   enabled: true                   # False skips the work, and the report says so
+  cycles: 120                     # Cycles to cover; a leap covers several at once
+  candidates: 12                  # Formulas that the alpha miner proposes a cycle
+  holdings: 30                    # Most factors in a portfolio
+  warmup: 16                      # Ordinary cycles before the first leap may be tried
+  max_horizon: 8                  # Most cycles in one leap, an even number; 0 never leaps
+  min_confidence: 0.4             # Least forecast chance that a leap will commit
+  max_uncertainty: 0.2            # Most deviation among the predictor's samples
+  max_severity: "major"           # Worst finding of a panel with which a leap may commit
+  tolerance: 0.1                  # Share by which a leap may fall short of what ordinary cycles would reach
   roles:
-    propose: "policy"             # Who proposes: `policy`, or a name under llm.models
+    alpha_miner: "policy"         # Who proposes factors: `policy`, or a name under llm.models
+    evaluation_miner: "policy"    # Who proposes metrics, and the portfolio's rules
+    alpha_panel: "policy"         # Who plays the three evaluators of factors
+    metric_panel: "policy"        # Who plays the three evaluators of metrics and portfolios
+    report: "policy"              # Who advises the two miners
 
 llm:
   models: {}                      # Endpoints, by a name that a role can be set to

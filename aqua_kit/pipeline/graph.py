@@ -6,6 +6,7 @@ from ruamel.yaml import YAML
 
 from aqua_kit.pipeline import study as at
 
+_FROZEN = [at.LEDGER, at.FACTORS, at.TRAIN_LEDGER, at.MODEL, at.WEIGHTS, at.LEAP_LEDGER, at.PORTFOLIOS]
 _STAGES: dict[str, dict[str, list[str]]] = {
     "seal": {
         "deps": [at.DATA],
@@ -18,13 +19,26 @@ _STAGES: dict[str, dict[str, list[str]]] = {
         "outs": [at.LEDGER, at.FACTORS, at.MEMORY],
         "metrics": [at.MINE_METRICS],
     },
+    "train": {
+        "deps": [at.DEVELOPMENT, at.RESEARCH, at.FACTORS],
+        "params": ["seed", "train", "llm"],
+        "outs": [at.TRAIN_LEDGER, at.MODEL, at.WEIGHTS, at.CURVES["train"]],
+        "metrics": [at.TRAIN_METRICS],
+    },
+    "leap": {
+        "deps": [at.DEVELOPMENT, at.RESEARCH, at.FACTORS],
+        "params": ["seed", "mine", "leap", "llm"],
+        "outs": [at.LEAP_LEDGER, at.PORTFOLIOS],
+        "metrics": [at.LEAP_METRICS],
+    },
     "report": {
-        "deps": [at.DEVELOPMENT, at.HOLDOUT, at.LEDGER, at.FACTORS, at.TRIALS],
-        "outs": [],
+        "deps": [at.DEVELOPMENT, at.HOLDOUT, *_FROZEN, at.TRIALS],
+        "outs": [at.CURVES["report"]],
         "metrics": [at.REPORT_METRICS],
     },
 }
 STAGES = tuple(_STAGES)
+_CANDIDATES = {"mine": "factors", "train": "model", "leap": "portfolios"}
 
 
 def notebook(stage: str) -> str:
@@ -35,6 +49,16 @@ def executed_notebook(stage: str) -> str:
     return f"results/{notebook(stage)}"
 
 
+def _plots() -> list[dict[str, object]]:
+    plots: list[dict[str, object]] = []
+    for key, words in {"ic": "cumulative IC", "net": "cumulative net return"}.items():
+        on_test = {at.CURVES[stage]: f"{name}_{key}" for stage, name in _CANDIDATES.items() if stage == "train"}
+        on_holdout = {at.CURVES["report"]: [f"{name}_{key}" for name in _CANDIDATES.values()]}
+        for split, y in {"test": on_test, "holdout": on_holdout}.items():
+            plots.append({f"{split}_{key}": {"x": "bar", "y": y, "y_label": words, "title": f"On {split}"}})
+    return plots
+
+
 def dvc_yaml(*code: str) -> str:
     """`code` are folders of source in the study, which every stage then depends on."""
     stages = {
@@ -43,5 +67,5 @@ def dvc_yaml(*code: str) -> str:
         for name, stage in _STAGES.items()
     }
     text = io.StringIO()
-    YAML().dump({"stages": stages}, text)
+    YAML().dump({"stages": stages, "plots": _plots()}, text)
     return text.getvalue()

@@ -12,7 +12,7 @@ import pytest
 from aqua_kit.pipeline.graph import STAGES, dvc_yaml
 from aqua_kit.pipeline.study import Study
 from tests.markets import ohlcv
-from tests.studies import ROOT, contents, environment, run
+from tests.studies import ROOT, SMALL_LEAPING, SMALL_TRAINING, contents, environment, run
 
 FRAME = ohlcv(800, 20, reversal=0.2)
 
@@ -22,9 +22,11 @@ def finished(tmp_path_factory):
     folder = tmp_path_factory.mktemp("with space")
     FRAME.to_csv(folder / "my [bars].csv", index=False)
     settings = ["label.horizon=1", "mine.runs=2", "mine.pipelines=12", "mine.in_flight=4", "mine.goal=reversal"]
+    settings += [f"train={json.dumps(SMALL_TRAINING)}", f"leap={json.dumps(SMALL_LEAPING)}"]
     run("aqua-kit", "init", "study", "--data", "my [bars].csv", *(f"--set={it}" for it in settings), cwd=folder)
     output = run("dvc", "repro", cwd=folder / "study", PYTHONHASHSEED="1")
     assert "24/24" in output.stderr
+    assert "The holdout has had 1 look" in output.stdout
     assert "Traceback" not in output.stderr and "WARNING" not in output.stderr and "ERROR" not in output.stderr
     return folder / "study"
 

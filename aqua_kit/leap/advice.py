@@ -1,7 +1,8 @@
 """The report agent, which looks back over many cycles where a panel sees one."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from statistics import fmean
 from typing import Protocol
 
@@ -16,7 +17,7 @@ from aqua_kit.sandbox.figures import score
 from aqua_kit.storage import Record
 
 _REVIEWED = 16
-_PRIOR_TRIES = 10
+_PRIOR_TRIES, _NEGLECTED = 10, 6
 
 
 class Yield(Record):
@@ -44,29 +45,35 @@ class Advice(Record):
 
 def review(trajectory: Sequence[Step], state: State) -> Review:
     steps = trajectory[-_REVIEWED:]
-    # A candidate may have been turned over on its way in.
-    alive = {member.trial.formula.strip("-()") for member in state.library.values()}
-    candidates = [it for step in steps for batch in step.read(m.Candidates) for it in batch.formulas]
+    candidates = [pair for step in steps for pair in _named(step)]
 
-    def yield_of(some: list[m.Candidate]) -> Yield:
-        return Yield(tried=len(some), kept=sum(it.formula.strip("-()") in alive for it in some))
+    def yield_of(belongs: Callable[[m.Candidate], bool]) -> Yield:
+        names = [name for name, candidate in candidates if belongs(candidate)]
+        return Yield(tried=len(names), kept=sum(name in state.library for name in names))
 
     sharpes = defaultdict(list)
     for step in steps:
         sharpes[step.read(m.Recipe)[0].breadth].append(step.state.composites["train"].sharpe_net)
     latest = [selection for step in steps[-1:] for selection in step.read(m.Selection)]
     return Review(
-        by_family={
-            family: yield_of([it for it in candidates if it.family == family])
-            for family in sorted({it.family for it in candidates})
-        },
-        new_formulas=yield_of([it for it in candidates if not it.revised]),
-        revisions=yield_of([it for it in candidates if it.revised]),
+        by_family={family: yield_of(partial(_is_of, family)) for family in sorted({it.family for _, it in candidates})},
+        new_formulas=yield_of(lambda it: not it.revised),
+        revisions=yield_of(lambda it: it.revised),
         train_sharpe_by_breadth={breadth: score(fmean(sharpes[breadth][-3:])) for breadth in sorted(sharpes)},
         promoted=[name for selection in latest for name in selection.promoted],
         demoted=[name for selection in latest for name in selection.demoted],
         active_metrics=dict(state.metrics),
     )
+
+
+def _named(step: Step) -> Iterator[tuple[str, m.Candidate]]:
+    """Each candidate with the name that it was given once scored."""
+    dossier = next(packet.body for packet in step.packets if packet.kind == m.AlphaDossier.kind)
+    return zip((it["name"] for it in dossier["candidates"]), step.read(m.Candidates)[0].formulas, strict=True)
+
+
+def _is_of(family: str, candidate: m.Candidate) -> bool:
+    return candidate.family == family
 
 
 class Reporter(Protocol):
@@ -89,6 +96,8 @@ class PolicyReporter:
 
         rates = {family: rate(it) for family, it in past.by_family.items()}
         focus = {family: 1 if it > 1 else -1 for family, it in rates.items() if not 0.7 <= it <= 1.3}
+        # A family that is hardly tried could never earn its way back.
+        focus |= {family: 1 for family, it in past.by_family.items() if it.tried < _NEGLECTED}
         explore = round(rate(past.new_formulas) / (rate(past.new_formulas) + rate(past.revisions)), 2)
 
         edits = Counter(measure for name in past.promoted for measure in REGISTRY[name].measures)

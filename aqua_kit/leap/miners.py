@@ -26,7 +26,7 @@ from aqua_kit.mining.policy.mutations import MAX_COMPLEXITY, Mutator, with_windo
 from aqua_kit.mining.roles import Brief, Proposer, Standings
 from aqua_kit.mining.vocabulary import Vocabulary
 
-_PULL = 1.6
+_PULL = 1.4
 """Each cycle of support multiplies a tag's share by this."""
 _WINDOWS = {-1: 0.75, 0: 1.0, 1: 1.5}
 _EXPLORE, _MAX_CORRELATION = 0.5, 0.9

@@ -1,0 +1,54 @@
+from contextlib import closing
+from types import SimpleNamespace
+
+import pytest
+
+from aqua_kit.leap import messages as m
+from aqua_kit.leap.controller import Controller
+from aqua_kit.leap.cycle import Crew
+from aqua_kit.ledger.journal import Ledger
+from aqua_kit.mining.frozen import Factor, Factors
+from aqua_kit.mining.settings import Mining
+from aqua_kit.sandbox.composites import CompositeEvaluator
+from aqua_kit.sandbox.evaluator import Evaluator
+from tests.leap.loops import LENIENT, Scripted, settings_of
+from tests.markets import ohlcv
+from tests.studies import sealed
+
+FORMULAS = [
+    "-returns",
+    "ts_sum(returns, 2)",
+    "-ts_sum(returns, 4)",
+    "-ts_sum(returns, 10)",
+    "-ts_rank(close, 8)",
+    "-(close / open)",
+    "ts_std_dev(returns, 10)",
+    "volume / ts_mean(volume, 10)",
+]
+
+
+@pytest.fixture(scope="session")
+def store(tmp_path_factory):
+    return sealed(tmp_path_factory.mktemp("market"), ohlcv(700, 16, reversal=0.12), label={"horizon": 1})
+
+
+@pytest.fixture(scope="session")
+def pool(store):
+    rest = {"weight": 0.1, "mechanism": "given", "hypothesis": "", "train_ic": 0, "valid_ic": 0, "warnings": []}
+    factors = [Factor(name=f"f{index}", formula=formula, **rest) for index, formula in enumerate(FORMULAS)]
+    return Factors(seal=store.seal.hash, ledger="head", method="rank_ic", factors=factors)
+
+
+@pytest.fixture(scope="session")
+def crew(store):
+    return Crew.assemble(Evaluator(store), CompositeEvaluator(store), settings_of(**LENIENT), Mining(), 0)
+
+
+@pytest.fixture(scope="session")
+def start(crew, pool):
+    """The loop at the end of its warm-up."""
+    with closing(Ledger(m.PROTOCOL)) as ledger:
+        controller = Controller(crew, Scripted(), ledger, 0, pool)
+        for _ in range(crew.settings.warmup):
+            controller.step()
+    return SimpleNamespace(packets=ledger.packets, pool=pool, course=controller.course, state=ledger.state)

@@ -1,0 +1,165 @@
+import json
+import shutil
+import sys
+
+import numpy as np
+import pytest
+
+from aqua_kit.errors import IntegrityError
+from aqua_kit.formula.parser import Language
+from aqua_kit.leap.controller import Controller
+from aqua_kit.leap.frozen import Portfolios
+from aqua_kit.ledger.chain import read_ledger
+from aqua_kit.mining.frozen import Factors
+from aqua_kit.pipeline import study as at
+from aqua_kit.pipeline.leap import leap, refreeze
+from aqua_kit.pipeline.portfolios import judge_portfolios
+from aqua_kit.pipeline.seal import seal
+from aqua_kit.sandbox.holdout import open_holdout
+from aqua_kit.sandbox.judge import judge
+from aqua_kit.sandbox.scores import trials_in
+from aqua_kit.scoring.combination import combine
+from aqua_kit.scoring.overfitting import expected_best_sharpe
+from aqua_kit.storage import read_record, write_record
+from aqua_kit.views import leaps
+from tests.leap.loops import SMALL
+from tests.markets import ohlcv
+from tests.studies import ROOT, bare_study, contents, run
+
+BARS = ohlcv(700, 16, reversal=0.12)
+EAGER = SMALL | {"cycles": 10, "min_confidence": 0, "max_uncertainty": 1, "tolerance": 0.5}
+
+
+def study_of(folder, pool, frame=BARS, factors=None, **settings):
+    study = at.Study(bare_study(folder, frame, label={"horizon": 1}, leap=EAGER | settings))
+    sealed = seal(folder).seal
+    update = {"seal": sealed.hash, "method": sealed.terms.method, "factors": pool.factors[:factors]}
+    write_record(study / at.FACTORS, pool.model_copy(update=update))
+    return study
+
+
+def judged(study):
+    return judge_portfolios(study, open_holdout(study / at.HOLDOUT, study.development()))
+
+
+@pytest.fixture(scope="module")
+def done(tmp_path_factory, pool):
+    study = study_of(tmp_path_factory.mktemp("study") / "it", pool)
+    return study, leap(study.folder)
+
+
+def test_the_stage_writes_what_a_replay_recomputes(done, monkeypatch):
+    study, leapt = done
+    assert list(contents(study / "results/leap")) == ["ledger.jsonl", "metrics.json", "portfolios.json"]
+    metrics = json.loads((study / at.LEAP_METRICS).read_bytes())
+    assert metrics["leaps_tried"] == metrics["leaps_committed"] + metrics["leaps_rolled_back"] > 0
+    assert metrics["cycles"] == 10 and metrics["test"]["rank_ic"] > 0.03
+    monkeypatch.delattr(Controller, "step")
+    assert refreeze(study) == (read_record(study / at.PORTFOLIOS, Portfolios), leapt.metrics)
+
+
+def test_the_top_portfolios_are_the_best_on_test_as_the_judge_scores_them(done, monkeypatch):
+    study, leapt = done
+    store, sharpes = study.development(), {}
+    language = Language.of(store.panel)
+    for state in leapt.course.portfolios:
+        factors = [(language.parse(state.library[name].trial.formula), 1.0) for name in state.holdings]
+        signal = combine(factors, store.panel, "rank_ic")
+        sharpes[state.cycle] = judge(signal, store, "test").performance.sharpe_net
+        assert judge(signal, store, "valid").performance.sharpe_net == state.composites["valid"].sharpe_net
+    monkeypatch.setattr("aqua_kit.pipeline.leap.TOP", 2)
+    best = sorted(sharpes.items(), key=lambda item: -item[1])
+    assert len(best) > 2
+    assert [(it.cycle, it.test_sharpe_net) for it in refreeze(study)[0].portfolios] == best[:2]
+
+
+def test_a_run_cut_short_twice_gives_the_same_bytes(done, tmp_path, monkeypatch):
+    folder, step = shutil.copytree(done[0].folder, tmp_path / "elsewhere"), Controller.step
+    shutil.rmtree(folder / "results/leap")
+
+    def dies_after(controller):
+        step(controller)
+        if len(controller.course.steps) in (2, 4):
+            raise KeyboardInterrupt
+
+    monkeypatch.setattr(Controller, "step", dies_after)
+    for _ in range(2):
+        with pytest.raises(KeyboardInterrupt):
+            leap(folder)
+    leap(folder)
+    assert contents(folder / "results/leap") == contents(done[0] / "results/leap")
+
+
+def test_test_and_holdout_change_no_packet_of_the_loop(done, tmp_path, pool):
+    frame, later = BARS.copy(), BARS.timestamp >= done[0].params.splits.test
+    frame.loc[later] = ohlcv(700, 16, seed=5).loc[later]
+    other = leap(study_of(tmp_path / "it", pool, frame).folder)
+    assert [step.outcome for step in other.course.steps] == [step.outcome for step in done[1].course.steps]
+    assert other.metrics.test != done[1].metrics.test
+
+
+def test_the_report_gets_the_holdout_of_each_portfolio_and_of_the_blend(done):
+    study, leapt = done
+    result = judged(study)
+    figures, packets = result.figures, read_ledger(study / at.LEAP_LEDGER)
+    assert result.trials == trials_in(packets) and len(result.trials) == leapt.metrics.trials
+    assert result.judgements["test"].performance == leapt.judgements["test"].performance
+    assert result.judgements["holdout"].performance.ic_p_value < 0.05
+    net, gross = (np.median([getattr(it, key) for it in figures.each]) for key in ("sharpe_net", "sharpe_gross"))
+    assert figures.holdout["sharpe_net"].median == pytest.approx(net, abs=1e-6) and net < gross
+    assert figures.decline_net == pytest.approx(figures.valid_sharpe_net.median - net, abs=1e-5)
+    assert figures.holdout["excess_gross"].median > max(figures.holdout["excess_net"].median, 0)
+    assert figures.backtested == len(leapt.course.backtested) >= leapt.metrics.portfolios
+    years = 105 / leapt.seal.calendar.bars_per_year
+    assert figures.chance_sharpe == pytest.approx(expected_best_sharpe(figures.backtested, 1 / years), abs=1e-5)
+    assert f"{net:.2f} after" in leaps.holdout_summary(figures).bundle["text/plain"]
+    assert "Long side over market" in leaps.holdout_table(figures).bundle["text/plain"]
+
+
+def test_the_notebook_s_views_show_the_run(done, monkeypatch):
+    monkeypatch.setattr(leaps, "chart", lambda drawing: json.dumps(drawing.to_dict()))
+    course, metrics = done[1].course, done[1].metrics
+    assert "rolled back at L4" in leaps.timeline(course) and f"{metrics.brier:.3f}" in leaps.calibration(course)
+    assert all(name in leaps.metrics(course) for name in course.state.metrics)
+    assert f"{metrics.evaluations_saved:,} (" in leaps.savings(course).bundle["text/plain"]
+    assert "datum.step <= 2" in json.dumps(leaps.timeline_chart(course, stop=2).to_dict())
+
+
+@pytest.mark.parametrize(("settings", "says"), [({"enabled": False}, "skipped"), ({"factors": 0}, "no factor")])
+def test_with_nothing_to_do_the_results_say_why(tmp_path, pool, settings, says):
+    study = study_of(tmp_path / "it", pool, **settings)
+    leapt, panel = leap(study.folder), study.development().panel
+    assert np.isnan(leapt.portfolios.signal(panel)).all()
+    assert (leapt.metrics.leaps_tried, leapt.portfolios.enabled) == (0, "enabled" not in settings)
+    assert all(contents(study / "results/leap").values()) and refreeze(study) == (leapt.portfolios, leapt.metrics)
+    result = judged(study)
+    assert result.judgements["holdout"].performance.ic is None and result.figures.chance_sharpe is None
+    for output in (leaps.summary(leapt.course, leapt.seal), leaps.holdout_summary(result.figures)):
+        assert says in output.bundle["text/plain"]
+    for view in (leaps.timeline, leaps.rollbacks, leaps.calibration, leaps.savings, leaps.metrics, leaps.skills):
+        assert "text/html" in view(leapt.course).bundle
+    assert "no portfolio" in leaps.holdout_decline(result.frozen, result.figures).bundle["text/plain"]
+
+
+def test_a_narrow_panel_and_a_pool_of_one_are_enough(tmp_path, pool):
+    study = study_of(tmp_path / "it", pool, ohlcv(1500, 2, reversal=0.15), factors=1, cycles=3)
+    assert leap(study.folder).metrics.test.timing_ic > 0
+    assert judged(study).figures.holdout["excess_net"] is None
+
+
+def test_results_of_another_pool_or_ledger_are_refused(done, tmp_path):
+    study = at.Study(shutil.copytree(done[0].folder, tmp_path / "it"))
+    write_record(study / at.FACTORS, read_record(study / at.FACTORS, Factors).model_copy(update={"ledger": "other"}))
+    with pytest.raises(IntegrityError, match="another pool"):
+        refreeze(study)
+    lines = (study / at.LEAP_LEDGER).read_bytes().splitlines(keepends=True)
+    (study / at.LEAP_LEDGER).write_bytes(b"".join(lines[:-1]))
+    with pytest.raises(IntegrityError, match="another ledger"):
+        judged(study)
+
+
+def test_only_the_predictor_loads_torch():
+    modules = "aqua_kit.pipeline.leap, aqua_kit.pipeline.portfolios, aqua_kit.views.leaps"
+    assert (
+        run(sys.executable, "-c", f"import sys, {modules}; print('torch' in sys.modules)", cwd=ROOT).stdout == "False\n"
+    )

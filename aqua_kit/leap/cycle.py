@@ -1,6 +1,6 @@
 """The crew, and one pass of its work. It is the same pass in an ordinary cycle and in a leap, and can't tell which."""
 
-from collections.abc import Callable, Iterator, Mapping, Set
+from collections.abc import Callable, Iterable, Iterator, Set
 from dataclasses import dataclass
 from itertools import combinations
 from random import Random
@@ -28,9 +28,9 @@ from aqua_kit.mining.policy.proposer import PolicyProposer
 from aqua_kit.mining.settings import Mining
 from aqua_kit.mining.vocabulary import Vocabulary
 from aqua_kit.sandbox.composites import CompositeEvaluator
-from aqua_kit.sandbox.evaluator import Desk, Evaluator
+from aqua_kit.sandbox.evaluator import Evaluator
 from aqua_kit.sandbox.pool import Pool
-from aqua_kit.sandbox.scores import OpenSplit
+from aqua_kit.sandbox.scores import Desk, OpenSplit
 from aqua_kit.storage import digest
 
 MIN_COVERAGE = 0.3
@@ -192,7 +192,7 @@ class Crew:
     def _backtest(self, desk: Desk, state: State, split: OpenSplit) -> None:
         self.composites.composite(desk, self._formulas(state, state.holdings), split)
 
-    def _formulas(self, state: State, names: Mapping[str, object] | tuple[str, ...]) -> dict[str, Node]:
+    def _formulas(self, state: State, names: Iterable[str]) -> dict[str, Node]:
         return {name: self.parse(state.library[name].trial.formula) for name in sorted(names)}
 
     def _pool_of(self, state: State) -> Pool:

@@ -73,7 +73,7 @@ class Spread(Record):
         if not len(values):
             return None
         ends = {"median": np.median(values), "mean": values.mean(), "least": values.min(), "most": values.max()}
-        return cls(**{key: score(value) for key, value in ends.items()}, positive=score(np.mean(values > 0)))
+        return cls(**{key: score(value) for key, value in ends.items()}, positive=score((values > 0).mean()))
 
 
 class OnHoldout(Record):

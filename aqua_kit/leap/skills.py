@@ -7,7 +7,7 @@ from typing import Any
 
 from aqua_kit.leap import messages as m
 from aqua_kit.leap.course import Step
-from aqua_kit.leap.guidance import Channels, slots
+from aqua_kit.leap.guidance import MAX_SUPPORT, Channels
 
 _RECENT_STEPS = 32
 """Older outcomes are forgotten, so that a skill or a horizon that failed in another regime is tried again."""
@@ -68,7 +68,7 @@ class Skills:
             fitting[f"diagnosis: {fault.reason}"] = _exploring if on_factors else _holding_the_rules
         if self.rollbacks[self._pattern] >= _SPAWN_AFTER:
             fitting[f"trajectory: {self._pattern}"] = _holding_the_rules
-        used = []
+        used: list[str] = []
         for name, skill in fitting.items():
             if self.records.get(name, Skill()).trusted and (changed := skill(channels)) != channels:
                 channels, used = changed, [*used, name]
@@ -77,23 +77,24 @@ class Skills:
 
 def _edited(channels: Channels, keeps: Callable[[str, str, int], bool]) -> Channels:
     """With only the edits of sets for which `keeps(channel, tag, support)` holds."""
-    told: dict[str, Any] = channels.model_dump()
-    for channel, guidance in channels:
-        for slot in slots(type(guidance)):
-            if slot.kind == "set":
-                edits = told[channel][slot.name]
-                told[channel][slot.name] = {tag: n for tag, n in edits.items() if keeps(channel, tag, n)}
+    told = channels.model_dump()
+    for channel in told:
+        edits = _edits(channels, channel)
+        told[channel][_set_of(channel)] = {tag: n for tag, n in edits.items() if keeps(channel, tag, n)}
     return Channels.model_validate(told)
 
 
+def _set_of(channel: str) -> str:
+    return "focus" if channel.startswith("alpha") else "measures"
+
+
 def _edits(channels: Channels, channel: str) -> dict[str, int]:
-    guidance = getattr(channels, channel)
-    return next(getattr(guidance, slot.name) for slot in slots(type(guidance)) if slot.kind == "set")
+    return getattr(getattr(channels, channel), _set_of(channel))
 
 
 def _without_stray_edits(channels: Channels) -> Channels:
     strongest = {name: max(map(abs, _edits(channels, name).values()), default=0) for name, _ in channels}
-    return _edited(channels, lambda channel, tag, support: abs(support) > 1 or strongest[channel] < 4)
+    return _edited(channels, lambda channel, tag, support: abs(support) > 1 or strongest[channel] < MAX_SUPPORT)
 
 
 def _without_disputes(channels: Channels) -> Channels:

@@ -9,9 +9,8 @@ import numpy as np
 from aqua_kit.formula.tree import Node
 from aqua_kit.ledger.packets import Body
 from aqua_kit.market.panel import Grid
-from aqua_kit.sandbox.evaluator import Desk
 from aqua_kit.sandbox.figures import score
-from aqua_kit.sandbox.scores import OpenSplit
+from aqua_kit.sandbox.scores import Desk, OpenSplit
 from aqua_kit.sandbox.store import Store
 from aqua_kit.scoring.backtest import Backtest, backtest
 from aqua_kit.scoring.composites import Composer

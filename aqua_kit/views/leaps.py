@@ -266,7 +266,7 @@ def holdout_decline(frozen: Portfolios, figures: PortfolioFigures) -> Output:
     ticks = alt.Chart(pd.DataFrame(points)).mark_tick(thickness=2, opacity=0.7)
     marks = ticks.encode(
         alt.X("sharpe:Q", title=None),
-        alt.Y("split:N", title=None, sort=[point["split"] for point in points[:4]]),
+        alt.Y("split:N", title=None, sort=None),
         color=alt.condition(chose, alt.value(MUTED), alt.value(INK)),
         tooltip=["cycle", "sharpe"],
     )

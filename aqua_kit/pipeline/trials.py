@@ -1,10 +1,15 @@
 """Formulas that the user tries by hand. They count toward deflation like the team's own."""
 
+from collections.abc import Iterable
 from contextlib import closing
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import ClassVar
 
+import pandas as pd
+
+from aqua_kit.errors import IntegrityError
 from aqua_kit.formula.tree import Node
 from aqua_kit.ledger.chain import read_ledger, write_ledger
 from aqua_kit.ledger.journal import Ledger
@@ -13,7 +18,9 @@ from aqua_kit.ledger.routes import Protocol, Route
 from aqua_kit.pipeline import study as at
 from aqua_kit.sandbox.evaluator import Desk, Evaluator
 from aqua_kit.sandbox.scores import SANDBOX, Simulation, Trial, trials_in
-from aqua_kit.sandbox.store import Seal
+from aqua_kit.sandbox.store import SEAL, Seal, Store
+from aqua_kit.scoring.diagnosis import Examiner
+from aqua_kit.storage import read_record
 
 _USER = "user"
 
@@ -45,17 +52,49 @@ class Tried:
     """All the user's trials so far."""
 
 
+class Bench:
+    """Scores one formula after another on a study's train and valid, and loads the bars once."""
+
+    def __init__(self, study: at.Study):
+        self._study = study
+
+    @cached_property
+    def _store(self) -> Store:
+        return self._study.development()
+
+    @cached_property
+    def evaluator(self) -> Evaluator:
+        return Evaluator(self._store)
+
+    @cached_property
+    def examiner(self) -> Examiner:
+        terms = self._store.seal.terms
+        return Examiner(self._store.through("valid")[0], terms.label, terms.book, terms.costs, terms.method)
+
+    @property
+    def valid_from(self) -> pd.Timestamp:
+        return self._store.panel.times[len(self._store.through("train")[0].times)]
+
+    def score(self, formula: Node, horizons: Iterable[int] = ()) -> Tried:
+        """Each of `horizons` other than the label's is one more trial, on train."""
+        study, seal, evaluator = self._study, self._store.seal, self.evaluator
+        # Bars that were valid's when they were loaded may be the holdout's by now.
+        if read_record(study / at.DEVELOPMENT / SEAL, Seal) != seal:
+            raise IntegrityError("The study has been sealed again since it was opened. Run the cell again.")
+        with (
+            study.locked("trials", patience=60),
+            closing(Ledger(_PROTOCOL, earlier=read_ledger(study / at.TRIALS))) as ledger,
+        ):
+            desk = Desk(ledger.begin(f"eval-{len(ledger.packets)}"), _USER)
+            train, valid = evaluator.trial(desk, formula), evaluator.trial(desk, formula, split="valid")
+            book = evaluator.simulate(desk, formula)
+            for horizon in sorted(set(horizons) - {seal.terms.label.horizon}):
+                evaluator.at_horizon(desk, formula, horizon)
+            ledger.commit(desk.transaction)
+            write_ledger(study / at.TRIALS, ledger.packets)
+        return Tried(seal, formula, train, valid, book, len(trials_in(ledger.packets)))
+
+
 def try_formula(study: at.Study, text: str) -> Tried:
-    store = study.development()
-    evaluator = Evaluator(store)
-    formula = evaluator.language.parse(text)
-    with (
-        study.locked("trials", patience=60),
-        closing(Ledger(_PROTOCOL, earlier=read_ledger(study / at.TRIALS))) as ledger,
-    ):
-        desk = Desk(ledger.begin(f"eval-{len(ledger.packets)}"), _USER)
-        train, valid = evaluator.trial(desk, formula), evaluator.trial(desk, formula, split="valid")
-        book = evaluator.simulate(desk, formula)
-        ledger.commit(desk.transaction)
-        write_ledger(study / at.TRIALS, ledger.packets)
-    return Tried(store.seal, formula, train, valid, book, len(trials_in(ledger.packets)))
+    bench = Bench(study)
+    return bench.score(bench.evaluator.language.parse(text))

@@ -7,6 +7,7 @@ import pandas as pd
 from aqua_kit.errors import some
 from aqua_kit.sandbox.splits import DEVELOPMENT
 from aqua_kit.sandbox.store import Store
+from aqua_kit.scoring.correlation import MIN_PAIRS
 from aqua_kit.scoring.labels import forward_returns, tradable
 from aqua_kit.views import words
 from aqua_kit.views.display import ACCENT, GOOD, INK, WIDTH, Output, chart, over_time, prose, table, time_axis
@@ -38,9 +39,16 @@ def splits(store: Store) -> Output:
 
 def market(store: Store) -> Output:
     panel = store.panel
-    moves = panel["returns"].astype(float).where(panel.universe).mean(axis=1).fillna(0)
-    curves = {
-        "Equal-weight market, growth of 1": (1 + moves).cumprod(),
+    returns = panel["returns"].astype(float).where(panel.universe)
+    # This notebook is published, and the growth of one symbol, or of a few, is as good as their prices.
+    wide = returns.count(axis=1) >= MIN_PAIRS
+    if wide.any():
+        first = {"Equal-weight market, growth of 1": (1 + returns.mean(axis=1).where(wide, 0)).cumprod()}
+    else:
+        window = max(len(returns) // 50, 20)
+        variance = (returns**2).mean(axis=1).rolling(window, window // 2).mean() * panel.calendar.bars_per_year
+        first = {f"Annual volatility over {window:,} bars": variance.where(variance > 0) ** 0.5}
+    curves = first | {
         "Symbols that can be traded": panel.frame(tradable(panel, "close") & panel.universe).sum(axis=1),
     }
     spans = {split: slice(*store.seal.terms.splits.span(split, panel.times)) for split in DEVELOPMENT}

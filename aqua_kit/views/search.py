@@ -3,18 +3,26 @@
 from collections import Counter
 
 import altair as alt
+import numpy as np
 import pandas as pd
 
 from aqua_kit.errors import some
 from aqua_kit.mining.frozen import Factors
+from aqua_kit.mining.lineages import Row
+from aqua_kit.mining.manager import factor_name
 from aqua_kit.mining.messages import Charter
 from aqua_kit.mining.research import Research
 from aqua_kit.mining.settings import POLICY
 from aqua_kit.sandbox.store import Seal
 from aqua_kit.views import words
 from aqua_kit.views.display import ACCENT, GOOD, INK, MUTED, WIDTH, Output, chart, prose, table
+from aqua_kit.views.live import live
 
-_BELIEFS_SHOWN, _EVENTS_SHOWN = 24, 12
+_BELIEFS_SHOWN, _RUNS_SHOWN, _EVENTS_SHOWN, _CORRELATED_SHOWN = 24, 60, 12, 100
+
+
+def _runs() -> alt.X:
+    return alt.X("run:O", axis=alt.Axis(labelAngle=0, labelOverlap=True, labelSeparation=6))
 
 
 def players(charter: Charter) -> str:
@@ -59,7 +67,7 @@ def progress(research: Research, seal: Seal) -> Output:
     colour = alt.Color("split:N", title=None, scale=alt.Scale(range=[INK, ACCENT]))
     return chart(
         lines.encode(
-            alt.X("run:O", axis=alt.Axis(labelAngle=0)),
+            _runs(),
             alt.Y("ic:Q", title=None),
             colour,
             tooltip=["run", "split", "ic", "factors"],
@@ -108,7 +116,7 @@ def events(research: Research) -> Output:
 
 
 def beliefs(research: Research) -> Output:
-    final = research.beliefs
+    final = research.records[-1].beliefs
     shown = sorted(final, key=lambda name: (-final[name].tries, name))[:_BELIEFS_SHOWN]
     names = {
         name: name + " (reversed)" * (final[name].direction < 0)
@@ -116,7 +124,7 @@ def beliefs(research: Research) -> Output:
     }
     cells = [
         {"run": record.run, "mechanism": label, "confidence": round(belief.confidence, 2), "tries": belief.tries}
-        for record in research.records
+        for record in research.records[:: -max(len(research.records) // _RUNS_SHOWN, 1)]
         for name, label in names.items()
         if (belief := record.beliefs.get(name))
     ]
@@ -128,8 +136,56 @@ def beliefs(research: Research) -> Output:
     )
     colour = alt.Color("confidence:Q", scale=alt.Scale(scheme="redblue", domain=[0, 1]))
     grid = alt.Chart(pd.DataFrame(cells), title=title, width=WIDTH - 220, height=alt.Step(16)).mark_rect(stroke="white")
-    axes = alt.X("run:O", axis=alt.Axis(labelAngle=0)), alt.Y("mechanism:N", sort=list(names.values()), title=None)
+    axes = _runs(), alt.Y("mechanism:N", sort=list(names.values()), title=None)
     return chart(grid.encode(*axes, colour, tooltip=["mechanism", "confidence", "tries"]))
+
+
+def mechanisms(research: Research) -> Output:
+    final = research.records[-1].beliefs
+    rows = [
+        {
+            "Mechanism": name + " (reversed)" * (belief.direction < 0),
+            "Confidence": f"{belief.confidence:.2f}",
+            **{key.title(): getattr(belief, key) for key in ("tries", "supported", "reversed", "refuted", "admitted")},
+        }
+        for name, belief in sorted(final.items(), key=lambda item: (-item[1].confidence, item[0]))
+    ]
+    return table(rows)
+
+
+def correlations(pool: list[Row], matrix: pd.DataFrame) -> list[Output]:
+    """`matrix` is by node. Factors that are alike are put side by side."""
+    from scipy.cluster.hierarchy import leaves_list, linkage  # slow to import
+
+    rows = {row.node: row for row in pool}
+    nodes = [row.node for row in sorted(pool, key=lambda row: -row.reward)[:_CORRELATED_SHOWN]]
+    distances = 1 - matrix.loc[nodes, nodes].fillna(0).abs().to_numpy()[np.triu_indices(len(nodes), 1)]
+    nodes = [nodes[i] for i in leaves_list(linkage(distances, "average", optimal_ordering=True))]
+    names = [factor_name(node) for node in nodes]
+    labels = [f"{rows[node].mechanism} {name}" for node, name in zip(nodes, names, strict=True)]
+    cells = matrix.loc[nodes, nodes].set_axis(labels).set_axis(names, axis=1).round(2).stack().dropna()
+    pairs = matrix.where(np.triu(np.ones(matrix.shape, bool), 1)).stack().dropna()
+    about = f"Of exposures on train and valid. The mean size is {pairs.abs().mean():.2f}."
+    about += f" These are the {len(nodes)} best rewarded of {len(pool)}." * (len(nodes) < len(pool))
+    step = min(max(WIDTH // len(nodes), 8), 28)
+    grid = alt.Chart(
+        alt.NamedData("cells"),
+        title=alt.Title("Correlations within the pool", subtitle=about),
+        width=alt.Step(step),
+        height=alt.Step(step),
+    ).encode(
+        alt.X("with:N", scale=alt.Scale(domain=names), title=None, axis=alt.Axis(labelFontSize=min(step, 10))),
+        alt.Y("factor:N", scale=alt.Scale(domain=labels), title=None, axis=alt.Axis(labelFontSize=min(step, 10))),
+        alt.Color("correlation:Q", scale=alt.Scale(scheme="redblue", domain=[-1, 1])),
+        tooltip=["factor:N", "with:N", "correlation:Q"],
+    )
+    closest = [
+        {"Correlation": f"{pairs[pair]:+.2f}"}
+        | {key: f"{factor_name(it)}: {rows[it].formula}" for key, it in zip(("Factor", "With"), pair, strict=True)}
+        for pair in pairs.abs().nlargest(5).index
+    ]
+    data = [{"factor": label, "with": name, "correlation": value} for (label, name), value in cells.items()]
+    return [live(grid.mark_rect(), cells=data), prose(heading="The closest pairs"), table(closest)]
 
 
 def factors(pool: Factors, limit: int | None = None) -> Output:

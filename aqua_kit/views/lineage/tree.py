@@ -1,0 +1,145 @@
+"""The search tree as a chart: colour for reward, shape for the review, and a ring for the pool."""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import altair as alt
+
+from aqua_kit.mining.lineages import Lineages, Row
+from aqua_kit.mining.manager import factor_name
+from aqua_kit.mining.scheduler import ROOT
+from aqua_kit.views.display import ACCENT
+from aqua_kit.views.lineage.record import fate
+from aqua_kit.views.live import specification
+
+SIZE = 480
+_SHAPES = {
+    "no warning": "circle",
+    "warned": "triangle-up",
+    "vetoed": "M-1,-.6L-.6,-1L0,-.4L.6,-1L1,-.6L.4,0L1,.6L.6,1L0,.4L-.6,1L-1,.6L-.4,0Z",
+    "no formula": "square",
+}
+_VETO = "#c0262d"
+_CHOSEN = "#111827"
+
+Places = Mapping[int, tuple[float, float]]
+
+
+def whole(lineages: Lineages, link: Callable[[Row], str | None] | None = None) -> dict[str, Any]:
+    """Generations in rings about the root.
+
+    Its parameter `trail` lists the nodes of a lineage to mark, and `shown` has a 1 at each node that passes a filter.
+    """
+    depths = _depths(lineages, ROOT)
+    deepest = max(depths.values())
+    radii = {node: (0.2 + 0.8 * (depth / deepest) ** 0.8 if depth else 0) for node, depth in depths.items()}
+    # An inner ring is shorter, so a node there needs a wider angle.
+    turns = _spread(lineages, ROOT, lambda node: 1 / (radii[node] or 1))
+    places = {
+        node: (radii[node] * math.sin(2 * math.pi * turn), radii[node] * math.cos(2 * math.pi * turn))
+        for node, turn in turns.items()
+    }
+    size = min(max(20_000 / len(places), 16), 130)
+    zoom = [] if link else [alt.selection_interval(name="zoom", bind="scales")]
+    layers = _layers(_base([-1.05, 1.05], [-1.05, 1.05]), size, *zoom)
+    return _spec(alt.layer(*layers, width=SIZE, height=SIZE), lineages, places, [], link)
+
+
+def branch(lineages: Lineages, node: int, link: Callable[[Row], str | None]) -> dict[str, Any]:
+    """The lineage that a node belongs to, from left to right, with the way to it marked."""
+    trail = [row.node for row in lineages.lineage(node)]
+    depths, downs = _depths(lineages, trail[0]), _spread(lineages, trail[0], lambda _: 1)
+    places = {it: (depths[it], -down) for it, down in downs.items()}
+    leaves, deepest = sum(not lineages.children[it] for it in places), max(depths.values())
+    base = _base([-0.15, deepest + 0.4], [-1, 0])
+    names = base.mark_text(align="left", dx=12, dy=-8, fontSize=11).encode(text="name:N")
+    drawing = alt.layer(*_layers(base, 90), names, width=min(180 * deepest + 180, 720), height=max(26 * leaves, 50))
+    return _spec(drawing, lineages, places, trail, link)
+
+
+def _depths(lineages: Lineages, top: int) -> dict[int, int]:
+    """Parents come before their children."""
+    depths, queue = {top: 0}, [top]
+    for node in queue:
+        queue += lineages.children[node]
+        depths |= dict.fromkeys(lineages.children[node], depths[node] + 1)
+    return depths
+
+
+def _spread(lineages: Lineages, top: int, least: Callable[[int], float]) -> dict[int, float]:
+    """Each node's place from 0 to 1 across the tree: the middle of a span that holds all its children's."""
+    order, children = list(_depths(lineages, top)), lineages.children
+    spans: dict[int, float] = {}
+    for node in reversed(order):
+        spans[node] = max(sum(spans[child] for child in children[node]), least(node))
+    middles = {top: spans[top] / 2}
+    for node in order:
+        edge = middles[node] - sum(spans[child] for child in children[node]) / 2
+        for child in children[node]:
+            middles[child], edge = edge + spans[child] / 2, edge + spans[child]
+    return {node: middle / spans[top] for node, middle in middles.items()}
+
+
+def _base(across: list[float], up: list[float]) -> Any:
+    x = alt.X("x:Q", axis=None, scale=alt.Scale(domain=across, nice=False))
+    y = alt.Y("y:Q", axis=None, scale=alt.Scale(domain=up, nice=False))
+    return alt.Chart(alt.NamedData("nodes")).encode(x, y)
+
+
+def _layers(base: Any, size: float, *params: Any) -> list[Any]:
+    edges = base.encode(alt.X2("x2:Q"), alt.Y2("y2:Q"))
+    faded = alt.condition("!shown || shown[datum.node]", alt.value(1), alt.value(0.08))
+    key = {"orient": "bottom", "titleFontWeight": "normal", "offset": 4}
+    rewards = alt.Scale(domain=[0, 10], scheme=alt.SchemeParams("blues", extent=[0.1, 1.1]))
+    nodes = base.mark_point(filled=True, size=size, stroke="#52606d", strokeWidth=0.4, clip=True, cursor="pointer")
+    nodes = nodes.encode(
+        fill=alt.condition(
+            "datum.review == 'vetoed'",
+            alt.value(_VETO),
+            alt.Fill("reward:Q", scale=rewards, legend=alt.Legend(**key, gradientLength=90, gradientThickness=8)),
+        ),
+        shape=alt.Shape(
+            "review:N",
+            scale=alt.Scale(domain=list(_SHAPES), range=list(_SHAPES.values())),
+            legend=alt.Legend(**key, symbolFillColor="#9aa5b1", symbolSize=70, columnPadding=6),
+        ),
+        opacity=faded,
+        tooltip=["name:N", "mechanism:N", "fate:N", "reward:Q", alt.Tooltip("ic:Q", title="train IC")],
+        href="link:N",
+    )
+    ring: dict[str, Any] = {"filled": False, "clip": True, "strokeWidth": min(size / 30, 1.8), "tooltip": None}
+    pooled = base.mark_point(size=3 * size, **ring).encode(
+        alt.Stroke("pool:N", scale=alt.Scale(range=[ACCENT]), legend=alt.Legend(**key, symbolSize=100)), opacity=faded
+    )
+    return [
+        edges.mark_rule(color="#d3d9df", strokeWidth=min(size / 50, 1), clip=True, aria=False),
+        edges.mark_rule(color=_CHOSEN, strokeWidth=1.6, clip=True).transform_filter("indexof(trail, datum.node) >= 0"),
+        pooled.transform_calculate(pool="'member'").transform_filter("datum.pooled"),
+        base.mark_point(size=5 * size + 60, stroke=_CHOSEN, opacity=1, **ring | {"strokeWidth": 2}).transform_filter(
+            "datum.node == peek(trail)"
+        ),
+        nodes.add_params(*params),
+    ]
+
+
+def _spec(
+    drawing: Any, lineages: Lineages, places: Places, trail: list[int], link: Callable[[Row], str | None] | None
+) -> dict[str, Any]:
+    def point(row: Row) -> dict[str, Any]:
+        ends = (*places[row.node], *places.get(row.parent, places[row.node]))
+        review = "vetoed" if row.vetoed else "warned" if row.warnings else "no warning" if row.formula else "no formula"
+        return dict(zip(("x", "y", "x2", "y2"), (round(end, 5) for end in ends), strict=True)) | {
+            "node": row.node,
+            "name": factor_name(row.node),
+            "mechanism": row.mechanism,
+            "fate": fate(row),
+            "reward": round(row.reward, 1),
+            "ic": row.train_ic,
+            "review": review,
+            "pooled": row.pooled,
+            "link": (link and link(row)) or "",
+        }
+
+    drawing = drawing.add_params(alt.param("trail", value=trail), alt.param("shown", value=None))
+    return specification(drawing, nodes=[point(lineages.rows[node]) for node in places if node != ROOT])

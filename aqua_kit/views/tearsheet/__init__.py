@@ -1,0 +1,143 @@
+"""`tear_sheet`: one formula from every side, as figures and as charts."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from IPython.display import display
+from pydantic import Field, StrictInt
+
+from aqua_kit.errors import DataError
+from aqua_kit.formula.engine import Engine
+from aqua_kit.formula.parser import Language
+from aqua_kit.formula.tree import Node
+from aqua_kit.formula.units import reads_price_level
+from aqua_kit.market.panel import Panel
+from aqua_kit.sandbox.evaluator import LEAK_IC
+from aqua_kit.scoring.backtest import Costs
+from aqua_kit.scoring.books import Book
+from aqua_kit.scoring.diagnosis import Diagnosis, Examiner
+from aqua_kit.scoring.labels import Label
+from aqua_kit.scoring.target import method_for
+from aqua_kit.storage import Record, validated
+from aqua_kit.views import words
+from aqua_kit.views.display import Output, chart, prose, table
+from aqua_kit.views.live import live
+from aqua_kit.views.tearsheet.charts import Charts
+
+
+class _Options(Record):
+    horizons: list[Label] = Field(max_length=20)
+    quantiles: StrictInt = Field(ge=2, le=20)
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class TearSheet(Diagnosis):
+    """It shows itself in a notebook. Its figures are the Series `summary` and the DataFrames in `tables`, and `notes`
+    says why a table is absent. The other attributes are internal.
+    """
+
+    formula: Node
+    examiner: Examiner
+    valid_from: pd.Timestamp | None = None
+    """Set in a study, whose other horizons are scored on train alone."""
+
+    @classmethod
+    def of(
+        cls, formula: Node, examiner: Examiner, horizons: Iterable[int] = (), valid_from: pd.Timestamp | None = None
+    ) -> "TearSheet":
+        train = None if valid_from is None else examiner.panel.times.get_loc(valid_from)
+        found = examiner.examine(Engine(examiner.panel).compute(formula), horizons, train)
+        return cls(found.summary, found.tables, found.notes, formula, examiner, valid_from)
+
+    def __repr__(self) -> str:
+        return "\n\n".join(output.bundle["text/plain"] for output in self._texts())
+
+    def _ipython_display_(self) -> None:
+        display(*self.outputs(with_pictures=True))
+
+    def outputs(self, with_pictures: bool = False) -> list[Output]:
+        """Pictures stand in for the live charts where those can't run, and take seconds to draw."""
+        if not self.tables:
+            return self._texts()
+        drawing = Charts(self, self.examiner, self.valid_from).grid()
+        return [*self._texts(), chart(drawing) if with_pictures else live(drawing)]
+
+    def _texts(self) -> list[Output]:
+        terms: Any = self.examiner
+        level = "Warning: it reads the level of a price or volume. If they are adjusted, that encodes later splits."
+        leak = "Warning: an IC this high is more often a leak or a fault in the data than a discovery."
+        about = prose(
+            f"Scored on {words.market(terms.panel)}, against {words.label(terms.label)}. "
+            f"Traded as {words.book(terms)}. Intervals are 95%, and allow for overlapping labels but not for the "
+            "number of formulas tried.",
+            *[level] * reads_price_level(self.formula),
+            *[leak] * bool(abs(self.summary["ic"]) > LEAK_IC),
+            *[" ".join(self.notes.values())] * bool(self.notes),
+            heading=self.formula.text,
+        )
+        return [about, table([self._headline(words.ic(terms))])] if self.tables else [about]
+
+    def _headline(self, ic: str) -> dict[str, str]:
+        def shown(key: str, style: str) -> str:
+            return "–" if np.isnan(self.summary[key]) else format(self.summary[key], style)
+
+        left = {"Left by styles": shown("remainder_ic", ".4f")} if "styles" in self.tables else {}
+        return {
+            ic[0].upper() + ic[1:]: shown("ic", ".4f"),
+            "t": shown("ic_t", ".1f"),
+            **left,
+            "Coverage": shown("coverage", ".0%"),
+            "Sharpe, gross": shown("sharpe_gross", ".2f"),
+            "Sharpe, net": shown("sharpe_net", ".2f"),
+            "Net return a year": shown("annual_return_net", ".1%"),
+            "Worst drawdown": shown("max_drawdown", ".1%"),
+            "Turnover a bar": shown("turnover", ".0%"),
+        }
+
+
+def tear_sheet(
+    formula: str,
+    panel: Panel,
+    horizon: int = 5,
+    delay: int = 1,
+    *,
+    price: str = "close",
+    overnight: bool = False,
+    cost_bps: float = 5.0,
+    horizons: Iterable[int] | None = None,
+    quantiles: int = 5,
+) -> TearSheet:
+    """A formula's IC, quantile returns, turnover, sectors, styles, and returns before and after costs.
+
+    The label and the book are those of `score`. The IC is also given at each of `horizons`; the default is 1 bar, and
+    a half, twice and four times `horizon`. Under 5 symbols it is the timing IC.
+
+    Nothing here is sealed or counted: a formula chosen by its tear sheet has seen every bar of `panel`.
+
+    >>> tear_sheet("rank(-ts_delta(close, 5))", read_panel("sample")).summary["ic"]  # doctest: +SKIP
+    """
+    if not isinstance(panel, Panel):
+        raise DataError(f"A tear sheet needs a Panel, not a {type(panel).__name__}. Make one with read_panel.")
+    tree = Language.of(panel).parse(formula)
+    horizon, delay, quantiles = (_plain(number) for number in (horizon, delay, quantiles))
+    label = validated(Label, {"horizon": horizon, "delay": delay, "price": price, "overnight": overnight}, "tear_sheet")
+    costs = validated(Costs, {"buy_bps": cost_bps, "sell_bps": cost_bps}, "tear_sheet")
+    others = [{"horizon": _plain(it)} for it in horizons] if isinstance(horizons, Iterable) else horizons or []
+    options = validated(_Options, {"horizons": others, "quantiles": quantiles}, "tear_sheet")
+    examiner = Examiner(panel, label, Book(), costs, method_for(len(panel.symbols)), quantiles)
+    if examiner.method == "rank_ic" and quantiles > len(panel.symbols):
+        raise DataError(f"{quantiles} quantiles need as many symbols, and the panel has {len(panel.symbols)}.")
+    if not examiner.target.labelled.any():
+        raise DataError(
+            f"No bar has a label at horizon {horizon} and delay {delay}. Shorten the horizon"
+            + (", or pass overnight=True." if panel.calendar.has_hours else ", or give more history.")
+        )
+    asked = examiner.nearby_horizons if horizons is None else [horizon, *(it.horizon for it in options.horizons)]
+    return TearSheet.of(tree, examiner, asked)
+
+
+def _plain(number: Any) -> Any:
+    return int(number) if isinstance(number, np.integer) else number

@@ -1,0 +1,97 @@
+"""Headless Chromium, and a JupyterLab on loopback for it to drive."""
+
+import json
+import os
+import secrets
+import shutil
+import subprocess
+import sys
+import time
+from contextlib import contextmanager
+from urllib.parse import urlsplit
+
+import pytest
+
+from tests.studies import environment
+
+CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+needs_browser = pytest.mark.skipif(not CHROMIUM, reason="no Chromium is on PATH; .ci/install-browser installs it")
+PATIENCE = 180
+_FLAGS = ["--disable-gpu", "--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
+_LAB_SETTINGS = {"apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False}}
+
+
+@contextmanager
+def browser(width=1300, height=1250):
+    """A page, and the list of its faults so far: script errors, and requests to other machines, which are stopped."""
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as driver:
+        chromium = driver.chromium.launch(executable_path=CHROMIUM, args=_FLAGS)
+        page, faults = chromium.new_page(viewport={"width": width, "height": height}), []
+        page.set_default_timeout(PATIENCE * 1_000)
+
+        def stop(route):
+            faults.append(f"request: {route.request.url}")
+            route.abort()
+
+        page.route(lambda url: urlsplit(url).hostname not in (None, "127.0.0.1"), stop)
+        page.on("pageerror", lambda error: faults.append(f"error: {error}"))
+        yield page, faults
+        chromium.close()
+
+
+@contextmanager
+def jupyterlab(study, home, **variables):
+    """The address of the study's explorer. The server keeps its own files in `home`."""
+    token = secrets.token_hex()
+    places = {
+        name: str(home / name)
+        for name in ("JUPYTER_CONFIG_DIR", "JUPYTER_DATA_DIR", "JUPYTER_RUNTIME_DIR", "IPYTHONDIR")
+    }
+    for name, settings in _LAB_SETTINGS.items():
+        path = home / "JUPYTER_CONFIG_DIR/lab/user-settings/@jupyterlab" / f"{name}.jupyterlab-settings"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(json.dumps(settings))
+    command = [sys.executable, "-m", "jupyterlab", "--no-browser", "--ip=127.0.0.1", "--port=0", "--expose-app-in-browser"]
+    command += ["--LabApp.extension_manager=readonly", *["--allow-root"] * (hasattr(os, "geteuid") and not os.geteuid())]
+    with (home / "lab.log").open("w") as log:
+        env = environment(JUPYTER_TOKEN=token, **places, **variables)
+        server = subprocess.Popen(command, cwd=study, env=env, stdout=log, stderr=log)
+    try:
+        deadline, runtime = time.monotonic() + PATIENCE, home / "JUPYTER_RUNTIME_DIR"
+        while not (runtime / f"jpserver-{server.pid}-open.html").exists():
+            assert server.poll() is None and time.monotonic() < deadline, (home / "lab.log").read_text()
+            time.sleep(0.1)
+        port = json.loads((runtime / f"jpserver-{server.pid}.json").read_text())["port"]
+        yield f"http://127.0.0.1:{port}/doc/tree/notebooks/explore.ipynb?token={token}"
+    finally:
+        server.terminate()
+        server.wait(PATIENCE)
+
+
+def open_notebook(page, address):
+    page.goto(address)
+    page.wait_for_function("window.jupyterapp?.shell.currentWidget?.sessionContext?.kernelDisplayStatus === 'idle'")
+
+
+def run_cells(page, *numbers):
+    """Each to its end."""
+    for number in numbers:
+        page.evaluate(
+            """async (number) => {
+                jupyterapp.shell.currentWidget.content.activeCellIndex = number;
+                await jupyterapp.commands.execute("notebook:run-cell");
+            }""",
+            number,
+        )
+
+
+def node_position(page, spec, node):
+    """Where the tree has drawn a node, in the page's pixels."""
+    [point] = [it for it in spec["datasets"]["nodes"] if it["node"] == node]
+    canvas = page.locator(".aqua-drawn canvas")
+    canvas.scroll_into_view_if_needed()
+    box, reach = canvas.bounding_box(), spec["layer"][0]["encoding"]["x"]["scale"]["domain"][1]
+    padding, half = 5, spec["width"] / 2
+    return box["x"] + padding + half * (1 + point["x"] / reach), box["y"] + padding + half * (1 - point["y"] / reach)

@@ -100,7 +100,7 @@ class Examiner:
             if self.panel.has_sectors:
                 tables["sectors"] = self._by_sector(signal)
             else:
-                notes["sectors"] = "The panel has no sectors. Give them with the card key `sectors`."
+                notes["sectors"] = "The panel has no sectors. Give them in the data card."
         if symbols < styles.MIN_SYMBOLS or self.method == "timing_ic":
             notes["styles"] = f"Styles take at least {styles.MIN_SYMBOLS} symbols, and the panel has {symbols}."
         else:

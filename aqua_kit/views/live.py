@@ -3,6 +3,7 @@
 from importlib.metadata import version
 from typing import Any
 
+import altair as alt
 import vl_convert
 from filelock import FileLock
 from platformdirs import user_cache_path
@@ -16,6 +17,11 @@ _STYLE = {
     "axis": {"gridColor": "#eef1f4", "labelLimit": 260},
     "title": {"anchor": "start", "fontSize": 14, "subtitleColor": "#52606d"},
 }
+
+
+def tooltips(*fields: str) -> list[alt.Tooltip]:
+    """Altair searches its whole schema for each channel given as plain text, which takes 10 ms apiece."""
+    return [alt.Tooltip(field) for field in fields]
 
 
 def specification(drawing: Any, **datasets: list[dict[str, Any]]) -> dict[str, Any]:

@@ -17,7 +17,7 @@ from aqua_kit.views.explorer.widgets import Canvas, notice, reporting
 from aqua_kit.views.lineage import tree
 from aqua_kit.views.lineage.record import Scores, comparison, record
 
-_LISTED = 200
+_LISTED = 300
 _KINDS: Mapping[str, Callable[[Row], bool]] = {
     "every fate": lambda row: True,
     "in the pool": lambda row: row.pooled,
@@ -44,7 +44,7 @@ class Browser(w.VBox):
         self.kind = w.Dropdown(options=list(_KINDS), **narrow(130))
         self.mechanism = w.Dropdown(options=[("every mechanism", ""), *((it, it) for it in mechanisms)], **narrow(190))
         self.run = w.Dropdown(options=[("every run", 0), *((f"run {run}", run) for run in runs)], **narrow(100))
-        self.reward = w.FloatSlider(max=10, step=0.5, description="Reward from", readout_format=".1f", **narrow(270))
+        self.reward = w.FloatSlider(max=10, step=0.5, description="Reward ≥", readout_format=".1f", **narrow(270))
         self.matches = w.Select(rows=5, **narrow(tree.SIZE))
         self.pin = w.ToggleButton(tooltip="Compare this node with each one that you choose next", **narrow(190))
         self.count, self.compared, self.record = w.HTML(), w.HTML(), w.HTML()

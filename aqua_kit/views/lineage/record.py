@@ -58,7 +58,7 @@ def difference(before: str, after: str) -> list[tuple[str, str]]:
     # Unrelated formulas share brackets and commas, and marking around those helps nobody.
     kept = sum(len(word) for block in matcher.get_matching_blocks() for word in old[block.a : block.a + block.size])
     if kept < min(len(before), len(after)) / 2:
-        return [("del", before), ("span", " "), ("ins", after)]
+        return [("del", before), ("ins", after)]
     runs = []
     for change, a, b, c, d in matcher.get_opcodes():
         runs += [("span", old[a:b])] if change == "equal" else [("del", old[a:b]), ("ins", new[c:d])]

@@ -11,7 +11,7 @@ from aqua_kit.mining.manager import factor_name
 from aqua_kit.mining.scheduler import ROOT
 from aqua_kit.views.display import ACCENT
 from aqua_kit.views.lineage.record import fate
-from aqua_kit.views.live import specification
+from aqua_kit.views.live import specification, tooltips
 
 SIZE = 480
 _SHAPES = {
@@ -32,15 +32,14 @@ def whole(lineages: Lineages, link: Callable[[Row], str | None] | None = None) -
     Its parameter `trail` lists the nodes of a lineage to mark, and `shown` has a 1 at each node that passes a filter.
     """
     depths = _depths(lineages, ROOT)
-    deepest = max(depths.values())
-    radii = {node: (0.2 + 0.8 * (depth / deepest) ** 0.8 if depth else 0) for node, depth in depths.items()}
+    size = min(max(20_000 / len(depths), 14), 130)
+    radii = _radii(depths, 1.4 * math.sqrt(size) / (SIZE / 2))
     # An inner ring is shorter, so a node there needs a wider angle.
     turns = _spread(lineages, ROOT, lambda node: 1 / (radii[node] or 1))
     places = {
         node: (radii[node] * math.sin(2 * math.pi * turn), radii[node] * math.cos(2 * math.pi * turn))
         for node, turn in turns.items()
     }
-    size = min(max(20_000 / len(places), 16), 130)
     zoom = [] if link else [alt.selection_interval(name="zoom", bind="scales")]
     layers = _layers(_base([-1.05, 1.05], [-1.05, 1.05]), size, *zoom)
     return _spec(alt.layer(*layers, width=SIZE, height=SIZE), lineages, places, [], link)
@@ -53,7 +52,7 @@ def branch(lineages: Lineages, node: int, link: Callable[[Row], str | None]) -> 
     places = {it: (depths[it], -down) for it, down in downs.items()}
     leaves, deepest = sum(not lineages.children[it] for it in places), max(depths.values())
     base = _base([-0.15, deepest + 0.4], [-1, 0])
-    names = base.mark_text(align="left", dx=12, dy=-8, fontSize=11).encode(text="name:N")
+    names = base.mark_text(align="left", dx=12, dy=-8, fontSize=11).encode(alt.Text("name:N"))
     drawing = alt.layer(*_layers(base, 90), names, width=min(180 * deepest + 180, 720), height=max(26 * leaves, 50))
     return _spec(drawing, lineages, places, trail, link)
 
@@ -65,6 +64,20 @@ def _depths(lineages: Lineages, top: int) -> dict[int, int]:
         queue += lineages.children[node]
         depths |= dict.fromkeys(lineages.children[node], depths[node] + 1)
     return depths
+
+
+def _radii(depths: dict[int, int], pitch: float) -> dict[int, float]:
+    """Each generation has a band, in which neighbours are staggered if they would be nearer than `pitch`."""
+    generations: dict[int, list[int]] = {}
+    for node, depth in depths.items():
+        generations.setdefault(depth, []).append(node)
+    rings = [math.ceil(len(nodes) * pitch / min(1 + 1.5 * depth, 4)) for depth, nodes in generations.items() if depth]
+    gap = max(2, sum(rings) // 10)
+    step, radii, edge = 0.64 / (sum(rings) + gap * (len(rings) - 1)), {ROOT: 0.0}, 0.36
+    for depth, count in enumerate(rings, 1):
+        radii |= {node: edge + step * (1 + place % count) for place, node in enumerate(generations[depth])}
+        edge += step * (count + gap)
+    return radii
 
 
 def _spread(lineages: Lineages, top: int, least: Callable[[int], float]) -> dict[int, float]:
@@ -89,24 +102,21 @@ def _base(across: list[float], up: list[float]) -> Any:
 
 def _layers(base: Any, size: float, *params: Any) -> list[Any]:
     edges = base.encode(alt.X2("x2:Q"), alt.Y2("y2:Q"))
-    faded = alt.condition("!shown || shown[datum.node]", alt.value(1), alt.value(0.08))
+    faded = alt.OpacityValue(0.08, condition={"test": "!shown || shown[datum.node]", "value": 1})
+    about = [*tooltips("name:N", "mechanism:N", "fate:N", "reward:Q"), alt.Tooltip("ic:Q", title="train IC")]
     key = {"orient": "bottom", "titleFontWeight": "normal", "offset": 4}
     rewards = alt.Scale(domain=[0, 10], scheme=alt.SchemeParams("blues", extent=[0.1, 1.1]))
     nodes = base.mark_point(filled=True, size=size, stroke="#52606d", strokeWidth=0.4, clip=True, cursor="pointer")
     nodes = nodes.encode(
-        fill=alt.condition(
-            "datum.review == 'vetoed'",
-            alt.value(_VETO),
-            alt.Fill("reward:Q", scale=rewards, legend=alt.Legend(**key, gradientLength=90, gradientThickness=8)),
-        ),
+        fill=alt.Fill("reward:Q", scale=rewards, legend=alt.Legend(**key, gradientLength=90, gradientThickness=8)),
         shape=alt.Shape(
             "review:N",
             scale=alt.Scale(domain=list(_SHAPES), range=list(_SHAPES.values())),
             legend=alt.Legend(**key, symbolFillColor="#9aa5b1", symbolSize=70, columnPadding=6),
         ),
         opacity=faded,
-        tooltip=["name:N", "mechanism:N", "fate:N", "reward:Q", alt.Tooltip("ic:Q", title="train IC")],
-        href="link:N",
+        tooltip=about,
+        href=alt.Href("link:N"),
     )
     ring: dict[str, Any] = {"filled": False, "clip": True, "strokeWidth": min(size / 30, 1.8), "tooltip": None}
     pooled = base.mark_point(size=3 * size, **ring).encode(
@@ -120,6 +130,9 @@ def _layers(base: Any, size: float, *params: Any) -> list[Any]:
             "datum.node == peek(trail)"
         ),
         nodes.add_params(*params),
+        base.mark_point(shape=_SHAPES["vetoed"], size=1.6 * size + 20, filled=True, fill=_VETO, clip=True)
+        .encode(opacity=faded, tooltip=about)
+        .transform_filter("datum.review == 'vetoed'"),
     ]
 
 
@@ -135,7 +148,7 @@ def _spec(
             "mechanism": row.mechanism,
             "fate": fate(row),
             "reward": round(row.reward, 1),
-            "ic": row.train_ic,
+            "ic": row.train_ic and round(row.train_ic, 4),
             "review": review,
             "pooled": row.pooled,
             "link": (link and link(row)) or "",

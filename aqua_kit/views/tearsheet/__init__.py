@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from html import escape
 from typing import Any
 
 import numpy as np
@@ -76,15 +77,16 @@ class TearSheet(Diagnosis):
             *[level] * reads_price_level(self.formula),
             *[leak] * bool(abs(self.summary["ic"]) > LEAK_IC),
             *[" ".join(self.notes.values())] * bool(self.notes),
-            heading=self.formula.text,
         )
-        return [about, table([self._headline(words.ic(terms))])] if self.tables else [about]
+        name = f'<pre style="white-space:pre-wrap;margin:0"><b>{escape(self.formula.text)}</b></pre>'
+        texts = [Output({"text/html": name, "text/plain": self.formula.text}), about]
+        return [*texts, table([self._headline(words.ic(terms))])] if self.tables else texts
 
     def _headline(self, ic: str) -> dict[str, str]:
         def shown(key: str, style: str) -> str:
             return "–" if np.isnan(self.summary[key]) else format(self.summary[key], style)
 
-        left = {"Left by styles": shown("remainder_ic", ".4f")} if "styles" in self.tables else {}
+        left = {"IC left by styles": shown("remainder_ic", ".4f")} if "styles" in self.tables else {}
         return {
             ic[0].upper() + ic[1:]: shown("ic", ".4f"),
             "t": shown("ic_t", ".1f"),

@@ -11,6 +11,7 @@ import pandas as pd
 from aqua_kit.scoring.diagnosis import Diagnosis, Examiner
 from aqua_kit.views import words
 from aqua_kit.views.display import ACCENT, GOOD, INK, MUTED, over_time
+from aqua_kit.views.live import tooltips
 
 _WIDTH, _HEIGHT = 370, 160
 _LOSS = "#b5403c"
@@ -54,12 +55,13 @@ class Charts:
         # As UTC, so that a chart shows the market's own clock whatever the reader's time zone.
         axis = alt.Axis(tickCount=5, format=stamp, labelSeparation=10)
         when = alt.X("time:T", title=None, scale=alt.Scale(type="utc"), axis=axis)
+        day = alt.Tooltip("time:T", timeUnit="utcyearmonthdate", title="date")
         scale = alt.Scale(domain=list(curves), range=colours)
         lines = (points.mark_area(opacity=0.7) if area else points.mark_line(strokeWidth=1.5)).encode(
             when,
             alt.Y("value:Q", title=None, axis=alt.Axis(format=style)),
             alt.Color("curve:N", scale=scale, legend=_BELOW if len(curves) > 1 else None),
-            tooltip=["curve:N", alt.Tooltip("utcyearmonthdate(time):T", title="date"), _tip("value", style)],
+            tooltip=[*tooltips("curve:N"), day, alt.Tooltip("value:Q", format=style)],
         )
         layers = [_rule(y=0), lines]
         if self.valid_from is not None:
@@ -90,7 +92,7 @@ class Charts:
         cells = alt.Chart(months).encode(
             alt.X("month:O", title=None, scale=alt.Scale(domain=calendar.month_abbr[1:]), axis=alt.Axis(labelAngle=0)),
             alt.Y("year:O", title=None, axis=alt.Axis(labelOverlap=True)),
-            tooltip=["year:O", "month:O", "ic:Q", "bars:Q"],
+            tooltip=tooltips("year:O", "month:O", "ic:Q", "bars:Q"),
         )
         tiles = cells.mark_rect(stroke="white", strokeWidth=0.5).encode(colour)
         positive = f"Positive in {(months['ic'] > 0).sum():,} of {words.plural(len(months), 'month')}."
@@ -106,7 +108,7 @@ class Charts:
             alt.X("from:Q", bin="binned", title=None, axis=alt.Axis(tickCount=7)),
             alt.X2("to:Q"),
             alt.Y("bars:Q", title="bars"),
-            tooltip=["from:Q", "to:Q", "bars:Q"],
+            tooltip=tooltips("from:Q", "to:Q", "bars:Q"),
         )
         about = f"Positive at {self.summary['ic_positive']:.0%} of the bars. The line is the mean."
         return _titled(bars + _rule(ACCENT, x=round(self.summary["ic"], 5)), f"{self.ic} bar by bar", about)
@@ -159,7 +161,7 @@ class Charts:
         line = line.encode(
             alt.X("cost_bps:Q", title="bps on the value traded", scale=alt.Scale(nice=False)),
             alt.Y("sharpe_net:Q", title=None),
-            tooltip=["cost_bps:Q", "sharpe_net:Q"],
+            tooltip=tooltips("cost_bps:Q", "sharpe_net:Q"),
         )
         about = f"It breaks even at {even:.1f} bps." if even > 0 else "It loses even when trading is free."
         layers = _rule(y=0) + line + _rule(ACCENT, x=(costs.buy_bps + costs.sell_bps) / 2)
@@ -195,23 +197,19 @@ def _titled(drawing: Any, title: str, about: str, height: int = _HEIGHT) -> Any:
     return drawing.properties(title=alt.Title(title, subtitle=about, frame="group"), width=_WIDTH, height=height)
 
 
-def _tip(field: str, style: str) -> alt.Tooltip:
-    return alt.Tooltip(f"{field}:Q", format=style)
-
-
 def _rule(colour: str = MUTED, **at: float) -> Any:
     [(channel, value)] = at.items()
-    return alt.Chart({"values": [{"at": float(value)}]}).mark_rule(color=colour).encode(**{channel: "at:Q"})
+    return alt.Chart({"values": [{"at": float(value)}]}).mark_rule(color=colour).encode({"x": alt.X, "y": alt.Y}[channel]("at:Q"))
 
 
 def _by_sign(field: str) -> Any:
-    return alt.condition(alt.datum[field] < 0, alt.value(_LOSS), alt.value(INK))
+    return alt.ColorValue(INK, condition={"test": f"datum.{field} < 0", "value": _LOSS})
 
 
 def _columns(table: pd.DataFrame, key: str, field: str, title: str) -> Any:
     frame = table.reset_index().round(5)
     across = alt.X(f"{key}:O", title=title, axis=alt.Axis(labelAngle=0), scale=alt.Scale(domain=frame[key].tolist()))
-    base = alt.Chart(frame).encode(across, tooltip=list(frame))
+    base = alt.Chart(frame).encode(across, tooltip=tooltips(*frame))
     bars = base.mark_bar(width=alt.RelativeBandSize(0.6), opacity=0.8)
     spans = base.mark_rule().encode(alt.Y("low:Q"), alt.Y2("high:Q"))
     return bars.encode(alt.Y(f"{field}:Q", title=None), color=_by_sign(field)) + spans
@@ -223,7 +221,7 @@ def _down(key: str, frame: pd.DataFrame) -> alt.Y:
 
 def _intervals(table: pd.DataFrame, key: str) -> Any:
     frame = table.reset_index().round(5)
-    base = alt.Chart(frame).encode(_down(key, frame), tooltip=list(frame), color=_by_sign("ic"))
+    base = alt.Chart(frame).encode(_down(key, frame), tooltip=tooltips(*frame), color=_by_sign("ic"))
     points = base.mark_point(filled=True, size=50, opacity=1).encode(alt.X("ic:Q", title=None, axis=alt.Axis(tickCount=6)))
     return _rule(x=0) + base.mark_rule(strokeWidth=1.5).encode(alt.X("low:Q"), alt.X2("high:Q")) + points
 
@@ -231,4 +229,4 @@ def _intervals(table: pd.DataFrame, key: str) -> Any:
 def _bars(frame: pd.DataFrame, key: str, field: str, domain: Any = alt.Undefined, style: str = "~f") -> Any:
     across = alt.X(f"{field}:Q", title=None, scale=alt.Scale(domain=domain), axis=alt.Axis(format=style, tickCount=7))
     bars = alt.Chart(frame.round(5)).mark_bar(opacity=0.8)
-    return bars.encode(across, _down(key, frame), color=_by_sign(field), tooltip=list(frame))
+    return bars.encode(across, _down(key, frame), color=_by_sign(field), tooltip=tooltips(*frame))

@@ -1,0 +1,65 @@
+"""What a study's results were made from: its commit, data, parameters and versions."""
+
+import json
+import os
+import platform
+import subprocess
+import sys
+from collections.abc import Iterator
+from importlib.metadata import version
+from typing import Any
+
+from aqua_kit.errors import AquaError
+from aqua_kit.pipeline import study as at
+from aqua_kit.storage import read_yaml
+
+_PACKAGES = ("aqua-kit", "numpy", "pandas", "numba", "scipy", "scikit-learn", "lightgbm", "torch", "dvc")
+_LOCK = "dvc.lock"
+
+
+def _output(study: at.Study, *command: str) -> subprocess.CompletedProcess[str]:
+    variables = os.environ | {"DVC_NO_ANALYTICS": "1"}
+    return subprocess.run(command, cwd=study.folder, capture_output=True, text=True, env=variables)
+
+
+def commit(study: at.Study, *ignored: str) -> str:
+    head = _output(study, "git", "rev-parse", "--verify", "--quiet", "HEAD")
+    if head.returncode:
+        return "none: the study has not been committed"
+    changes = _output(study, "git", "status", "--porcelain", "--", ".", *(f":!{name}" for name in ignored))
+    return head.stdout.strip() + ", with changes that are not committed" * bool(changes.stdout or changes.returncode)
+
+
+def data_hash(study: at.Study) -> str:
+    """Of `data/`, as DVC saw it when it ran the seal."""
+    stages = read_yaml(study / _LOCK).get("stages", {}) if (study / _LOCK).exists() else {}
+    hashes = (dep["md5"] for dep in stages.get("seal", {}).get("deps", []) if dep["path"] == at.DATA)
+    return next(hashes, "none: the stages were not run by DVC, so nothing ties these parameters to the results")
+
+
+def stale_stages(study: at.Study) -> set[str]:
+    """Those whose inputs or outputs have changed since DVC ran them."""
+    if not (study / _LOCK).exists():
+        return set()
+    status = _output(study, sys.executable, "-m", "dvc", "status", "--json")
+    if status.returncode:
+        raise AquaError(f"`dvc status` failed: {status.stderr.strip()}")
+    return set(json.loads(status.stdout))
+
+
+def versions() -> dict[str, str]:
+    return {"python": platform.python_version()} | {name: version(name) for name in _PACKAGES}
+
+
+def parameters(study: at.Study) -> dict[str, str]:
+    """By dotted key. A model's URL is left out, since it may name a private host, and so is `workers`."""
+    values = study.params.model_dump(mode="json", exclude={"workers": True, "llm": {"models": {"__all__": {"url"}}}})
+    return dict(_flat(values, ""))
+
+
+def _flat(values: dict[str, Any], prefix: str) -> Iterator[tuple[str, str]]:
+    for key, value in values.items():
+        if value and isinstance(value, dict):
+            yield from _flat(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, json.dumps(value, ensure_ascii=False)

@@ -7,6 +7,7 @@ import ipywidgets as w
 from aqua_kit.views import search, words
 from aqua_kit.views.explorer.browser import Browser
 from aqua_kit.views.explorer.formula_box import FormulaBox
+from aqua_kit.views.explorer.models import models
 from aqua_kit.views.explorer.source import Source
 from aqua_kit.views.explorer.widgets import Pane, notice, reporting
 from aqua_kit.views.markup import asset
@@ -38,7 +39,7 @@ def _pool(source: Source) -> w.Widget:
     return Pane().show(search.correlations(pool, source.correlations([row.node for row in pool])))
 
 
-_TABS: Mapping[str, Callable[[Source], w.Widget]] = {"Lineages": _lineages, "Beliefs": _beliefs, "Pool": _pool}
+_TABS: Mapping[str, Callable[[Source], w.Widget]] = {"Lineages": _lineages, "Beliefs": _beliefs, "Pool": _pool, "Models": models}
 
 
 class Explorer(w.VBox):

@@ -48,7 +48,7 @@ class Browser(w.VBox):
         self.matches = w.Select(rows=5, **narrow(tree.SIZE))
         self.pin = w.ToggleButton(tooltip="Compare this node with each one that you choose next", **narrow(190))
         self.count, self.compared, self.record = w.HTML(), w.HTML(), w.HTML()
-        self.canvas, self.box = Canvas(tree.whole(lineages), self.choose), FormulaBox(source, ic)
+        self.canvas, self.box = Canvas(tree.whole(lineages), "node", self.choose), FormulaBox(source, ic)
 
         filters = [self.search, self.kind, self.mechanism, self.run, self.reward]
         for control in filters:

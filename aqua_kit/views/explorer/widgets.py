@@ -16,15 +16,16 @@ from aqua_kit.views.markup import asset, render
 
 
 class Canvas(anywidget.AnyWidget):
-    """A chart that reports clicks on its nodes. Setting `params` restyles it without sending its data again."""
+    """A chart that reports the `key` of a mark that is clicked. Setting `params` restyles it without sending its data again."""
 
     spec = traitlets.Unicode().tag(sync=True)
+    key = traitlets.Unicode().tag(sync=True)
     params = traitlets.Dict().tag(sync=True)
 
-    def __init__(self, spec: dict[str, Any], on_click: Callable[[int], None]):
+    def __init__(self, spec: dict[str, Any], key: str, on_click: Callable[[int], None]):
         self._esm = f"{vega_script()}\n;{asset('canvas.js')}"
-        super().__init__(spec=json.dumps(spec, separators=(",", ":")))
-        self.on_msg(lambda _widget, content, _buffers: on_click(content["node"]))
+        super().__init__(spec=json.dumps(spec, separators=(",", ":")), key=key)
+        self.on_msg(lambda _widget, content, _buffers: on_click(content["clicked"]))
 
 
 class Pane(w.Output):

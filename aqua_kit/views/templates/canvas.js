@@ -8,7 +8,10 @@ export default ((embed) => ({
       }
       return view.runAsync();
     };
-    view.addEventListener("click", (event, item) => item?.datum?.node && model.send({ node: item.datum.node }));
+    view.addEventListener("click", (event, item) => {
+      const clicked = item?.datum?.[model.get("key")];
+      if (clicked !== undefined) model.send({ clicked });
+    });
     model.on("change:params", update);
     await update();
     el.classList.add("aqua-drawn");

@@ -1,0 +1,68 @@
+"""One small study, in which the data, the user and a model all write text that must stay text."""
+
+import shutil
+
+import nbformat
+import pytest
+from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_output
+
+from aqua_kit.pipeline.mine import mine
+from aqua_kit.pipeline.publish import publish
+from aqua_kit.pipeline.seal import seal
+from aqua_kit.pipeline.study import Study
+from aqua_kit.views import sealed
+from tests.llm.server import PROPOSAL, Server
+from tests.markets import ohlcv
+from tests.studies import ROOT, bare_study
+from tests.views.texts import KEY, MARKUP, PATHS
+
+SECTORS = {True: MARKUP, False: "Other"}
+GIVEN = "# two sound formulas, and one that reads a later price\nts_delta(volume, 1) / volume\nts_std_dev(returns, 5)\nhint"
+
+
+@pytest.fixture(scope="session")
+def mined(tmp_path_factory):
+    folder, frame = tmp_path_factory.mktemp("mined") / "my study", ohlcv(400, 12, reversal=0.3)
+    closes = frame.groupby("symbol")["close"]
+    frame = frame.assign(hint=closes.shift(-2) / closes.shift(-1), sector=frame["symbol"].lt("S0006").map(SECTORS))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("AQUA_KIT_API_KEY", KEY)
+        patch.setitem(PROPOSAL, "hypothesis", f"Moves are given back. {MARKUP}")
+        patch.setitem(PROPOSAL, "mechanism", "<img src=x onerror=window.ran=1>")
+        patch.setitem(PROPOSAL, "reason", f"My key is {KEY}, and I read\n{PATHS[0]} and {PATHS[1]}.")
+        server = Server()
+        search = {"runs": 2, "pipelines": 4, "in_flight": 1, "candidates": 4, "widening": 1, "min_train_t": 0}
+        search |= {"min_valid_t": -100, "goal": f"{MARKUP} in {folder}/notes.md", "roles": {"propose": "local"}}
+        models = {"local": {"url": server.url, "model": PATHS[2]}}
+        bare_study(folder, frame, label={"horizon": 1}, mine=search, llm={"models": models})
+        (folder / "research/formulas.txt").write_text(GIVEN)
+        store = seal(folder)
+        mine(folder)
+        server.stop()
+
+    def showing(source, bundle):
+        return new_code_cell(source, outputs=[new_output("display_data", bundle)])
+
+    cells = [
+        new_markdown_cell(f"# Seal\n\n{MARKUP} ![](http://images.invalid/a.png)"),
+        showing("sealed.market(development)", sealed.market(store).bundle),
+        showing(f"open('{PATHS[0]}')", {"text/html": f"<table><tr><td>kept</td></tr></table>{MARKUP}"}),
+        new_code_cell("print(folder)", outputs=[new_output("stream", text=f"{folder}\n{MARKUP}")]),
+    ]
+    (folder / "results/notebooks").mkdir()
+    nbformat.write(new_notebook(cells=cells), folder / "results/notebooks/seal.ipynb")
+    shutil.copytree(ROOT / "notebooks", folder / "notebooks")
+    return folder
+
+
+@pytest.fixture
+def study(mined, tmp_path):
+    """A copy to change. It has no holdout, which neither the explorer nor the site's pages may need."""
+    return shutil.copytree(mined, tmp_path / "study", ignore=shutil.ignore_patterns("holdout", "data", "site"))
+
+
+@pytest.fixture(scope="session")
+def site(mined):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("AQUA_KIT_API_KEY", KEY)
+        return publish(Study(mined))

@@ -16,7 +16,7 @@ from tests.studies import environment
 
 CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
 needs_browser = pytest.mark.skipif(not CHROMIUM, reason="no Chromium is on PATH; .ci/install-browser installs it")
-PATIENCE = 180
+PATIENCE = 120
 _FLAGS = ["--disable-gpu", "--disable-quic", "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"]
 _LAB_SETTINGS = {"apputils-extension/notification": {"fetchNews": "false", "checkForUpdates": False}}
 
@@ -53,8 +53,19 @@ def jupyterlab(study, home, **variables):
         path = home / "JUPYTER_CONFIG_DIR/lab/user-settings/@jupyterlab" / f"{name}.jupyterlab-settings"
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(json.dumps(settings))
-    command = [sys.executable, "-m", "jupyterlab", "--no-browser", "--ip=127.0.0.1", "--port=0", "--expose-app-in-browser"]
-    command += ["--LabApp.extension_manager=readonly", *["--allow-root"] * (hasattr(os, "geteuid") and not os.geteuid())]
+    command = [
+        sys.executable,
+        "-m",
+        "jupyterlab",
+        "--no-browser",
+        "--ip=127.0.0.1",
+        "--port=0",
+        "--expose-app-in-browser",
+    ]
+    command += [
+        "--LabApp.extension_manager=readonly",
+        *["--allow-root"] * (hasattr(os, "geteuid") and not os.geteuid()),
+    ]
     with (home / "lab.log").open("w") as log:
         env = environment(JUPYTER_TOKEN=token, **places, **variables)
         server = subprocess.Popen(command, cwd=study, env=env, stdout=log, stderr=log)

@@ -12,6 +12,7 @@ from aqua_kit.ledger.chain import read_ledger
 from aqua_kit.ledger.packets import Packet
 from aqua_kit.mining.lineages import Lineages
 from aqua_kit.mining.manager import factor_name
+from aqua_kit.mining.settings import Mining
 from aqua_kit.pipeline import study as at
 from aqua_kit.pipeline.trials import Bench
 from aqua_kit.sandbox.scores import Trial, trials_in
@@ -33,7 +34,7 @@ class _Development:
     """The explorer's `Source`. The bars are loaded when a formula first needs them."""
 
     def __init__(self, study: at.Study):
-        self._study, self._bench = study, Bench(study)
+        self._study = study
         sealed = study / at.DEVELOPMENT / SEAL
         self.seal = read_record(sealed, Seal) if sealed.exists() else None
 
@@ -45,6 +46,15 @@ class _Development:
         if lineages.charter.seal != self.seal.hash:
             raise IntegrityError("The search ran on other data or terms than are now sealed. Run `dvc repro mine`.")
         return lineages
+
+    @cached_property
+    def settings(self) -> Mining:
+        return self.lineages.charter.settings if self.lineages else self._study.params.mine
+
+    @cached_property
+    def _bench(self) -> Bench:
+        # An edit is scored as the nodes were, so that the two compare.
+        return Bench(self._study, self.settings.residual)
 
     def ledger(self, stage: str) -> list[Packet]:
         path = self._study / _LEDGERS[stage]

@@ -10,6 +10,7 @@ import nbformat
 from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
+from aqua_kit.brain import session
 from aqua_kit.errors import AquaError, IntegrityError, some
 from aqua_kit.formula.parser import Language
 from aqua_kit.ledger.chain import read_ledger
@@ -44,7 +45,8 @@ def publish(study: at.Study) -> Path:
     with study.locked("run"), threadpool_limits(1):
         _check_ours(folder)
         site = _gather(study)
-        keys = [os.environ.get(endpoint.key_env, "") for endpoint in study.params.llm.models.values()]
+        variables = [*(it.key_env for it in study.params.llm.models.values()), session.EMAIL, session.PASSWORD]
+        keys = [os.environ.get(name, "").strip() for name in variables]
         redactor = Redactor(keys, [study.folder.resolve(), study.folder.absolute(), Path.home(), at.PACKAGE])
         files = tqdm(site.files(redactor), "publish", unit="file", file=sys.stderr, leave=False, disable=None)
         _replace(folder, files, study / at.SCRATCH / SITE)
@@ -61,7 +63,9 @@ def _gather(study: at.Study) -> Site:
     pool, bench = read_record(study / at.FACTORS, Factors), Bench(study)
     seal, language = read_record(study / at.DEVELOPMENT / SEAL, Seal), Language.of(bench.examiner.panel)
     heads = {
-        name: packets[-1].hash for name in _LEDGERS if (study / name).exists() and (packets := read_ledger(study / name))
+        name: packets[-1].hash
+        for name in _LEDGERS
+        if (study / name).exists() and (packets := read_ledger(study / name))
     }
     if (pool.seal, pool.ledger) != (seal.hash, heads.get(at.LEDGER)):
         raise IntegrityError(f"{at.FACTORS} was frozen from other data or another ledger. Run `dvc repro`.")

@@ -55,8 +55,8 @@ class Tried:
 class Bench:
     """Scores one formula after another on a study's train and valid, and loads the bars once."""
 
-    def __init__(self, study: at.Study):
-        self._study = study
+    def __init__(self, study: at.Study, residual: bool = False):
+        self._study, self._residual = study, residual
 
     @cached_property
     def _store(self) -> Store:
@@ -64,7 +64,7 @@ class Bench:
 
     @cached_property
     def evaluator(self) -> Evaluator:
-        return Evaluator(self._store)
+        return Evaluator(self._store, self._residual)
 
     @cached_property
     def examiner(self) -> Examiner:

@@ -180,7 +180,8 @@ class Examiner:
         ranks = exposure(signal, self.panel, self.method)
         left = self._styles.remove(ranks)
         alike = [
-            mean_of(pearson_by_row(ranks, np.ascontiguousarray(style))) for style in self._styles.exposures.swapaxes(0, 1)
+            mean_of(pearson_by_row(ranks, np.ascontiguousarray(style)))
+            for style in self._styles.exposures.swapaxes(0, 1)
         ]
         whole = np.sum(ranks**2, where=~np.isnan(left), dtype=float)
         figures = self._mean(self.target.rank_ic(left), *(f"remainder_ic{end}" for end in ("", "_t", "_low", "_high")))

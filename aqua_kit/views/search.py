@@ -12,7 +12,7 @@ from aqua_kit.mining.lineages import Row
 from aqua_kit.mining.manager import factor_name
 from aqua_kit.mining.messages import Charter
 from aqua_kit.mining.research import Research
-from aqua_kit.mining.settings import POLICY
+from aqua_kit.mining.settings import POLICY, Mining
 from aqua_kit.sandbox.store import Seal
 from aqua_kit.views import words
 from aqua_kit.views.display import ACCENT, GOOD, INK, MUTED, WIDTH, Output, chart, prose, table
@@ -23,6 +23,11 @@ _BELIEFS_SHOWN, _RUNS_SHOWN, _EVENTS_SHOWN, _CORRELATED_SHOWN = 24, 60, 12, 100
 
 def _runs() -> alt.X:
     return alt.X("run:O", axis=alt.Axis(labelAngle=0, labelOverlap=True, labelSeparation=6))
+
+
+def scored_by(settings: Mining, seal: Seal) -> str:
+    """What the search's own ICs are."""
+    return "residual " * settings.residual + words.ic(seal.terms)
 
 
 def players(charter: Charter) -> str:
@@ -60,7 +65,7 @@ def progress(research: Research, seal: Seal) -> Output:
         for split, ic in {"train": record.train_ic, "valid": record.valid_ic}.items()
     ]
     title = alt.Title(
-        f"Combined {words.ic(seal.terms)} by run",
+        f"Combined {scored_by(research.charter.settings, seal)} by run",
         subtitle="Weights are fitted on train. Valid admits factors, so it flatters too.",
     )
     lines = alt.Chart(pd.DataFrame(points), title=title, width=WIDTH, height=220).mark_line(point=True)

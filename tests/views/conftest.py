@@ -17,7 +17,7 @@ from tests.studies import ROOT, bare_study
 from tests.views.texts import KEY, MARKUP, PATHS
 
 SECTORS = {True: MARKUP, False: "Other"}
-GIVEN = "# two sound formulas, and one that reads a later price\nts_delta(volume, 1) / volume\nts_std_dev(returns, 5)\nhint"
+GIVEN = "# two sound formulas, and one that reads a later price\nreturns\nts_std_dev(returns, 5)\nhint"
 
 
 @pytest.fixture(scope="session")

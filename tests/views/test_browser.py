@@ -11,7 +11,8 @@ pytestmark = needs_browser
 
 def test_in_jupyterlab_a_click_shows_a_record_and_an_edit_is_scored(study, tmp_path):
     lineages = Lineages(study / LEDGER)
-    row = next(it for it in lineages.rows.values() if it.parent and it.formula and not it.pooled)
+    # The explorer opens at the best rewarded, so that is not the one to click.
+    row = min((it for it in lineages.rows.values() if it.parent and it.formula), key=lambda it: it.reward)
     with jupyterlab(study, tmp_path) as address, browser() as (page, faults):
         open_notebook(page, address)
         run_cells(page, 1, 2, 3)

@@ -15,16 +15,7 @@ from aqua_kit.pipeline.study import LEDGER, TRIALS, Study
 from aqua_kit.sandbox.scores import trials_in
 from aqua_kit.views.lineage.record import Scores, difference
 from aqua_kit.views.live import VEGA_LITE
-from tests.views.texts import MARKUP
-
-
-def tab(explorer, title):
-    explorer.tabs.selected_index = explorer.tabs.titles.index(title)
-    return explorer.tabs.children[explorer.tabs.selected_index].children[0]
-
-
-def text(widget):
-    return " ".join(BeautifulSoup(widget.value, "html.parser").get_text().split())
+from tests.views.texts import MARKUP, tab, text
 
 
 def own_trials(study):
@@ -155,7 +146,9 @@ def test_with_no_results_every_tab_says_what_to_run(study):
     assert all("dvc repro" in text(tab(explorer, title)) for title in explorer.tabs.titles)
 
 
-@pytest.mark.parametrize("harm", [lambda it: it[: len(it) // 2], lambda it: it.replace(b'"ic":0.', b'"ic":1.'), bytes.upper])
+@pytest.mark.parametrize(
+    "harm", [lambda it: it[: len(it) // 2], lambda it: it.replace(b'"ic":0.', b'"ic":1.'), bytes.upper]
+)
 def test_a_damaged_ledger_is_said_to_be(study, harm):
     (study / LEDGER).write_bytes(harm((study / LEDGER).read_bytes()))
     page = tab(explore(study), "Lineages")

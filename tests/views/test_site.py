@@ -48,9 +48,9 @@ def test_the_index_pins_the_study_and_every_link_leads_somewhere(pages, site, mi
     for factor in pool["factors"]:
         assert factor["formula"] in pages[f"{factor['name']}.html"].get_text()
     links = {it.get("href") or it["src"] for page in pages.values() for it in page.select("[href], [src]")}
-    assert {link.partition("#")[0] for link in links} - {"data:,"} == {it.name for it in site.iterdir()} - {
-        "manifest.json"
-    }
+    # A Markdown image becomes a link, which fetches nothing unless it is followed.
+    own = {link.partition("#")[0] for link in links} - {"data:,", "http://images.invalid/a.png"}
+    assert own == {it.name for it in site.iterdir()} - {"manifest.json"}
 
 
 def test_text_stays_text(pages):
@@ -126,7 +126,9 @@ def test_results_that_dvc_finds_stale_are_not_published(republished, study):
     (study / "data").write_bytes(b"bars")
     pinned = {"path": "data", "hash": "md5", "md5": hashlib.md5(b"bars").hexdigest(), "size": 4}
     (study / "dvc.yaml").write_text(json.dumps({"stages": {"seal": {"cmd": "seal", "deps": ["data"]}}}))
-    (study / "dvc.lock").write_text(json.dumps({"schema": "2.0", "stages": {"seal": {"cmd": "seal", "deps": [pinned]}}}))
+    (study / "dvc.lock").write_text(
+        json.dumps({"schema": "2.0", "stages": {"seal": {"cmd": "seal", "deps": [pinned]}}})
+    )
     republished()
     assert pins.data_hash(Study(study)) == pinned["md5"]
     (study / "data").write_bytes(b"other bars")

@@ -8,6 +8,7 @@ from aqua_kit.views import search, words
 from aqua_kit.views.explorer.browser import Browser
 from aqua_kit.views.explorer.formula_box import FormulaBox
 from aqua_kit.views.explorer.models import models
+from aqua_kit.views.explorer.replay import replay
 from aqua_kit.views.explorer.source import Source
 from aqua_kit.views.explorer.widgets import Pane, notice, reporting
 from aqua_kit.views.markup import asset
@@ -18,9 +19,10 @@ _MINE = "The search has not run. Run `dvc repro mine` in a terminal, then run th
 def _lineages(source: Source) -> w.Widget:
     if source.seal is None:
         return w.HTML(notice(_MINE))
+    ic = search.scored_by(source.settings, source.seal)
     if source.lineages is None:
-        return w.VBox([w.HTML(notice(_MINE)), FormulaBox(source, words.ic(source.seal.terms))])
-    return Browser(source, source.lineages, words.ic(source.seal.terms))
+        return w.VBox([w.HTML(notice(_MINE)), FormulaBox(source, ic)])
+    return Browser(source, source.lineages, ic)
 
 
 def _beliefs(source: Source) -> w.Widget:
@@ -39,7 +41,13 @@ def _pool(source: Source) -> w.Widget:
     return Pane().show(search.correlations(pool, source.correlations([row.node for row in pool])))
 
 
-_TABS: Mapping[str, Callable[[Source], w.Widget]] = {"Lineages": _lineages, "Beliefs": _beliefs, "Pool": _pool, "Models": models}
+_TABS: Mapping[str, Callable[[Source], w.Widget]] = {
+    "Lineages": _lineages,
+    "Beliefs": _beliefs,
+    "Pool": _pool,
+    "Models": models,
+    "Leaps": replay,
+}
 
 
 class Explorer(w.VBox):

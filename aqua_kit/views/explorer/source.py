@@ -7,6 +7,7 @@ import pandas as pd
 
 from aqua_kit.ledger.packets import Packet
 from aqua_kit.mining.lineages import Lineages
+from aqua_kit.mining.settings import Mining
 from aqua_kit.sandbox.scores import Trial
 from aqua_kit.sandbox.store import Seal
 from aqua_kit.views.lineage.record import Scores
@@ -16,6 +17,10 @@ from aqua_kit.views.tearsheet import TearSheet
 class Source(Protocol):
     @property
     def seal(self) -> Seal | None: ...
+
+    @property
+    def settings(self) -> Mining:
+        """Those that the search ran with, or else will."""
 
     @property
     def lineages(self) -> Lineages | None: ...

@@ -16,7 +16,7 @@ from aqua_kit.views.markup import asset, render
 
 
 class Canvas(anywidget.AnyWidget):
-    """A chart that reports the `key` of a mark that is clicked. Setting `params` restyles it without sending its data again."""
+    """A chart that reports the `key` of a clicked mark. Setting `params` restyles it, and sends no data again."""
 
     spec = traitlets.Unicode().tag(sync=True)
     key = traitlets.Unicode().tag(sync=True)

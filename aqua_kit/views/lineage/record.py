@@ -76,7 +76,7 @@ def record(lineages: Lineages, node: int, ic: str, with_packets: bool = True) ->
         ic=ic,
         fate=fate(row),
         proposal=proposal,
-        author=next((packet.origin for packet in work.packets if packet.kind == m.Proposal.kind), ""),
+        author=_author(work),
         criteria=[_CRITERIA.get(key, key) for key in proposal.refuted_if] if proposal else [],
         artifact=artifact,
         scores=artifact and Scores.of(artifact),
@@ -87,6 +87,14 @@ def record(lineages: Lineages, node: int, ic: str, with_packets: bool = True) ->
         packets=[(packet, json.dumps(packet.body, indent=1, ensure_ascii=False)) for packet in work.packets]
         * with_packets,
     )
+
+
+def _author(work: Work) -> str:
+    assignment = work.find(m.Assignment)
+    if assignment and assignment.given:
+        return "{1} of {0}".format(*assignment.source) if assignment.source else "given to the search"
+    origin = next((packet.origin for packet in work.packets if packet.kind == m.Proposal.kind), "")
+    return f"proposed by {origin.removeprefix('model:') if origin.startswith('model:') else 'the built-in policy'}"
 
 
 def _tournament(work: Work) -> list[tuple[str, Trial | None, str]]:

@@ -14,6 +14,7 @@ from aqua_kit.views.lineage import tree
 from aqua_kit.views.lineage.record import record
 from aqua_kit.views.live import vega_script
 from aqua_kit.views.markup import asset, render
+from aqua_kit.views.search import scored_by
 from aqua_kit.views.site.outputs import Outputs, chart
 from aqua_kit.views.site.redaction import Redactor
 from aqua_kit.views.tearsheet import TearSheet
@@ -44,7 +45,7 @@ class Site:
         yield "site.css", (asset("record.css") + asset("site.css")).encode()
 
     def _pages(self, outputs: Outputs) -> Iterator[tuple[str, str, dict[str, Any]]]:
-        lineages, ic = self.lineages, words.ic(self.seal.terms)
+        lineages, ic = self.lineages, scored_by(self.lineages.charter.settings, self.seal)
         whole = chart(tree.whole(lineages, _link))
         yield "index", "index", {"verdict": outputs.html(self.verdict.bundle), "tree": whole, "ic": ic}
         for stage, notebook in self.notebooks.items():
@@ -53,13 +54,17 @@ class Site:
         for factor in self.pool.factors:
             node = nodes[factor.name]
             above = lineages.lineage(node)[-2::-1]
-            yield factor.name, "factor", {
-                "factor": factor,
-                "record": record(lineages, node, ic),
-                "branch": chart(tree.branch(lineages, node, _link)),
-                "ancestors": [record(lineages, row.node, ic, with_packets=False) for row in above],
-                "sheet": [outputs.html(output.bundle) for output in self.tear_sheet(factor).outputs()],
-            }
+            yield (
+                factor.name,
+                "factor",
+                {
+                    "factor": factor,
+                    "record": record(lineages, node, ic),
+                    "branch": chart(tree.branch(lineages, node, _link)),
+                    "ancestors": [record(lineages, row.node, ic, with_packets=False) for row in above],
+                    "sheet": [outputs.html(output.bundle) for output in self.tear_sheet(factor).outputs()],
+                },
+            )
 
 
 def _link(row: Row) -> str | None:

@@ -199,7 +199,11 @@ def _titled(drawing: Any, title: str, about: str, height: int = _HEIGHT) -> Any:
 
 def _rule(colour: str = MUTED, **at: float) -> Any:
     [(channel, value)] = at.items()
-    return alt.Chart({"values": [{"at": float(value)}]}).mark_rule(color=colour).encode({"x": alt.X, "y": alt.Y}[channel]("at:Q"))
+    return (
+        alt.Chart({"values": [{"at": float(value)}]})
+        .mark_rule(color=colour)
+        .encode({"x": alt.X, "y": alt.Y}[channel]("at:Q"))
+    )
 
 
 def _by_sign(field: str) -> Any:
@@ -222,7 +226,9 @@ def _down(key: str, frame: pd.DataFrame) -> alt.Y:
 def _intervals(table: pd.DataFrame, key: str) -> Any:
     frame = table.reset_index().round(5)
     base = alt.Chart(frame).encode(_down(key, frame), tooltip=tooltips(*frame), color=_by_sign("ic"))
-    points = base.mark_point(filled=True, size=50, opacity=1).encode(alt.X("ic:Q", title=None, axis=alt.Axis(tickCount=6)))
+    points = base.mark_point(filled=True, size=50, opacity=1).encode(
+        alt.X("ic:Q", title=None, axis=alt.Axis(tickCount=6))
+    )
     return _rule(x=0) + base.mark_rule(strokeWidth=1.5).encode(alt.X("low:Q"), alt.X2("high:Q")) + points
 
 

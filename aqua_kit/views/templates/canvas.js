@@ -1,7 +1,8 @@
 // Follows Vega's bundle in one module, so its names are kept in a scope of their own.
 export default ((embed) => ({
   async render({ model, el }) {
-    const { view, finalize } = await embed(el, JSON.parse(model.get("spec")), { actions: false, renderer: "canvas" });
+    const options = { mode: "vega-lite", actions: false, renderer: "canvas" };
+    const { view, finalize } = await embed(el, JSON.parse(model.get("spec")), options);
     const update = () => {
       for (const [name, value] of Object.entries(model.get("params"))) {
         if (JSON.stringify(view.signal(name)) !== JSON.stringify(value)) view.signal(name, value);

@@ -20,7 +20,7 @@ from pyarrow import csv
 
 SYMBOLS = 2_000
 TARGET_SECONDS, TARGET_RATIO = 20, 4
-CASES = ("by time", "by symbol", "shuffled", "dollar signs")
+CASES = ("by time", "by symbol", "shuffled", "closes only", "dollar signs")
 
 
 def write(path: Path, rows: int, case: str) -> None:
@@ -36,6 +36,8 @@ def write(path: Path, rows: int, case: str) -> None:
         if case == "dollar signs":
             columns[name] = pa.array("$" + pd.Series(columns[name].cast(pa.string()), dtype="str"))
     table = pa.table(columns | {"volume": rng.integers(1, 10**7, len(close))})
+    if case == "closes only":
+        table = table.select(["date", "symbol", "close"])
     if case in ("by symbol", "shuffled"):
         table = table.take(np.argsort(symbol, kind="stable") if case == "by symbol" else rng.permutation(len(close)))
     csv.write_csv(table, path, csv.WriteOptions(quoting_style="none"))

@@ -29,3 +29,12 @@ def _binance(
     choices = {"start": start, "end": end, "interval": interval, "market": market, "extras": extras, "url": url}
     fetched = fetch(validated(Order, {"symbols": names} | choices, "fetch binance"), folder)
     print(terminal.fetched(folder, fetched.archives, fetched.absent))
+
+
+@app.command("package", hidden=True)
+def _package() -> None:
+    """Link a study to the installed package. This is what dvc.yaml calls."""
+    from aqua_kit.pipeline.package import link_package
+    from aqua_kit.pipeline.study import Study
+
+    link_package(Study.around(Path()).folder)

@@ -229,7 +229,7 @@ def _write_card(order: Order, folder: Path) -> None:
     extras[PREMIUM.name] = {"source": PREMIUM.name, "lag": "0s", "expires": order.bar}
     extras[PREMIUM.name]["columns"] = {"timestamp": "close_time"}
     path, yaml, text = folder / CARD_NAME, YAML(), io.StringIO()
-    card = {"format": 1, "source": BARS.name, "timezone": "UTC", "sessions": ["00:00-24:00"]}
+    card: dict[str, Any] = {"format": 1, "source": BARS.name, "timezone": "UTC", "sessions": ["00:00-24:00"]}
     if path.is_file() and read_yaml(path):
         card = yaml.load(path)
     for name, extra in extras.items():

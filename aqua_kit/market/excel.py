@@ -59,7 +59,7 @@ def _csv(sheet: Any, origin: str) -> str:
 
 def _shown(cell: Any) -> str:
     value = cell.value
-    if isinstance(value, datetime) and value.time() == time():
+    if isinstance(value, datetime) and value.time() == time() and "h" not in cell.number_format.lower():
         return str(value.date())
     if isinstance(value, int) and re.fullmatch("00+", cell.number_format):
         return str(value).zfill(len(cell.number_format))  # a ticker such as 000001

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_datetime64_any_dtype
 
 from aqua_kit.errors import DataError, some, suggest
 from aqua_kit.market.calendar import moment
@@ -144,6 +145,11 @@ def _part(name: str, terms: Extra, table: Table, card: Card, readings: Readings)
     named = {headers[identifier(h)]: field_name(it) for it, h in terms.columns.items() if it not in keys}
     own = card.model_copy(update={"columns": keys, "ignore": [], "timezone": terms.timezone or card.timezone})
     reading = Reading(table, own, readings, f"extras.{name}.columns")
+    stamp = reading.roles["timestamp"]
+    if stamp in table.cells and not is_datetime64_any_dtype(table.cells[stamp]):
+        timed = table.cells[stamp].astype("str").str.contains(":")
+        if timed.nunique() > 1:  # a bare date would pass for its first moment
+            raise table.fault(stamp, ~timed, "has no time of day, and other rows do. Give it one, such as 23:59.")
     if terms.layout == "wide":
         return reading.wide(name)
     if terms.layout == "market" and "symbol" in reading.roles:

@@ -4,7 +4,7 @@ import csv
 import re
 from collections import Counter
 from dataclasses import dataclass
-from itertools import accumulate, pairwise
+from itertools import pairwise
 
 from aqua_kit.errors import DataError
 from aqua_kit.market.columns import HEADERLESS, assign_roles
@@ -65,9 +65,8 @@ def _header_row(rows: list[Row], origin: str) -> int:
         raise DataError(f"{origin} has no table in it: it needs a header, then columns split by , ; | or tabs.")
     # Over a narrow table, a title of two cells looks full too.
     for at, below in pairwise(full):
-        if not (filled[at] < filled[below] and rows[at][0] and "timestamp" in assign_roles(rows[below], {})):
-            return at
-        if "timestamp" in assign_roles(rows[at], {}) and any(map(_DATUM.fullmatch, rows[below])):
+        header_below = "timestamp" in assign_roles(rows[below], {}) and not any(map(_DATUM.fullmatch, rows[below]))
+        if not (header_below and rows[at][0] and filled[at] < filled[below]):
             return at
     return full[-1]
 
@@ -84,7 +83,10 @@ def _levels(upper: Row, lower: Row) -> tuple[Row, Row] | None:
     if re.search(r"\d", lower[0]) or any(map(_DATUM.fullmatch, lower)) or len(lower) < 2:
         return None
     merged = (upper + [""] * len(lower))[1 : len(lower)]
-    first, second = [*accumulate(merged, lambda left, cell: cell or left)], lower[1:]
+    first: Row = []
+    for cell in merged:
+        first.append(cell or "".join(first[-1:]))
+    second = lower[1:]
     fields, symbols = (first, second) if names_a_close(first) else (second, first)
     if not names_a_close(fields) or fields == symbols or not all(first + second):
         return None

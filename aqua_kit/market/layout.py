@@ -202,14 +202,17 @@ def _names_fields(headers: list[str]) -> bool:
 
 
 def _with_time_of_day(table: Table, date: str, clock: str | None) -> Table:
-    if clock is None or table.cells[date].astype("str").str.contains(":").any():
+    if clock is None:
+        return table
+    days = table.cells[date].astype("str").str.removesuffix(" 00:00:00")
+    if days.str.contains(":").any():
         return table
     # 93000 and 0930 are times too.
     hours = table.cells[clock].astype("str")
     if hours.str.fullmatch(r"\d{1,6}").all():
         hours = hours.str.zfill(6) if hours.str.len().max() > 4 else hours.str.zfill(4) + "00"
         hours = hours.str.replace(r"(\d\d)(\d\d)(\d\d)", r"\1:\2:\3", regex=True)
-    return replace(table, cells=table.cells.assign(**{date: table.cells[date].astype("str") + " " + hours}))
+    return replace(table, cells=table.cells.assign(**{date: days + " " + hours}))
 
 
 def _finite(values: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -76,6 +76,8 @@ def read_panel(source: Source, **card: Any) -> Panel:
 def read_market(source: Source, **keys: Any) -> Market:
     card, folder = find_card(source, **keys)
     facts = Facts.of(card, folder)
+    if facts.spans is not None and not isinstance(source, pd.DataFrame) and qlib_of(card, folder):
+        facts = replace(facts, spans=facts.spans.assign(symbol=facts.spans["symbol"].str.upper()))
     sides = [
         read_side(name, extra, read_tables(find_files(folder / extra.source), card), card)
         for name, extra in card.extras.items()

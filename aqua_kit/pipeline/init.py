@@ -14,6 +14,7 @@ from aqua_kit.market.reader import find_card, read_market
 from aqua_kit.pipeline import study as at
 from aqua_kit.pipeline.graph import dvc_yaml
 from aqua_kit.pipeline.inputs import FORMULAS
+from aqua_kit.pipeline.package import DVCIGNORE, link_package
 from aqua_kit.pipeline.params import Params, defaults_for, merged
 from aqua_kit.pipeline.seal import cut_panels
 from aqua_kit.pipeline.trials import start_trials
@@ -25,6 +26,7 @@ _FILES = {
     ".gitignore": f"/{at.SCRATCH}/\n/results/\n/site/\n.ipynb_checkpoints/\n",
     ".gitattributes": "# DVC pins these by hash, so git must not change their line endings.\n* -text\n",
     f"{at.RESEARCH}/{FORMULAS}": "# Your own formulas, one a line. The search tests each, and may build on it.\n",
+    ".dvcignore": DVCIGNORE,
     "dvc.yaml": dvc_yaml(),
 }
 _DVC_CONFIG = "[core]\n    analytics = false\n    check_update = false\n"
@@ -55,6 +57,7 @@ def init(folder: Path, source: str, card_keys: dict[str, Any], settings: dict[st
         copy_market(*find_card(source, **card_keys), folder / at.DATA)
         _write(folder, params)
         _track(folder)
+        link_package(folder)
     except BaseException:
         for path in folder.iterdir() if existed else [folder] * folder.exists():
             shutil.rmtree(path) if path.is_dir() else path.unlink()

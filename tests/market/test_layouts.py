@@ -34,6 +34,8 @@ VENDORS = {
     "ZZ,D,20240308,000000,10,12,9,11,1200\nZZ,D,20240313,000000,11.25,14,10.5,13.25,1500\n",
     "abbreviated volume": '"Date","Price","Open","High","Low","Vol.","Change %"\n'
     '"Mar 13, 2024","13.25","11.25","14","10.5","1.50K","20.45%"\n"Mar 08, 2024","11","10","12","9","1.2K","-1%"\n',
+    "long title": "Daily,bars,of,ZZ,in USD\nDate,Open,High,Low,Close,Volume\n"
+    "2024-03-08,10,12,9,11,1200\n2024-03-13,11.25,14,10.5,13.25,1500\n",
     "numbered": "date,1. open,2. high,3. low,4. close,5. volume\n"
     "2024-03-08,10,12,9,11,1200\n2024-03-13,11.25,14,10.5,13.25,1500\n",
     "Excel's days": "Date;Open;High;Low;Close;Volume\n45359;10;12;9;11;1200\n45364;11,25;14;10,5;13,25;1500\n",

@@ -14,7 +14,7 @@ def floats(*values):
 FOLDER = {
     "calendars/day.txt": "".join(f"2024-01-0{day}\n" for day in range(1, 6)),
     "calendars/day_future.txt": "2024-01-01\n",
-    "instruments/all.txt": "SH600000\t2024-01-02\t2024-01-04\nPRN\t2024-01-01\t2024-01-05\n",
+    "instruments/all.txt": "sh600000\t2024-01-02\t2024-01-04\nPRN\t2024-01-01\t2024-01-05\n",
     "instruments/index.txt": "PRN\t2024-01-01\t2024-01-02\nPRN\t2024-01-05\t2099-12-31\nSH9\t2024-01-01\t2024-01-05\n",
     "features/sh600000/close.day.bin": floats(1, 5.6, 5.8, 5.9),
     "features/sh600000/volume.day.bin": floats(2, 7, np.nan),

@@ -167,6 +167,7 @@ def test_a_field_of_the_bars_can_be_late():
         (None, {"card": {"resample": "3d"}}, "up to 12h, or 1d or 1w"),
         (None, {"card": {"sessions": "9-5"}}, "hours such as 09:30-16:00"),
         ("filed,symbol,eps\n2024-03-05,S0000,1\n", {}, r"`extras.x.columns: \{timestamp: NAME\}`"),
+        ("date,symbol,eps\n2024-03-05 10:00,S0000,1\n2024-03-06,S0000,2\n", {}, "row 3.* has no time of day"),
         ("date,symbol,close\n2024-03-05,S0000,1\n", {}, "has close, which the panel has already"),
         ("date,symbol,eps\n2024-03-05,S0000.N,1\n", {}, "is about S0000.N, but the bars have S0000"),
         ("date,symbol,eps\n2024-03-05,S0000,1\n2024-03-05,S0000,2\n", {}, "duplicates that disagree"),

@@ -17,6 +17,8 @@ _BLOCK_ROWS = 200_000
 _MISSING = ["", "NA", "NaN", "nan", "N/A", "n/a", "#N/A", "null", "NULL", "None"]
 _PLAIN = {mark: re.compile(rf"-?(0|[1-9]\d*)([{mark}]\d+)?([eE][-+]?\d+)?") for mark in ".,"}
 _DRESSED = re.compile(r"[^\w:/]*\d[^a-zA-Z:/-]*[KMB]?")
+_WHOLE = re.compile(r"-?(0|[1-9]\d{0,17})")
+_TEXT = pa.dictionary(pa.int32(), pa.string())
 _EITHER = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}|-?\d+")
 
 
@@ -24,21 +26,20 @@ def plain_cells(stream: TextIO, heading: Heading, card: Card) -> pd.DataFrame | 
     """Columns of floats and of categories, or None if any line needs `text_cells`, which gives the same values."""
     if not (plan := _plan(heading, card)):
         return None
-    mark, numeric = plan
-    names = [str(at) for at in range(len(numeric))]
-    text = pa.dictionary(pa.int32(), pa.string())
+    mark, types = plan
+    names = [str(at) for at in range(len(types))]
     options = {
         "read_options": csv.ReadOptions(column_names=names, use_threads=False, block_size=8 * _BLOCK_CHARACTERS),
         "parse_options": csv.ParseOptions(delimiter=heading.separator, ignore_empty_lines=False),
         "convert_options": csv.ConvertOptions(
-            column_types={name: pa.float64() if it else text for name, it in zip(names, numeric, strict=True)},
+            column_types=dict(zip(names, types, strict=True)),
             null_values=_MISSING,  # in numbers only, since NA is a ticker
             decimal_point=mark,
         ),
     }
     # A bytearray grows in place, where joining blocks would hold every number twice.
-    numbers = {at: bytearray() for at, it in enumerate(numeric) if it}
-    words: dict[int, list[pa.Array]] = {at: [] for at, it in enumerate(numeric) if not it}
+    numbers = {at: bytearray() for at, it in enumerate(types) if it != _TEXT}
+    words: dict[int, list[pa.Array]] = {at: [] for at, it in enumerate(types) if it == _TEXT}
     while block := (stream.read(_BLOCK_CHARACTERS) + stream.readline(_BLOCK_CHARACTERS)).encode():
         try:
             table = csv.read_csv(pa.BufferReader(block), **options)
@@ -47,11 +48,11 @@ def plain_cells(stream: TextIO, heading: Heading, card: Card) -> pd.DataFrame | 
         if len(table) != block.count(b"\n") + (not block.endswith(b"\n")):
             return None  # a quote left open has swallowed lines
         for at, buffer in numbers.items():
-            buffer += table.column(at).to_numpy().data
+            buffer += np.asarray(table.column(at).to_numpy(), np.float64).data
         for at, chunks in words.items():
             chunks += table.column(at).chunks
     columns = {at: np.frombuffer(buffer) for at, buffer in numbers.items()}
-    categories = {at: _stripped(pa.chunked_array(words.pop(at), text)) for at in list(words)}
+    categories = {at: _stripped(pa.chunked_array(words.pop(at), _TEXT)) for at in list(words)}
     pa.default_memory_pool().release_unused()
     if any(column.categories.str.startswith('"').any() for column in categories.values()):
         return None  # a space before a quote hides it from Arrow
@@ -73,8 +74,8 @@ def text_cells(stream: TextIO, heading: Heading) -> pd.DataFrame:
     return pd.concat(block.apply(lambda column: column.str.strip().replace("", None)) for block in blocks)
 
 
-def _plan(heading: Heading, card: Card) -> tuple[str, list[bool]] | None:
-    """The decimal mark and which columns hold numbers, if the first rows leave no doubt."""
+def _plan(heading: Heading, card: Card) -> tuple[str, list[pa.DataType]] | None:
+    """The decimal mark, and how to read each column. What the first rows leave in doubt stays text."""
     if not heading.sample or any(len(row) != len(heading.names) for row in heading.sample):
         return None
     named = [header for role, header in card.columns.items() if identifier(role) in ("timestamp", "symbol", "sector")]
@@ -85,11 +86,12 @@ def _plan(heading: Heading, card: Card) -> tuple[str, list[bool]] | None:
     ]
     figures = {cell for cells in columns for cell in cells or () if _DRESSED.fullmatch(cell)}
     mark = card.decimal or ("," if any("," in cell for cell in figures) else ".")
-    if not all(map(_PLAIN[mark].fullmatch, figures)):
-        return None
-    if not card.decimal and (mark == "," or heading.separator == ";") and all(map(_EITHER.fullmatch, figures)):
-        return None
-    return mark, [cells is not None and all(map(_PLAIN[mark].fullmatch, cells)) for cells in columns]
+    open_mark = not card.decimal and (mark == "," or heading.separator == ";") and all(map(_EITHER.fullmatch, figures))
+    if open_mark or not all(map(_PLAIN[mark].fullmatch, figures)):
+        # Whole numbers are the same under either mark.
+        return ".", [pa.int64() if cells and all(map(_WHOLE.fullmatch, cells)) else _TEXT for cells in columns]
+    plain = [cells is not None and all(map(_PLAIN[mark].fullmatch, cells)) for cells in columns]
+    return mark, [pa.float64() if it else _TEXT for it in plain]
 
 
 def _stripped(column: pa.ChunkedArray) -> pd.Categorical:

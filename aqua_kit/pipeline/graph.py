@@ -4,6 +4,7 @@ import io
 
 from ruamel.yaml import YAML
 
+from aqua_kit.pipeline import package
 from aqua_kit.pipeline import study as at
 
 _FROZEN = [at.LEDGER, at.FACTORS, at.TRAIN_LEDGER, at.MODEL, at.WEIGHTS, at.LEAP_LEDGER, at.PORTFOLIOS]
@@ -60,12 +61,14 @@ def _plots() -> list[dict[str, object]]:
 
 
 def dvc_yaml(*code: str) -> str:
-    """`code` are folders of source in the study, which every stage then depends on."""
+    """`code` are folders of source in the study, which every stage depends on. With none, the package is installed."""
+    linking = {} if code else {"package": package.STAGE}
+    code = code or (package.LINK,)
     stages = {
         name: {"cmd": f"aqua-kit run {name}", **stage}
         | {"deps": [*code, notebook(name), *stage["deps"]], "outs": [*stage["outs"], executed_notebook(name)]}
         for name, stage in _STAGES.items()
     }
     text = io.StringIO()
-    YAML().dump({"stages": stages, "plots": _plots()}, text)
+    YAML().dump({"stages": linking | stages, "plots": _plots()}, text)
     return text.getvalue()

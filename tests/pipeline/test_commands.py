@@ -8,7 +8,7 @@ from aqua_kit.pipeline.params import Params, defaults_for, parse_assignments
 from aqua_kit.pipeline.seal import seal
 from aqua_kit.storage import parse_yaml
 from tests.markets import ohlcv, panel_of, walk
-from tests.studies import bare_study, contents
+from tests.studies import ROOT, bare_study, contents, run
 
 FRAME = ohlcv(400, 8, reversal=0.3)
 
@@ -138,3 +138,17 @@ def test_defaults_follow_bar_size_and_width(bar, symbols, horizon, quantile):
 
     defaults = defaults_for(panel_of(pd.date_range("2020", periods=50, freq=bar), close=walk(50, symbols)))
     assert (defaults["label"]["horizon"], defaults["book"]["quantile"]) == (horizon, quantile)
+
+
+def test_init_copies_every_notebook_and_extra_and_charges_funding(command, tmp_path):
+    stamps = pd.date_range("2015-01-01", periods=1_800, freq="8h")
+    rates = pd.DataFrame({"calc_time": stamps, "symbol": "S0001", "last_funding_rate": 0.25})
+    rates.to_csv("rates.csv", index=False)
+    command("init", "study", "--data", ".", "--set", "data.timezone=UTC", "--set", "data.sessions=00:00-24:00")
+    (tmp_path / "rates.csv").unlink()
+    store = seal(tmp_path / "study")
+    assert (store.seal.terms.costs.funding, store.panel["funding_paid"].iloc[1, 1]) == ("funding_paid", 0.75)
+    assert sorted(contents(tmp_path / "study/notebooks")) == sorted(it.name for it in ROOT.glob("notebooks/*.ipynb"))
+    assert (
+        run("git", "check-ignore", "site/index.html", ".aqua/package", cwd=tmp_path / "study").stdout.count("\n") == 2
+    )

@@ -1,9 +1,10 @@
-"""A study's frozen signal against ridge and LightGBM on Alpha158-style features, fitted on the same bars.
+"""A study's frozen signal against the formula libraries, and against ridge and LightGBM on Alpha158's features.
 
 Give it studies in which `dvc repro mine` has run. It scores test unless told to spend a look at the holdout.
 """
 
 import argparse
+import time
 from pathlib import Path
 
 import lightgbm
@@ -11,8 +12,10 @@ import numpy as np
 from sklearn.linear_model import Ridge
 
 from aqua_kit.formula.engine import Engine
+from aqua_kit.formula.libraries import library
 from aqua_kit.formula.parser import Language
 from aqua_kit.mining.frozen import Factors
+from aqua_kit.pipeline.libraries import compare
 from aqua_kit.sandbox.holdout import open_holdout
 from aqua_kit.sandbox.judge import judge
 from aqua_kit.sandbox.store import open_store
@@ -21,46 +24,21 @@ from aqua_kit.scoring.labels import forward_returns
 from aqua_kit.scoring.significance import estimate
 from aqua_kit.storage import read_record
 
-CANDLES = [
-    "close / open",
-    "(high - low) / open",
-    "(close - open) / (high - low)",
-    "(high - max(open, close)) / open",
-    "(high - max(open, close)) / (high - low)",
-    "(min(open, close) - low) / open",
-    "(min(open, close) - low) / (high - low)",
-    "(2 * close - high - low) / open",
-    "(2 * close - high - low) / (high - low)",
-    *(f"{price} / close" for price in ("open", "high", "low", "vwap")),
-]
-ROLLING = [
-    "ts_delay(close, N) / close",
-    *(f"{name}(close, N) / close" for name in ("ts_mean", "ts_std_dev", "ts_slope", "ts_residual")),
-    "ts_r2(close, N)",
-    "ts_max(high, N) / close",
-    "ts_min(low, N) / close",
-    *(f"ts_percentile(close, N, {q}) / close" for q in (0.2, 0.8)),
-    "ts_rank(close, N)",
-    "(close - ts_min(low, N)) / (ts_max(high, N) - ts_min(low, N))",
-    "ts_arg_max(high, N)",
-    "ts_arg_min(low, N)",
-    "ts_arg_max(high, N) - ts_arg_min(low, N)",
-    "ts_corr(close, log(volume + 1), N)",
-    "ts_corr(returns, log(volume / ts_delay(volume, 1) + 1), N)",
-    *(f"ts_mean({sign}, N)" for sign in ("returns > 0", "returns < 0", "sign(returns)")),
-    *(f"ts_delta({x}, N) / ts_sum(abs(ts_delta({x}, 1)), N)" for x in ("close", "volume")),
-    *(f"{name}(volume, N) / volume" for name in ("ts_mean", "ts_std_dev")),
-    "ts_std_dev(abs(returns) * volume, N) / ts_mean(abs(returns) * volume, N)",
-]
-FEATURES = CANDLES + [formula.replace("N", str(n)) for formula in ROLLING for n in (5, 10, 20, 30, 60)]
+# Once ranked, these only repeat `sumd` and `vsumd`.
+REPEATS = ("sump", "sumn", "vsump", "vsumn")
+
+
+def features_of(panel):
+    allowed = library("alpha158").allowed(Language.of(panel))
+    return [formula for name, formula in allowed.items() if not name.startswith(REPEATS)]
 
 
 def baselines(store):
     """Each model is tuned by fitting on train and scoring valid, then fitted on both, as the pool's weights are."""
-    panel, language, engine = store.panel, Language.of(store.panel), Engine(store.panel)
-    features = np.empty((*panel.shape, len(FEATURES)), np.float32)
-    for k, formula in enumerate(FEATURES):
-        features[..., k] = np.nan_to_num(exposure(engine.compute(language.parse(formula)), panel, "rank_ic"))
+    panel, formulas, engine = store.panel, features_of(store.panel), Engine(store.panel)
+    features = np.empty((*panel.shape, len(formulas)), np.float32)
+    for k, formula in enumerate(formulas):
+        features[..., k] = np.nan_to_num(exposure(engine.compute(formula), panel, "rank_ic"))
 
     def rows(split):
         bars, start = store.through(split)
@@ -89,7 +67,7 @@ def baselines(store):
         "ridge": ridge(best, *both),
         "LightGBM": lightgbm.train(settings, lightgbm.Dataset(*both), tuned.best_iteration),
     }
-    flat = features.reshape(-1, len(FEATURES))
+    flat = features.reshape(-1, len(formulas))
     return {name: model.predict(flat).reshape(panel.shape).astype(np.float32) for name, model in models.items()}
 
 
@@ -97,6 +75,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("studies", nargs="+", type=Path)
     parser.add_argument("--split", choices=["test", "holdout"], default="test")
+    parser.add_argument("--libraries-only", action="store_true", help="Fit no ridge or LightGBM.")
     args = parser.parse_args()
     for study in args.studies:
         store = open_store(study / "results/development")
@@ -105,11 +84,16 @@ def main():
         pool = read_record(study / "results/mine/factors.json", Factors)
         ours = judge(pool.signal(store.panel), store, args.split).ic_by_bar
         print(f"{study.name}, {args.split}: {len(pool.factors)} factors have a rank IC of {ours.mean():.4f}")
-        for name, signal in baselines(store).items():
+        start, libraries = time.process_time(), compare(store, splits=[args.split])
+        for it in libraries:
+            single, combined = it.single[args.split].ic, it.combined[args.split].ic
+            print(f"  {it.library}: {combined} from {it.formulas} formulas, and {single} from {it.best} alone")
+        print(f"  The libraries took {time.process_time() - start:.1f} s of CPU time")
+        for name, signal in {} if args.libraries_only else baselines(store).items():
             theirs = judge(signal, store, args.split).ic_by_bar
             low, high = estimate((ours - theirs).to_numpy(), store.seal.terms.label.horizon).interval
             print(
-                f"  {name} on {len(FEATURES)} features: {theirs.mean():.4f}; ours is "
+                f"  {name} on {len(features_of(store.panel))} features: {theirs.mean():.4f}; ours is "
                 f"{ours.mean() / theirs.mean():.2f}×, "
                 f"and leads by {low:+.4f} to {high:+.4f} (95%)"
             )

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Mapping
 from functools import lru_cache
-from pathlib import Path
 
 import numpy as np
 
@@ -16,7 +15,7 @@ from aqua_kit.sandbox.figures import score
 from aqua_kit.sandbox.pool import Pool
 from aqua_kit.sandbox.scores import Breakdown, Desk, EventStudy, OpenSplit, Simulation, Trial
 from aqua_kit.sandbox.simulator import LocalSimulator
-from aqua_kit.sandbox.store import Store, open_store
+from aqua_kit.sandbox.store import Store
 from aqua_kit.scoring.alphas import Treatment
 from aqua_kit.scoring.backtest import backtest
 from aqua_kit.scoring.correlation import mean_of
@@ -50,10 +49,6 @@ class Evaluator:
         self.no_pool = self.pool((), shrinkage=1e-6)
         self.leaking_fields = frozenset(filter(self._leaks, self.language.fields))
         """Fields that predict the label so well on train that they must hold later prices."""
-
-    @classmethod
-    def open(cls, development: Path) -> "Evaluator":
-        return cls(open_store(development))
 
     def pool(self, formulas: Iterable[Node], shrinkage: float, earlier: Pool | None = None) -> Pool:
         """`earlier` only saves work on the factors that it shares."""

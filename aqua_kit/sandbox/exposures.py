@@ -9,11 +9,12 @@ from numpy.typing import NDArray
 
 from aqua_kit.formula.engine import Engine
 from aqua_kit.formula.kernels.common import kernel
+from aqua_kit.formula.kernels.ranking import rank
 from aqua_kit.formula.tree import Node
 from aqua_kit.market.panel import Grid, Mask
 from aqua_kit.sandbox.scores import OpenSplit
 from aqua_kit.sandbox.store import Store
-from aqua_kit.scoring.combination import RANK_SCALE, exposure
+from aqua_kit.scoring.combination import RANK_SCALE
 from aqua_kit.scoring.correlation import MIN_PAIRS, Series, pearson_by_row
 from aqua_kit.scoring.styles import Styles
 from aqua_kit.scoring.target import Target
@@ -84,10 +85,12 @@ class Frame:
     def signal(self, formula: Node) -> Grid:
         signal = self.engine.compute(formula)
         if self._styles:
-            signal[self.start :] = self._styles.remove(
-                exposure(signal, self.panel, "rank_ic")[self.start :], self.start
-            )
-            signal[: self.start] = np.nan
+            places = np.empty_like(signal)
+            rank(places, signal, self.panel.universe, scaled=False)
+            # Centred before they are scaled, so that a formula's opposite has exactly the opposite scores.
+            span = np.maximum((~np.isnan(places)).sum(axis=1, keepdims=True, dtype=np.float32) - 1, 1)
+            centred = (places - span / 2) * (RANK_SCALE / span)
+            signal[: self.start], signal[self.start :] = np.nan, self._styles.remove(centred[self.start :], self.start)
         return signal
 
     def expose(self, formula: Node) -> Exposed:

@@ -70,6 +70,16 @@ def test_a_style_does_not_come_back_through_a_sparse_formula(searches):
     assert left.rank(axis=1).corrwith(labels, axis=1).mean() > 0.04 > 2 * abs(trial.ic)
 
 
+def test_a_flipped_remainder_is_exactly_what_the_reviewer_finds(searches):
+    evaluator = Evaluator(searches["ic"][0].development(), residual=True)
+    train, desk = evaluator._train, Desk(Ledger(PROTOCOL).begin("test"), MINER)
+    for window in range(2, 12):
+        formula = evaluator.language.parse(f"ts_sum(returns, {window})")
+        np.testing.assert_array_equal(train.signal(-formula), -train.signal(formula))
+        derived = evaluator.flip(desk, evaluator.trial(desk, formula), formula)
+        assert derived == evaluator.trial(desk, -formula).model_copy(update={"derived": True})
+
+
 @pytest.mark.parametrize(("symbols", "says"), [(8, "takes at least 10"), (3, "too few symbols")])
 def test_too_few_symbols_to_remove_styles_is_said(tmp_path, symbols, says):
     with pytest.raises(aq.AquaError, match=says):

@@ -10,10 +10,11 @@ from aqua_kit.market.reader import read_panel
 
 if TYPE_CHECKING:
     from aqua_kit.pipeline.finished import open_study
+    from aqua_kit.views.tearsheet import tear_sheet
 
-__all__ = ["AquaError", "Panel", "compute", "open_study", "read_panel", "score"]
+__all__ = ["AquaError", "Panel", "compute", "open_study", "read_panel", "score", "tear_sheet"]
 
-_SLOW_TO_IMPORT = {"open_study": "aqua_kit.pipeline.finished"}
+_SLOW_TO_IMPORT = {"open_study": "aqua_kit.pipeline.finished", "tear_sheet": "aqua_kit.views.tearsheet"}
 
 
 def __getattr__(name: str) -> Any:

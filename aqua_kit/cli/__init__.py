@@ -11,7 +11,7 @@ from aqua_kit.cli import brain, fetch
 from aqua_kit.errors import AquaError, SettingsError
 from aqua_kit.market.reader import read_market
 from aqua_kit.pipeline.params import defaults_for, parse_assignments
-from aqua_kit.pipeline.study import Study
+from aqua_kit.pipeline.study import REPORT_METRICS, Study
 from aqua_kit.scoring.labels import Label
 from aqua_kit.scoring.target import method_for
 from aqua_kit.storage import validated
@@ -102,6 +102,18 @@ def _verify(folder: Folder = Path()) -> None:
 
     for passed in verify(Study.around(folder)):
         print(terminal.printable(f"ok {passed}"), flush=True)
+
+
+@app.command("publish")
+def _publish(folder: Folder = Path()) -> None:
+    """Write the study's evidence to site/, as static pages that need no network."""
+    from aqua_kit.pipeline.looks import statement
+    from aqua_kit.pipeline.publish import publish
+
+    study = Study.around(folder)
+    site = publish(study)
+    looks = statement(study) if (study / REPORT_METRICS).exists() else []
+    print(terminal.printable("\n".join([*looks, f"Open {site / 'index.html'}"])))
 
 
 def _settings(assignments: list[str] | None, *blocks: str) -> list[dict[str, Any]]:

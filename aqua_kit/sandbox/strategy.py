@@ -34,7 +34,7 @@ class StrategyFigures(Record):
 class Strategy:
     figures: StrategyFigures
     curves: dict[str, pd.Series]
-    """Cumulative returns."""
+    """Compounded returns."""
 
 
 def judge_strategy(signal: Grid, store: Store, split: Split) -> Strategy:
@@ -65,5 +65,6 @@ def judge_strategy(signal: Grid, store: Store, split: Split) -> Strategy:
         walk_forward=sharpe(net(walked)),
         by_year={int(year): sharpe(part) for year, part in earned.groupby(np.asarray(earned.index.year))},
     )
-    curves = {"volatility-targeted": earned.cumsum(), "walk-forward": net(walked).cumsum()}
+    curves = {"volatility-targeted": earned, "walk-forward": net(walked)}
+    curves = {name: (1 + returns).cumprod() - 1 for name, returns in curves.items()}
     return Strategy(figures, curves | {"buy and hold": buy_and_hold(panel, start)})

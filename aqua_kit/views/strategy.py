@@ -43,7 +43,7 @@ def equity(strategy: Strategy | None, split: str) -> Output:
         return prose(_NOTHING)
     frame = pd.concat(over_time(curve, book=name) for name, curve in strategy.curves.items())
     title = alt.Title(
-        f"The model's strategy on {split}, after costs",
+        f"The model's strategy on {split}, compounded and after costs",
         subtitle="Buy and hold is the universe in equal sums. It is long only, so its risk is not comparable.",
     )
     colour = alt.Color("book:N", title=None, scale=alt.Scale(domain=list(strategy.curves), range=[INK, ACCENT, MUTED]))

@@ -2,13 +2,16 @@ PYTHON ?= python3
 # DVC's stages find `aqua-kit` on PATH, so the environment needs no activation.
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
-.PHONY: repro test lint bench
+.PHONY: repro lab test lint bench
 
 repro: .venv/.installed
 	.venv/bin/dvc repro
 
+lab: .venv/.installed
+	.venv/bin/jupyter lab notebooks/explore.ipynb
+
 test: .venv/.installed
-	.venv/bin/pytest
+	.venv/bin/pytest -n 2 --dist loadfile
 
 lint: .venv/.installed
 	.venv/bin/ruff check .

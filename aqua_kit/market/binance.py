@@ -172,9 +172,9 @@ def _download(order: Order, folder: Path) -> tuple[list[Archive], list[Archive]]
     downloader, pool, queue = Downloader(order.url), ThreadPoolExecutor(_THREADS), list(wanted())
     found, absent = [], []
     try:
-        with tqdm(desc="Archives", total=0, unit="file", mininterval=1) as progress:
+        with tqdm(desc="Archives", total=len(queue), unit="file", mininterval=1) as progress:
             while queue:
-                progress.total += len(queue)
+                progress.total = progress.n + len(queue)
                 jobs = {pool.submit(downloader.fetch, it.remote(order), it.local(folder)): it for it in queue}
                 queue = []
                 for job in as_completed(jobs):

@@ -63,4 +63,4 @@ def _shown(cell: Any) -> str:
         return str(value.date())
     if isinstance(value, int) and re.fullmatch("00+", cell.number_format):
         return str(value).zfill(len(cell.number_format))  # a ticker such as 000001
-    return "" if value is None else " ".join(str(value).split())
+    return "" if value is None else "\t".join(str(value).splitlines())  # so that rows keep their numbers

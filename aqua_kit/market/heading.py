@@ -10,7 +10,8 @@ from aqua_kit.errors import DataError
 from aqua_kit.market.columns import HEADERLESS, assign_roles
 
 Row = list[str]
-_DATUM = re.compile(r"[-+$€£]?\d*[.,]\d+|\d{1,4}([-/.])\d\d?\1\d{1,4}\b.*")
+_DATE = re.compile(r"\d{1,4}([-/.])\d\d?\1\d{1,4}\b.*")
+_DATUM = re.compile(rf"[-+$€£]?\d*[.,]\d+|{_DATE.pattern}")
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,8 @@ def find_heading(head: list[str], origin: str) -> Heading:
     numbered = [(line, row) for line, row in numbered if any(row)]
     ends, rows = [line for line, _ in numbered], [row for _, row in numbered]
     at = _header_row(rows, origin)
+    if len(rows[at]) > 2 and all(map(_DATE.fullmatch, rows[at][1:])) and "symbol" in assign_roles(rows[at], {}):
+        raise DataError(f"{origin} has its dates across the header. Transpose it, so that each row is a time.")
     for pattern, names in HEADERLESS.items():
         if re.fullmatch(pattern, ",".join(rows[at]).rstrip(",")):
             return Heading(separator, ends[at] - 1, names.split(), None, rows[at:])
@@ -63,12 +66,14 @@ def _header_row(rows: list[Row], origin: str) -> int:
     full = [at for at, count in enumerate(filled) if count >= max(max(filled) - 1, 2)]
     if not full:
         raise DataError(f"{origin} has no table in it: it needs a header, then columns split by , ; | or tabs.")
-    # Over a narrow table, a title of two cells looks full too.
-    for at, below in pairwise(full):
-        header_below = "timestamp" in assign_roles(rows[below], {}) and not any(map(_DATUM.fullmatch, rows[below]))
-        if not (header_below and rows[at][0] and filled[at] < filled[below]):
-            return at
-    return full[-1]
+    return next((at for at, below in pairwise(full) if not _is_title(rows[at], rows[below])), full[-1])
+
+
+def _is_title(row: Row, below: Row) -> bool:
+    """Over a narrow table, a title with a comma in it looks full too."""
+    if not row[0] or _repeats(row) or "timestamp" in assign_roles(row, {}) or names_a_close(row[1:]):
+        return False
+    return "timestamp" in assign_roles(below, {}) and not any(map(_DATUM.fullmatch, below))
 
 
 def _repeats(row: Row) -> bool:
@@ -92,4 +97,6 @@ def _levels(upper: Row, lower: Row) -> tuple[Row, Row] | None:
         return None
     if assign_roles(fields, {}).keys() & {"timestamp", "symbol"}:
         return None
+    if fields is first and not lower[0] and not _repeats(fields) and "timestamp" in assign_roles(upper[:1], {}):
+        return None  # a row of units
     return ["timestamp", *fields], ["", *symbols]

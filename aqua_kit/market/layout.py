@@ -187,6 +187,8 @@ def _stem(name: str) -> str:
 
 def _words(column: pd.Series) -> pd.Categorical:
     codes, distinct = pd.factorize(column)
+    if distinct.dtype.kind == "f" and (distinct % 1 == 0).all():  # a blank row turns whole numbers into floats
+        distinct = distinct.astype(np.int64)
     merged, words = pd.factorize(pd.Series(distinct).astype("str").str.strip().str.normalize("NFC").replace("", None))
     return pd.Categorical.from_codes(np.append(merged, -1).astype(np.int32)[codes], words)
 

@@ -78,10 +78,10 @@ def read_market(source: Source, **keys: Any) -> Market:
     facts = Facts.of(card, folder)
     if facts.spans is not None and not isinstance(source, pd.DataFrame) and qlib_of(card, folder):
         facts = replace(facts, spans=facts.spans.assign(symbol=facts.spans["symbol"].str.upper()))
-    sides = [
-        read_side(name, extra, read_tables(find_files(folder / extra.source), card), card)
-        for name, extra in card.extras.items()
-    ]
+    sides = []
+    for name, extra in card.extras.items():
+        tables = read_tables(find_files(folder / extra.source), card.model_copy(update={"columns": extra.columns}))
+        sides.append(read_side(name, extra, tables, card))
     found: dict[str, tuple[Extra, list[Table]]] = {}
     rows = read_rows(_only_bars(_tables(source, card, folder), found), card)
     sides += [read_side(name, *found[name], card) for name in sorted(found)]

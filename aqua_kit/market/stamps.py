@@ -38,6 +38,8 @@ def read_times(table: Table, header: str, card: Card) -> tuple[pd.DatetimeIndex,
         times, how = _in_zone(plain, card, fault), "year first"
     else:
         texts = pd.Series(distinct).astype("str").str.replace(r"^(\d+)\.0*$", r"\1", regex=True)
+        if not card.date_format:
+            texts = texts.str.replace(r"^(\d{4})年(\d+)月(\d+)日", r"\1-\2-\3", regex=True)
         zoned = texts.str.contains(_OFFSET)
         if zoned.nunique() > 1 and not card.timezone:
             problem = "mixes stamps with and without a time zone. Set the card key `timezone` for those without."

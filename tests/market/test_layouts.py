@@ -27,7 +27,7 @@ VENDORS = {
     "dollars, newest first": "Date,Close/Last,Volume,Open,High,Low\n"
     "03/13/2024, $13.25, 1500, $11.25, $14, $10.5\n03/08/2024, $11, 1200, $10, $12, $9\n",
     "Chinese": "日期,开盘,收盘,最高,最低,成交量,成交额,换手率\n"
-    "2024-03-08,10,11,12,9,1200,1260000,1.4\n2024-03-13,11.25,13.25,14,10.5,1500,1800000,2\n",
+    "2024年3月8日,10,11,12,9,1200,1260000,1.4\n2024年3月13日,11.25,13.25,14,10.5,1500,1800000,2\n",
     "index column": ",ts_code,trade_date,open,high,low,close,vol\n"
     "0,ZZ,20240313,11.25,14,10.5,13.25,1500\n1,ZZ,20240308,10,12,9,11,1200\n",
     "angle brackets": "<TICKER>,<PER>,<DATE>,<TIME>,<OPEN>,<HIGH>,<LOW>,<CLOSE>,<VOL>\n"
@@ -129,6 +129,19 @@ def test_a_year_in_a_name_is_a_ticker_unless_the_rows_are_of_that_year(tmp_path)
     assert aq.read_panel(write(tmp_path, {"2002.csv": text, "ZZ_2024.csv": text})).symbols == ("2002", "ZZ")
 
 
+@pytest.mark.parametrize("title", ["Prices, January", "Daily prices", "2024-02-01, exported", "Date: today"])
+def test_a_title_over_two_columns_is_no_header(tmp_path, title):
+    panel = aq.read_panel(write(tmp_path, {"ZZ.csv": f"{title}\ndate,close\n2024-01-02,5\n"}))
+    assert column(panel, "close", "ZZ") == [5]
+
+
+def test_codes_stay_codes_in_frames_and_extras(tmp_path):
+    bars = pd.DataFrame({"date": "2024-01-02", "permno": [10001.0, 10002.0], "close": 1})
+    write(tmp_path, {"eps.csv": "date,firm,eps\n" + "2024-01-02,10001,3\n" * 60 + "2024-01-02,010002,4\n"})
+    panel = aq.read_panel(bars, extras={"x": {"source": tmp_path, "lag": 0, "columns": {"symbol": "firm"}}})
+    assert (column(panel, "eps", "10001"), column(panel, "eps", "10002")) == ([3], [None])
+
+
 def test_a_sheet_is_read_as_it_shows(tmp_path):
     book = openpyxl.Workbook()
     for row in [["Prices"], [], ["Date", "Code", "Close"], [pd.Timestamp("2024-01-02"), 1, 1.234]]:
@@ -188,6 +201,8 @@ def test_a_fault_far_below_the_header_is_named(tmp_path, late, says):
             "date;close;volume\n2024-01-02;1,5;2.5\n2024-01-03;1,6;3\n",
             "'2.5' does not fit the file's decimal",
         ),
+        ("bars.csv", "date,close\n,USD\n2024-01-02,1\n", "row 2, column date: the empty cell"),
+        ("bars.csv", "symbol,2024-01-02,2024-01-03\nAA,1,2\n", "dates across the header"),
         ("bars.zip", "date,close", "bars.zip can't be read"),
         ("bars.csv.gz", gzip.compress(b"date,close\n" * 99)[:-9], "bars.csv.gz can't be read"),
         ("bars.xlsx", "date,close", "bars.xlsx can't be read"),

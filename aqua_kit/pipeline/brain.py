@@ -77,6 +77,8 @@ def simulate(study: at.Study, text: str, settings: Brain, remote: bool) -> list[
     ):
         desk = Desk(ledger.begin(f"brain-{len(ledger.packets)}"), _USER)
         evaluator.trial(desk, formula)
+        if not remote:
+            evaluator.trial(desk, formula, split="valid")
         alphas = [simulator.examine(desk, formula, rivals), simulator.on_valid(desk, formula)]
         ledger.commit(desk.transaction)
         write_ledger(study / at.TRIALS, ledger.packets)

@@ -64,11 +64,19 @@ def simulation(alphas: Sequence[Alpha]) -> str:
     return f"{first.formula}\n\n{figures.to_string()}{years}\n\n{checks(first.checks)}\n\n{note}\n{counted}"
 
 
+def _excuse(check: Check) -> str:
+    over = check.value is not None and check.limit is not None and check.value >= check.limit
+    return ", but its Sharpe is 10% higher" * (over and check.name.endswith("_CORRELATION") and check.result == "PASS")
+
+
 def checks(results: Sequence[Check], closest: pd.DataFrame | None = None) -> str:
     def number(value: float | None, label: str) -> str:
         return "" if value is None else f"{label}{value:g}"
 
-    lines = [f"{it.result:<9}{it.name:<26}{number(it.value, ''):>8}{number(it.limit, '   limit ')}" for it in results]
+    lines = [
+        f"{it.result:<9}{it.name:<26}{number(it.value, ''):>8}{number(it.limit, '   limit ')}{_excuse(it)}"
+        for it in results
+    ]
     if closest is not None and len(closest):
         rows = closest.head(_CLOSEST_SHOWN).itertuples()
         lines.append(f"\nClosest submitted alphas: {', '.join(f'{it.id} ({it.correlation})' for it in rows)}")

@@ -181,7 +181,7 @@ def test_a_local_simulation_is_checked_against_the_pool_and_counted(local, monke
     assert re.search(r"PASS +SELF_CORRELATION", command("simulate", "f1").output)
     slower = command("simulate", "f1 * 2", "--set", "mine.brain.decay=3").output
     assert re.search(r"train +valid\nSharpe.*PASS +LOW_SUB_UNIVERSE_SHARPE.*FAIL +SELF_CORRELATION", slower, re.S)
-    assert len(trials_in(read_ledger(local[0] / "trials.jsonl"))) == 2
+    assert len(trials_in(read_ledger(local[0] / "trials.jsonl"))) == 4
 
 
 def test_only_the_submit_command_submits(server, tmp_path, monkeypatch):

@@ -203,7 +203,7 @@ def main():
     parser.add_argument("--data", type=Path, help="long Parquet bars of at least 200 symbols")
     parser.add_argument("--markets", nargs="+", choices=["real", "planted"], default=["real", "planted"])
     parser.add_argument("--seeds", type=int, nargs="+", default=list(range(10)))
-    parser.add_argument("--cycles", type=int, default=Leaping().cycles)
+    parser.add_argument("--cycles", type=int, default=120)
     args = parser.parse_args()
     if "real" in args.markets and not args.data:
         parser.error("the real market needs --data")

@@ -144,7 +144,9 @@ def calibration(course: Course) -> Output:
         color=MUTED, strokeDash=[3, 3]
     )
     points = alt.Chart(groups.mean().round(3).assign(leaps=groups.size()).reset_index(drop=True)).mark_circle(color=INK)
-    size = alt.Size("leaps:Q", scale=alt.Scale(range=[20, 400]), legend=alt.Legend(tickMinStep=1, format="d"))
+    size = alt.Size(
+        "leaps:Q", scale=alt.Scale(range=[20, 400], zero=False), legend=alt.Legend(tickMinStep=1, format="d")
+    )
     layers = ideal.encode(*axes), points.encode(*axes, size, tooltip=["confidence", "committed", "leaps"])
     return chart(alt.layer(*layers, title=title, width=360, height=260))
 
@@ -174,14 +176,15 @@ def metrics(course: Course) -> Output:
     if not cells:
         return prose(_IDLE)
     title = alt.Title("Active metrics", subtitle="Coloured by their correlation with training Sharpe over the library.")
-    bars = alt.Chart(pd.DataFrame(cells), title=title, width=WIDTH - 220, height=alt.Step(14)).mark_bar()
+    # As plain values, since a long run has more rows than Altair takes in a frame.
+    bars = alt.Chart(alt.Data(values=cells), title=title, width=WIDTH - 220, height=alt.Step(14)).mark_bar()
     return chart(
         bars.encode(
             alt.X("from:Q", title="cycle", scale=alt.Scale(nice=False)),
             alt.X2("to:Q"),
             alt.Y("metric:N", title=None, sort=None),
             alt.Color("correlation:Q", scale=alt.Scale(scheme="redblue", domain=[-1, 1])),
-            tooltip=["metric", "correlation"],
+            tooltip=["metric:N", "correlation:Q"],
         )
     )
 

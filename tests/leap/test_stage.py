@@ -122,6 +122,8 @@ def test_the_notebook_s_views_show_the_run(done, monkeypatch):
     assert "rolled back at L4" in leaps.timeline(course) and f"{metrics.brier:.3f}" in leaps.calibration(course)
     assert all(name in leaps.metrics(course) for name in course.state.metrics)
     assert f"{metrics.evaluations_saved:,} (" in leaps.savings(course).bundle["text/plain"]
+    result = judged(done[0])
+    assert str(result.figures.each[0].sharpe_net) in leaps.holdout_decline(result.frozen, result.figures)
     assert "datum.step <= 2" in json.dumps(leaps.timeline_chart(course, stop=2).to_dict())
 
 

@@ -61,7 +61,7 @@ def rescore(library: Mapping[str, m.Member], active: Mapping[str, float], recipe
         return _standardized(REGISTRY[name].join(*(percentiles[measure] for measure in REGISTRY[name].measures)))
 
     def correlation(name: str) -> float:
-        return score(values(name) @ _standardized(percentiles["sharpe"]) / len(names))
+        return score(float(values(name) @ _standardized(percentiles["sharpe"])) / len(names))
 
     metrics, measures = dict(active), {}
     if len(names) >= _MIN_FACTORS:

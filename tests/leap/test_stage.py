@@ -9,6 +9,7 @@ from aqua_kit.errors import IntegrityError
 from aqua_kit.formula.parser import Language
 from aqua_kit.leap.controller import Controller
 from aqua_kit.leap.frozen import Portfolios
+from aqua_kit.leap.messages import Candidates
 from aqua_kit.ledger.chain import read_ledger
 from aqua_kit.mining.frozen import Factors
 from aqua_kit.pipeline import study as at
@@ -23,6 +24,7 @@ from aqua_kit.scoring.overfitting import expected_best_sharpe
 from aqua_kit.storage import read_record, write_record
 from aqua_kit.views import leaps
 from tests.leap.loops import SMALL
+from tests.llm.server import Server
 from tests.markets import ohlcv
 from tests.studies import ROOT, bare_study, contents, run
 
@@ -30,8 +32,8 @@ BARS = ohlcv(700, 16, reversal=0.12)
 EAGER = SMALL | {"cycles": 10, "min_confidence": 0, "max_uncertainty": 1, "tolerance": 0.5}
 
 
-def study_of(folder, pool, frame=BARS, factors=None, **settings):
-    study = at.Study(bare_study(folder, frame, label={"horizon": 1}, leap=EAGER | settings))
+def study_of(folder, pool, frame=BARS, factors=None, llm=None, **settings):
+    study = at.Study(bare_study(folder, frame, label={"horizon": 1}, leap=EAGER | settings, llm=llm or {}))
     sealed = seal(folder).seal
     update = {"seal": sealed.hash, "method": sealed.terms.method, "factors": pool.factors[:factors]}
     write_record(study / at.FACTORS, pool.model_copy(update=update))
@@ -147,6 +149,20 @@ def test_a_narrow_panel_and_a_pool_of_one_are_enough(tmp_path, pool):
     study = study_of(tmp_path / "it", pool, ohlcv(1500, 2, reversal=0.15), factors=1, cycles=3)
     assert leap(study.folder).metrics.test.timing_ic > 0
     assert judged(study).figures.holdout["excess_net"] is None
+
+
+def test_a_model_s_replies_are_recorded_and_replayed_without_it(tmp_path, pool):
+    server = Server()
+    llm = {"models": {"local": {"url": server.url, "model": "tiny"}}, "retries": 0}
+    study = study_of(tmp_path / "it", pool, llm=llm, cycles=2, roles={"alpha_miner": "local"})
+    try:
+        batches = [batch for step in leap(study.folder).course.steps for batch in step.read(Candidates)]
+    finally:
+        server.stop()
+    assert all(batch.formulas for batch in batches) and "later bar" in batches[0].rejected[0].reason
+    first = contents(study / "results/leap")
+    leap(study.folder)
+    assert contents(study / "results/leap") == first
 
 
 def test_results_of_another_pool_or_ledger_are_refused(done, tmp_path):

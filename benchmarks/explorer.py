@@ -80,8 +80,9 @@ def measure(study, home):
     spec = tree.whole(Lineages(study / LEDGER))
     times = {"imports": [], "first open ever": [], "open": [], "click": []}
     painted = "new Promise(done => requestAnimationFrame(() => setTimeout(done)))"
+    answered = "name => document.querySelector('.record h3').innerText.startsWith(name)"
     with jupyterlab(study, home, XDG_CACHE_HOME=str(home)) as address, browser() as (page, faults):
-        for name in ("first open ever", "open", "open", "open"):
+        for name in ("first open ever", "open", "open"):
             open_notebook(page, address)
             page.evaluate("jupyterapp.shell.currentWidget.sessionContext.restartKernel()")
             time.sleep(3)
@@ -91,18 +92,14 @@ def measure(study, home):
                 run_cells(page, 3)
                 page.wait_for_function("document.querySelector('.aqua-drawn') && document.querySelector('.record')")
                 page.evaluate(painted)
-        # Nodes overlap at this size, so a click is answered when the record is another's.
-        heading = "document.querySelector('.record h3').innerText"
         for point in Random(0).sample(spec["datasets"]["nodes"], CLICKS):
-            before, position = page.evaluate(heading), node_position(page, spec, point["node"])
-            page.mouse.move(*position)
+            page.mouse.move(*node_position(page, spec, point["node"]))
             time.sleep(0.5)
             with timed(times["click"]):
                 page.mouse.down()
                 page.mouse.up()
-                page.wait_for_function(f"before => {heading} !== before", arg=before)
+                page.wait_for_function(answered, arg=f"{point['name']} ")
                 page.evaluate(painted)
-        page.screenshot(path=study / "explorer.png")
     assert not faults, faults
     return times
 

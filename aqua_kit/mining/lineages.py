@@ -4,12 +4,13 @@ A ledger of thousands of artifacts is hundreds of megabytes, nearly all of it tr
 parsed on opening, and a node's packets are parsed and checked against their hashes when it is asked for.
 """
 
-import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
+
+from pydantic_core import from_json
 
 from aqua_kit.errors import IntegrityError
 from aqua_kit.ledger.chain import bodies
@@ -68,7 +69,7 @@ class Lineages:
             for kind, line in self._scan():
                 self.trials += kind == b"trial"
                 if kind in _OF_A_NODE:
-                    self._index(json.loads(self._content[line]), line)
+                    self._index(from_json(self._content[line]), line)
                 elif kind in _OF_A_RUN:
                     self._run_lines.append(line)
         except (ValueError, KeyError, TypeError):
@@ -142,7 +143,7 @@ class Lineages:
 
     def _checked(self, lines: slice) -> list[Packet]:
         try:
-            packets = [Packet.model_validate(json.loads(line)) for line in self._content[lines].splitlines()]
+            packets = [Packet.model_validate(from_json(line)) for line in self._content[lines].splitlines()]
         except ValueError:
             raise self._damaged() from None
         links = [packet.previous for packet in packets[:1]] + [packet.hash for packet in packets]

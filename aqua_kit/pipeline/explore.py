@@ -43,8 +43,7 @@ class _Development:
         if self.seal is None or not (self._study / at.LEDGER).exists():
             return None
         lineages = Lineages(self._study / at.LEDGER)
-        if lineages.charter.seal != self.seal.hash:
-            raise IntegrityError("The search ran on other data or terms than are now sealed. Run `dvc repro mine`.")
+        self._check("mine", lineages.charter.seal)
         return lineages
 
     @cached_property
@@ -58,7 +57,10 @@ class _Development:
 
     def ledger(self, stage: str) -> list[Packet]:
         path = self._study / _LEDGERS[stage]
-        return read_ledger(path) if path.exists() else []
+        packets = read_ledger(path) if self.seal and path.exists() else []
+        if packets:
+            self._check(stage, packets[0].body["seal"])
+        return packets
 
     def own_trials(self) -> list[Trial]:
         return trials_in(read_ledger(self._study / at.TRIALS))
@@ -77,6 +79,10 @@ class _Development:
         examiner = self._bench.examiner
         trees = [Language.of(examiner.panel).parse(self.lineages.rows[node].formula) for node in nodes]
         return pd.DataFrame(correlations(trees, examiner.panel, examiner.method), nodes, nodes)
+
+    def _check(self, stage: str, seal: str) -> None:
+        if self.seal and seal != self.seal.hash:
+            raise IntegrityError(f"{stage} ran on other data or terms than are now sealed. Run `dvc repro {stage}`.")
 
     def _parse(self, formula: str) -> Node:
         plain = Language.of(self._bench.examiner.panel)

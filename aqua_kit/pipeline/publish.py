@@ -16,12 +16,14 @@ from aqua_kit.formula.parser import Language
 from aqua_kit.ledger.chain import read_ledger
 from aqua_kit.mining.frozen import Factor, Factors
 from aqua_kit.mining.lineages import Lineages
-from aqua_kit.pipeline import pins
+from aqua_kit.pipeline import looks, pins
 from aqua_kit.pipeline import study as at
 from aqua_kit.pipeline.graph import STAGES, executed_notebook, notebook
+from aqua_kit.pipeline.report import read_report
 from aqua_kit.pipeline.trials import Bench
 from aqua_kit.sandbox.store import SEAL, Seal
 from aqua_kit.storage import Record, file_digest, read_record, write_record
+from aqua_kit.views import verdict
 from aqua_kit.views.display import prose
 from aqua_kit.views.site import Site
 from aqua_kit.views.site.redaction import Redactor
@@ -74,10 +76,16 @@ def _gather(study: at.Study) -> Site:
         # At the label's horizon alone, where the search has already counted the formula's trials.
         return TearSheet.of(language.parse(factor.formula), bench.examiner, (), bench.valid_from)
 
+    if "report" in paths:
+        metrics = read_report(study)
+        findings, looked = [verdict.summary(metrics), verdict.figures(metrics, seal)], looks.statement(study)
+    else:
+        findings = [prose("The report stage has not run on these results.", heading="There is no verdict yet.")]
+        looked = [f"These results have not met the holdout. Any looks by earlier ones are in {at.LOOKS}."]
     return Site(
         seal=seal,
-        verdict=prose("The report stage has not run on these results.", heading="There is no verdict yet."),
-        looks=[],
+        verdict=findings,
+        looks=looked,
         pins={
             "Commit": pins.commit(study, SITE, notebook("explore")),
             "Data, as DVC hashes it": pins.data_hash(study),

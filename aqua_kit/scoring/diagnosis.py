@@ -185,6 +185,9 @@ class Examiner:
         ]
         whole = np.sum(ranks**2, where=~np.isnan(left), dtype=float)
         figures = self._mean(self.target.rank_ic(left), *(f"remainder_ic{end}" for end in ("", "_t", "_low", "_high")))
+        # A fit of k styles to n values takes k / (n - 1) of the variance of pure noise.
+        counts, known = (~np.isnan(left)).sum(axis=1), self._styles.exposures.any(axis=2).sum(axis=1)
+        figures["style_share_by_chance"] = mean_of(np.where(counts > 0, known / np.maximum(counts - 1, 1), np.nan))
         return (
             pd.DataFrame({"correlation": alike}, pd.Index(self._styles.formulas, name="style")),
             figures | {"style_share": 1 - np.nansum(left**2, dtype=float) / whole if whole else np.nan},

@@ -1,16 +1,21 @@
 import hashlib
 import json
 import shutil
+from itertools import islice
 
+import nbformat
 import numpy as np
 import pytest
 from bs4 import BeautifulSoup
 
 import aqua_kit as aq
 from aqua_kit.pipeline import pins
+from aqua_kit.pipeline.leap import leap
 from aqua_kit.pipeline.publish import publish
+from aqua_kit.pipeline.report import report
 from aqua_kit.pipeline.study import FACTORS, LEDGER, Study
-from aqua_kit.views import sealed
+from aqua_kit.pipeline.train import train
+from aqua_kit.views import sealed, verdict
 from aqua_kit.views.live import VEGA_LITE
 from aqua_kit.views.site import Site
 from aqua_kit.views.site.redaction import Redactor
@@ -51,6 +56,20 @@ def test_the_index_pins_the_study_and_every_link_leads_somewhere(pages, site, mi
     # A Markdown image becomes a link, which fetches nothing unless it is followed.
     own = {link.partition("#")[0] for link in links} - {"data:,", "http://images.invalid/a.png"}
     assert own == {it.name for it in site.iterdir()} - {"manifest.json"}
+
+
+def test_the_index_gives_the_verdict_and_counts_every_look(mined, tmp_path, monkeypatch):
+    study = Study(shutil.copytree(mined, tmp_path / "study", ignore=shutil.ignore_patterns("site")))
+    idle = {stage: getattr(study.params, stage).model_copy(update={"enabled": False}) for stage in ("train", "leap")}
+    for seed in (0, 1):
+        (study / "params.yaml").write_text(study.params.model_copy(update=idle | {"seed": seed}).text(), "utf-8")
+        _, _, result = (stage(study.folder) for stage in (train, leap, report))
+    nbformat.write(nbformat.v4.new_notebook(), study / "results/notebooks/report.ipynb")
+    monkeypatch.setattr(Site, "files", lambda self, redact, every=Site.files: islice(every(self, redact), 1))
+    index = BeautifulSoup((publish(study) / "index.html").read_text("utf-8"), "html.parser")
+    shown = index.select_one(".verdict").get_text()
+    assert verdict.headline(result.metrics) in shown and "have had 2 looks" in shown
+    assert len((study / "looks.jsonl").read_text().splitlines()) == 2
 
 
 def test_text_stays_text(pages):

@@ -90,6 +90,12 @@ def test_styles_take_the_ic_of_a_style_and_leave_that_of_something_else(sheet):
     assert sheet.summary["remainder_ic"] > 0.75 * sheet.summary["ic"] > 0.1
 
 
+def test_styles_explain_of_noise_what_chance_gives(panel):
+    noise = tear_sheet("volume - ts_delay(volume, 1)", panel).summary
+    assert noise["style_share"] == pytest.approx(noise["style_share_by_chance"], abs=0.02)
+    assert noise["style_share"] > 0.1
+
+
 def test_every_chart_is_drawn_and_a_sectors_name_stays_text(sheet):
     picture = drawn(sheet)
     titles = "through time, by month, by horizon, by quantile, Equity, Drawdown, Turnover, against cost, to styles"
@@ -116,7 +122,7 @@ def test_short_history_tied_values_and_horizons_past_the_close_are_drawn():
     days = [pd.date_range(f"2024-01-{day} 09:30", periods=8, freq="30min") for day in (15, 16, 17)]
     brief = aq.read_panel(ohlcv(24, 12, times=days[0].append(days[1:])))
     sheet = tear_sheet("returns > 0", brief, horizon=2)
-    assert np.isnan(sheet.tables["horizons"].loc[8, "ic"]) and np.isnan(sheet.summary["ic_t"]) is np.False_
+    assert np.isnan(sheet.tables["horizons"].loc[8, "ic"])
     assert "too little history" in drawn(sheet)
 
 

@@ -53,7 +53,7 @@ class Browser(w.VBox):
         filters = [self.search, self.kind, self.mechanism, self.run, self.reward]
         for control in filters:
             control.observe(lambda _: self._filter(), "value")
-        self.matches.observe(lambda change: change.new and self.choose(change.new), "value")
+        self.matches.observe(lambda change: self.choose(change.new) if change.new else None, "value")
         self.pin.observe(lambda change: self._pin(change.new), "value")
         left = w.VBox([self.canvas, self.count, self.matches], layout={"flex": "0 0 auto"})
         right = w.VBox([self.pin, w.VBox([self.compared, self.record]).add_class("aqua-scroll")])
@@ -68,7 +68,7 @@ class Browser(w.VBox):
             self.record.value = record(self._lineages, node, self._ic)
             self.canvas.params = self.canvas.params | {"trail": [row.node for row in self._lineages.lineage(node)]}
             artifact = self._lineages.work(node).find(m.Artifact)
-            self.box.offer(artifact and Scores.of(artifact))
+            self.box.offer(Scores.of(artifact) if artifact else None)
         if self.matches.value != node:
             self.matches.index = None
         self._compare()

@@ -103,7 +103,7 @@ def _tournament(work: Work) -> list[tuple[str, Trial | None, str]]:
     if entry is None:
         return []
     trials = bodies((packet for packet in work.packets if packet.recipient == m.MINER), Trial)
-    reasons = {it.formula: re.sub(r", with a gain of \S+", "", it.reason) for it in entry.rejected}
+    reasons = {it.formula: re.sub(r", with a gain of \S+ in", "; from", it.reason) for it in entry.rejected}
     tried = [
         (trial.formula, trial, "winner" if trial.formula == entry.winner else _reason(trial.formula, reasons))
         for trial in sorted(trials, key=lambda trial: (trial.formula != entry.winner, -abs(trial.gain)))

@@ -104,7 +104,7 @@ def _layers(base: Any, size: float, *params: Any) -> list[Any]:
     edges = base.encode(alt.X2("x2:Q"), alt.Y2("y2:Q"))
     faded = alt.OpacityValue(0.08, condition={"test": "!shown || shown[datum.node]", "value": 1})
     about = [*tooltips("name:N", "mechanism:N", "fate:N", "reward:Q"), alt.Tooltip("ic:Q", title="train IC")]
-    key = {"orient": "bottom", "titleFontWeight": "normal", "offset": 4}
+    key: dict[str, Any] = {"orient": "bottom", "titleFontWeight": "normal", "offset": 4}
     rewards = alt.Scale(domain=[0, 10], scheme=alt.SchemeParams("blues", extent=[0.1, 1.1]))
     nodes = base.mark_point(filled=True, size=size, stroke="#52606d", strokeWidth=0.4, clip=True, cursor="pointer")
     nodes = nodes.encode(
@@ -118,7 +118,7 @@ def _layers(base: Any, size: float, *params: Any) -> list[Any]:
         tooltip=about,
         href=alt.Href("link:N"),
     )
-    ring: dict[str, Any] = {"filled": False, "clip": True, "strokeWidth": min(size / 30, 1.8), "tooltip": None}
+    ring: dict[str, Any] = {"filled": False, "clip": True, "strokeWidth": 1.2 if size < 40 else 1.8, "tooltip": None}
     pooled = base.mark_point(size=3 * size, **ring).encode(
         alt.Stroke("pool:N", scale=alt.Scale(range=[ACCENT]), legend=alt.Legend(**key, symbolSize=100)), opacity=faded
     )

@@ -23,7 +23,7 @@ from aqua_kit.views.tearsheet import TearSheet
 @dataclass(frozen=True)
 class Site:
     seal: Seal
-    verdict: Output
+    verdict: list[Output]
     looks: list[str]
     pins: dict[str, str]
     versions: dict[str, str]
@@ -47,7 +47,8 @@ class Site:
     def _pages(self, outputs: Outputs) -> Iterator[tuple[str, str, dict[str, Any]]]:
         lineages, ic = self.lineages, scored_by(self.lineages.charter.settings, self.seal)
         whole = chart(tree.whole(lineages, _link))
-        yield "index", "index", {"verdict": outputs.html(self.verdict.bundle), "tree": whole, "ic": ic}
+        verdict = [outputs.html(output.bundle) for output in self.verdict]
+        yield "index", "index", {"verdict": verdict, "tree": whole, "ic": ic}
         for stage, notebook in self.notebooks.items():
             yield stage, "notebook", {"cells": [outputs.cell(cell) for cell in notebook.cells]}
         nodes = {factor_name(row.node): row.node for row in lineages.pool}

@@ -31,9 +31,10 @@ class Charts:
         return alt.concat(*self._panels(), columns=2, spacing=28).resolve_scale(color="independent")
 
     def _panels(self) -> Iterator[Any]:
-        yield from (self._through_time(), self._by_month(), self._spread())
+        yield from (self._through_time(), self._by_month())
+        # Both or neither, so that the charts below stay in their pairs.
         if len(self.tables["horizons"]):
-            yield self._by_horizon()
+            yield from (self._spread(), self._by_horizon())
         yield self._by_quantile()
         if "quantile_returns" in self.tables:
             yield self._quantile_curves()
@@ -178,7 +179,8 @@ class Charts:
         rows = [[self.summary[key + end] for end in ("", "_t", "_low", "_high")] for key in keys.values()]
         frame = pd.DataFrame(rows, pd.Index(keys, name="signal"), ["ic", "t", "low", "high"])
         share = self.summary["style_share"]
-        about = "No bar has enough symbols." if np.isnan(share) else f"They explain {share:.0%} of the signal's ranks."
+        about = f"They explain {share:.0%} of its ranks; chance gives {self.summary['style_share_by_chance']:.0%}."
+        about = "No bar has enough symbols." if np.isnan(share) else about
         return _titled(_intervals(frame, "signal"), f"{self.ic} left by the styles", about, height=110)
 
     def _sectors(self) -> Iterator[Any]:

@@ -9,6 +9,8 @@ from aqua_kit.storage import Record
 
 
 class FactorsVerdict(Luck, Verdict):
+    sealed: bool
+    """False if BRAIN chose the factors, on years of its own that may cover the holdout."""
     libraries: list[Baseline]
 
 
@@ -29,6 +31,12 @@ class ReportMetrics(Record):
     factors: FactorsVerdict
     model: ModelVerdict
     portfolios: PortfoliosVerdict
+    look: str
+    """Names the data and parameters of its line in looks.jsonl."""
+    ledgers: str
+    """A hash over the heads of the three stages' ledgers."""
+    own_trials: str
+    """The head that trials.jsonl had."""
 
     @property
     def verdicts(self) -> dict[str, Verdict]:

@@ -37,7 +37,7 @@ class Contender:
     name: str
     family: str
     signal: Callable[[], Grid]
-    """Fits it, and predicts from valid on."""
+    """Fits it, and predicts the bars that scoring valid and test needs."""
 
 
 def recurrent(cell: str, like: Config) -> Config:
@@ -49,7 +49,7 @@ def recurrent(cell: str, like: Config) -> Config:
 
 def contenders(name: BaselineName, trainer: Trainer, like: Config, inputs: Inputs) -> Iterator[Contender]:
     bench = trainer.bench
-    apply = partial(signal_of, inputs=inputs, start=bench.valid.start)
+    apply = partial(signal_of, inputs=inputs, start=bench.first_bar)
     if name == "features":
         for k, feature in enumerate(bench.features.features):
             yield Contender(feature.formula, "single feature", partial(apply, partial(np.take, indices=k, axis=1)))
@@ -62,7 +62,7 @@ def contenders(name: BaselineName, trainer: Trainer, like: Config, inputs: Input
 
         def signal() -> Grid:
             fit, network = job()
-            return predict(network, inputs, bench.valid.start if fit.weights else len(inputs.present))
+            return predict(network, inputs, bench.first_bar if fit.weights else len(inputs.present))
 
         yield Contender(name.upper().replace("X", "x"), "recurrent", signal)
 

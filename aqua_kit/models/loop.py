@@ -86,7 +86,7 @@ class Loop:
         )
         transaction.send(m.TRAINER, m.KNOWLEDGE, result)
         if fit.weights:
-            bench.score(Desk(transaction, m.KNOWLEDGE), number, predict(network, bench.inputs, bench.valid.start))
+            bench.score(Desk(transaction, m.KNOWLEDGE), number, predict(network, bench.inputs, bench.first_bar))
         return transaction
 
     def _collect(self, number: int, work: Future[Transaction] | None) -> None:

@@ -28,7 +28,7 @@ class Charter(Body):
 
 
 class Hypothesis(Record):
-    parent: int = Field(ge=0, description="The variant to change, or 0 for the starting config")
+    parent: int = Field(ge=0, description="The number of the variant to change")
     diff: Diff
     reason: Annotated[str, Field(min_length=1, max_length=600)]
 

@@ -1,39 +1,58 @@
 """What the three stages froze, each of which gives a signal on any panel."""
 
 from dataclasses import dataclass
-from pathlib import Path
+from typing import Any, NamedTuple
 
 from aqua_kit.errors import IntegrityError, SettingsError, some, suggest
+from aqua_kit.leap import messages as leap_messages
 from aqua_kit.leap.frozen import Portfolios
+from aqua_kit.ledger.chain import bodies, read_ledger
+from aqua_kit.ledger.packets import Packet
+from aqua_kit.ledger.routes import Protocol
 from aqua_kit.market.panel import Grid, Panel
+from aqua_kit.mining import messages as mine_messages
 from aqua_kit.mining.frozen import Factors
+from aqua_kit.models import messages as model_messages
 from aqua_kit.models.frozen import FrozenModel
 from aqua_kit.pipeline import study as at
-from aqua_kit.storage import Record, read_record
+from aqua_kit.storage import read_record
 
-_FILES: dict[str, tuple[str, type[Record]]] = {
-    "factors": (at.FACTORS, Factors),
-    "model": (at.MODEL, FrozenModel),
-    "portfolios": (at.PORTFOLIOS, Portfolios),
+
+class Source(NamedTuple):
+    stage: str
+    file: str
+    record: Any
+    ledger: str
+    charter: Any
+    protocol: Protocol
+
+
+CANDIDATES = {
+    "factors": Source("mine", at.FACTORS, Factors, at.LEDGER, mine_messages.Charter, mine_messages.PROTOCOL),
+    "model": Source("train", at.MODEL, FrozenModel, at.TRAIN_LEDGER, model_messages.Charter, model_messages.PROTOCOL),
+    "portfolios": Source(
+        "leap", at.PORTFOLIOS, Portfolios, at.LEAP_LEDGER, leap_messages.Charter, leap_messages.PROTOCOL
+    ),
 }
-CANDIDATES = tuple(_FILES)
 
 
 @dataclass(frozen=True)
 class Candidate:
+    study: at.Study
+    source: Source
     frozen: Factors | FrozenModel | Portfolios
-    weights: Path
 
     @classmethod
     def read(cls, study: at.Study, name: str, seal: str) -> "Candidate":
         if name not in CANDIDATES:
-            raise SettingsError(f"There is no candidate {name}.{suggest(str(name), _FILES)} There are {some(_FILES)}.")
-        file, record = _FILES[name]
-        frozen = read_record(study / file, record)
-        assert isinstance(frozen, Factors | FrozenModel | Portfolios)
+            raise SettingsError(
+                f"There is no candidate {name}.{suggest(str(name), CANDIDATES)} There are {some(CANDIDATES)}."
+            )
+        source = CANDIDATES[name]
+        frozen = read_record(study / source.file, source.record)
         if frozen.seal != seal:
-            raise IntegrityError(f"{file} was frozen from other data. Run `dvc repro`.")
-        return cls(frozen, study / at.WEIGHTS)
+            raise IntegrityError(f"{source.file} was frozen from other data. Run `dvc repro`.")
+        return cls(study, source, frozen)
 
     @property
     def size(self) -> int:
@@ -42,7 +61,23 @@ class Candidate:
             return int(self.frozen.winner is not None)
         return len(self.frozen.factors if isinstance(self.frozen, Factors) else self.frozen.portfolios)
 
+    def ledger(self) -> list[Packet]:
+        """The packets that it was frozen from, if they were made with the parameters that the study now has."""
+        source, params = self.source, self.study.params
+        packets = read_ledger(self.study / source.ledger)
+        if [self.frozen.ledger] != [packet.hash for packet in packets[-1:]]:
+            raise IntegrityError(
+                f"{source.ledger} does not end where {source.file} says. Packets were removed, added or rewritten."
+            )
+        # A goal is on record without its dates and symbols.
+        opened = [(it.seed, it.settings.model_dump(exclude={"goal"})) for it in bodies(packets, source.charter)]
+        if opened != [(params.seed, getattr(params, source.stage).model_dump(exclude={"goal"}))]:
+            raise IntegrityError(
+                f"{source.ledger} was made with another seed or other settings than params.yaml has. Run `dvc repro`."
+            )
+        return packets
+
     def signal(self, panel: Panel) -> Grid:
         if isinstance(self.frozen, FrozenModel):
-            return self.frozen.signal(panel, self.weights)
+            return self.frozen.signal(panel, self.study / at.WEIGHTS)
         return self.frozen.signal(panel)

@@ -1,6 +1,7 @@
 """The record of looks at the holdout. It lies outside DVC's graph, so that no rerun resets it."""
 
 import json
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ from aqua_kit.errors import IntegrityError
 from aqua_kit.findings import ReportMetrics
 from aqua_kit.pipeline import study as at
 from aqua_kit.pipeline.inputs import REPLIES
-from aqua_kit.sandbox.store import SEAL, Seal, Store
+from aqua_kit.sandbox.store import Store
 from aqua_kit.sandbox.verdict import passes
 from aqua_kit.scoring.significance import LEVEL
 from aqua_kit.storage import Record, canonical_json, check_format, digest, file_digest, read_record, write_text
@@ -33,6 +34,10 @@ class Look(Record):
     last: str
     candidates: int
 
+    @property
+    def name(self) -> str:
+        return digest([self.data, self.parameters])
+
     def overlaps(self, other: "Look") -> bool:
         first, last, other_first, other_last = pd.to_datetime(
             [self.first, self.last, other.first, other.last], utc=True, format="ISO8601"
@@ -40,21 +45,43 @@ class Look(Record):
         return first <= other_last and other_first <= last
 
 
-def record(study: at.Study, whole: Store, candidates: int) -> None:
+def record(study: at.Study, whole: Store, candidates: int) -> str:
+    """`dvc exp apply` and `git checkout` put an older record in place, so a copy lies where git does not reach."""
     times = whole.panel.times[whole.through("holdout")[1] :]
     first, last = (time.isoformat(" ") for time in times[[0, -1]])
     keys = {"data": whole.seal.hash, "parameters": _parameters(study), "code": at.code_hash()}
-    _gather(study, Look(first=first, last=last, candidates=candidates, **keys))
+    look = Look(first=first, last=last, candidates=candidates, **keys)
+    with at.Study(_home(study.folder)).locked("looks", patience=60):
+        looks = list(dict.fromkeys([*_known(study), look]))
+        for path in _copies(study):
+            if _read(path) != looks:
+                write_text(path, "".join(canonical_json(it.model_dump()) + "\n" for it in looks))
+    return look.name
+
+
+def by_other_code(study: at.Study) -> bool:
+    """Whether the looks on record, as far as they can be read, were all by other versions of the package."""
+    with suppress(IntegrityError):
+        return bool(codes := {look.code for look in _known(study)}) and at.code_hash() not in codes
+    return False
 
 
 def statement(study: at.Study) -> list[str]:
     """How often the stored report's dates were looked at, and what that does to its claims."""
-    metrics, seal = read_record(study / at.REPORT_METRICS, ReportMetrics), read_record(study / at.HOLDOUT / SEAL, Seal)
-    looks = _gather(study)
-    own = next((look for look in looks if look.data == seal.hash), None)
+    metrics, looks = read_record(study / at.REPORT_METRICS, ReportMetrics), _known(study)
+    own = next((look for look in looks if look.name == metrics.look), None)
     if own is None:
-        raise IntegrityError(f"{at.LOOKS} has no look at this holdout, though a report exists. Restore it from git.")
-    shared = [look for look in looks if look.overlaps(own)]
+        raise IntegrityError(f"{at.LOOKS} lacks the look that made the report. Restore it from git.")
+    sentences = _effect(metrics, [look for look in looks if look.overlaps(own)])
+    if lost := len({*looks} - {*_read(study / at.LOOKS)}):
+        sentences.append(
+            f"{at.LOOKS} has lost {plural(lost, 'look')} that {at.SCRATCH}/{at.LOOKS} has. Add those lines, "
+            "and commit it."
+        )
+    return sentences
+
+
+def _effect(metrics: ReportMetrics, shared: list[Look]) -> list[str]:
     if len(shared) == 1:
         return ["The holdout has had 1 look, so the verdict stands as stated."]
     tests = sum(max(look.candidates, 1) for look in shared)
@@ -74,20 +101,13 @@ def statement(study: at.Study) -> list[str]:
     return sentences + ["The report makes no claim, so that changes nothing."] * (not claims)
 
 
-def _gather(study: at.Study, *new: Look) -> list[Look]:
-    """Every look that either copy of the record knows, written back to both.
+def _copies(study: at.Study) -> list[Path]:
+    home = _home(study.folder)
+    return [home / at.LOOKS, home / at.SCRATCH / at.LOOKS, study / at.LOOKS]
 
-    `dvc exp apply` and `git checkout` put an older record in place, so a second copy lies where git does not reach.
-    """
-    home = at.Study(_home(study.folder))
-    paths = [home / at.LOOKS, home / at.SCRATCH / at.LOOKS]
-    with home.locked("looks", patience=60):
-        known = {path: _read(path) for path in [*paths, study / at.LOOKS]}
-        looks = list(dict.fromkeys([*(look for some in known.values() for look in some), *new]))
-        for path in known:
-            if known[path] != looks:
-                write_text(path, "".join(canonical_json(look.model_dump()) + "\n" for look in looks))
-    return looks
+
+def _known(study: at.Study) -> list[Look]:
+    return list(dict.fromkeys(look for path in _copies(study) for look in _read(path)))
 
 
 def _home(folder: Path) -> Path:

@@ -25,10 +25,9 @@ from aqua_kit.sandbox.store import Seal, Store
 from aqua_kit.sandbox.strategy import Strategy, judge_strategy
 from aqua_kit.sandbox.verdict import implausible, passes
 from aqua_kit.sandbox.workbench import Figures
-from aqua_kit.storage import read_record, write_record
+from aqua_kit.storage import digest, read_record, write_record
 
 _SPLITS: tuple[Split, ...] = (*DEVELOPMENT, "holdout")
-LEDGERS = {"factors": at.LEDGER, "model": at.TRAIN_LEDGER, "portfolios": at.LEAP_LEDGER}
 
 
 @dataclass(frozen=True)
@@ -44,11 +43,21 @@ class Report:
     strategy: Strategy | None
     portfolios: Portfolios
 
+    @property
+    def on_holdout(self) -> dict[str, Judgement]:
+        return {name: splits["holdout"] for name, splits in self.judgements.items()}
+
 
 def report(folder: str) -> Report:
     study = at.Study(folder)
-    result = recompute(study, as_a_look=True)
-    write_curves(study / at.CURVES["report"], {name: it["holdout"] for name, it in result.judgements.items()})
+    frozen, own_trials = _Frozen.read(study), read_ledger(study / at.TRIALS)
+    if not own_trials:
+        raise IntegrityError(f"{at.TRIALS} is empty. Restore it from git.")
+    whole = open_holdout(study / at.HOLDOUT, frozen.development)
+    # It goes on record before any figure exists, so that stopping the stage can't unsee one.
+    look = looks.record(study, whole, frozen.count)
+    result = _judge(study, frozen, whole, own_trials, look)
+    write_curves(study / at.CURVES["report"], result.on_holdout)
     write_record(study / at.REPORT_METRICS, result.metrics)
     return result
 
@@ -57,34 +66,46 @@ def read_report(study: at.Study) -> ReportMetrics:
     return read_record(study / at.REPORT_METRICS, ReportMetrics)
 
 
-def recompute(study: at.Study, as_a_look: bool = False) -> Report:
-    development = study.development()
-    candidates = {name: Candidate.read(study, name, development.seal.hash) for name in CANDIDATES}
-    ledgers = {name: read_ledger(study / file) for name, file in LEDGERS.items()}
-    for name, packets in ledgers.items():
-        if [candidates[name].frozen.ledger] != [packet.hash for packet in packets[-1:]]:
-            raise IntegrityError(f"{LEDGERS[name]} is not the ledger that its stage froze from. Run `dvc repro`.")
-    own_trials = read_ledger(study / at.TRIALS)
-    whole = open_holdout(study / at.HOLDOUT, development)
-    # It goes on record before any figure exists, so that stopping the stage can't unsee one.
-    if as_a_look:
-        looks.record(study, whole, sum(bool(it.size) for it in candidates.values()))
-    return _judge(study, development, whole, candidates, ledgers, len(trials_in(own_trials)))
+def recompute(study: at.Study) -> Report:
+    """The stored report, from the data. Any other candidates would be a new look, so the holdout stays shut to them."""
+    stored, frozen, own_trials = read_report(study), _Frozen.read(study), read_ledger(study / at.TRIALS)
+    if stored.ledgers != frozen.heads:
+        raise IntegrityError(f"{at.REPORT_METRICS} is of other results than the stages now have. Run `dvc repro`.")
+    heads = [packet.hash for packet in own_trials]
+    if stored.own_trials not in heads:
+        raise IntegrityError(f"{at.TRIALS} has lost trials that the report counted. Restore it from git.")
+    whole = open_holdout(study / at.HOLDOUT, frozen.development)
+    return _judge(study, frozen, whole, own_trials[: heads.index(stored.own_trials) + 1], stored.look)
 
 
-def _judge(
-    study: at.Study,
-    development: Store,
-    whole: Store,
-    candidates: dict[str, Candidate],
-    ledgers: dict[str, list[Packet]],
-    own_trials: int,
-) -> Report:
+@dataclass(frozen=True)
+class _Frozen:
+    development: Store
+    candidates: dict[str, Candidate]
+    ledgers: dict[str, list[Packet]]
+
+    @classmethod
+    def read(cls, study: at.Study) -> "_Frozen":
+        development = study.development()
+        candidates = {name: Candidate.read(study, name, development.seal.hash) for name in CANDIDATES}
+        return cls(development, candidates, {name: it.ledger() for name, it in candidates.items()})
+
+    @property
+    def count(self) -> int:
+        return sum(bool(it.size) for it in self.candidates.values())
+
+    @property
+    def heads(self) -> str:
+        return digest([packets[-1].hash for packets in self.ledgers.values()])
+
+
+def _judge(study: at.Study, frozen: _Frozen, whole: Store, own_trials: list[Packet], look: str) -> Report:
+    development, candidates, ledgers = frozen.development, frozen.candidates, frozen.ledgers
     signals = {name: candidates[name].signal(whole.panel) for name in ("factors", "model")}
     judgements = {name: {split: judge(it, whole, split) for split in _SPLITS} for name, it in signals.items()}
     portfolios = judge_portfolios(study, whole)
     judgements["portfolios"] = portfolios.judgements
-    tests, horizon = sum(bool(it.size) for it in candidates.values()), whole.seal.terms.label.horizon
+    tests, horizon = frozen.count, whole.seal.terms.label.horizon
 
     def verdict(name: str, trials: int, enabled: bool) -> dict[str, Any]:
         test, holdout = (judgements[name][split].performance for split in _SPLITS[-2:])
@@ -102,13 +123,14 @@ def _judge(
     [charter], pool = bodies(ledgers["factors"], Charter), candidates["factors"].frozen
     assert isinstance(pool, Factors)
     mined, knowledge = trials_in(ledgers["factors"]), Knowledge(ledgers["model"])
-    count = len(mined) + len(portfolios.trials) + own_trials + charter.inherited_trials
+    count = len(mined) + len(portfolios.trials) + len(trials_in(own_trials)) + charter.inherited_trials
     model = figures(signals["model"], whole, "holdout", judgements["model"]["holdout"])
     strategy = judge_strategy(signals["model"], whole, "holdout") if candidates["model"].size else None
     metrics = ReportMetrics(
         factors=FactorsVerdict(
             **verdict("factors", count, enabled=True),
-            **luck(development, mined, count, [factor.formula for factor in pool.factors]).model_dump(),
+            **luck(development, mined, count, [factor.formula for factor in pool.factors], pool.residual).model_dump(),
+            sealed=charter.settings.objective != "brain_remote",
             libraries=libraries.compare(whole, charter.settings),
         ),
         model=ModelVerdict(
@@ -118,6 +140,9 @@ def _judge(
             strategy=strategy.figures if strategy else None,
         ),
         portfolios=PortfoliosVerdict(**verdict("portfolios", count, portfolios.frozen.enabled), top=portfolios.figures),
+        look=look,
+        ledgers=frozen.heads,
+        own_trials=own_trials[-1].hash,
     )
     players = {
         name: {packet.origin.removeprefix("model:") for packet in packets if packet.origin.startswith("model:")}

@@ -24,7 +24,7 @@ from aqua_kit.sandbox.scores import SANDBOX
 from aqua_kit.sandbox.splits import DEVELOPMENT, Split
 from aqua_kit.sandbox.store import Seal, Store
 from aqua_kit.sandbox.strategy import Strategy, judge_strategy
-from aqua_kit.sandbox.workbench import Figures, Workbench
+from aqua_kit.sandbox.workbench import Figures, Workbench, sealed_id
 from aqua_kit.storage import Record, read_record, replacing, write_record
 
 
@@ -86,9 +86,19 @@ def train(folder: str) -> Trained:
 
 def refreeze(study: at.Study) -> Trained:
     """The stage's results, from its ledger, its weights and the development data. Nothing is trained."""
-    store = study.development()
-    features = _workbench(study, store)[0].features if study.params.train.enabled else None
-    return _freeze(study, store, read_ledger(study / at.TRAIN_LEDGER), features)
+    store, packets, features = study.development(), read_ledger(study / at.TRAIN_LEDGER), None
+    knowledge, winner = Knowledge(packets), read_record(study / at.MODEL, FrozenModel).winner
+    if knowledge.winner:
+        # The formulas are the study's own, since the standard ones may change between versions.
+        if not (
+            winner and knowledge.charter.sandbox and knowledge.charter.sandbox.features == sealed_id(winner.inputs)
+        ):
+            raise IntegrityError(f"{at.MODEL} does not have the features that {at.TRAIN_LEDGER} sealed.")
+        language = Language.of(store.panel)
+        features = FeatureSet.fit(
+            [language.parse(it.formula) for it in winner.inputs.features], store.through("train")[0]
+        )
+    return _freeze(study, store, packets, features)
 
 
 def _workbench(study: at.Study, store: Store) -> tuple[Workbench, list[str]]:

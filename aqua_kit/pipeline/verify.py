@@ -10,10 +10,7 @@ from typing import Any
 import numpy as np
 
 from aqua_kit.errors import AquaError, IntegrityError
-from aqua_kit.findings import ReportMetrics
-from aqua_kit.leap import messages as leap_messages
-from aqua_kit.leap.frozen import Portfolios
-from aqua_kit.ledger.chain import bodies, read_ledger
+from aqua_kit.ledger.chain import read_ledger
 from aqua_kit.ledger.journal import Ledger
 from aqua_kit.ledger.packets import Packet
 from aqua_kit.ledger.routes import Protocol
@@ -21,20 +18,19 @@ from aqua_kit.market.panel import Panel
 from aqua_kit.market.reader import read_market
 from aqua_kit.mining import messages as mine_messages
 from aqua_kit.mining.frozen import Factors
-from aqua_kit.models import messages as model_messages
-from aqua_kit.models.frozen import FrozenModel
 from aqua_kit.pipeline import leap, looks, mine, report, train
 from aqua_kit.pipeline import study as at
+from aqua_kit.pipeline.candidates import CANDIDATES, Candidate
 from aqua_kit.pipeline.curves import curves
 from aqua_kit.pipeline.seal import cut_market
 from aqua_kit.sandbox.evaluator import Desk, Evaluator
 from aqua_kit.sandbox.scores import SANDBOX, Trial
-from aqua_kit.sandbox.store import Store, open_store
+from aqua_kit.sandbox.store import SEAL, Seal, Store, open_store
 from aqua_kit.storage import Record, read_record
 from aqua_kit.views.words import plural
 
 IC_TOLERANCE, TOLERANCE, STRATEGY_TOLERANCE = 2e-5, 1e-3, 2e-2
-"""Absolute: for ICs and weights, for other figures, and for a threshold book, where one last digit can make a trade."""
+"""Absolute: for ICs and weights, for other figures, and for sums that a last digit can move by a trade."""
 _TRIAL_CELLS, _LEAST_TRIALS = 200_000_000, 100
 
 
@@ -44,7 +40,8 @@ def verify(study: at.Study) -> Iterator[str]:
         try:
             yield f"{name}: {check(study)}"
         except AquaError as error:
-            raise IntegrityError(f"FAILED {name}: {error}") from None
+            version = " The study was run with another version of aqua-kit." * looks.by_other_code(study)
+            raise IntegrityError(f"FAILED {name}: {error}{version}") from None
 
 
 def _seal(study: at.Study) -> str:
@@ -73,21 +70,10 @@ def _same(stored: Panel, fresh: Panel) -> bool:
 
 
 def _ledgers(study: at.Study) -> str:
-    params, total = study.params, len(read_ledger(study / at.TRIALS))
-    stages: list[tuple[str, Any, str, Any, Record]] = [
-        (at.LEDGER, mine_messages, at.FACTORS, Factors, params.mine),
-        (at.TRAIN_LEDGER, model_messages, at.MODEL, FrozenModel, params.train),
-        (at.LEAP_LEDGER, leap_messages, at.PORTFOLIOS, Portfolios, params.leap),
-    ]
-    for file, messages, frozen, record, settings in stages:
-        packets = read_ledger(study / file)
-        if [read_record(study / frozen, record).ledger] != [packet.hash for packet in packets[-1:]]:
-            raise IntegrityError(f"{file} does not end where {frozen} says. Packets were removed, added or rewritten.")
-        _replay(packets, messages.PROTOCOL, file)
-        # A goal is on record without its dates and symbols.
-        opened = [(it.seed, it.settings.model_dump(exclude={"goal"})) for it in bodies(packets, messages.Charter)]
-        if opened != [(params.seed, settings.model_dump(exclude={"goal"}))]:
-            raise IntegrityError(f"{file} was made with another seed or other settings than params.yaml has.")
+    seal, total = read_record(study / at.DEVELOPMENT / SEAL, Seal), len(read_ledger(study / at.TRIALS))
+    for name, source in CANDIDATES.items():
+        packets = Candidate.read(study, name, seal.hash).ledger()
+        _replay(packets, source.protocol, source.ledger)
         total += len(packets)
     return f"{plural(total, 'packet')} in four unbroken chains; each stage's keep to their routes and causes."
 
@@ -139,13 +125,14 @@ def _measure(store: Store, residual: bool, trials: dict[str, Trial]) -> None:
             again = evaluator.trial(desk, formula, split=trial.split)
         else:
             again = evaluator.at_horizon(desk, formula, trial.horizon)
-        stored, fresh = (it.model_dump(include={"ic", "coverage", "sharpe"}) for it in (trial, again))
+        stored, fresh = (it.model_dump(include={"ic", "t", "coverage", "sharpe"}) for it in (trial, again))
         _compare(stored, fresh, f"{at.LEDGER}, packet {address}")
 
 
 def _model(study: at.Study) -> str:
     trained = train.refreeze(study)
     _check(study, {at.MODEL: trained.model, at.TRAIN_METRICS: trained.metrics})
+    _check(study, {at.CURVES["train"]: curves({"model": trained.judgements["test"]})})
     if not (best := trained.knowledge.winner):
         return "none was frozen, as the ledger says."
     _compare({"ic": best.ic}, {"ic": trained.metrics.valid.ic}, f"{at.TRAIN_LEDGER}, variant {best.number}")
@@ -159,11 +146,10 @@ def _portfolios(study: at.Study) -> str:
 
 
 def _report(study: at.Study) -> str:
-    read_record(study / at.REPORT_METRICS, ReportMetrics)  # with no report, the holdout must stay unopened
     result = report.recompute(study)
-    holdout = curves({name: it["holdout"] for name, it in result.judgements.items()})
-    _check(study, {at.REPORT_METRICS: result.metrics, at.CURVES["report"]: holdout})
-    return "the holdout gives the same figures and verdicts."
+    _check(study, {at.REPORT_METRICS: result.metrics, at.CURVES["report"]: curves(result.on_holdout)})
+    since = read_ledger(study / at.TRIALS)[-1].hash != result.metrics.own_trials
+    return "the holdout gives the same figures and verdicts." + " Trials were made by hand since then." * since
 
 
 def _check(study: at.Study, records: dict[str, Record]) -> None:
@@ -186,7 +172,7 @@ def _compare(stored: Any, fresh: Any, file: str, path: tuple[str, ...] = ()) -> 
 
 
 def _allowed(path: tuple[str, ...], value: float) -> float:
-    if "strategy" in path:
+    if "strategy" in path or "points" in path:
         return STRATEGY_TOLERANCE
     if path[-1] in ("centre", "scale"):
         return 1e-5 * abs(value)

@@ -1,19 +1,23 @@
 """What a search's best results owe to its size. All of it is on development bars, which did the choosing."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from random import Random
 
 import numpy as np
 
 from aqua_kit.formula.engine import Engine
 from aqua_kit.formula.parser import Language
+from aqua_kit.market.panel import Grid, Panel
 from aqua_kit.sandbox.figures import figure
 from aqua_kit.sandbox.judge import judge
 from aqua_kit.sandbox.scores import Trial
 from aqua_kit.sandbox.store import Store
-from aqua_kit.scoring.combination import combine, exposure
+from aqua_kit.scoring.combination import exposure
 from aqua_kit.scoring.labels import forward_returns
 from aqua_kit.scoring.overfitting import deflate, expected_best_sharpe, overfitting_probability
+from aqua_kit.scoring.styles import Styles
+from aqua_kit.scoring.target import Method
 from aqua_kit.storage import Record
 
 SAMPLED = 100
@@ -30,8 +34,11 @@ class Luck(Record):
     overfitting_probability: float | None
 
 
-def luck(development: Store, trials: Sequence[Trial], count: int, pooled: Sequence[str]) -> Luck:
-    """`trials` are the search's own, and `count` adds those of the user, the leaps and earlier studies."""
+def luck(development: Store, trials: Sequence[Trial], count: int, pooled: Sequence[str], residual: bool) -> Luck:
+    """`trials` are the search's own, and `count` adds those of the user, the leaps and earlier studies.
+
+    With `residual`, the search scored what the styles leave of each formula, and so does this.
+    """
     terms, train = development.seal.terms, development.through("train")[0]
     on_train = [trial for trial in trials if trial.split == "train"]
     # Either sign of a formula would have done, so the trials' Sharpes are taken to vary about zero.
@@ -40,7 +47,8 @@ def luck(development: Store, trials: Sequence[Trial], count: int, pooled: Sequen
     best, deflated = None, np.nan
     if pooled:
         formula = Language.of(train).parse(max(pooled, key=lambda text: sharpes.get(text, -np.inf)))
-        judgement = judge(combine([(formula, 1.0)], train, terms.method), development, "train")
+        signal = _exposure(train, terms.method, residual)(Engine(train).compute(formula))
+        judgement = judge(signal, development, "train")
         best = judgement.performance.sharpe_gross
         deflated = deflate(judgement.book.gross, chance / np.sqrt(train.calendar.bars_per_year))
     sample = Random(0).sample(sorted(sharpes), min(SAMPLED, len(sharpes)))
@@ -48,16 +56,20 @@ def luck(development: Store, trials: Sequence[Trial], count: int, pooled: Sequen
         chance_sharpe=figure(chance),
         best_factor_sharpe=best,
         deflated_sharpe=figure(deflated),
-        overfitting_probability=figure(_overfitting(development, sample)),
+        overfitting_probability=figure(_overfitting(development, sample, residual)),
     )
 
 
-def _overfitting(development: Store, formulas: Sequence[str]) -> float:
+def _exposure(panel: Panel, method: Method, residual: bool) -> Callable[[Grid], Grid]:
+    return Styles(panel).remainder if residual else partial(exposure, panel=panel, method=method)
+
+
+def _overfitting(development: Store, formulas: Sequence[str], residual: bool) -> float:
     terms, panel = development.seal.terms, development.through("valid")[0]
     engine, language, labels = Engine(panel), Language.of(panel), forward_returns(panel, terms.label)
-    earned = np.zeros((len(labels), len(formulas)))
+    earned, expose = np.zeros((len(labels), len(formulas))), _exposure(panel, terms.method, residual)
     for k, text in enumerate(formulas):
         signal = engine.compute(language.parse(text))
-        earned[:, k] = np.nansum(exposure(signal, panel, terms.method) * labels, axis=1)
+        earned[:, k] = np.nansum(expose(signal) * labels, axis=1)
         engine.recycle(signal)
     return overfitting_probability(earned[np.isfinite(labels).any(axis=1)])

@@ -85,8 +85,13 @@ class Workbench:
         self.seal, self.method, self.calendar = development.seal.hash, terms.method, seen.calendar
         self.features = FeatureSet.fit(formulas, train)
         self.inputs, self.valid = self.features.inputs(seen), Target(seen, terms.label, start)
+        self.first_bar = start if terms.method == "rank_ic" else 0
+        """From which a signal is needed to score valid. Timing IC scales a signal by its whole past."""
         self.sealed = Sealed(
-            splits=_id(terms.splits), features=_id(self.features), label=_id(terms.label), evaluator=_id(terms)
+            splits=sealed_id(terms.splits),
+            features=sealed_id(self.features),
+            label=sealed_id(terms.label),
+            evaluator=sealed_id(terms),
         )
 
         fitted = train.bars(0, int(len(train.times) * (1 - STOPPING_SHARE)))
@@ -117,7 +122,7 @@ def per_stock(target: Target, signal: Grid) -> dict[str, float | None]:
     return {"ts_ic": figure(mean_of(by_symbol)), "r2": figure(mean_of(by_symbol**2))}
 
 
-def _id(part: Record) -> str:
+def sealed_id(part: Record) -> str:
     return f"frozen/{digest(part.model_dump(mode='json'))[:12]}"
 
 

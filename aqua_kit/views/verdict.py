@@ -57,9 +57,15 @@ def summary(metrics: ReportMetrics) -> Output:
             f"Warning: the IC of {_listed(suspects)} is so high that a leak or a fault in the data is likelier than a "
             "discovery. Check when each field became known, and how prices were adjusted, before reading on."
         )
+    if not factors.sealed:
+        paragraphs.append(
+            "Warning: BRAIN chose the factors, on all of its own years. Where those overlap the holdout, it is no fair "
+            "test of the factors, nor of anything built on them."
+        )
     variants = f" and {words.plural(model.trials, 'model variant')}" * model.enabled
     paragraphs.append(
-        f"The study made {words.plural(factors.trials, 'trial')} of formulas{variants}, none of which saw the holdout."
+        f"The study made {words.plural(factors.trials, 'trial')} of formulas{variants}"
+        + (", none of which saw the holdout." if factors.sealed else ".")
     )
     subjects = {
         "factors": f"The combination of {words.plural(factors.frozen, 'factor')}",

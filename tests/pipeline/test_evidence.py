@@ -13,6 +13,7 @@ from aqua_kit.ledger.packets import GENESIS
 from aqua_kit.pipeline import looks, verify
 from aqua_kit.pipeline.report import read_report, report
 from aqua_kit.pipeline.study import Study
+from aqua_kit.pipeline.train import train
 from aqua_kit.pipeline.trials import try_formula
 from aqua_kit.sandbox.holdout import open_holdout
 from aqua_kit.views import verdict
@@ -111,7 +112,8 @@ def test_a_ledger_whose_hashes_were_made_again_is_still_caught(study):
         ("factors", "mine/factors.json", ("factors", 0, "formula"), lambda text: f"ts_mean({text}, 2)"),
         ("factors", "mine/factors.json", ("factors", 0, "weight"), lambda x: x + 1e-4),
         ("factors", "mine/metrics.json", ("test", "rank_ic"), lambda x: x + 1e-4),
-        ("model", "train/model.json", ("winner", "inputs", "features", 0, "scale"), lambda x: x * 1.01),
+        ("model", "train/model.json", ("winner", "config", "optim", "lr"), lambda x: x * 2),
+        ("model", "train/curves.json", ("points", 5, "model_net"), lambda x: x + 0.1),
         ("model", "train/metrics.json", ("test", "sharpe_net"), lambda x: x + 0.01),
         ("portfolios", "leap/portfolios.json", ("portfolios",), lambda some: some[:-1]),
         ("portfolios", "leap/metrics.json", ("leaps_committed",), lambda count: count + 1),
@@ -127,6 +129,8 @@ def test_an_edited_result_is_named(study, check, file, keys, to):
 def test_edited_data_settings_and_weights_are_named(study):
     (study / "results/train/model.safetensors").write_bytes(b"other")
     fails(study, "not the file that was frozen", only="model")
+    edit(study / "results/train/model.json", "winner", "inputs", "features", 0, "scale", to=lambda x: x * 1.01)
+    fails(study, "does not have the features", only="model")
     params = study / "params.yaml"
     params.write_text(params.read_text(encoding="utf-8").replace("seed: 0", "seed: 1"), encoding="utf-8")
     fails(Study(study.folder), "FAILED ledgers: .* another seed")
@@ -134,6 +138,32 @@ def test_edited_data_settings_and_weights_are_named(study):
         study / "data/bars.parquet"
     )
     fails(study, "FAILED seal: results/holdout is not what data/")
+
+
+def test_neither_verify_nor_a_hand_run_report_shows_the_holdout_to_uncounted_results(study):
+    params = study / "params.yaml"
+    before = params.read_text(encoding="utf-8")
+    params.write_text(before.replace("steps: 40", "steps: 3"), encoding="utf-8")
+    train(study.folder)
+    fails(Study(study.folder), "is of other results than the stages now have", only="report")
+    params.write_text(before, encoding="utf-8")
+    with pytest.raises(aq.AquaError, match="other settings than params.yaml has"):
+        report(study.folder)
+
+
+def test_trials_made_after_the_report_are_mentioned_and_lost_ones_fail(study):
+    first = (study / "trials.jsonl").read_bytes()
+    try_formula(study, "close")
+    assert "by hand since then" in verify.CHECKS["report"](study)
+    report(study.folder)
+    (study / "trials.jsonl").write_bytes(first)
+    fails(study, "has lost trials", only="report")
+
+
+def test_a_study_of_one_symbol_verifies(tmp_path):
+    frame, settings = long_frame(close=walk(3000, 1, reversal=0.3)), {"train": SMALL_TRAINING, "leap": SMALL_LEAPING}
+    assert finish(bare_study(tmp_path, frame, label={"horizon": 1}, **settings)).metrics.model.timing_ic > 0
+    assert len(list(verify.verify(Study(tmp_path)))) == len(verify.CHECKS)
 
 
 def look_again(folder, old, new):
@@ -146,9 +176,8 @@ def look_again(folder, old, new):
 
 def test_reproducing_is_no_new_look(study):
     before = (study / "looks.jsonl").read_bytes()
-    look_again(study.folder, "workers: 2", "workers: 1")
     try_formula(study, "close")
-    report(study.folder)
+    look_again(study.folder, "workers: 2", "workers: 1")
     assert (study / "looks.jsonl").read_bytes() == before
     assert looks.statement(study) == ["The holdout has had 1 look, so the verdict stands as stated."]
 
@@ -157,6 +186,7 @@ def test_looks_add_up_outlive_a_checkout_and_can_undo_a_claim(study):
     first = (study / "looks.jsonl").read_bytes()
     look_again(study.folder, "seed: 0", "seed: 1")
     (study / "looks.jsonl").write_bytes(first)
+    assert "has lost 1 look" in looks.statement(study)[-1]
     (study / "research/formulas.txt").write_text("close")
     look_again(study.folder, "", "")
     edit(study / "results/report/metrics.json", "model", "ic_p_value", to=lambda p: 0.01)
@@ -181,7 +211,7 @@ def test_a_lost_or_damaged_record_of_looks_fails(study):
     (study / "looks.jsonl").write_text("<<<<<<< HEAD\n")
     fails(study, "line 1, is not a look", only="looks")
     (study / "looks.jsonl").unlink()
-    fails(study, "has no look at this holdout", only="looks")
+    fails(study, "lacks the look that made the report", only="looks")
 
 
 @pytest.mark.parametrize("candidate", CANDIDATES)

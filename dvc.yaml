@@ -29,6 +29,7 @@ stages:
     - results/mine/ledger.jsonl
     - results/mine/factors.json
     - results/mine/memory.json
+    - results/mine/curves.json
     - results/notebooks/mine.ipynb
     metrics:
     - results/mine/metrics.json
@@ -95,6 +96,7 @@ plots:
 - test_ic:
     x: bar
     y:
+      results/mine/curves.json: factors_ic
       results/train/curves.json: model_ic
     y_label: cumulative IC
     title: On test
@@ -110,6 +112,7 @@ plots:
 - test_net:
     x: bar
     y:
+      results/mine/curves.json: factors_net
       results/train/curves.json: model_net
     y_label: cumulative net return
     title: On test

@@ -73,7 +73,7 @@ train:
 
 leap:
   enabled: true                   # False skips the work, and the report says so
-  cycles: 120                     # Cycles to cover; a leap covers several at once
+  cycles: 240                     # Cycles to cover; a leap covers several at once
   candidates: 12                  # Formulas that the alpha miner proposes a cycle
   holdings: 30                    # Most factors in a portfolio
   warmup: 16                      # Ordinary cycles before the first leap may be tried

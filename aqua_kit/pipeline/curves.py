@@ -1,13 +1,12 @@
 """Cumulative curves, as `dvc plots` reads them."""
 
 from collections.abc import Mapping
-from pathlib import Path
 
 import pandas as pd
 
 from aqua_kit.sandbox.figures import score
 from aqua_kit.sandbox.judge import Judgement
-from aqua_kit.storage import Record, write_record
+from aqua_kit.storage import Record
 
 _POINTS = 200
 
@@ -30,7 +29,3 @@ def curves(judgements: Mapping[str, Judgement]) -> Curves:
             for bar in bars
         ]
     )
-
-
-def write_curves(path: Path, judgements: Mapping[str, Judgement]) -> None:
-    write_record(path, curves(judgements))

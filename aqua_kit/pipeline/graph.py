@@ -17,7 +17,7 @@ _STAGES: dict[str, dict[str, list[str]]] = {
     "mine": {
         "deps": [at.DEVELOPMENT, at.RESEARCH],
         "params": ["seed", "mine", "llm"],
-        "outs": [at.LEDGER, at.FACTORS, at.MEMORY],
+        "outs": [at.LEDGER, at.FACTORS, at.MEMORY, at.CURVES["mine"]],
         "metrics": [at.MINE_METRICS],
     },
     "train": {
@@ -53,7 +53,7 @@ def executed_notebook(stage: str) -> str:
 def _plots() -> list[dict[str, object]]:
     plots: list[dict[str, object]] = []
     for key, words in {"ic": "cumulative IC", "net": "cumulative net return"}.items():
-        on_test = {at.CURVES[stage]: f"{name}_{key}" for stage, name in _CANDIDATES.items() if stage == "train"}
+        on_test = {at.CURVES[stage]: f"{name}_{key}" for stage, name in _CANDIDATES.items() if stage != "leap"}
         on_holdout = {at.CURVES["report"]: [f"{name}_{key}" for name in _CANDIDATES.values()]}
         for split, y in {"test": on_test, "holdout": on_holdout}.items():
             plots.append({f"{split}_{key}": {"x": "bar", "y": y, "y_label": words, "title": f"On {split}"}})

@@ -22,6 +22,7 @@ from aqua_kit.mining.messages import PROTOCOL, Charter
 from aqua_kit.mining.research import Research
 from aqua_kit.mining.team import Team
 from aqua_kit.pipeline import study as at
+from aqua_kit.pipeline.curves import curves
 from aqua_kit.pipeline.inputs import BRAIN_REPLIES, REPLIES, anonymous, read_inheritance, seeded
 from aqua_kit.sandbox.evaluator import Evaluator
 from aqua_kit.sandbox.judge import Judgement, judge
@@ -55,6 +56,7 @@ class Mined:
     seal: Seal
     research: Research
     pool: Factors
+    memory: Memory
     judgements: dict[Split, Judgement]
 
     @property
@@ -64,6 +66,15 @@ class Mined:
         return MineMetrics.model_validate(
             {"trials": self.research.trials, "factors": len(self.pool.factors), **figures}
         )
+
+    @property
+    def files(self) -> dict[str, Record]:
+        return {
+            at.FACTORS: self.pool,
+            at.MEMORY: self.memory,
+            at.CURVES["mine"]: curves({"factors": self.judgements["test"]}),
+            at.MINE_METRICS: self.metrics,
+        }
 
 
 def mine(folder: str) -> Mined:
@@ -91,38 +102,38 @@ def mine(folder: str) -> Mined:
 
             manager = Manager(team, ledger, params.seed, inheritance)
             fitted = manager.run(params.workers, advance)
-        mined = _frozen(store, manager.research, ledger.head, team.evaluator, fitted)
-        memory = Memory(
-            last_bar=_last_bar(seen, ledger.packets),
-            trials=mined.research.trials + inheritance.trials,
-            beliefs=mined.research.beliefs,
-            formulas=[factor.formula for factor in mined.pool.factors],
-        )
+        mined = _frozen(store, manager.research, ledger.packets, team.evaluator, fitted)
         write_ledger(study / at.LEDGER, ledger.packets)
-        write_record(study / at.MEMORY, memory)
-        write_record(study / at.FACTORS, mined.pool)
-        write_record(study / at.MINE_METRICS, mined.metrics)
+        for file, record in mined.files.items():
+            write_record(study / file, record)
     return mined
 
 
-def refreeze(study: at.Study) -> tuple[Factors, MineMetrics]:
+def refreeze(study: at.Study) -> Mined:
     """What the stage should have written, from its ledger and the development data. No agent or server is asked."""
     store, packets = study.development(), read_ledger(study / at.LEDGER)
     if [charter.seal for charter in bodies(packets, Charter)] != [store.seal.hash]:
         raise IntegrityError(f"{at.LEDGER} is not of a search on this study's development data. Run `dvc repro`.")
     research = Research(packets)
     with threadpool_limits(1):
-        mined = _frozen(store, research, packets[-1].hash, Evaluator(store, research.charter.settings.residual))
-    return mined.pool, mined.metrics
+        return _frozen(store, research, packets, Evaluator(store, research.charter.settings.residual))
 
 
-def _frozen(store: Store, research: Research, head: str, evaluator: Evaluator, fitted: Pool | None = None) -> Mined:
+def _frozen(
+    store: Store, research: Research, packets: list[Packet], evaluator: Evaluator, fitted: Pool | None = None
+) -> Mined:
     """`fitted` only saves work."""
     formulas = (evaluator.language.parse(research.artifacts[node].formula) for node in research.pool)
     fit = evaluator.pool(formulas, research.charter.settings.shrinkage, fitted)
-    pool = freeze(research, fit, store.seal.terms.method, head, store.panel.has_sectors)
+    pool = freeze(research, fit, store.seal.terms.method, packets[-1].hash, store.panel.has_sectors)
+    memory = Memory(
+        last_bar=_last_bar(store.through("valid")[0], packets),
+        trials=research.trials + research.charter.inherited_trials,
+        beliefs=research.beliefs,
+        formulas=[factor.formula for factor in pool.factors],
+    )
     signal = pool.signal(store.panel)
-    return Mined(store.seal, research, pool, {split: judge(signal, store, split) for split in DEVELOPMENT})
+    return Mined(store.seal, research, pool, memory, {split: judge(signal, store, split) for split in DEVELOPMENT})
 
 
 def _last_bar(seen: Panel, packets: list[Packet]) -> str:

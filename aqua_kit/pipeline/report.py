@@ -10,11 +10,12 @@ from aqua_kit.ledger.chain import bodies, read_ledger
 from aqua_kit.ledger.packets import Packet
 from aqua_kit.mining.frozen import Factors
 from aqua_kit.mining.messages import Charter
+from aqua_kit.mining.settings import Mining
 from aqua_kit.models.knowledge import Knowledge
 from aqua_kit.pipeline import libraries, looks
 from aqua_kit.pipeline import study as at
 from aqua_kit.pipeline.candidates import CANDIDATES, Candidate
-from aqua_kit.pipeline.curves import write_curves
+from aqua_kit.pipeline.curves import curves
 from aqua_kit.pipeline.portfolios import judge_portfolios
 from aqua_kit.sandbox.holdout import open_holdout
 from aqua_kit.sandbox.judge import Judgement, figures, judge
@@ -25,7 +26,7 @@ from aqua_kit.sandbox.store import Seal, Store
 from aqua_kit.sandbox.strategy import Strategy, judge_strategy
 from aqua_kit.sandbox.verdict import implausible, passes
 from aqua_kit.sandbox.workbench import Figures
-from aqua_kit.storage import digest, read_record, write_record
+from aqua_kit.storage import Record, digest, read_record, write_record
 
 _SPLITS: tuple[Split, ...] = (*DEVELOPMENT, "holdout")
 
@@ -38,14 +39,16 @@ class Report:
     """By candidate."""
     players: dict[str, set[str]]
     """The language models that took part in finding each candidate."""
+    mining: Mining
     pool: Factors
     model: Figures
     strategy: Strategy | None
     portfolios: Portfolios
 
     @property
-    def on_holdout(self) -> dict[str, Judgement]:
-        return {name: splits["holdout"] for name, splits in self.judgements.items()}
+    def files(self) -> dict[str, Record]:
+        on_holdout = curves({name: splits["holdout"] for name, splits in self.judgements.items()})
+        return {at.REPORT_METRICS: self.metrics, at.CURVES["report"]: on_holdout}
 
 
 def report(folder: str) -> Report:
@@ -57,8 +60,8 @@ def report(folder: str) -> Report:
     # It goes on record before any figure exists, so that stopping the stage can't unsee one.
     look = looks.record(study, whole, frozen.count)
     result = _judge(study, frozen, whole, own_trials, look)
-    write_curves(study / at.CURVES["report"], result.on_holdout)
-    write_record(study / at.REPORT_METRICS, result.metrics)
+    for file, record in result.files.items():
+        write_record(study / file, record)
     return result
 
 
@@ -148,4 +151,6 @@ def _judge(study: at.Study, frozen: _Frozen, whole: Store, own_trials: list[Pack
         name: {packet.origin.removeprefix("model:") for packet in packets if packet.origin.startswith("model:")}
         for name, packets in ledgers.items()
     }
-    return Report(development.seal, metrics, judgements, players, pool, model, strategy, portfolios.frozen)
+    return Report(
+        development.seal, metrics, judgements, players, charter.settings, pool, model, strategy, portfolios.frozen
+    )

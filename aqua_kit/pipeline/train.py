@@ -16,7 +16,7 @@ from aqua_kit.models import messages as m
 from aqua_kit.models.frozen import FrozenModel, Winner
 from aqua_kit.models.knowledge import Knowledge
 from aqua_kit.pipeline import study as at
-from aqua_kit.pipeline.curves import write_curves
+from aqua_kit.pipeline.curves import curves
 from aqua_kit.sandbox.evaluator import Evaluator
 from aqua_kit.sandbox.features import FeatureSet, comparable, standard_formulas
 from aqua_kit.sandbox.judge import Judgement, figures, judge
@@ -48,6 +48,11 @@ class Trained:
     strategy: Strategy | None
     """On test."""
 
+    @property
+    def files(self) -> dict[str, Record]:
+        on_test = curves({"model": self.judgements["test"]})
+        return {at.MODEL: self.model, at.CURVES["train"]: on_test, at.TRAIN_METRICS: self.metrics}
+
 
 def train(folder: str) -> Trained:
     study = at.Study(folder)
@@ -78,9 +83,8 @@ def train(folder: str) -> Trained:
             draft.write_bytes(weights.read_bytes() if weights else save({}))
         trained = _freeze(study, store, ledger.packets, bench.features if bench else None)
         write_ledger(study / at.TRAIN_LEDGER, ledger.packets)
-        write_record(study / at.MODEL, trained.model)
-        write_curves(study / at.CURVES["train"], {"model": trained.judgements["test"]})
-        write_record(study / at.TRAIN_METRICS, trained.metrics)
+        for file, record in trained.files.items():
+            write_record(study / file, record)
     return trained
 
 

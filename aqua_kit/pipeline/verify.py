@@ -21,7 +21,6 @@ from aqua_kit.mining.frozen import Factors
 from aqua_kit.pipeline import leap, looks, mine, report, train
 from aqua_kit.pipeline import study as at
 from aqua_kit.pipeline.candidates import CANDIDATES, Candidate
-from aqua_kit.pipeline.curves import curves
 from aqua_kit.pipeline.seal import cut_market
 from aqua_kit.sandbox.evaluator import Desk, Evaluator
 from aqua_kit.sandbox.scores import SANDBOX, Trial
@@ -92,9 +91,12 @@ def _replay(packets: list[Packet], protocol: Protocol, file: str) -> None:
 
 
 def _factors(study: at.Study) -> str:
-    pool, metrics = mine.refreeze(study)
-    _check(study, {at.FACTORS: pool, at.MINE_METRICS: metrics})
-    return f"the ledger gives the same {plural(len(pool.factors), 'factor')}, weights and development figures."
+    mined = mine.refreeze(study)
+    _check(study, mined.files)
+    return (
+        f"the ledger gives the same {plural(len(mined.pool.factors), 'factor')}, weights, memory and development "
+        "figures."
+    )
 
 
 def _trials(study: at.Study) -> str:
@@ -131,8 +133,7 @@ def _measure(store: Store, residual: bool, trials: dict[str, Trial]) -> None:
 
 def _model(study: at.Study) -> str:
     trained = train.refreeze(study)
-    _check(study, {at.MODEL: trained.model, at.TRAIN_METRICS: trained.metrics})
-    _check(study, {at.CURVES["train"]: curves({"model": trained.judgements["test"]})})
+    _check(study, trained.files)
     if not (best := trained.knowledge.winner):
         return "none was frozen, as the ledger says."
     _compare({"ic": best.ic}, {"ic": trained.metrics.valid.ic}, f"{at.TRAIN_LEDGER}, variant {best.number}")
@@ -147,7 +148,7 @@ def _portfolios(study: at.Study) -> str:
 
 def _report(study: at.Study) -> str:
     result = report.recompute(study)
-    _check(study, {at.REPORT_METRICS: result.metrics, at.CURVES["report"]: curves(result.on_holdout)})
+    _check(study, result.files)
     since = read_ledger(study / at.TRIALS)[-1].hash != result.metrics.own_trials
     return "the holdout gives the same figures and verdicts." + " Trials were made by hand since then." * since
 

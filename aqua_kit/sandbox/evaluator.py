@@ -154,10 +154,7 @@ class Evaluator:
 
     def _leaks(self, field: str) -> bool:
         # Prices bounce, which a delay of 0 can predict honestly. So can `returns`, unless it is the user's own.
-        honest = self.language.parse("close / ts_delay(close, 1)")
-        if field in (*PRICES, "volume") or (
-            field == "returns" and self.likeness(self.language.parse(field), honest) > 0.9
-        ):
+        if field in (*PRICES, "volume", *self._train.panel.derived):
             return False
         forms = [field, f"ts_delta({field}, 1)", f"{field} / close"]
         ics = (estimate(self._train.expose(self.language.parse(f)).ic, self._train.horizon) for f in forms)

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from aqua_kit.findings import FactorsVerdict, ReportMetrics
+from aqua_kit.mining.settings import Mining
 from aqua_kit.sandbox.judge import Judgement
 from aqua_kit.sandbox.luck import SAMPLED
 from aqua_kit.sandbox.splits import Split
@@ -14,6 +15,7 @@ from aqua_kit.sandbox.store import Seal
 from aqua_kit.sandbox.verdict import Verdict
 from aqua_kit.scoring.significance import LEVEL
 from aqua_kit.views import words
+from aqua_kit.views.alphas import aim
 from aqua_kit.views.display import ACCENT, GOOD, INK, WIDTH, Output, chart, over_time, prose, table, time_axis
 
 Judgements = Mapping[str, Mapping[Split, Judgement]]
@@ -122,12 +124,13 @@ def figures(metrics: ReportMetrics, seal: Seal) -> Output:
     return table(rows, if_empty=_NOTHING)
 
 
-def method(metrics: ReportMetrics, seal: Seal, players: Mapping[str, set[str]]) -> Output:
+def method(metrics: ReportMetrics, seal: Seal, mining: Mining, players: Mapping[str, set[str]]) -> Output:
     terms, tests = seal.terms, max(metrics.candidates, 1)
     cast = [f"{', '.join(sorted(models))} helped to find {_NAMES[name]}" for name, models in players.items() if models]
     return prose(
         f"The holdout runs from {terms.splits.holdout} to {metrics.factors.holdout_end.removesuffix(' 00:00:00')}. "
         f"The label is {words.label(terms.label)}. Each signal is traded as {words.book(terms)}.",
+        aim(mining),
         f"Intervals are 95%. With {words.plural(tests, 'candidate')}, a claim needs a one-sided p under "
         f"{LEVEL / tests:.2g}.",
         f"Language models took part: {'; '.join(cast)}. The built-in policy played any other role."

@@ -78,7 +78,7 @@ def test_the_tournament_goes_to_the_fittest_and_not_to_the_best_ic(local):
 
 def test_the_frozen_signal_is_the_equal_blend_of_the_alphas_books(local):
     folder, mined = local
-    assert refreeze(Study(folder)) == (mined.pool, mined.metrics)
+    assert refreeze(Study(folder)).files == mined.files
     assert len({factor.weight for factor in mined.pool.factors}) == 1
     signal = mined.pool.signal(Study(folder).development().panel)[-100:]
     assert abs(signal.sum(axis=1)).max() < 1e-5 < abs(signal).max() <= np.float32(0.081)
@@ -135,7 +135,7 @@ def test_a_remote_search_resumes_after_the_daily_limit_and_replays_with_no_serve
     shutil.rmtree(folder / "results/mine")
     mine(str(folder))
     assert contents(folder / "results/mine") == first
-    assert refreeze(Study(folder))[0] == mined.pool
+    assert refreeze(Study(folder)).pool == mined.pool
     shutil.copy(folder / "results/mine/memory.json", folder / "research")
     with pytest.raises(AquaError, match="has seen bars up to 2031-12-31"):
         read_inheritance(folder / "research", Study(folder).development().through("valid")[0])

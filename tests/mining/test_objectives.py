@@ -93,7 +93,7 @@ def test_refreezing_gives_what_the_stage_wrote(searches, objective):
         read_record(study / "results/mine/factors.json", Factors),
         read_record(study / "results/mine/metrics.json", MineMetrics),
     )
-    assert refreeze(study) == stored
+    assert ((again := refreeze(study)).pool, again.metrics) == stored
     assert not list((study / ".aqua").glob("mine-*"))
 
 

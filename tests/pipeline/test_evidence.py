@@ -111,6 +111,7 @@ def test_a_ledger_whose_hashes_were_made_again_is_still_caught(study):
     [
         ("factors", "mine/factors.json", ("factors", 0, "formula"), lambda text: f"ts_mean({text}, 2)"),
         ("factors", "mine/factors.json", ("factors", 0, "weight"), lambda x: x + 1e-4),
+        ("factors", "mine/memory.json", ("last_bar",), lambda time: "1990-01-01"),
         ("factors", "mine/metrics.json", ("test", "rank_ic"), lambda x: x + 1e-4),
         ("model", "train/model.json", ("winner", "config", "optim", "lr"), lambda x: x * 2),
         ("model", "train/curves.json", ("points", 5, "model_net"), lambda x: x + 0.1),

@@ -66,17 +66,17 @@ def test_the_joined_stores_are_the_panel_as_read(tmp_path):
 )
 def test_the_evaluator_checks_the_seal_when_it_opens(tmp_path, name, edit):
     sealed(tmp_path, FRAME)
-    assert Evaluator.open(tmp_path / "development").train_bars == 200
+    assert Evaluator(open_store(tmp_path / "development")).train_bars == 200
     path = tmp_path / "development" / name
     path.write_bytes(edit(path.read_bytes()))
     with pytest.raises(aq.AquaError, match="seal of .* is broken"):
-        Evaluator.open(tmp_path / "development")
+        Evaluator(open_store(tmp_path / "development"))
 
 
 def test_a_holdout_opens_only_with_its_own_development_store(tmp_path):
     sealed(tmp_path / "a", FRAME)
     with pytest.raises(aq.AquaError, match="not sealed as this part"):
-        Evaluator.open(tmp_path / "a/holdout")
+        Evaluator(open_store(tmp_path / "a/holdout"))
     with pytest.raises(aq.AquaError, match="not sealed as this part"):
         open_holdout(tmp_path / "a/holdout", sealed(tmp_path / "b", ohlcv(400, 8, seed=5)))
 

@@ -67,9 +67,8 @@ class Lineages:
         self._run_lines: list[slice] = []
         try:
             for kind, line in self._scan():
-                self.trials += kind == b"trial"
                 if kind in _OF_A_NODE:
-                    self._index(from_json(self._content[line]), line)
+                    self._index(from_json(self._abridged(kind, line)), line)
                 elif kind in _OF_A_RUN:
                     self._run_lines.append(line)
         except (ValueError, KeyError, TypeError):
@@ -112,12 +111,23 @@ class Lineages:
         return Work(self.rows[node], self._checked(self._lines[node, m.Assignment.kind]) + self._checked(whole))
 
     def _scan(self) -> Iterator[tuple[bytes, slice]]:
-        content, start = self._content, 0
-        while start < len(content):
+        """The kind and place of each line but the trials, which are only counted."""
+        content, start, size, skip = self._content, 0, len(self._content), len(_KIND)
+        while start < size:
             stop = content.index(b"\n", start)
-            kind = content.rindex(_KIND, start, stop) + len(_KIND)
-            yield content[kind : content.index(b'"', kind)], slice(start, stop)
+            kind = content.rindex(_KIND, start, stop) + skip
+            if content[kind : kind + 6] == b'trial"':
+                self.trials += 1
+            else:
+                yield content[kind : content.index(b'"', kind)], slice(start, stop)
             start = stop + 1
+
+    def _abridged(self, kind: bytes, line: slice) -> bytes:
+        """Most of an artifact is the tournament's losers, which no row needs."""
+        text = self._content[line]
+        if kind != m.Artifact.kind.encode():
+            return text
+        return text[: text.index(b',"rejected":[')] + text[text.rindex(b',"reversed":') :]
 
     def _index(self, packet: dict[str, Any], line: slice) -> None:
         check_format(packet["format"], FORMAT, self._path)

@@ -21,6 +21,7 @@ stages:
     - notebooks/mine.ipynb
     - results/development
     - research
+    - replies/mine
     params:
     - seed
     - mine
@@ -39,8 +40,8 @@ stages:
     - aqua_kit
     - notebooks/train.ipynb
     - results/development
-    - research
     - results/mine/factors.json
+    - replies/train
     params:
     - seed
     - train
@@ -59,8 +60,8 @@ stages:
     - aqua_kit
     - notebooks/leap.ipynb
     - results/development
-    - research
     - results/mine/factors.json
+    - replies/leap
     params:
     - seed
     - mine
@@ -69,6 +70,7 @@ stages:
     outs:
     - results/leap/ledger.jsonl
     - results/leap/portfolios.json
+    - results/leap/curves.json
     - results/notebooks/leap.ipynb
     metrics:
     - results/leap/metrics.json
@@ -98,6 +100,7 @@ plots:
     y:
       results/mine/curves.json: factors_ic
       results/train/curves.json: model_ic
+      results/leap/curves.json: portfolios_ic
     y_label: cumulative IC
     title: On test
 - holdout_ic:
@@ -114,6 +117,7 @@ plots:
     y:
       results/mine/curves.json: factors_net
       results/train/curves.json: model_net
+      results/leap/curves.json: portfolios_net
     y_label: cumulative net return
     title: On test
 - holdout_net:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from aqua_kit.formula.registry import OPERATORS
 from aqua_kit.llm.settings import Endpoint
-from aqua_kit.market.card import Card
+from aqua_kit.market.card import Card, Extra
 from aqua_kit.market.columns import ROLES
 from aqua_kit.models.config import Config
 from aqua_kit.pipeline.params import Params
@@ -68,7 +68,7 @@ def parameters():
         table(header, keys(Config)),
         "## data/market.yaml",
         "These are also the keywords of `read_panel`, and `--set data.KEY=VALUE` on the command line.",
-        table(header, keys(Card)),
+        table(header, [*keys(Card), *keys(Extra, "extras.NAME.")]),
         "## Column names",
         "Letter case, spaces and punctuation don't matter. The first spelling found wins.",
         table(["Role", "Other spellings"], [[code([role]), code(spellings[1:])] for role, spellings in ROLES.items()]),

@@ -27,7 +27,7 @@ SMALL = {"runs": 2, "pipelines": 6, "in_flight": 3}
 OFF = {"enabled": False}
 TINY_MODEL = {"sampler": {"history": 8, "batch": 512, "symbols": 8}, "arch": {"width": 16}}
 SMALL_TRAINING = {"variants": 2, "steps": 40, "start": TINY_MODEL, "baselines": ["ridge"]}
-SMALL_LEAPING = {"cycles": 10, "warmup": 4, "candidates": 4, "holdings": 5, "max_horizon": 2}
+SMALL_LEAPING = {"cycles": 10, "warmup": 3, "candidates": 4, "holdings": 6, "min_confidence": 0, "max_uncertainty": 1}
 
 
 def params_for(market, **settings):

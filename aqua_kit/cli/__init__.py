@@ -21,7 +21,7 @@ app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_
 app.add_typer(fetch.app, name="fetch")
 app.add_typer(brain.app, name="brain")
 
-_DATA_HELP = "A CSV or Parquet file, a folder or glob of them, a data card, `sample` or `synthetic`."
+_DATA_HELP = "A CSV, Parquet, Excel or zip file, a folder or glob, a Qlib folder, a card, `sample` or `synthetic`."
 Assignments = Annotated[
     list[str] | None,
     typer.Option("--set", metavar="KEY=VALUE", help="A key of params.yaml, or of the data card as data.KEY."),

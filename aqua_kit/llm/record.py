@@ -25,9 +25,10 @@ class Spending(Record):
 
 
 class Recorder:
-    def __init__(self, folder: Path, limits: Llm):
+    def __init__(self, folder: Path, limits: Llm, spending: Path | None = None):
+        """Recorders that are given one `spending` file share the caps."""
         self._folder, self._limits, self._lock = folder, limits, threading.Lock()
-        self._spending = folder / "spending.json"
+        self._spending = spending or folder / "spending.json"
 
     def find(self, request: dict[str, Any]) -> Reply | None:
         path = self._path(request)

@@ -114,6 +114,7 @@ class Card(Record):
     @classmethod
     def _known_encoding(cls, name: str) -> str:
         try:
+            "".encode(name)  # hex and zlib are codecs too, but not of text
             return codecs.lookup(name).name
         except LookupError:
             raise ValueError("It should be an encoding such as utf-8, utf-16 or gbk") from None

@@ -10,13 +10,14 @@ from pandas.api.types import is_numeric_dtype
 from aqua_kit.market.card import Card
 from aqua_kit.market.tables import Table
 
-_BLANK = r"(?i)na|nan|n/a|#n/a|null|none|\.|-+|–|—|-?inf(inity)?"
+_BLANK = r"(?i)na|nan|n/a|n\.a\.?|#n/a|null|none|\.|-+|–|—|-?inf(inity)?"
 _DRESS = "[$€£¥' \u00a0\u202f\u2019]"
 _NUMBER = {
     ".": r"[-+]?(\d*|[1-9]\d{0,2}(,\d{2,3})*,\d{3})(\.\d*)?([eE][-+]?\d+)?",
     ",": r"[-+]?(\d*|[1-9]\d{0,2}(\.\d{3})+)(,\d*)?([eE][-+]?\d+)?",
 }
 _SCALES = {"K": 1e3, "M": 1e6, "B": 1e9, "%": 0.01}
+_MAX_PLACEHOLDERS = 3
 
 
 def decimal_mark(table: Table, headers: list[str], card: Card) -> str:
@@ -46,7 +47,9 @@ def read_numbers(table: Table, header: str, decimal: str, required: bool) -> NDA
     text = _unscaled(text)
     valid = (text.str.fullmatch(_NUMBER[decimal]) & text.str.contains(r"^[-+]?[.,]?\d")).to_numpy()
     bad = np.append(text.notna().to_numpy() & ~valid, False)[codes]
-    if not required and bad.sum() > np.append(valid, False)[codes].sum():
+    # A few words among numbers are placeholders, however many rows have them, and the field must not just vanish.
+    placeholders = valid.any() and text[~valid].nunique() <= _MAX_PLACEHOLDERS < valid.sum()
+    if not required and not placeholders and bad.sum() > np.append(valid, False)[codes].sum():
         return None
     if bad.any():
         first, problem = text[codes[bad.argmax()]], "is not a number. Mend it, or leave the cell empty."

@@ -102,7 +102,12 @@ class Clock:
     def closes(self, times: pd.DatetimeIndex) -> pd.DatetimeIndex | None:
         """When each bar's close is struck, or None for daily bars whose hours the card does not give."""
         if self.intraday:
-            return times + pd.Timedelta(seconds=self.bar)
+            lengths = np.full(len(times), self.bar)
+            for start, end in map(session_hours, self.card.sessions):
+                # A session's last bar may be short, as the hour from 15:30 is in New York.
+                left = end - start - (seconds(times.tz_localize(None)) - start) % DAY
+                lengths = np.where(left > 0, np.minimum(lengths, left), lengths)
+            return times + (lengths * 1e6).round().astype("m8[us]")
         if self.card.stamps == "close":
             return times
         if not self.card.sessions:

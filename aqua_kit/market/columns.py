@@ -48,8 +48,17 @@ HEADERLESS = MappingProxyType(
 _UNREADABLE = re.compile(
     r"(.*_)?(adj|adjust|adjustment|split|splits|dividends?|unnamed|[hq]fq)(_.*)?|.*adjusted.*|(un)?adj(open|high|low|close|vol|fac).*"
     r"|.*(open|high|low|close)(un)?adj|(cum_|price_)?factor|cfacpr|cfacshr|facpr|facshr|ajexdi|trfd"
-    r"|(.*_)?(time|date|datetime|timestamp)(_.*)?|(open|close|trade|start|end|create|update)(time|date)|.*ed_at"
-    r"|year|month|week|day|hour|minute|unix|epoch|ts|dt|index|id|ignore|capital_gains|"
+    r"|cum_?adj.*|div_?cash|.*复权.*"
+    r"|f?year|quarter|month|week|(trade_?)?day|hour|minute|unix|epoch|ts|dt|index|level_\d|row|id|ignore|capital_gains|"
+)
+_TIMES = re.compile(
+    r"(.*_)?(time|date|datetime|timestamp)(_.*)?|(open|close|trade|start|end|create|update|data|report|ann)(time|date)"
+    r"|.*ed_at|filed|announced|published|yyyymm(dd)?|.*日期"
+)
+_LATER = "(next|fwd|forward|future)"
+_LABELS = re.compile(
+    rf"(.*_)?({_LATER}_?(\d+[a-z]?_|day_)?(ret|returns?|close|open)|(ret|returns?)_?(\d+[a-z]?_)?{_LATER})([_\d].*)?"
+    r"|(target|label)(_?\d+[a-z]?)?"
 )
 _OTHER_PRICES = re.compile(r"(pre|prev|previous)_?(close|settle)|bid|ask|mid|last|settle(ment)?|twap|.*_price")
 
@@ -72,7 +81,16 @@ def is_price(field: str) -> bool:
 
 def is_readable(name: str) -> bool:
     """Whether a search may read a column of this name."""
-    return not _UNREADABLE.fullmatch(name)
+    return not (_UNREADABLE.fullmatch(name) or names_a_time(name))
+
+
+def names_a_time(name: str) -> bool:
+    return bool(_TIMES.fullmatch(name))
+
+
+def names_a_label(field: str) -> bool:
+    """Whether a field says that it holds later prices. At another horizon than the study's, its IC may not show it."""
+    return bool(_LABELS.fullmatch(field))
 
 
 def counts_shares(field: str) -> bool:

@@ -9,6 +9,7 @@ from ruamel.yaml import YAML
 
 from aqua_kit.market.card import CARD_NAME, Card
 from aqua_kit.market.files import find_files
+from aqua_kit.market.layout import is_period
 from aqua_kit.market.reader import bar_files, qlib_of
 from aqua_kit.market.sample import SAMPLE, SAMPLE_CHECKSUM
 from aqua_kit.market.synthetic import SYNTHETIC
@@ -58,4 +59,6 @@ def copy_market(card: Card, home: Path, folder: Path) -> None:
 def _named_by(path: Path) -> Path:
     """The folder below which a file's path may say whose rows it holds, as in AAPL/2024.csv or symbol=AAPL/."""
     partitions = [above for above in path.parents if "=" in above.name]
-    return partitions[-1].parent if partitions else path.parent.parent if path.name[0].isdigit() else path.parent
+    if partitions:
+        return partitions[-1].parent
+    return next(it for it in path.parents if not is_period(it.name)).parent if path.name[0].isdigit() else path.parent

@@ -9,10 +9,11 @@ import pandas as pd
 from pandas.api.types import is_datetime64_any_dtype
 
 from aqua_kit.errors import DataError, some, suggest
-from aqua_kit.market.calendar import moment
+from aqua_kit.market.calendar import moment, seconds
 from aqua_kit.market.card import Card, Extra, duration
 from aqua_kit.market.clock import INSTANT, ONE_DAY, on_clock
-from aqua_kit.market.columns import field_name, identifier
+from aqua_kit.market.columns import field_name, identifier, names_a_time
+from aqua_kit.market.facts import check_spelt_alike
 from aqua_kit.market.layout import Part, Reading, Readings
 from aqua_kit.market.panel import Grid
 from aqua_kit.market.resampling import narrow
@@ -20,6 +21,7 @@ from aqua_kit.market.rows import Rows, gathered, joined
 from aqua_kit.market.tables import Table
 
 _KEYS = ("timestamp", "symbol")
+_PERIOD = r"\d{4}(?:\.0|[-/.]\d\d?|\d\d|-?[QH]\d)?|[A-Za-z]{3,9}[- ]\d{2,4}"
 
 
 def _binance(lag: str, expires: str, sum: bool = False, **columns: str) -> Extra:
@@ -130,7 +132,21 @@ def read_side(name: str, terms: Extra, tables: Iterable[Table], card: Card) -> S
         )
     if not len(rows):
         raise DataError(f"The extra `{name}` holds no numbers.")
-    return Side(name, settled, replace(rows, readings=readings))
+    side = Side(name, settled, replace(rows, readings=readings))
+    if settled is terms and not side.dated:
+        _check_no_bare_dates(side)
+    return side
+
+
+def _check_no_bare_dates(side: Side) -> None:
+    """Among times, a date looks like its own midnight and would show a day early. Only a regular series is believed."""
+    wall = side.rows.times.tz_localize(None)
+    midnights, steps = wall[wall == wall.normalize()], np.diff(seconds(wall)).round()
+    if len(midnights) and (len(steps) < 2 or np.unique(steps, return_counts=True)[1].max() <= len(steps) / 2):
+        raise DataError(
+            f"The extra `{side.name}` has times of day, but {midnights[0].date()} has none, or is at midnight. Give it "
+            "one, such as 23:59."
+        )
 
 
 def _part(name: str, terms: Extra, table: Table, card: Card, readings: Readings) -> Part:
@@ -146,8 +162,17 @@ def _part(name: str, terms: Extra, table: Table, card: Card, readings: Readings)
     own = card.model_copy(update={"columns": keys, "ignore": [], "timezone": terms.timezone or card.timezone})
     reading = Reading(table, own, readings, f"extras.{name}.columns")
     stamp = reading.roles["timestamp"]
+    dates = [header for header in reading.rest if names_a_time(identifier(header))]
+    if dates and "timestamp" not in map(identifier, keys):
+        raise DataError(
+            f"{table.origin} has the dates {some([stamp, *dates])}. Name the one on which a row became known, with the "
+            f"card key `extras.{name}.columns.timestamp`."
+        )
     if stamp in table.cells and not is_datetime64_any_dtype(table.cells[stamp]):
-        timed = table.cells[stamp].astype("str").str.contains(":")
+        texts = table.cells[stamp].astype("str")
+        if (periods := texts.str.fullmatch(_PERIOD)).any():  # it would pass for its first day
+            raise table.fault(stamp, periods, "is a period. Write the day on which it ended or was published.")
+        timed = texts.str.contains(":")
         if timed.nunique() > 1:  # a bare date would pass for its first moment
             raise table.fault(stamp, ~timed, "has no time of day, and other rows do. Give it one, such as 23:59.")
     if terms.layout == "wide":
@@ -166,6 +191,7 @@ def check_symbols(side: Side, symbols: tuple[str, ...]) -> None:
             f"The extra `{side.name}` is about {some(named, 3)}, but the bars have {some(symbols, 3)}. Spell them "
             f"alike, or set `extras.{side.name}.layout` to wide or market."
         )
+    check_spelt_alike(f"The extra `{side.name}`", named, symbols)
 
 
 def _midnights(times: pd.DatetimeIndex) -> bool:

@@ -1,5 +1,6 @@
 """What the card says of each symbol: its sector, its membership of the universe and its price limit."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -42,6 +43,7 @@ class Facts:
         for key, named in tables.items():
             if named and not set(named) & set(symbols):
                 raise DataError(f"The card's `{key}` names {some(named, 3)}, but the bars have {some(symbols, 3)}.")
+            check_spelt_alike(f"The card's `{key}`", named, symbols)
 
     def price_limit(self, symbol: str) -> float | None:
         return next((limit for pattern, limit in self.price_limits.items() if fnmatchcase(symbol, pattern)), None)
@@ -57,6 +59,15 @@ class Facts:
                 if column >= 0:
                     member[first:stop, column] = True
         return member
+
+
+def check_spelt_alike(subject: str, named: Iterable[str], symbols: tuple[str, ...]) -> None:
+    """A spreadsheet saves 000001 as 1 and leaves 600000 alone, so that some symbols match says nothing of the rest."""
+    names = set(named)
+    unmatched = {symbol.lstrip("0").casefold(): symbol for symbol in symbols if symbol not in names}
+    for name in sorted(names - set(symbols)):
+        if symbol := unmatched.get(name.lstrip("0").casefold()):
+            raise DataError(f"{subject} names {name}, where the bars have {symbol}. Spell them alike.")
 
 
 def _fact_table(path: Path, card: Card, names: list[str]) -> Table:

@@ -80,17 +80,31 @@ class Reading:
         self.decimal = decimal_mark(table, self.rest, card)
 
     def bars(self) -> Part:
-        if self.roles.keys() & {"close", "adj_close"}:
+        tickers = self._are_tickers()
+        if self.roles.keys() & {"close", "adj_close"} and not tickers:
             role_of = {header: role for role, header in self.roles.items()}
             # Traded value keeps the name it came with, such as quote_volume.
             return self.long(
                 {h: field_name(h) if identifier(h) in ROLES["amount"] else it for h, it in role_of.items()}
             )
-        if "symbol" in self.roles or self.table.symbol or _names_fields(self.rest):
+        if "symbol" in self.roles or self.table.symbol or (_names_fields(self.rest) and not tickers):
             raise self.lacks("close")
         name = identifier(_name(self.table))
         own = next((it for it in _FIELD_FILES if name in ROLES.get(it, [it]) and len(name) > 1), None)
-        return replace(self.wide(own or "close"), one_field=own is not None)
+        part = self.wide(own or "close")
+        if own is None and (part.values["close"] < 0).sum() > np.isfinite(part.values["close"]).sum() / 10:
+            raise DataError(
+                f"{self.table.origin} has too many negative values to hold prices. Give closes, not returns."
+            )
+        return replace(part, one_field=own is not None)
+
+    def _are_tickers(self) -> bool:
+        """Whether this is a wide table in which some symbols are named like prices, as C, H, L, O and LAST are."""
+        close = identifier(self.roles.get("close", ""))
+        if close not in ("c", "last", "price") or "symbol" in self.roles or self.table.symbol or self.card.columns:
+            return False
+        others = [header for header in self.rest if header not in self.roles.values()]
+        return len(others) > max(len(self.rest) / 2, 5) and all(re.fullmatch(r"[A-Z\d.\-]{1,10}", it) for it in others)
 
     def long(self, named: dict[str, str], symbol: str | None = None) -> Part:
         """`named` are the headers that must hold numbers, and their fields. Other columns are read if they do."""
@@ -169,11 +183,23 @@ class Reading:
                 return value
         if archive := _ARCHIVE_NAME.fullmatch(name):
             return archive[1]
+        if re.fullmatch(r"[0-3]?\d", name) and path.parent.name.isdigit():  # as in AAPL/2024/01.csv
+            return next((above.name for above in path.parents if not is_period(above.name)), "") or name
         period = _PERIOD.fullmatch(name)
         # 2002 is a ticker too, so a number is a period only if it is a month or a day, or the rows are of that year.
         if period and (re.search(r"\d{4}[-_]\d\d", name) or (self.times.year == int(period[2])).mean() > 0.95):
-            return period[1] or _stem(path.parent.name) or name
+            # A name may give the first day as well as the last.
+            symbol = re.sub(r"[-_ ]?(?:19|20)\d\d[-_]?[01]\d[-_]?[0-3]\d(?:[-_ ]to)?$", "", period[1] or "")
+            folder = (
+                path.parent.parent if name.startswith(path.parent.name) and is_period(path.parent.name) else path.parent
+            )
+            return symbol or _stem(folder.name) or name
         return name
+
+
+def is_period(folder: str) -> bool:
+    """Whether a folder is named for a year, a month or a day."""
+    return bool(re.fullmatch(r"(19|20)\d\d|[0-3]?\d", folder))
 
 
 def _name(table: Table) -> str:

@@ -51,7 +51,9 @@ class Qlib:
         return lists.get(str(name or "all"))
 
     def table(self, card: Card) -> Table:
-        lines = pd.Series(self.calendar.read_text(encoding=card.encoding).splitlines(), dtype="str").str.strip()
+        # Bytes that are not text then fail as a date, with the row named.
+        text = self.calendar.read_text(encoding=card.encoding, errors="replace")
+        lines = pd.Series(text.splitlines(), dtype="str").str.strip()
         lines = lines.set_axis(lines.index + 1)[lambda it: it != ""]
         if lines.empty:
             raise DataError(f"{self.calendar} has no dates.")

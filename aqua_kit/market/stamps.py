@@ -88,10 +88,22 @@ def _parse(texts: pd.Series, zoned: bool, card: Card, fault: Fault) -> tuple[pd.
         if (differs := readings[other] != times).any():
             problem = "may be day first or month first. Set the card key `date_format`, to '%d/%m/%Y' for one."
             raise fault(differs, problem)
+    if "%y" in whole[0] and not card.date_format:
+        _check_short_years(texts, times, whole[0], zoned, fault)
     if zoned and not card.timezone and texts.str.contains(r"[ T]00:00(?::00)?(?:\.0*)? ?[-+]").all():
         # Local midnights are dates. In UTC they would move with daylight saving, some to the day before.
         return texts.map(lambda text: pd.Timestamp(text).tz_localize(None)), "local midnights as dates"
     return times, "year first" if whole[0] == _ISO else whole[0]
+
+
+def _check_short_years(texts: pd.Series, times: pd.Series, pattern: str, zoned: bool, fault: Fault) -> None:
+    if (late := times.dt.year > 2050).any():
+        raise fault(late, "may be of this century or the last. Write its year in full.")
+    # Read the wrong way round, days become years, and a history is scattered over decades.
+    parts = iter(["%y", "%m", "%d"])
+    other = _to_times(texts, re.sub("%[dmy]", lambda _: next(parts), pattern), zoned) if "%m" in pattern else times
+    if not other.hasnans and other.max() - other.min() < times.max() - times.min():
+        raise fault(other != times, "may be year first. Set the card key `date_format`, to '%y/%m/%d' for one.")
 
 
 def _is_compact(texts: pd.Series) -> bool:

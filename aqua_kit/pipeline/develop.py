@@ -8,9 +8,7 @@ from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
 from aqua_kit.ledger.journal import Ledger
-from aqua_kit.llm.client import Client
 from aqua_kit.llm.model import Model
-from aqua_kit.llm.record import Recorder
 from aqua_kit.llm.settings import POLICY
 from aqua_kit.models import messages as m
 from aqua_kit.models.baselines import Contender, contenders
@@ -22,7 +20,6 @@ from aqua_kit.models.settings import Training
 from aqua_kit.models.trainer import Trainer
 from aqua_kit.models.training import Fit
 from aqua_kit.pipeline import study as at
-from aqua_kit.pipeline.inputs import REPLIES
 from aqua_kit.sandbox.judge import figures
 from aqua_kit.sandbox.scores import SANDBOX
 from aqua_kit.sandbox.store import Store
@@ -53,7 +50,7 @@ def _proposer(study: at.Study, store: Store) -> Proposer:
     if (player := params.train.roles.propose) == POLICY:
         wide = store.seal.terms.method == "rank_ic"
         return PolicyProposer(params.seed, wide, panel.calendar.intraday, panel.has_sectors)
-    client = Client(params.llm, Recorder(study / at.RESEARCH / REPLIES, params.llm))
+    client = study.client("train")
     return ModelProposer(Model(client, params.llm.models[player], params.seed))
 
 

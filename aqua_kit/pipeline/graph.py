@@ -15,21 +15,21 @@ _STAGES: dict[str, dict[str, list[str]]] = {
         "outs": [at.DEVELOPMENT, at.HOLDOUT],
     },
     "mine": {
-        "deps": [at.DEVELOPMENT, at.RESEARCH],
+        "deps": [at.DEVELOPMENT, at.RESEARCH, at.REPLIES["mine"]],
         "params": ["seed", "mine", "llm"],
         "outs": [at.LEDGER, at.FACTORS, at.MEMORY, at.CURVES["mine"]],
         "metrics": [at.MINE_METRICS],
     },
     "train": {
-        "deps": [at.DEVELOPMENT, at.RESEARCH, at.FACTORS],
+        "deps": [at.DEVELOPMENT, at.FACTORS, at.REPLIES["train"]],
         "params": ["seed", "train", "llm"],
         "outs": [at.TRAIN_LEDGER, at.MODEL, at.WEIGHTS, at.CURVES["train"]],
         "metrics": [at.TRAIN_METRICS],
     },
     "leap": {
-        "deps": [at.DEVELOPMENT, at.RESEARCH, at.FACTORS],
+        "deps": [at.DEVELOPMENT, at.FACTORS, at.REPLIES["leap"]],
         "params": ["seed", "mine", "leap", "llm"],
-        "outs": [at.LEAP_LEDGER, at.PORTFOLIOS],
+        "outs": [at.LEAP_LEDGER, at.PORTFOLIOS, at.CURVES["leap"]],
         "metrics": [at.LEAP_METRICS],
     },
     "report": {
@@ -53,7 +53,7 @@ def executed_notebook(stage: str) -> str:
 def _plots() -> list[dict[str, object]]:
     plots: list[dict[str, object]] = []
     for key, words in {"ic": "cumulative IC", "net": "cumulative net return"}.items():
-        on_test = {at.CURVES[stage]: f"{name}_{key}" for stage, name in _CANDIDATES.items() if stage != "leap"}
+        on_test = {at.CURVES[stage]: f"{name}_{key}" for stage, name in _CANDIDATES.items()}
         on_holdout = {at.CURVES["report"]: [f"{name}_{key}" for name in _CANDIDATES.values()]}
         for split, y in {"test": on_test, "holdout": on_holdout}.items():
             plots.append({f"{split}_{key}": {"x": "bar", "y": y, "y_label": words, "title": f"On {split}"}})

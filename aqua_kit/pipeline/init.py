@@ -26,6 +26,10 @@ _FILES = {
     ".gitignore": f"/{at.SCRATCH}/\n/results/\n/site/\n.ipynb_checkpoints/\n",
     ".gitattributes": "# DVC pins these by hash, so git must not change their line endings.\n* -text\n",
     f"{at.RESEARCH}/{FORMULAS}": "# Your own formulas, one a line. The search tests each, and may build on it.\n",
+    **{
+        f"{folder}/README.txt": "A language model's replies to this stage are kept here.\n"
+        for folder in at.REPLIES.values()
+    },
     ".dvcignore": DVCIGNORE,
     "dvc.yaml": dvc_yaml(),
 }

@@ -16,7 +16,7 @@ from aqua_kit.mining.manager import Inheritance
 from aqua_kit.pipeline.study import PACKAGE
 from aqua_kit.storage import read_record
 
-FORMULAS, READINGS, MEMORY, REPLIES = "formulas.txt", "readings", "memory.json", "replies"
+FORMULAS, READINGS, MEMORY = "formulas.txt", "readings", "memory.json"
 BRAIN_REPLIES = "brain"
 MAX_FORMULAS, MAX_READING = 1_000, 8_000
 _MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?"

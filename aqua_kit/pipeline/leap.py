@@ -18,11 +18,9 @@ from aqua_kit.leap.cycle import Crew
 from aqua_kit.leap.frozen import TOP, Portfolio, Portfolios, formulas_held
 from aqua_kit.ledger.chain import read_ledger, write_ledger
 from aqua_kit.ledger.journal import Ledger
-from aqua_kit.llm.client import Client
-from aqua_kit.llm.record import Recorder
 from aqua_kit.mining.frozen import Factors
 from aqua_kit.pipeline import study as at
-from aqua_kit.pipeline.inputs import REPLIES
+from aqua_kit.pipeline.curves import curves
 from aqua_kit.pipeline.mine import SplitMetrics
 from aqua_kit.sandbox.composites import CompositeEvaluator
 from aqua_kit.sandbox.evaluator import Evaluator
@@ -66,6 +64,11 @@ class Leapt:
     metrics: LeapMetrics
     judgements: dict[Split, Judgement]
 
+    @property
+    def files(self) -> dict[str, Record]:
+        on_test = curves({"portfolios": self.judgements["test"]})
+        return {at.PORTFOLIOS: self.portfolios, at.CURVES["leap"]: on_test, at.LEAP_METRICS: self.metrics}
+
 
 def leap(folder: str) -> Leapt:
     study = at.Study(folder)
@@ -83,27 +86,26 @@ def leap(folder: str) -> Leapt:
                 course = Course(ledger.packets)
         leapt = _freeze(course, ledger.head, store)
         write_ledger(study / at.LEAP_LEDGER, ledger.packets)
-        write_record(study / at.PORTFOLIOS, leapt.portfolios)
-        write_record(study / at.LEAP_METRICS, leapt.metrics)
+        for file, record in leapt.files.items():
+            write_record(study / file, record)
     return leapt
 
 
-def refreeze(study: at.Study) -> tuple[Portfolios, LeapMetrics]:
+def refreeze(study: at.Study) -> Leapt:
     """The stage's results from its ledger and the development data, with no agent and no training."""
     store, packets = study.development(), read_ledger(study / at.LEAP_LEDGER)
     course, pool = Course(packets), read_record(study / at.FACTORS, Factors)
     if not course.opened or (course.charter.seal, course.charter.pool) != (store.seal.hash, pool.ledger):
         raise IntegrityError(f"{at.LEAP_LEDGER} started from other data or another pool. Run `dvc repro`.")
     with threadpool_limits(1):
-        leapt = _freeze(course, packets[-1].hash, store)
-    return leapt.portfolios, leapt.metrics
+        return _freeze(course, packets[-1].hash, store)
 
 
 def _search(study: at.Study, store: Store, pool: Factors, ledger: Ledger) -> Course:
     from aqua_kit.leap.predictor import Predictor  # torch is slow to import
 
     params = study.params
-    client = Client(params.llm, Recorder(study / at.RESEARCH / REPLIES, params.llm))
+    client = study.client("leap")
     crew = Crew.assemble(Evaluator(store), CompositeEvaluator(store), params.leap, params.mine, params.seed, client)
     controller = Controller(crew, Predictor(params.leap, params.seed), ledger, params.seed, pool)
     with tqdm(total=params.leap.cycles, desc="leap", unit="cycle", file=sys.stderr, mininterval=1) as bar:

@@ -10,7 +10,6 @@ import pandas as pd
 from aqua_kit.errors import IntegrityError
 from aqua_kit.findings import ReportMetrics
 from aqua_kit.pipeline import study as at
-from aqua_kit.pipeline.inputs import REPLIES
 from aqua_kit.sandbox.store import Store
 from aqua_kit.sandbox.verdict import passes
 from aqua_kit.scoring.significance import LEVEL
@@ -28,7 +27,7 @@ class Look(Record):
     format: int = 1
     data: str
     parameters: str
-    """With everything in `research/`."""
+    """With everything in `research/`, and the recorded replies."""
     code: str
     first: str
     last: str
@@ -133,11 +132,10 @@ def _read(path: Path) -> list[Look]:
 
 
 def _parameters(study: at.Study) -> str:
-    research = study / at.RESEARCH
     files = {
         name: file_digest(path)
-        for path in research.rglob("*")
-        if path.is_file() and (name := path.relative_to(research).as_posix()) != f"{REPLIES}/spending.json"
-        if "/." not in f"/{name}"
+        for folder in (at.RESEARCH, *at.REPLIES.values())
+        for path in (study / folder).rglob("*")
+        if path.is_file() and "/." not in (name := path.relative_to(study.folder).as_posix())
     }
     return digest([study.params.model_dump(mode="json", exclude=_IDLE_KEYS), files])

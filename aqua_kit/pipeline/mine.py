@@ -13,8 +13,6 @@ from aqua_kit.formula.parser import Language
 from aqua_kit.ledger.chain import bodies, read_ledger, write_ledger
 from aqua_kit.ledger.journal import Ledger
 from aqua_kit.ledger.packets import Packet
-from aqua_kit.llm.client import Client
-from aqua_kit.llm.record import Recorder
 from aqua_kit.market.panel import Panel
 from aqua_kit.mining.frozen import Factors, Memory, freeze
 from aqua_kit.mining.manager import Manager
@@ -23,7 +21,7 @@ from aqua_kit.mining.research import Research
 from aqua_kit.mining.team import Team
 from aqua_kit.pipeline import study as at
 from aqua_kit.pipeline.curves import curves
-from aqua_kit.pipeline.inputs import BRAIN_REPLIES, REPLIES, anonymous, read_inheritance, seeded
+from aqua_kit.pipeline.inputs import BRAIN_REPLIES, anonymous, read_inheritance, seeded
 from aqua_kit.sandbox.evaluator import Evaluator
 from aqua_kit.sandbox.judge import Judgement, judge
 from aqua_kit.sandbox.pool import Pool
@@ -83,7 +81,7 @@ def mine(folder: str) -> Mined:
     seen = store.through("valid")[0]
     inheritance = seeded(read_inheritance(study / at.RESEARCH, seen), params.mine.libraries, Language.of(seen))
     settings = params.mine.model_copy(update={"goal": anonymous(params.mine.goal, seen)})
-    client = Client(params.llm, Recorder(study / at.RESEARCH / REPLIES, params.llm))
+    client = study.client("mine")
     brain = BrainClient(study / at.RESEARCH / BRAIN_REPLIES)
     inputs = store.seal.hash, params.model_dump(mode="json", include={"seed", "mine", "llm"}), repr(asdict(inheritance))
 

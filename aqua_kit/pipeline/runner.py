@@ -13,6 +13,7 @@ from nbclient.exceptions import DeadKernelError
 
 from aqua_kit.errors import AquaError, SettingsError, some, suggest
 from aqua_kit.pipeline.graph import STAGES, executed_notebook, notebook
+from aqua_kit.pipeline.package import follow_package
 from aqua_kit.pipeline.study import Study
 from aqua_kit.storage import write_text
 
@@ -23,6 +24,7 @@ def run_stage(study: Study, stage: str) -> None:
     if stage not in STAGES:
         raise SettingsError(f"There is no stage {stage}.{suggest(stage, STAGES)} The stages are {some(STAGES)}.")
     _ = study.params  # a bad key is named before any kernel starts
+    follow_package(study.folder)
     with study.locked("run"), tempfile.TemporaryDirectory() as sockets:
 
         class OwnKernel(AsyncKernelManager):

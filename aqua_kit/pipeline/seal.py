@@ -2,7 +2,6 @@
 
 from aqua_kit.market.reader import Market, read_market
 from aqua_kit.pipeline import study as at
-from aqua_kit.pipeline.package import follow_package
 from aqua_kit.pipeline.params import Params
 from aqua_kit.sandbox.holdout import Cut, Panels, cut
 from aqua_kit.sandbox.store import Store
@@ -20,5 +19,4 @@ def seal(folder: str) -> Store:
     """Returns the development store. Nothing of the holdout comes back to the notebook."""
     study = at.Study(folder)
     params = study.params
-    follow_package(study.folder)
     return cut_market(read_market(study / at.DATA), params).seal(study / at.DEVELOPMENT, study / at.HOLDOUT)

@@ -10,6 +10,8 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from aqua_kit.errors import AquaError, SettingsError
+from aqua_kit.llm.client import Client
+from aqua_kit.llm.record import Recorder
 from aqua_kit.pipeline.params import Params
 from aqua_kit.sandbox.store import Store, open_store
 from aqua_kit.storage import digest, read_yaml, validated
@@ -25,6 +27,9 @@ MODEL, WEIGHTS = "results/train/model.json", "results/train/model.safetensors"
 LEAP_LEDGER, LEAP_METRICS = "results/leap/ledger.jsonl", "results/leap/metrics.json"
 PORTFOLIOS, LOOKS = "results/leap/portfolios.json", "looks.jsonl"
 CURVES = {stage: f"results/{stage}/curves.json" for stage in ("mine", "train", "leap", "report")}
+REPLIES = {stage: f"replies/{stage}" for stage in ("mine", "train", "leap")}
+"""Apart, so that one stage's new replies leave the others up to date."""
+SPENDING = "replies/spending.json"
 
 
 class Study:
@@ -57,6 +62,9 @@ class Study:
                     f"`{key}` in params.yaml has changed since the data was sealed. Run `dvc repro seal`."
                 )
         return store
+
+    def client(self, stage: str) -> Client:
+        return Client(self.params.llm, Recorder(self / REPLIES[stage], self.params.llm, self / SPENDING))
 
     @contextmanager
     def journal(self, stage: str, *inputs: object) -> Iterator[Path]:

@@ -106,7 +106,7 @@ def refreeze(study: at.Study) -> Trained:
 
 
 def _workbench(study: at.Study, store: Store) -> tuple[Workbench, list[str]]:
-    """With the fields that it leaves out, since they predict the label too well to have been known."""
+    """With the fields that it leaves out, since they look like later prices."""
     evaluator, settings = Evaluator(store), study.params.train
     language, leaks, wide = evaluator.language, evaluator.leaking_fields, store.seal.terms.method == "rank_ic"
     honest = Language([field for field in language.fields if field not in leaks], language.has_sectors)
@@ -119,8 +119,8 @@ def _workbench(study: at.Study, store: Store) -> tuple[Workbench, list[str]]:
             raise SettingsError(f"train.features:\n{error}") from None
         if read := sorted(formulas[-1].fields & leaks):
             raise SettingsError(
-                f"train.features: {text} reads {some(read)}, which predicts the label too well to have been known at "
-                "the time. Lag that field in the data."
+                f"train.features: {text} reads {some(read)}, which looks like later prices, by its name or "
+                "its IC. Lag that field in the data."
             )
     if settings.mined_factors:
         pool = read_record(study / at.FACTORS, Factors)

@@ -141,9 +141,9 @@ def _model(study: at.Study) -> str:
 
 
 def _portfolios(study: at.Study) -> str:
-    portfolios, metrics = leap.refreeze(study)
-    _check(study, {at.PORTFOLIOS: portfolios, at.LEAP_METRICS: metrics})
-    return f"the ledger gives the same {plural(len(portfolios.portfolios), 'portfolio')} and development figures."
+    leapt = leap.refreeze(study)
+    _check(study, leapt.files)
+    return f"the ledger gives the same {plural(len(leapt.portfolios.portfolios), 'portfolio')} and development figures."
 
 
 def _report(study: at.Study) -> str:

@@ -50,7 +50,7 @@ class Seal(Record):
     derived: tuple[str, ...] = ()
 
     def content_hash(self) -> str:
-        # The first seals had no `derived`, and their hashes must still hold.
+        # A seal may leave out an empty `derived`.
         return digest(self.model_dump(mode="json", exclude={"hash"} if self.derived else {"hash", "derived"}))
 
 

@@ -53,8 +53,7 @@ def summary(research: Research, seal: Seal) -> Output:
         f"from {words.plural(len(mechanisms), 'mechanism')}, which took {words.plural(research.trials, 'trial')}. "
         f"The reviewer vetoed {vetoes or 'none'}. The frozen pool has {words.plural(len(research.pool), 'factor')}.",
         players(research.charter),
-        *[f"Warning: {some(leaks)} predicts the label too well to have been known at the time. No factor reads it."]
-        * bool(leaks),
+        *[f"Warning: {some(leaks)} looks like later prices, by its name or its IC. No factor reads it."] * bool(leaks),
     )
 
 

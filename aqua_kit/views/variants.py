@@ -46,7 +46,7 @@ def summary(knowledge: Knowledge, model: FrozenModel, seal: Seal) -> Output:
         )
     if charter.leaking_fields:
         paragraphs.append(
-            f"Warning: {some(charter.leaking_fields)} predicts the label too well to have been known at the time. "
+            f"Warning: {some(charter.leaking_fields)} looks like later prices, by its name or its IC. "
             "No feature reads it."
         )
     return prose(*[words.SYNTHETIC] * seal.synthetic, *paragraphs)

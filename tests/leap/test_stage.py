@@ -57,7 +57,8 @@ def test_the_stage_writes_what_a_replay_recomputes(done, monkeypatch):
     assert metrics["leaps_tried"] == metrics["leaps_committed"] + metrics["leaps_rolled_back"] > 0
     assert metrics["cycles"] == 10 and metrics["test"]["rank_ic"] > 0.03
     monkeypatch.delattr(Controller, "step")
-    assert refreeze(study) == (read_record(study / at.PORTFOLIOS, Portfolios), leapt.metrics)
+    assert refreeze(study).files == leapt.files
+    assert read_record(study / at.PORTFOLIOS, Portfolios) == leapt.portfolios
 
 
 def test_the_top_portfolios_are_the_best_on_test_as_the_judge_scores_them(done, monkeypatch):
@@ -72,7 +73,7 @@ def test_the_top_portfolios_are_the_best_on_test_as_the_judge_scores_them(done, 
     monkeypatch.setattr("aqua_kit.pipeline.leap.TOP", 2)
     best = sorted(sharpes.items(), key=lambda item: -item[1])
     assert len(best) > 2
-    assert [(it.cycle, it.test_sharpe_net) for it in refreeze(study)[0].portfolios] == best[:2]
+    assert [(it.cycle, it.test_sharpe_net) for it in refreeze(study).portfolios.portfolios] == best[:2]
 
 
 def test_a_run_cut_short_twice_gives_the_same_bytes(done, tmp_path, monkeypatch):
@@ -135,7 +136,7 @@ def test_with_nothing_to_do_the_results_say_why(tmp_path, pool, settings, says):
     leapt, panel = leap(study.folder), study.development().panel
     assert np.isnan(leapt.portfolios.signal(panel)).all()
     assert (leapt.metrics.leaps_tried, leapt.portfolios.enabled) == (0, "enabled" not in settings)
-    assert all(contents(study / "results/leap").values()) and refreeze(study) == (leapt.portfolios, leapt.metrics)
+    assert all(contents(study / "results/leap").values()) and refreeze(study).files == leapt.files
     result = judged(study)
     assert result.judgements["holdout"].performance.ic is None and result.figures.chance_sharpe is None
     for output in (leaps.summary(leapt.course, leapt.seal), leaps.holdout_summary(result.figures)):

@@ -138,8 +138,8 @@ def test_a_title_over_two_columns_is_no_header(tmp_path, title):
 def test_codes_stay_codes_in_frames_and_extras(tmp_path):
     bars = pd.DataFrame({"date": "2024-01-02", "permno": [10001.0, 10002.0], "close": 1})
     write(tmp_path, {"eps.csv": "date,firm,eps\n" + "2024-01-02,10001,3\n" * 60 + "2024-01-02,010002,4\n"})
-    panel = aq.read_panel(bars, extras={"x": {"source": tmp_path, "lag": 0, "columns": {"symbol": "firm"}}})
-    assert (column(panel, "eps", "10001"), column(panel, "eps", "10002")) == ([3], [None])
+    with pytest.raises(aq.AquaError, match="names 010002, where the bars have 10002"):
+        aq.read_panel(bars, extras={"x": {"source": tmp_path, "lag": 0, "columns": {"symbol": "firm"}}})
 
 
 def test_a_sheet_is_read_as_it_shows(tmp_path):

@@ -33,7 +33,7 @@ def finished(tmp_path_factory):
 
 @pytest.fixture
 def study(finished, tmp_path):
-    return shutil.copytree(finished, tmp_path / "copy")
+    return shutil.copytree(finished, tmp_path / "copy", symlinks=True)
 
 
 def test_a_second_repro_does_nothing_and_the_metrics_show(finished):
@@ -60,6 +60,24 @@ def test_editing_the_holdout_reruns_seal_and_report_alone(study):
     params.write_bytes(params.read_bytes().replace(b"workers: ", b"workers: 1 #"))
     ran = [line.split("'")[1] for line in run("dvc", "repro", cwd=study).stdout.splitlines() if "Running stage" in line]
     assert ran == ["seal", "report"]
+
+
+def test_experiments_plots_and_a_pulled_clone_that_verifies(study, tmp_path):
+    someone = {f"GIT_{role}_{key}": "test" for role in ("AUTHOR", "COMMITTER") for key in ("NAME", "EMAIL")}
+    run("dvc", "remote", "add", "-d", "shelf", tmp_path / "shelf", cwd=study)
+    run("git", "add", "--all", cwd=study)
+    run("git", "commit", "-m", "Finish", cwd=study, **someone)
+    run("dvc", "push", cwd=study)
+    run("git", "clone", study, "clone", cwd=tmp_path)
+    run("dvc", "pull", cwd=tmp_path / "clone")
+    assert "ok looks: The holdout has had 1 look" in run("aqua-kit", "verify", "clone", cwd=tmp_path).stdout
+
+    run("dvc", "exp", "run", "-S", "leap.enabled=false", cwd=study, **someone)
+    assert len((study / "looks.jsonl").read_text().splitlines()) == 2
+    changes = json.loads(run("dvc", "metrics", "diff", "--json", cwd=study).stdout)
+    assert changes["results/leap/metrics.json"]["cycles"]["diff"] == -10
+    plots = json.loads(run("dvc", "plots", "diff", "test_ic", "holdout_net", "--json", cwd=study).stdout)
+    assert not plots.get("errors") and "portfolios_ic" in json.dumps(plots["data"]["test_ic"])
 
 
 def test_a_killed_stage_takes_its_kernel_along_and_resumes_to_the_same_bytes(finished, study):

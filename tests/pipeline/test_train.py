@@ -136,6 +136,7 @@ def test_a_language_model_is_refused_a_split_and_its_run_replays(tmp_path):
     assert "&lt;b&gt;Why" in variants.variants(done.knowledge, done.seal).bundle["text/html"]
     prompts = json.dumps([request["messages"][:2] for request in server.requests])
     assert not any(text in prompts for text in ("S0001", "2015-", "2016-", str(done.knowledge.variants[1].ic)))
+    assert not contents(study / "research"), "or `mine` would go stale"
     first = contents(study / "results/train")
     shutil.rmtree(study / "results/train")
     train(study)

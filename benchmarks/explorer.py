@@ -1,6 +1,6 @@
 """How soon the explorer opens and answers a click with 5,000 artifacts, in JupyterLab under headless Chromium.
 
-A search of that size takes most of an hour, so the ledger is made of copies: the pipelines of one real run on the
+A search of that size is slow, so the ledger is made of copies: the pipelines of one real run on the
 synthetic market, whole, placed by the real scheduler and chained again.
 """
 

@@ -67,4 +67,7 @@ def judge_strategy(signal: Grid, store: Store, split: Split) -> Strategy:
     )
     curves = {"volatility-targeted": earned, "walk-forward": net(walked)}
     curves = {name: (1 + returns).cumprod() - 1 for name, returns in curves.items()}
-    return Strategy(figures, curves | {"buy and hold": buy_and_hold(panel, start)})
+    # Holding one symbol would trace its price, and notebooks are published.
+    if (panel.universe[start] & np.isfinite(panel.grid("close")[start])).sum() > 1:
+        curves["buy and hold"] = buy_and_hold(panel, start)
+    return Strategy(figures, curves)

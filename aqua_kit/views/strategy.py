@@ -44,7 +44,8 @@ def equity(strategy: Strategy | None, split: str) -> Output:
     frame = pd.concat(over_time(curve, book=name) for name, curve in strategy.curves.items())
     title = alt.Title(
         f"The model's strategy on {split}, compounded and after costs",
-        subtitle="Buy and hold is the universe in equal sums. It is long only, so its risk is not comparable.",
+        subtitle="Buy and hold is the universe in equal sums. It is long only, so its risk is not comparable."
+        * (len(strategy.curves) > 2),
     )
     colour = alt.Color("book:N", title=None, scale=alt.Scale(domain=list(strategy.curves), range=[INK, ACCENT, MUTED]))
     lines = alt.Chart(frame, title=title, width=WIDTH, height=260).mark_line(strokeWidth=1.5)

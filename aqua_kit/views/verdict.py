@@ -81,7 +81,7 @@ def summary(metrics: ReportMetrics) -> Output:
         paragraphs.append(
             "What the data can't show: whether the symbols were picked with hindsight, what trading at size would "
             "cost, whether shorts could be borrowed, and whether the effect will last. A holdout is a fair test only "
-            "the first time, and `aqua-kit verify` says how often this one has been looked at."
+            "the first time, and looks.jsonl records how often this one has been looked at."
         )
     return prose(*paragraphs, heading=headline(metrics))
 
@@ -176,7 +176,7 @@ def equity(judgements: Judgements) -> Output:
     )
     title = alt.Title("Cumulative return on the holdout", subtitle="As a share of constant capital, not compounded.")
     lines = alt.Chart(frame, title=title, width=WIDTH, height=280).mark_line(strokeWidth=1.4)
-    faint = alt.Opacity("costs:N", title=None, scale=alt.Scale(range=[1, 0.3]))
+    faint = alt.Opacity("costs:O", title=None, scale=alt.Scale(range=[1, 0.3]))
     return chart(
         lines.encode(time_axis(), alt.Y("value:Q", title=None, axis=alt.Axis(format="%")), _colour([*books]), faint)
     )

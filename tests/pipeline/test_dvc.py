@@ -71,6 +71,8 @@ def test_experiments_plots_and_a_pulled_clone_that_verifies(study, tmp_path):
     run("git", "clone", study, "clone", cwd=tmp_path)
     run("dvc", "pull", cwd=tmp_path / "clone")
     assert "ok looks: The holdout has had 1 look" in run("aqua-kit", "verify", "clone", cwd=tmp_path).stdout
+    assert "1 look" in run("aqua-kit", "publish", cwd=study).stdout
+    assert "predicted returns on the holdout" in (study / "site/index.html").read_text(encoding="utf-8")
 
     run("dvc", "exp", "run", "-S", "leap.enabled=false", cwd=study, **someone)
     assert len((study / "looks.jsonl").read_text().splitlines()) == 2

@@ -163,7 +163,9 @@ def test_trials_made_after_the_report_are_mentioned_and_lost_ones_fail(study):
 
 def test_a_study_of_one_symbol_verifies(tmp_path):
     frame, settings = long_frame(close=walk(3000, 1, reversal=0.3)), {"train": SMALL_TRAINING, "leap": SMALL_LEAPING}
-    assert finish(bare_study(tmp_path, frame, label={"horizon": 1}, **settings)).metrics.model.timing_ic > 0
+    result = finish(bare_study(tmp_path, frame, label={"horizon": 1}, **settings))
+    assert result.metrics.model.timing_ic > 0
+    assert "buy and hold" not in result.strategy.curves, "it would publish the price"
     assert len(list(verify.verify(Study(tmp_path)))) == len(verify.CHECKS)
 
 

@@ -23,7 +23,7 @@ from aqua_kit.sandbox.splits import Splits
 from aqua_kit.storage import validated, write_text
 
 _FILES = {
-    ".gitignore": f"/{at.SCRATCH}/\n/results/\n/site/\n.ipynb_checkpoints/\n",
+    ".gitignore": f"/{at.SCRATCH}/\n/results/\n/site/\n/dvc_plots/\n.ipynb_checkpoints/\n",
     ".gitattributes": "# DVC pins these by hash, so git must not change their line endings.\n* -text\n",
     f"{at.RESEARCH}/{FORMULAS}": "# Your own formulas, one a line. The search tests each, and may build on it.\n",
     **{

@@ -78,7 +78,7 @@ def test_experiments_plots_and_a_pulled_clone_that_verifies(study, tmp_path):
     assert len((study / "looks.jsonl").read_text().splitlines()) == 2
     changes = json.loads(run("dvc", "metrics", "diff", "--json", cwd=study).stdout)
     assert changes["results/leap/metrics.json"]["cycles"]["diff"] == -10
-    plots = json.loads(run("dvc", "plots", "diff", "test_ic", "holdout_net", "--json", cwd=study).stdout)
+    plots = json.loads(run("dvc", "plots", "diff", "--json", cwd=study).stdout)
     assert not plots.get("errors") and "portfolios_ic" in json.dumps(plots["data"]["test_ic"])
 
 

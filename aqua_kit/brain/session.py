@@ -25,6 +25,10 @@ class Unanswered(Exception):
     """A request that may or may not have arrived."""
 
 
+class Unsent(Unanswered):
+    """A request for which no connection was made."""
+
+
 @dataclass(frozen=True)
 class Response:
     status: int
@@ -62,7 +66,7 @@ class Session:
         return AquaError(self._reason)
 
     def ask(self, method: str, path: str, content: object = None, also: tuple[int, ...] = ()) -> Response:
-        """The final answer to a request that does no harm if repeated. `also` are statuses that are no refusal."""
+        """The final answer. A POST is repeated only if BRAIN surely did not act on it. `also` are no refusals."""
         deadline, failures, renewed = time.monotonic() + PATIENCE, 0, False
         while time.monotonic() < deadline:
             sign_in = self._sign_in(expired=0)
@@ -71,6 +75,11 @@ class Session:
                 if response.status >= 500 or (method, response.status, response.body, response.wait) == _BLANK:
                     raise Unanswered(f"{response}{' with nothing in it' * (response.status == 200)}")
             except Unanswered as fault:
+                if method == "POST" and not isinstance(fault, Unsent):
+                    raise self.stop(
+                        f"POST {path} got no answer: {fault}. BRAIN may have acted on it, so it was not sent again. "
+                        "Every reply so far is on record. Repeat the command to send it again and go on."
+                    ) from None
                 failures = self._rest(failures, fault)
                 continue
             if response.status == 401 and not renewed:
@@ -93,6 +102,7 @@ class Session:
     def send(self, method: str, path: str, content: object = None, auth: tuple[bytes, bytes] | None = None) -> Response:
         """One request, never repeated."""
         import requests  # a replay never needs it
+        from urllib3.exceptions import ConnectTimeoutError  # a refused connection is one too
 
         self._wait(0)
         try:
@@ -100,9 +110,9 @@ class Session:
                 method, self._url + path, json=content, auth=auth, timeout=_TIMEOUT, allow_redirects=False
             )
         except requests.RequestException as error:
-            raise Unanswered(
-                "it timed out" if isinstance(error, requests.Timeout) else "the connection failed"
-            ) from None
+            cause = getattr(next(iter(error.args), None), "reason", None)
+            kind = Unsent if isinstance(cause, ConnectTimeoutError) else Unanswered
+            raise kind("it timed out" if isinstance(error, requests.Timeout) else "the connection failed") from None
         try:
             body = json.loads(reply.content, parse_constant=lambda _: None)
         except ValueError:

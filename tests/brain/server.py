@@ -41,7 +41,9 @@ class Server:
                 content = self.rfile.read(int(self.headers.get("Content-Length", 0)))
                 with server._lock:
                     response = server._answer(self.command, self.path, self.headers, json.loads(content or "null"))
-                if response == "drop":
+                if response == "hang":
+                    self.rfile.read(1)  # until the client gives up
+                if response in ("drop", "hang"):
                     return
                 status, body, headers = response
                 body = body if isinstance(body, bytes) else json.dumps(body).encode()
@@ -70,9 +72,9 @@ class Server:
         what = f"{method} {parts[-1] if len(parts) > 2 else parts[0]}"
         self.log.append(what)
         scripted = self.script[what].pop(0) if self.script.get(what) else None
-        if scripted == "act, then drop":
+        if scripted in ("act, then drop", "act, then hang"):
             self._act(what, parts, content)
-            return "drop"
+            return scripted.split()[-1]
         if scripted:
             return scripted
         if what == "POST authentication":

@@ -120,12 +120,31 @@ def test_no_reply_leads_to_another_server(server, client):
     assert (other.log, len(server.alphas)) == ([], 1)
 
 
-@pytest.mark.parametrize("what", ["POST authentication", "POST simulations", "GET simulations", "GET daily-pnl"])
+@pytest.mark.parametrize("what", ["POST authentication", "GET simulations", "GET daily-pnl"])
 @pytest.mark.parametrize("fault", ["drop", (502, b"<html>", {}), (429, {}, SOON)], ids=["dropped", "502", "429"])
 def test_a_passing_fault_changes_nothing(server, tmp_path, what, fault):
     server.script[what] = [fault] * 2
     assert everything(Client(tmp_path / "a")) == everything(Client(tmp_path / "b"))
     assert not server.script[what]
+
+
+@pytest.mark.parametrize("fault", ["act, then drop", "act, then hang", (502, b"<html>", {})], ids=str)
+def test_a_simulation_that_may_have_started_is_posted_again_only_by_another_command(
+    server, client, tmp_path, monkeypatch, fault
+):
+    client.simulate("rank(open)", SETTINGS)
+    server.script["POST simulations"] = [fault]
+    with monkeypatch.context() as patch, pytest.raises(AquaError, match="may have acted on it, so it was not sent"):
+        patch.setattr(session, "_TIMEOUT", 2)
+        client.simulate(CODE, SETTINGS)
+    assert server.log.count("POST simulations") == 2
+    assert Client(tmp_path).simulate(CODE, SETTINGS).alpha
+
+
+def test_a_simulation_that_found_no_connection_is_tried_again(server, client, alpha):
+    server.stop()
+    with pytest.raises(AquaError, match="no answer in 5 tries"):
+        client.simulate("rank(open)", SETTINGS)
 
 
 @pytest.mark.parametrize("fault", ["drop", (200, b"", {}), (200, b'{"is": ', {})], ids=["dropped", "empty", "cut"])
@@ -215,12 +234,12 @@ def test_an_alpha_is_submitted_once_even_from_a_copy_without_the_record(server, 
     assert server.log.count("POST submit") == 1
 
 
-@pytest.mark.parametrize(
-    ("fault", "status"), [("act, then drop", "ACTIVE"), ("drop", "UNSUBMITTED"), ((504, b"", {}), "UNSUBMITTED")]
-)
-def test_a_submission_whose_answer_is_lost_is_never_posted_again(server, client, alpha, tmp_path, fault, status):
+@pytest.mark.parametrize("fault", ["act, then drop", "act, then hang", "drop", (504, b"", {})], ids=str)
+def test_a_submission_whose_answer_is_lost_is_never_posted_again(server, client, alpha, tmp_path, monkeypatch, fault):
     server.script["POST submit"] = [fault]
-    with pytest.raises(AquaError, match="will not be sent again"):
+    status = "ACTIVE" if str(fault).startswith("act") else "UNSUBMITTED"
+    with monkeypatch.context() as patch, pytest.raises(AquaError, match="will not be sent again"):
+        patch.setattr(session, "_TIMEOUT", 2)
         submit(client, alpha)
     again = submit(Client(tmp_path), alpha)
     assert (again.posted, again.status, server.log.count("POST submit")) == (False, status, 1)

@@ -214,7 +214,7 @@ def _frame(table: Table, kind: Kind) -> pd.DataFrame:
     headers = list(table.cells)
     if headers[0] != kind.stamp or (kind.by_interval and headers != KLINES.split()):
         raise DataError(f"{table.origin} has other columns than Binance's {kind.name} had: {some(headers, 12)}.")
-    times, _ = read_times(table, kind.stamp, Card(timezone="UTC"))
+    times = read_times(table, kind.stamp, Card(timezone="UTC")).times
     fields = [header for header in headers if is_readable(header) and header != "symbol"]
     return pd.DataFrame({kind.stamp: times} | {it: read_numbers(table, it, ".", required=True) for it in fields})
 

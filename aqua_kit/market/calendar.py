@@ -60,6 +60,11 @@ def seconds(times: pd.DatetimeIndex) -> NDArray[np.float64]:
     return times.as_unit("us").asi8 / 1e6
 
 
+def midnights(times: pd.DatetimeIndex) -> bool:
+    wall = times.tz_localize(None)
+    return bool((wall == wall.normalize()).all())
+
+
 def bar_seconds(times: pd.DatetimeIndex) -> float:
     """The commonest step between bars. Steps of about a day or more are whole days, whatever daylight saving does."""
     steps = np.diff(seconds(times)).round(3)
@@ -76,3 +81,9 @@ def moment(text: str, times: pd.DatetimeIndex) -> pd.Timestamp:
     if time.tz is None or times.tz is None:
         return time.tz_localize(times.tz, ambiguous=True, nonexistent="shift_forward")
     return time.tz_convert(times.tz)
+
+
+def on_clock(wall: pd.DatetimeIndex, times: pd.DatetimeIndex, latest: bool) -> pd.DatetimeIndex:
+    """Wall times in the zone of `times`. `latest` takes the second of an hour that daylight saving repeats."""
+    first = np.full(len(wall), not latest)
+    return wall.tz_localize(times.tz, ambiguous=first, nonexistent="shift_forward").as_unit("us")

@@ -1,13 +1,12 @@
 """Columns of cells as numbers. What is ambiguous is an error that names the card key to set."""
 
-import re
-
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from pandas.api.types import is_numeric_dtype
 
 from aqua_kit.market.card import Card
+from aqua_kit.market.inference import Inference
 from aqua_kit.market.tables import Table
 
 _BLANK = r"(?i)na|nan|n/a|n\.a\.?|#n/a|null|none|\.|-+|–|—|-?inf(inity)?"
@@ -16,6 +15,8 @@ _NUMBER = {
     ".": r"[-+]?(\d*|[1-9]\d{0,2}(,\d{2,3})*,\d{3})(\.\d*)?([eE][-+]?\d+)?",
     ",": r"[-+]?(\d*|[1-9]\d{0,2}(\.\d{3})+)(,\d*)?([eE][-+]?\d+)?",
 }
+_EITHER = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"
+_OTHER = {".": ",", ",": "."}
 _SCALES = {"K": 1e3, "M": 1e6, "B": 1e9, "%": 0.01}
 _MAX_PLACEHOLDERS = 3
 
@@ -24,17 +25,29 @@ def decimal_mark(table: Table, headers: list[str], card: Card) -> str:
     """The mark under which more of the file's numbers make sense."""
     if card.decimal:
         return card.decimal
-    texts = {h: _unscaled(_distinct(table.cells[h])[1]) for h in headers if not is_numeric_dtype(table.cells[h])}
+    columns = {h: _distinct(table, h) for h in headers if not is_numeric_dtype(table.cells[h])}
+    texts = {header: _unscaled(text) for header, (_, text) in columns.items()}
     if not any(text.str.contains(",", regex=False).any() for text in texts.values()) and table.separator != ";":
         return "."
-    fits = {mark: sum(int(t.str.fullmatch(_NUMBER[mark]).sum()) for t in texts.values()) for mark in _NUMBER}
-    if fits["."] == fits[","]:
-        for header, text in texts.items():
-            either = np.append(text.str.fullmatch(r"[-+]?[1-9]\d{0,2}[.,]\d{3}"), False)
-            if either.any():
-                marked = pd.Series(either[_distinct(table.cells[header])[0]], table.cells.index)
-                raise table.fault(header, marked, "may have decimals or thousands. Set the card key `decimal`.")
-    return max(fits, key=fits.__getitem__)
+
+    def rows(header: str, marked: pd.Series) -> NDArray[np.bool_]:
+        return np.append(marked, False)[columns[header][0]]
+
+    fits = {mark: {header: _fits(text, mark) for header, text in texts.items()} for mark in _NUMBER}
+    counts = {mark: sum(int(it.sum()) for it in fits[mark].values()) for mark in _NUMBER}
+    mark = max(counts, key=counts.__getitem__)
+    changes, shows = np.zeros((2, len(table.cells)), bool)
+    for header, text in texts.items():
+        either = text.str.fullmatch(_EITHER)
+        if either.any() and counts["."] == counts[","]:
+            marked = pd.Series(rows(header, either), table.cells.index)
+            raise table.fault(header, marked, "may have decimals or thousands. Set the card key `decimal`.")
+        if mark == "." and table.separator != ";":  # where 1.234 needs no other row to show that it has decimals
+            either &= text.str.contains(",", regex=False)
+        changes |= rows(header, either)
+        shows |= rows(header, fits[mark][header] & ~fits[_OTHER[mark]][header])
+    table.inferences.append(Inference(f"the decimal mark is {mark!r}", "Set the card key `decimal`.", changes, shows))
+    return mark
 
 
 def read_numbers(table: Table, header: str, decimal: str, required: bool) -> NDArray[np.float64] | None:
@@ -42,29 +55,39 @@ def read_numbers(table: Table, header: str, decimal: str, required: bool) -> NDA
     column = table.cells[header]
     if is_numeric_dtype(column):
         return column.to_numpy(np.float64, na_value=np.nan) if column.dtype != np.float64 else column.to_numpy()
-    codes, text = _distinct(column)
+    codes, text = _distinct(table, header)
     scale = text.str[-1:].map(_SCALES).to_numpy(np.float64, na_value=1)
     text = _unscaled(text)
-    valid = (text.str.fullmatch(_NUMBER[decimal]) & text.str.contains(r"^[-+]?[.,]?\d")).to_numpy()
-    bad = np.append(text.notna().to_numpy() & ~valid, False)[codes]
-    # A few words among numbers are placeholders, however many rows have them, and the field must not just vanish.
-    placeholders = valid.any() and text[~valid].nunique() <= _MAX_PLACEHOLDERS < valid.sum()
-    if not required and not placeholders and bad.sum() > np.append(valid, False)[codes].sum():
-        return None
-    if bad.any():
-        first, problem = text[codes[bad.argmax()]], "is not a number. Mend it, or leave the cell empty."
-        if re.fullmatch(_NUMBER["," if decimal == "." else "."], first):
+    valid = _fits(text, decimal).to_numpy()
+    if (invalid := text.notna().to_numpy() & ~valid).any():
+        bad, misfits = np.append(invalid, False)[codes], _fits(text, _OTHER[decimal]).to_numpy()
+        numbers = np.append(valid | misfits, False)[codes]
+        words = bad & ~numbers
+        # A few words among numbers are placeholders, however many rows have them, and the field must not just vanish.
+        placeholders = valid.any() and text[~valid].nunique() <= _MAX_PLACEHOLDERS < valid.sum()
+        if not required and not placeholders and words.sum() > numbers.sum():
+            remedy = "Mend those rows, or set the card key `ignore` to the column."
+            table.inferences.append(Inference(f"the column {header} is text", remedy, numbers, words))
+            return None
+        problem = "is not a number. Mend it, or leave the cell empty."
+        if misfits[codes[bad.argmax()]]:
             problem = f"does not fit the file's decimal mark, {decimal!r}. Use one mark, or set the card key `decimal`."
         raise table.fault(header, pd.Series(bad, column.index), problem)
     plain = text.str.replace("." if decimal == "," else ",", "", regex=False).str.replace(",", ".", regex=False)
     return np.append(plain.astype("float64[pyarrow]").to_numpy(np.float64, na_value=np.nan) * scale, np.nan)[codes]
 
 
-def _distinct(column: pd.Series) -> tuple[NDArray[np.intp], pd.Series]:
+def _fits(text: pd.Series, mark: str) -> pd.Series:
+    return text.str.fullmatch(_NUMBER[mark]) & text.str.contains(r"^[-+]?[.,]?\d")
+
+
+def _distinct(table: Table, header: str) -> tuple[NDArray[np.signedinteger], pd.Series]:
     """Each cell's place among the distinct ones, or -1 if empty, and those without currency signs or spaces."""
-    if column.dtype == object:  # which may hold bytes or decimals
-        column = column.map(str, na_action="ignore")
-    codes, distinct = pd.factorize(column)
+    column = table.cells[header]
+    if column.dtype == object or column.dtype.type in (list, dict):  # it may hold bytes, decimals or lists too
+        codes, distinct = pd.factorize(column.astype(object).map(str, na_action="ignore"))
+    else:
+        codes, distinct = table.distinct(header)
     text = pd.Series(distinct).astype("str").str.replace(_DRESS, "", regex=True).str.replace("−", "-", regex=False)
     return codes, text.mask(text.str.fullmatch(_BLANK) | (text == "")).str.replace(r"^\((.*)\)$", r"-\1", regex=True)
 

@@ -7,7 +7,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from aqua_kit.errors import DataError
-from aqua_kit.market.calendar import DAY, bar_seconds, seconds
+from aqua_kit.market.calendar import DAY, bar_seconds, on_clock, seconds
 from aqua_kit.market.card import Card, duration, session_hours
 from aqua_kit.market.rows import Rows
 
@@ -126,10 +126,3 @@ class Clock:
             since = (seconds(wall) - start) % DAY
             starts = starts.where(since >= end - start, wall - (since * 1e6).round().astype("m8[us]"))
         return on_clock(starts.round("s"), times, latest=False)
-
-
-def on_clock(wall: pd.DatetimeIndex, times: pd.DatetimeIndex, latest: bool) -> pd.DatetimeIndex:
-    """Wall times in the zone of `times`. `latest` takes the second of an hour that daylight saving repeats."""
-    return wall.tz_localize(times.tz, ambiguous=np.full(len(wall), not latest), nonexistent="shift_forward").as_unit(
-        "us"
-    )

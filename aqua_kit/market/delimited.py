@@ -1,6 +1,8 @@
 """The cells under a text file's header. Most files hold plain numbers, and Arrow reads those many times faster."""
 
 import re
+from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import TextIO
 
 import numpy as np
@@ -20,13 +22,20 @@ _DRESSED = re.compile(r"[^\w:/]*\d[^a-zA-Z:/-]*[KMB]?")
 _WHOLE = re.compile(r"-?(0|[1-9]\d{0,17})")
 _TEXT = pa.dictionary(pa.int32(), pa.string())
 _EITHER = re.compile(r"-?[1-9]\d{0,2}[.,]\d{3}|-?\d+")
+_EITHER_IN_LINE = r"(^|[^\d.])[1-9]\d{0,2}[.,]\d{3}([^\d]|$)"
 
 
-def plain_cells(stream: TextIO, heading: Heading, card: Card) -> pd.DataFrame | None:
+@dataclass(frozen=True)
+class Plan:
+    types: list[pa.DataType]
+    mark: str = "."
+    guessed: bool = False
+    """Whether the mark rests on the first rows alone, so that a number such as 1,234 must be kept as text."""
+
+
+def plain_cells(stream: TextIO, heading: Heading, plan: Plan) -> pd.DataFrame | None:
     """Columns of floats and of categories, or None if any line needs `text_cells`, which gives the same values."""
-    if not (plan := _plan(heading, card)):
-        return None
-    mark, types = plan
+    types = plan.types
     names = [str(at) for at in range(len(types))]
     options = {
         "read_options": csv.ReadOptions(column_names=names, use_threads=False, block_size=8 * _BLOCK_CHARACTERS),
@@ -34,13 +43,15 @@ def plain_cells(stream: TextIO, heading: Heading, card: Card) -> pd.DataFrame | 
         "convert_options": csv.ConvertOptions(
             column_types=dict(zip(names, types, strict=True)),
             null_values=_MISSING,  # in numbers only, since NA is a ticker
-            decimal_point=mark,
+            decimal_point=plan.mark,
         ),
     }
     # A bytearray grows in place, where joining blocks would hold every number twice.
     numbers = {at: bytearray() for at, it in enumerate(types) if it != _TEXT}
     words: dict[int, list[pa.Array]] = {at: [] for at, it in enumerate(types) if it == _TEXT}
     while block := (stream.read(_BLOCK_CHARACTERS) + stream.readline(_BLOCK_CHARACTERS)).encode():
+        if plan.guessed and compute.match_substring_regex(pa.scalar(block), _EITHER_IN_LINE).as_py():
+            return None
         try:
             table = csv.read_csv(pa.BufferReader(block), **options)
         except pa.ArrowInvalid:
@@ -74,10 +85,10 @@ def text_cells(stream: TextIO, heading: Heading) -> pd.DataFrame:
     return pd.concat(block.apply(lambda column: column.str.strip().replace("", None)) for block in blocks)
 
 
-def _plan(heading: Heading, card: Card) -> tuple[str, list[pa.DataType]] | None:
-    """The decimal mark, and how to read each column. What the first rows leave in doubt stays text."""
+def plans(heading: Heading, card: Card) -> Iterator[Plan]:
+    """Ways to read the columns, the fastest first. What the first rows leave in doubt stays text."""
     if not heading.sample or any(len(row) != len(heading.names) for row in heading.sample):
-        return None
+        return
     named = [header for role, header in card.columns.items() if identifier(role) in ("timestamp", "symbol", "sector")]
     keys = {*ROLES["timestamp"], *ROLES["symbol"], "sector", *map(identifier, named)}
     columns = [
@@ -86,12 +97,12 @@ def _plan(heading: Heading, card: Card) -> tuple[str, list[pa.DataType]] | None:
     ]
     figures = {cell for cells in columns for cell in cells or () if _DRESSED.fullmatch(cell)}
     mark = card.decimal or ("," if any("," in cell for cell in figures) else ".")
-    open_mark = not card.decimal and (mark == "," or heading.separator == ";") and all(map(_EITHER.fullmatch, figures))
-    if open_mark or not all(map(_PLAIN[mark].fullmatch, figures)):
-        # Whole numbers are the same under either mark.
-        return ".", [pa.int64() if cells and all(map(_WHOLE.fullmatch, cells)) else _TEXT for cells in columns]
-    plain = [cells is not None and all(map(_PLAIN[mark].fullmatch, cells)) for cells in columns]
-    return mark, [pa.float64() if it else _TEXT for it in plain]
+    guessed = not card.decimal and (mark == "," or heading.separator == ";")
+    if all(map(_PLAIN[mark].fullmatch, figures)) and not (guessed and all(map(_EITHER.fullmatch, figures))):
+        plain = [cells is not None and all(map(_PLAIN[mark].fullmatch, cells)) for cells in columns]
+        yield Plan([pa.float64() if it else _TEXT for it in plain], mark, guessed)
+    # Whole numbers are the same under either mark.
+    yield Plan([pa.int64() if cells and all(map(_WHOLE.fullmatch, cells)) else _TEXT for cells in columns])
 
 
 def _stripped(column: pa.ChunkedArray) -> pd.Categorical:

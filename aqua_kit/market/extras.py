@@ -9,9 +9,9 @@ import pandas as pd
 from pandas.api.types import is_datetime64_any_dtype
 
 from aqua_kit.errors import DataError, some, suggest
-from aqua_kit.market.calendar import moment, seconds
+from aqua_kit.market.calendar import midnights, moment, on_clock, seconds
 from aqua_kit.market.card import Card, Extra, duration
-from aqua_kit.market.clock import INSTANT, ONE_DAY, on_clock
+from aqua_kit.market.clock import INSTANT, ONE_DAY
 from aqua_kit.market.columns import field_name, identifier, names_a_time
 from aqua_kit.market.facts import check_spelt_alike
 from aqua_kit.market.layout import Part, Reading, Readings
@@ -54,7 +54,7 @@ class Side:
     @property
     def dated(self) -> bool:
         """Whether its stamps are dates. A date's values are not known until the day is over."""
-        return _midnights(self.rows.times) or (self.rows.times.tz is not None and _midnights(self._utc))
+        return midnights(self.rows.times) or (self.rows.times.tz is not None and midnights(self._utc))
 
     @property
     def _utc(self) -> pd.DatetimeIndex:
@@ -70,7 +70,7 @@ class Side:
         if not dated:
             # A row stamped with the very moment of a close came too late for it.
             return times + max(lag, INSTANT)
-        if times.tz is not None and not _midnights(times[:1]):
+        if times.tz is not None and not midnights(times[:1]):
             times = self._utc
         wall = times.tz_localize(None) + ONE_DAY + lag
         return on_clock(wall, times if times.tz and bars.tz else bars, latest=True)
@@ -141,10 +141,10 @@ def read_side(name: str, terms: Extra, tables: Iterable[Table], card: Card) -> S
 def _check_no_bare_dates(side: Side) -> None:
     """Among times, a date looks like its own midnight and would show a day early. Only a regular series is believed."""
     wall = side.rows.times.tz_localize(None)
-    midnights, steps = wall[wall == wall.normalize()], np.diff(seconds(wall)).round()
-    if len(midnights) and (len(steps) < 2 or np.unique(steps, return_counts=True)[1].max() <= len(steps) / 2):
+    dates, steps = wall[wall == wall.normalize()], np.diff(seconds(wall)).round()
+    if len(dates) and (len(steps) < 2 or np.unique(steps, return_counts=True)[1].max() <= len(steps) / 2):
         raise DataError(
-            f"The extra `{side.name}` has times of day, but {midnights[0].date()} has none, or is at midnight. Give it "
+            f"The extra `{side.name}` has times of day, but {dates[0].date()} has none, or is at midnight. Give it "
             "one, such as 23:59."
         )
 
@@ -192,8 +192,3 @@ def check_symbols(side: Side, symbols: tuple[str, ...]) -> None:
             f"alike, or set `extras.{side.name}.layout` to wide or market."
         )
     check_spelt_alike(f"The extra `{side.name}`", named, symbols)
-
-
-def _midnights(times: pd.DatetimeIndex) -> bool:
-    wall = times.tz_localize(None)
-    return bool((wall == wall.normalize()).all())

@@ -79,6 +79,8 @@ def _fact_table(path: Path, card: Card, names: list[str]) -> Table:
     headers |= assign_roles(list(table.cells), {})
     if any(name not in headers for name in names):
         raise DataError(f"{path} needs the columns {some(names)}, and has {some(table.cells)}.")
+    for name in names:
+        table.distinct(headers[name])  # which refuses lists
     cells = pd.DataFrame({name: table.cells[headers[name]] for name in names}).astype({"symbol": "str"})
     return Table(table.origin, cells)
 
@@ -104,4 +106,4 @@ def _read_spans(path: Path, card: Card) -> pd.DataFrame:
 
 def _days(table: Table, header: str, card: Card) -> pd.DatetimeIndex:
     # A date is the same in every zone, and 9999-12-31 can be put in none.
-    return read_times(table, header, card.model_copy(update={"timezone": None}))[0].tz_localize(None).normalize()
+    return read_times(table, header, card.model_copy(update={"timezone": None})).times.tz_localize(None).normalize()

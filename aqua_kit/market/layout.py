@@ -13,6 +13,7 @@ from aqua_kit.market.card import Card
 from aqua_kit.market.cells import decimal_mark, read_numbers
 from aqua_kit.market.columns import ROLES, assign_roles, field_name, identifier, is_readable
 from aqua_kit.market.files import SUFFIXES
+from aqua_kit.market.inference import Inference
 from aqua_kit.market.stamps import read_times
 from aqua_kit.market.tables import Table
 
@@ -37,6 +38,8 @@ class Part:
     sectors: pd.Categorical | None = None
     one_field: bool = False
     """Whether other tables are meant to hold the other fields."""
+    utc_midnights: bool = False
+    inferences: tuple[Inference, ...] = ()
 
 
 @dataclass
@@ -73,8 +76,9 @@ class Reading:
             raise self.lacks("timestamp")
         stamp = roles["timestamp"]
         clock = next((h for h in plausible if identifier(h) in ("time", "时间") and h != stamp), None)
-        self.times, how = read_times(_with_time_of_day(table, stamp, clock), stamp, card)
-        used = {stamp: f"timestamp ({how})", clock: "time of day", roles.get("symbol"): "symbol"}
+        stamps = read_times(_with_time_of_day(table, stamp, clock), stamp, card)
+        self.times, self._utc_midnights = stamps.times, stamps.utc_midnights
+        used = {stamp: f"timestamp ({stamps.how})", clock: "time of day", roles.get("symbol"): "symbol"}
         self.readings.update({header: reading for header, reading in used.items() if header})
         self.rest = [header for header in headers if header not in used]
         self.decimal = decimal_mark(table, self.rest, card)
@@ -117,7 +121,7 @@ class Reading:
                     f"{table.origin} has two columns that read as {name}. Set the card key `ignore` to one."
                 )
             if name == "sector":
-                sectors, readings[header] = _words(table.cells[header]), "sector, as on each symbol's first row"
+                sectors, readings[header] = _words(table, header), "sector, as on each symbol's first row"
             elif header not in named and not is_readable(name):
                 readings[header] = "left out: a time, row number or adjustment, which no search may read"
             elif (column := read_numbers(table, header, self.decimal, required=header in named)) is None:
@@ -126,7 +130,7 @@ class Reading:
                 values[name] = _finite(column)
                 readings[header] = "adjusted close, which prices are scaled to" if name == "adj_close" else name
                 readings[header] += " (decimal comma)" * (self.decimal == ",")
-        return Part(table.origin, table.cells.index, self.times, self._symbols(symbol), values, sectors)
+        return self._noted(Part(table.origin, table.cells.index, self.times, self._symbols(symbol), values, sectors))
 
     def wide(self, name: str) -> Part:
         table = self.table
@@ -140,13 +144,17 @@ class Reading:
             f"the {name} of the symbol that each names"
         )
         codes = np.tile(np.arange(len(symbols), dtype=np.int32), len(self.times))
-        return Part(
+        part = Part(
             table.origin,
             table.cells.index.repeat(len(symbols)),
             self.times.repeat(len(symbols)),
             pd.Categorical.from_codes(codes, pd.Index(symbols, dtype="str")),
             {name: _finite(np.column_stack([column for column in columns if column is not None]).ravel())},
         )
+        return self._noted(part)
+
+    def _noted(self, part: Part) -> Part:
+        return replace(part, utc_midnights=self._utc_midnights, inferences=tuple(self.table.inferences))
 
     def lacks(self, role: str, hint: str = "") -> DataError:
         origin, headers = self.table.origin, list(self.table.cells)
@@ -165,7 +173,7 @@ class Reading:
                 place = "(second header)" if table.symbol else "(file name)"
                 self.readings.setdefault(place, f"symbol, such as {symbol}")
             return pd.Categorical.from_codes(np.zeros(len(self.times), np.int8), pd.Index([symbol], dtype="str"))
-        symbols = _words(table.cells[header])
+        symbols = _words(table, header)
         if (blank := symbols.isna()).any():
             raise table.fault(
                 header, pd.Series(blank, table.cells.index), "should be a symbol. Mend or remove the row."
@@ -211,8 +219,8 @@ def _stem(name: str) -> str:
     return re.sub(rf"(?i)({'|'.join(map(re.escape, SUFFIXES))})+$", "", name)
 
 
-def _words(column: pd.Series) -> pd.Categorical:
-    codes, distinct = pd.factorize(column)
+def _words(table: Table, header: str) -> pd.Categorical:
+    codes, distinct = table.distinct(header)
     if distinct.dtype.kind == "f" and (distinct % 1 == 0).all():  # a blank row turns whole numbers into floats
         distinct = distinct.astype(np.int64)
     merged, words = pd.factorize(pd.Series(distinct).astype("str").str.strip().str.normalize("NFC").replace("", None))
@@ -238,7 +246,9 @@ def _with_time_of_day(table: Table, date: str, clock: str | None) -> Table:
     # 93000 and 0930 are times too.
     hours = table.cells[clock].astype("str")
     if hours.str.fullmatch(r"\d{1,6}").all():
-        hours = hours.str.zfill(6) if hours.str.len().max() > 4 else hours.str.zfill(4) + "00"
+        if (long := hours.str.len().to_numpy() > 4).any():
+            table.inferences.append(Inference("the times have seconds", "Write them as 09:30:00.", ~long, long))
+        hours = hours.str.zfill(6) if long.any() else hours.str.zfill(4) + "00"
         hours = hours.str.replace(r"(\d\d)(\d\d)(\d\d)", r"\1:\2:\3", regex=True)
     return replace(table, cells=table.cells.assign(**{date: days + " " + hours}))
 

@@ -57,7 +57,7 @@ class Qlib:
         lines = lines.set_axis(lines.index + 1)[lambda it: it != ""]
         if lines.empty:
             raise DataError(f"{self.calendar} has no dates.")
-        times, _ = read_times(Table(str(self.calendar), lines.to_frame("date")), "date", card)
+        times = read_times(Table(str(self.calendar), lines.to_frame("date")), "date", card).times
         files = self.features()
         count = sum(path.stat().st_size for path in files) // 4
         check_values(count, f"{self.folder}, with {count:,} values,")

@@ -11,9 +11,10 @@ from numpy.typing import NDArray
 from pandas.api.types import union_categoricals
 
 from aqua_kit.errors import DataError, some, suggest
-from aqua_kit.market.calendar import DAY, seconds
-from aqua_kit.market.card import Card
+from aqua_kit.market.calendar import DAY, midnights, on_clock, seconds
+from aqua_kit.market.card import Card, session_hours
 from aqua_kit.market.columns import identifier
+from aqua_kit.market.inference import Inference, Reliance, check_shown_before
 from aqua_kit.market.layout import Part, Reading, Readings, Values
 from aqua_kit.market.limits import check_values
 from aqua_kit.market.tables import Table
@@ -36,11 +37,13 @@ class Rows:
     values: Values
     readings: Readings = field(default_factory=dict)
     sectors: dict[str, str] = field(default_factory=dict)
+    reliances: tuple[Reliance, ...] = ()
 
     def __len__(self) -> int:
         return len(self.symbols)
 
     def before(self, boundary: pd.Timestamp) -> "Rows":
+        check_shown_before(boundary, self.reliances)
         stamps = int(self.times.searchsorted(boundary))
         end = self.starts[stamps]
         values = {name: column[:end] for name, column in self.values.items()}
@@ -101,11 +104,41 @@ def read_rows(tables: Iterable[Table], card: Card) -> Rows:
                 f"{some(lacking, 3)} has no {role}, and other files do. Add it, or set the card key `ignore`."
             )
     origins = some(dict.fromkeys(part.origin for part in parts))
+    if card.timezone and card.stamps == "open":
+        parts = _dates_kept(parts, card, readings)
     rows = joined(parts)
     if not len(rows):
         raise DataError(f"{origins} has no prices.")
     _check_spellings(rows)
     return replace(rows, readings=readings)
+
+
+def _dates_kept(parts: list[Part], card: Card, readings: Readings) -> list[Part]:
+    """Daily bars stamped at midnight in UTC are dates. As times, they would fall on the day before in the west."""
+
+    def as_times(part: Part) -> Part:
+        dates = seconds(part.times) % DAY == 0
+        inference = Inference("the stamps are times and not dates", "Mend those rows.", dates, ~dates)
+        return replace(part, inferences=(*part.inferences, inference))
+
+    def as_dates(part: Part) -> Part:
+        times = on_clock(part.times.tz_convert(None), part.times, latest=False)
+        # The days may be UTC's after all, and then a later close would let in news that came after the bar.
+        for _, end in map(session_hours, card.sessions[-1:]):
+            if (seconds(times) + (end - 1) % DAY >= seconds(part.times) + DAY).any():
+                raise DataError(
+                    f"{part.origin} has daily bars from midnight in UTC, and the card's `sessions` end after the next "
+                    "one. If its days are UTC's, set the card key `timezone` to UTC. Else write its stamps as dates."
+                )
+        if not times.equals(part.times):
+            readings["(stamps)"] = f"midnights in UTC, read as dates in {card.timezone}"
+        return replace(part, times=times)
+
+    if all(part.utc_midnights or midnights(part.times) for part in parts):
+        return [as_dates(part) if part.utc_midnights else part for part in parts]
+    if all((seconds(part.times) % DAY == 0).all() for part in parts):  # 09:00 in Tokyo, written with no zone
+        return parts
+    return [*map(as_times, parts)]
 
 
 def gathered(parts: Iterable[Part]) -> list[Part]:
@@ -124,6 +157,7 @@ def joined(parts: list[Part], strict: bool = True) -> Rows:
     if len(zones) > 1:
         clocks = some(f"{origin} ({'no zone' if zone == 'None' else zone})" for zone, origin in zones.items())
         raise DataError(f"Files differ in time zone: {clocks}. Set the card key `timezone`.")
+    reliances = tuple(it.dated(part.origin, part.times) for part in parts for it in part.inferences)
     places = [(part.origin, part.numbers) for part in parts]
     values = {name: _column(parts, name) for name in sorted({name for part in parts for name in part.values})}
     symbols = union_categoricals([part.symbols for part in parts], sort_categories=True)
@@ -162,7 +196,7 @@ def joined(parts: list[Part], strict: bool = True) -> Rows:
         keys, order = keys[firsts], order[firsts]
     starts = keys.searchsorted(np.arange(len(times) + 1) * width)
     used = np.diff(starts) > 0
-    rows = Rows(times[used], starts[np.append(used, True)], symbols[order], values)
+    rows = Rows(times[used], starts[np.append(used, True)], symbols[order], values, reliances=reliances)
     if sectors is None:
         return rows
     # A later row's sector would be hindsight.

@@ -2,7 +2,8 @@
 
 import re
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -12,30 +13,51 @@ from pandas.api.types import is_datetime64_any_dtype
 from pandas.tseries.api import guess_datetime_format
 
 from aqua_kit.errors import DataError
+from aqua_kit.market.calendar import midnights
 from aqua_kit.market.card import Card
+from aqua_kit.market.inference import Inference
 from aqua_kit.market.tables import Table
 
 _OFFSET = r"\d:\d\d.*(?:Z|UTC|GMT|[-+]\d\d:?(?:\d\d)?)$"
 _ISO = "ISO8601"
-
-Fault = Callable[[pd.Series, str], DataError]
-"""Makes the error for the first of the distinct texts that a mask marks."""
+_LOCAL_MIDNIGHT = r"[ T]00:00(?::00)?(?:\.0*)? ?[-+]"
 
 
-def read_times(table: Table, header: str, card: Card) -> tuple[pd.DatetimeIndex, str]:
-    """The times, and how they were read."""
-    column = table.cells[header]
-    if column.hasnans:
-        raise table.fault(header, column.isna(), "should be a date. Mend or remove the row.")
-    codes, distinct = pd.factorize(column)
+@dataclass(frozen=True)
+class Stamps:
+    times: pd.DatetimeIndex
+    how: str
+    utc_midnights: bool
+    """Whether they came with a zone, and are all midnights in UTC."""
 
-    def fault(bad: pd.Series, problem: str) -> DataError:
-        return table.fault(header, pd.Series(np.isin(codes, bad.index[bad]), table.cells.index), problem)
 
-    if is_datetime64_any_dtype(column):
-        times, how = _in_zone(pd.Series(distinct), card, fault), "stored as times"
+@dataclass(frozen=True)
+class _Column:
+    """Takes masks of the column's distinct texts to its rows."""
+
+    table: Table
+    header: str
+    codes: NDArray[np.signedinteger]
+
+    def fault(self, bad: pd.Series, problem: str) -> DataError:
+        return self.table.fault(self.header, pd.Series(self._rows(bad), self.table.cells.index), problem)
+
+    def infer(self, choice: str, remedy: str, changes: pd.Series, shows: pd.Series) -> None:
+        self.table.inferences.append(Inference(choice, remedy, self._rows(changes), self._rows(shows)))
+
+    def _rows(self, marked: pd.Series) -> NDArray[np.bool_]:
+        return np.isin(self.codes, marked.index[marked])
+
+
+def read_times(table: Table, header: str, card: Card) -> Stamps:
+    codes, distinct = table.distinct(header)
+    if (codes < 0).any():
+        raise table.fault(header, table.cells[header].isna(), "should be a date. Mend or remove the row.")
+    column = _Column(table, header, codes)
+    if is_datetime64_any_dtype(distinct):
+        parsed = [(pd.Series(distinct), "stored as times")]
     elif not card.date_format and (plain := _plain(pd.Series(distinct).astype("str"))) is not None:
-        times, how = _in_zone(plain, card, fault), "year first"
+        parsed = [(plain, "year first")]
     else:
         texts = pd.Series(distinct).astype("str").str.replace(r"^(\d+)\.0*$", r"\1", regex=True)
         if not card.date_format:
@@ -43,10 +65,12 @@ def read_times(table: Table, header: str, card: Card) -> tuple[pd.DatetimeIndex,
         zoned = texts.str.contains(_OFFSET)
         if zoned.nunique() > 1 and not card.timezone:
             problem = "mixes stamps with and without a time zone. Set the card key `timezone` for those without."
-            raise fault(zoned != zoned[0], problem)
-        parsed = [_parse(texts[zoned == it], bool(it), card, fault) for it in zoned.unique()]
-        times, how = pd.concat(_in_zone(it, card, fault) for it, _ in parsed).sort_index(), parsed[0][1]
-    return pd.DatetimeIndex(times).as_unit("us")[codes], f"{how}, {times.dt.tz or 'no zone'}"
+            raise column.fault(zoned != zoned[0], problem)
+        parsed = [_parse(texts[zoned == it], bool(it), card, column) for it in zoned.unique()]
+    parts = [_in_zone(it, card, column) for it, _ in parsed]
+    times = pd.DatetimeIndex(parts[0] if len(parts) == 1 else pd.concat(parts).sort_index()).as_unit("us")
+    in_utc = all(it.dt.tz for it, _ in parsed) and midnights(times.tz_convert("UTC"))
+    return Stamps(times[codes], f"{parsed[0][1]}, {times.tz or 'no zone'}", in_utc)
 
 
 def _plain(texts: pd.Series) -> pd.Series | None:
@@ -57,22 +81,24 @@ def _plain(texts: pd.Series) -> pd.Series | None:
         return None
 
 
-def _in_zone(times: pd.Series, card: Card, fault: Fault) -> pd.Series:
+def _in_zone(times: pd.Series, card: Card, column: _Column) -> pd.Series:
     if not card.timezone:
         return times
     if times.dt.tz:
         return times.dt.tz_convert(card.timezone)
     local = times.dt.tz_localize(card.timezone, ambiguous="NaT", nonexistent="NaT")
     if local.hasnans:
-        raise fault(local.isna(), f"is in an hour that {card.timezone} skips or repeats. Write it with its UTC offset.")
+        raise column.fault(
+            local.isna(), f"is in an hour that {card.timezone} skips or repeats. Write it with its UTC offset."
+        )
     return local
 
 
-def _parse(texts: pd.Series, zoned: bool, card: Card, fault: Fault) -> tuple[pd.Series, str]:
+def _parse(texts: pd.Series, zoned: bool, card: Card, column: _Column) -> tuple[pd.Series, str]:
     if card.date_format and not (times := _to_times(texts, card.date_format, zoned)).hasnans:
         return times, card.date_format
     if texts.str.fullmatch(r"\d{9,19}").all() and not _is_compact(texts):
-        return _epochs(texts, fault), "since 1970"
+        return _epochs(texts, column), "since 1970"
     if texts.str.fullmatch(r"[1-6]\d{4}(\.\d+)?").all():
         return (pd.Timestamp("1899-12-30") + pd.to_timedelta(texts.astype(float), "D")).dt.round("s"), "Excel's days"
 
@@ -82,35 +108,41 @@ def _parse(texts: pd.Series, zoned: bool, card: Card, fault: Fault) -> tuple[pd.
     whole = [pattern for pattern, times in readings.items() if not times.hasnans]
     if not whole:
         closest = min(readings.values(), key=lambda times: times.isna().sum())
-        raise fault(closest.isna(), "is not a date like the others. Mend it, or set the card key `date_format`.")
+        raise column.fault(closest.isna(), "is not a date like the others. Mend it, or set the card key `date_format`.")
     times = readings[whole[0]]
     for other in whole[1:]:
         if (differs := readings[other] != times).any():
             problem = "may be day first or month first. Set the card key `date_format`, to '%d/%m/%Y' for one."
-            raise fault(differs, problem)
+            raise column.fault(differs, problem)
+    for other in sorted(readings.keys() - {*whole, _ISO}):
+        read = readings[other].notna()
+        remedy = "Set the card key `date_format`."
+        column.infer(f"the dates are {whole[0]}, not {other}", remedy, read & (readings[other] != times), ~read)
     if "%y" in whole[0] and not card.date_format:
-        _check_short_years(texts, times, whole[0], zoned, fault)
-    if zoned and not card.timezone and texts.str.contains(r"[ T]00:00(?::00)?(?:\.0*)? ?[-+]").all():
+        _check_short_years(texts, times, whole[0], zoned, column)
+    if zoned and not card.timezone:
         # Local midnights are dates. In UTC they would move with daylight saving, some to the day before.
-        return texts.map(lambda text: pd.Timestamp(text).tz_localize(None)), "local midnights as dates"
+        if (dates := texts.str.contains(_LOCAL_MIDNIGHT)).all():
+            return texts.map(lambda text: pd.Timestamp(text).tz_localize(None)), "local midnights as dates"
+        column.infer("the stamps are times and not dates", "Set the card key `timezone`.", dates, ~dates)
     return times, "year first" if whole[0] == _ISO else whole[0]
 
 
-def _check_short_years(texts: pd.Series, times: pd.Series, pattern: str, zoned: bool, fault: Fault) -> None:
+def _check_short_years(texts: pd.Series, times: pd.Series, pattern: str, zoned: bool, column: _Column) -> None:
     if (late := times.dt.year > 2050).any():
-        raise fault(late, "may be of this century or the last. Write its year in full.")
+        raise column.fault(late, "may be of this century or the last. Write its year in full.")
     # Read the wrong way round, days become years, and a history is scattered over decades.
     parts = iter(["%y", "%m", "%d"])
     other = _to_times(texts, re.sub("%[dmy]", lambda _: next(parts), pattern), zoned) if "%m" in pattern else times
     if not other.hasnans and other.max() - other.min() < times.max() - times.min():
-        raise fault(other != times, "may be year first. Set the card key `date_format`, to '%y/%m/%d' for one.")
+        raise column.fault(other != times, "may be year first. Set the card key `date_format`, to '%y/%m/%d' for one.")
 
 
 def _is_compact(texts: pd.Series) -> bool:
     return bool(texts.str.fullmatch(r"(19|20)\d\d[01]\d[0-3]\d(\d{4}|\d{6})").all())
 
 
-def _epochs(texts: pd.Series, fault: Fault) -> pd.Series:
+def _epochs(texts: pd.Series, column: _Column) -> pd.Series:
     """Seconds, milliseconds, microseconds or nanoseconds: only one of them lands in our era."""
     digits = texts.str.len().to_numpy()
     thousands: NDArray[np.int64] = (digits - 8) // 3
@@ -118,7 +150,7 @@ def _epochs(texts: pd.Series, fault: Fault) -> pd.Series:
     micro = (ticks // np.where(thousands == 3, 1_000, 1).astype(np.uint64)).astype(np.int64)
     times = pd.Series(pd.to_datetime(micro * 1_000 ** np.maximum(2 - thousands, 0), unit="us", utc=True), texts.index)
     if (odd := ~times.dt.year.between(1971, 2199)).any():
-        raise fault(odd, "is not a time since 1970 like the others. Mend it, or set the card key `date_format`.")
+        raise column.fault(odd, "is not a time since 1970 like the others. Mend it, or set the card key `date_format`.")
     return times
 
 
@@ -143,3 +175,5 @@ def _patterns(first: str) -> Iterator[str]:
         if pattern and "%d" in pattern:
             pattern = pattern.replace("%Y", "%y") if short_year else pattern
             yield from (pattern, pattern.replace("%b", "%B"))
+            if re.match(r"%[dm]\W%[dm]", pattern):  # so that the readings don't depend on which stamp is first
+                yield re.sub(r"(%[dm])(\W)(%[dm])", r"\3\2\1", pattern)

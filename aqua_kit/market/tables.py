@@ -7,22 +7,26 @@ import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 from typing import TextIO
 from zipfile import BadZipFile
 
+import numpy as np
 import pandas as pd
 import pyarrow as pa
+from numpy.typing import NDArray
+from pandas.api.types import is_list_like
 from pyarrow import parquet
 
 from aqua_kit.errors import DataError, some
 from aqua_kit.market.card import Card
-from aqua_kit.market.delimited import plain_cells, text_cells
+from aqua_kit.market.delimited import plain_cells, plans, text_cells
 from aqua_kit.market.excel import sheets
 from aqua_kit.market.files import EXCEL, PARQUET, Member, members
 from aqua_kit.market.heading import Heading, find_heading, names_a_close
+from aqua_kit.market.inference import Inference
 from aqua_kit.market.limits import check_values
 
 _HEAD_LINES, _LINE_CHARACTERS = 50, 2**20
@@ -37,12 +41,30 @@ class Table:
     separator: str = ","
     symbol: str | None = None
     """Whose columns these are, under a header of two levels."""
+    inferences: list[Inference] = field(default_factory=list)
+    """Those made so far in reading it."""
+
+    def distinct(self, header: str) -> tuple[NDArray[np.signedinteger], pd.Index]:
+        """Each cell's place among the column's distinct values, or -1 if it is empty, and those values."""
+        column = self.cells[header]
+        if isinstance(column.dtype, pd.CategoricalDtype):
+            codes, values = column.array.codes, column.array.categories
+            if np.bincount(codes + 1, minlength=len(values) + 1)[1:].all():
+                return codes, values
+        try:
+            codes, values = pd.factorize(column)
+            if values.dtype != object or not any(map(is_list_like, values)):
+                return codes, values
+        except (TypeError, pa.ArrowNotImplementedError):  # lists can't be hashed
+            pass
+        lists = column.astype(object).map(is_list_like).astype(bool)
+        raise self.fault(header, lists, "holds several values. Give each its own row.")
 
     def fault(self, header: str, bad: pd.Series, problem: str) -> DataError:
         """An error that points at the first cell that `bad` marks."""
         row = bad.idxmax()
         value = self.cells.at[row, header]
-        shown = "the empty cell" if pd.isna(value) else repr(str(value)[:60])
+        shown = "the empty cell" if not is_list_like(value) and pd.isna(value) else repr(str(value)[:60])
         return DataError(f"{self.origin}, row {row}, column {header}: {shown} {problem}")
 
 
@@ -103,9 +125,11 @@ def _text_tables(member: Member, card: Card) -> Iterator[Table]:
     with _lines_after(0, member, card) as stream:
         head = list(islice(iter(lambda: stream.readline(_LINE_CHARACTERS), ""), _HEAD_LINES))
     heading = find_heading(head, member.origin)
-    with _lines_after(heading.lines, member, card) as stream:
-        cells = plain_cells(stream, heading, card)
-    if cells is None:
+    for plan in plans(heading, card):
+        with _lines_after(heading.lines, member, card) as stream:
+            if (cells := plain_cells(stream, heading, plan)) is not None:
+                break
+    else:
         with _lines_after(heading.lines, member, card) as stream:
             cells = text_cells(stream, heading)
     cells = _under_header(cells.set_axis(pd.RangeIndex(len(cells)) + heading.lines + 1), heading, member.origin)

@@ -1,12 +1,13 @@
 """Files that would be read wrongly, or show a value early, without a word."""
 
 import pandas as pd
+import pyarrow as pa
 import pytest
 
 import aqua_kit as aq
 from aqua_kit.market.columns import names_a_label
 from aqua_kit.market.copying import copy_market
-from aqua_kit.market.reader import find_card
+from aqua_kit.market.reader import find_card, read_market
 
 DAYS = pd.bdate_range("2024-01-02", periods=8)
 BARS = pd.DataFrame({"date": DAYS.repeat(2), "symbol": ["000001", "600000"] * 8, "close": 10.0})
@@ -94,3 +95,67 @@ def test_tickers_named_like_prices_stay_symbols():
 def test_returns_are_not_taken_for_closes():
     with pytest.raises(aq.AquaError, match="Give closes, not returns"):
         aq.read_panel(pd.DataFrame({"A": [0.01, -0.01] * 4, "B": 0.02}, DAYS))
+
+
+@pytest.mark.parametrize("zone", ["America/Los_Angeles", "Asia/Tokyo"])
+@pytest.mark.parametrize("spelling", [lambda it: it, lambda it: it.dt.strftime("%FT%TZ"), lambda it: it.astype(int)])
+def test_daily_bars_at_midnight_in_utc_keep_their_dates(write, zone, spelling):
+    card = {"timezone": zone, "universe": write("u.csv", "symbol,start,end\n600000,2024-01-04,\n")}
+    panel = aq.read_panel(BARS.assign(date=spelling(BARS["date"].dt.tz_localize("UTC"))), **card)
+    assert list(panel.times) == list(DAYS.tz_localize(zone))
+    assert panel.universe[:, 1].tolist() == [False] * 2 + [True] * 6
+
+
+def test_midnights_in_utc_that_are_no_dates_stay_times(write, tmp_path):
+    zone, bars = "America/New_York", BARS.assign(date=BARS["date"].dt.tz_localize("UTC"))
+    assert str(aq.read_panel(bars, timezone=zone, stamps="close").times[0]) == "2024-01-01 19:00:00-05:00"
+    with pytest.raises(aq.AquaError, match="If its days are UTC's, set the card key `timezone` to UTC"):
+        aq.read_panel(bars, timezone=zone, sessions="00:00-24:00")
+    write("A.csv", "time,close\n2024-01-02T23:00Z,1\n2024-01-03T00:00Z,2\n")
+    write("B.csv", "time,close\n2024-01-03T00:00Z,3\n")
+    assert aq.read_panel(tmp_path, timezone=zone)["close"].loc["2024-01-02 19:00"].tolist() == [2, 3]
+
+
+@pytest.mark.parametrize("name", ["symbol", "date", "sector"])
+@pytest.mark.parametrize("cells", [[["A"]] * 16, [("A", "B")] * 16, [{"A": 1}] * 16, pa.array([["A"]] * 16)])
+def test_a_column_of_lists_is_named(tmp_path, name, cells):
+    cells = pd.Series(cells, dtype=pd.ArrowDtype(cells.type) if isinstance(cells, pa.Array) else object)
+    pa.parquet.write_table(pa.table(BARS.assign(**{name: cells})).replace_schema_metadata(), tmp_path / "bars.parquet")
+    for source in (BARS.assign(**{name: cells}), tmp_path):
+        with pytest.raises(aq.AquaError, match=f"row 1, column {name}: .* holds several values"):
+            aq.read_panel(source)
+    assert aq.read_panel(BARS.assign(tags=cells)).fields == ("close", "returns")
+
+
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize(
+    ("text", "card", "choice"),
+    [
+        ("date;close|2024-01-02;1,234|2024-03-01;1,5", {}, "the decimal mark is ','"),
+        ("date;close|2024-01-02;1,234|2024-03-01;1.5", {}, "the decimal mark is '.'"),
+        ('date,A,B|2024-01-02,1.234,1|2024-03-01,"1,5",1', {}, "the decimal mark is ','"),
+        ("date,close|01/01/2024,1|01/02/2024,1|13/03/2024,1", {}, "the dates are %d/%m/%Y"),
+        ("date,close,pe|2024-01-02,1,7|2024-03-01,1,a|2024-03-04,1,b", {}, "the column pe is text"),
+        ("date,close|2024-01-02 00:00-05:00,1|2024-03-01 16:00-05:00,1", {}, "the stamps are times"),
+        ("date,close|2024-01-02T00:00Z,1|2024-03-01T21:00Z,1", {"timezone": "America/Lima"}, "the stamps are times"),
+        ("date,time,close|2024-01-02,930,1|2024-03-01,93000,1", {}, "the times have seconds"),
+    ],
+)
+def test_the_holdout_may_not_settle_how_earlier_rows_are_read(write, order, text, card, choice):
+    header, *rows = text.split("|")
+    market = read_market(write("bars.csv", "\n".join([header, *rows[::order]])), **card)
+    with pytest.raises(aq.AquaError, match=f"bars.csv, only rows of the holdout show that {choice}"):
+        market.before("2024-02-15")
+    assert len(market.before("2024-03-02" if "13/03" not in text else "2024-03-14").rows)
+
+
+def test_the_card_or_another_files_earlier_rows_may_settle_it(write, tmp_path):
+    late = write("A.csv", "date;close\n2024-01-02;1,234\n2024-03-01;1,5\n")
+    write("B.csv", "date;close\n2024-01-02;2,5\n2024-01-03;2,125\n")
+    for market in (read_market(late, decimal=","), read_market(tmp_path)):
+        assert market.before("2024-02-15").panel()["close"]["A"].iloc[0] == pytest.approx(1.234)
+
+
+def test_a_field_with_the_other_decimal_mark_does_not_vanish(write):
+    with pytest.raises(aq.AquaError, match="column pe: '2.5' does not fit"):
+        aq.read_panel(write("bars.csv", "date;close;pe\n2024-01-02;1,5;2.5\n2024-01-03;1,6;2.5\n"))

@@ -48,7 +48,7 @@ def plain_cells(stream: TextIO, heading: Heading, plan: Plan) -> pd.DataFrame | 
     }
     # A bytearray grows in place, where joining blocks would hold every number twice.
     numbers = {at: bytearray() for at, it in enumerate(types) if it != _TEXT}
-    words: dict[int, list[pa.Array]] = {at: [] for at, it in enumerate(types) if it == _TEXT}
+    words = {at: _Words() for at, it in enumerate(types) if it == _TEXT}
     while block := (stream.read(_BLOCK_CHARACTERS) + stream.readline(_BLOCK_CHARACTERS)).encode():
         if plan.guessed and compute.match_substring_regex(pa.scalar(block), _EITHER_IN_LINE).as_py():
             return None
@@ -60,10 +60,10 @@ def plain_cells(stream: TextIO, heading: Heading, plan: Plan) -> pd.DataFrame | 
             return None  # a quote left open has swallowed lines
         for at, buffer in numbers.items():
             buffer += np.asarray(table.column(at).to_numpy(), np.float64).data
-        for at, chunks in words.items():
-            chunks += table.column(at).chunks
+        for at, column in words.items():
+            column.add(table.column(at))
     columns = {at: np.frombuffer(buffer) for at, buffer in numbers.items()}
-    categories = {at: _stripped(pa.chunked_array(words.pop(at), _TEXT)) for at in list(words)}
+    categories = {at: words.pop(at).stripped() for at in list(words)}
     pa.default_memory_pool().release_unused()
     if any(column.categories.str.startswith('"').any() for column in categories.values()):
         return None  # a space before a quote hides it from Arrow
@@ -105,9 +105,24 @@ def plans(heading: Heading, card: Card) -> Iterator[Plan]:
     yield Plan([pa.int64() if cells and all(map(_WHOLE.fullmatch, cells)) else _TEXT for cells in columns])
 
 
-def _stripped(column: pa.ChunkedArray) -> pd.Categorical:
-    column = column.combine_chunks()
-    words = compute.utf8_trim_whitespace(column.dictionary)
-    merged = compute.if_else(compute.equal(words, ""), None, words).dictionary_encode()
-    codes = merged.indices.fill_null(-1).to_numpy()[column.indices.to_numpy()]
-    return pd.Categorical.from_codes(codes, pd.Index(merged.dictionary, dtype="str"), validate=False)
+class _Words:
+    """A column of text, as each block's distinct words and each cell's place among those."""
+
+    def __init__(self) -> None:
+        self._places = bytearray()
+        self._blocks: list[tuple[int, pa.Array]] = []
+
+    def add(self, column: pa.ChunkedArray) -> None:
+        for chunk in column.chunks:
+            self._places += chunk.indices.to_numpy().data
+            self._blocks.append((len(chunk), chunk.dictionary))
+
+    def stripped(self) -> pd.Categorical:
+        given = pa.chunked_array([words for _, words in self._blocks], pa.string()).dictionary_encode()
+        words = compute.utf8_trim_whitespace(given.chunks[-1].dictionary) if given.chunks else pa.array([], pa.string())
+        merged = compute.if_else(compute.equal(words, ""), None, words).dictionary_encode()
+        code_of, codes, start = merged.indices.fill_null(-1).to_numpy(), np.frombuffer(self._places, np.int32), 0
+        for (size, _), chunk in zip(self._blocks, given.chunks, strict=True):
+            block, start = codes[start : start + size], start + size
+            block[:] = code_of[chunk.indices.to_numpy()][block]
+        return pd.Categorical.from_codes(codes, pd.Index(merged.dictionary, dtype="str"), validate=False)

@@ -162,7 +162,7 @@ def joined(parts: list[Part], strict: bool = True) -> Rows:
     values = {name: _column(parts, name) for name in sorted({name for part in parts for name in part.values})}
     symbols = union_categoricals([part.symbols for part in parts], sort_categories=True)
     sectors = _sectors(parts)
-    keys, times = pd.factorize(parts[0].times.append([part.times for part in parts[1:]]), sort=True)
+    keys, times = _ranked([part.times for part in parts], len(symbols.categories))
     parts.clear()
 
     width = len(symbols.categories)
@@ -194,7 +194,7 @@ def joined(parts: list[Part], strict: bool = True) -> Rows:
             values[name] = np.where(least == most, least, np.nan)
     if firsts is not None:
         keys, order = keys[firsts], order[firsts]
-    starts = keys.searchsorted(np.arange(len(times) + 1) * width)
+    starts = keys.searchsorted(np.arange(len(times) + 1, dtype=keys.dtype) * width)
     used = np.diff(starts) > 0
     rows = Rows(times[used], starts[np.append(used, True)], symbols[order], values, reliances=reliances)
     if sectors is None:
@@ -208,6 +208,15 @@ def joined(parts: list[Part], strict: bool = True) -> Rows:
 def _column(parts: list[Part], name: str) -> NDArray[np.float64]:
     pieces = [part.values.pop(name) if name in part.values else np.full(len(part.times), np.nan) for part in parts]
     return np.concatenate(pieces) if len(pieces) > 1 else pieces[0]
+
+
+def _ranked(stamps: list[pd.DatetimeIndex], symbols: int) -> tuple[NDArray[np.signedinteger], pd.DatetimeIndex]:
+    """Each stamp's place among the distinct ones, in a type that can number their symbols too, and those in order."""
+    every = stamps[0].append(stamps[1:]) if len(stamps) > 1 else stamps[0]
+    blocks = [every[start : start + 8 * _BLOCK_ROWS] for start in range(0, len(every), 8 * _BLOCK_ROWS)]
+    times = every[:0].append([block.unique() for block in blocks]).unique().sort_values()
+    kind = np.int32 if (len(times) + 1) * symbols < 2**31 else np.int64
+    return np.concatenate([times.get_indexer(block).astype(kind) for block in blocks]), times
 
 
 def _sectors(parts: list[Part]) -> pd.Categorical | None:

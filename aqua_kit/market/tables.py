@@ -49,7 +49,9 @@ class Table:
         column = self.cells[header]
         if isinstance(column.dtype, pd.CategoricalDtype):
             codes, values = column.array.codes, column.array.categories
-            if np.bincount(codes + 1, minlength=len(values) + 1)[1:].all():
+            used = np.zeros(len(values) + 1, bool)
+            used[codes] = True
+            if used[:-1].all():
                 return codes, values
         try:
             codes, values = pd.factorize(column)

@@ -9,7 +9,7 @@ from ruamel.yaml import YAML
 
 from aqua_kit.market.card import CARD_NAME, Card
 from aqua_kit.market.files import find_files
-from aqua_kit.market.layout import is_period
+from aqua_kit.market.paths import is_period
 from aqua_kit.market.reader import bar_files, qlib_of
 from aqua_kit.market.sample import SAMPLE, SAMPLE_CHECKSUM
 from aqua_kit.market.synthetic import SYNTHETIC

@@ -2,7 +2,6 @@
 
 import re
 from dataclasses import dataclass, field, replace
-from pathlib import PurePath
 
 import numpy as np
 import pandas as pd
@@ -12,8 +11,8 @@ from aqua_kit.errors import DataError, some, suggest
 from aqua_kit.market.card import Card
 from aqua_kit.market.cells import decimal_mark, read_numbers
 from aqua_kit.market.columns import ROLES, assign_roles, field_name, identifier, is_readable
-from aqua_kit.market.files import SUFFIXES
 from aqua_kit.market.inference import Inference
+from aqua_kit.market.paths import bare_name, day_in_path, symbol_in_path
 from aqua_kit.market.stamps import read_times
 from aqua_kit.market.tables import Table
 
@@ -22,9 +21,7 @@ Readings = dict[str, str]
 Values = dict[str, NDArray[np.float64]]
 
 _FIELD_FILES = ("open", "high", "low", "close", "volume", "amount", "adj_close", "vwap")
-_ARCHIVE_NAME = re.compile(r"(?:.*[a-z]_)?(\w+)-(?:\d+[smhdw]|1mo|metrics|fundingRate)-\d{4}-\d\d(?:-\d\d)?")
 _MARKUP = r"[\x00-\x1f]|</\w+>|\*\*"
-_PERIOD = re.compile(r"(?:(.*\w)[-_ ])?((?:19|20)\d\d)(?:[-_]?(?:[01]\d(?:[-_]?[0-3]\d)?|Q[1-4]))?")
 
 
 @dataclass(frozen=True)
@@ -65,10 +62,10 @@ class Reading:
         keys = {*ROLES["timestamp"], *ROLES["symbol"]} - {"timestamp", "date", "datetime"}
         plausible = [h for h in headers if identifier(h) not in keys or not _has_fractions(table.cells[h])]
         roles = self.roles = assign_roles(plausible, card.columns)
-        day = re.fullmatch(r"(?:.*[-_ ])?((?:19|20)\d\d-?[01]\d-?[0-3]\d)", _name(table))
+        day = day_in_path(table.origin)
         if "timestamp" not in roles and "symbol" in roles and day:
             # A file for each day.
-            table = self.table = replace(table, cells=table.cells.assign(**{"(file name)": day[1]}))
+            table = self.table = replace(table, cells=table.cells.assign(**{"(file name)": day}))
             roles["timestamp"] = "(file name)"
         if "timestamp" not in roles and identifier(headers[0]).startswith(("unnamed", "index", "level")):
             roles["timestamp"] = headers[0]
@@ -93,7 +90,7 @@ class Reading:
             )
         if "symbol" in self.roles or self.table.symbol or (_names_fields(self.rest) and not tickers):
             raise self.lacks("close")
-        name = identifier(_name(self.table))
+        name = identifier(bare_name(self.table.origin))
         own = next((it for it in _FIELD_FILES if name in ROLES.get(it, [it]) and len(name) > 1), None)
         part = self.wide(own or "close")
         if own is None and (part.values["close"] < 0).sum() > np.isfinite(part.values["close"]).sum() / 10:
@@ -140,7 +137,7 @@ class Reading:
         if texts or not symbols:
             hint = f" If each column is a symbol's {name}, set `ignore: [{some(texts)}]`."
             raise self.lacks(name, hint * bool(texts))
-        self.readings[f"{some(symbols, 3)}{f' in {_name(table)}' * (name != 'close')}"] = (
+        self.readings[f"{some(symbols, 3)}{f' in {bare_name(table.origin)}' * (name != 'close')}"] = (
             f"the {name} of the symbol that each names"
         )
         codes = np.tile(np.arange(len(symbols), dtype=np.int32), len(self.times))
@@ -169,7 +166,7 @@ class Reading:
         table, header = self.table, self.roles.get("symbol")
         if header is None:
             if symbol is None:
-                symbol = table.symbol or self._symbol_in_path()
+                symbol = table.symbol or symbol_in_path(table.origin, self.times)
                 place = "(second header)" if table.symbol else "(file name)"
                 self.readings.setdefault(place, f"symbol, such as {symbol}")
             return pd.Categorical.from_codes(np.zeros(len(self.times), np.int8), pd.Index([symbol], dtype="str"))
@@ -182,41 +179,6 @@ class Reading:
             bad = pd.Series(marked[symbols.codes], table.cells.index)
             raise table.fault(header, bad, "has control characters or markup. Leave the symbol alone in its cell.")
         return symbols
-
-    def _symbol_in_path(self) -> str:
-        """From a partition's folder, as in symbol=AAPL/, or from the file's name less the period that it covers."""
-        path, name = PurePath(self.table.origin), _name(self.table)
-        for key, _, value in (folder.partition("=") for folder in path.parts[:-1]):
-            if value and identifier(key) in ROLES["symbol"]:
-                return value
-        if archive := _ARCHIVE_NAME.fullmatch(name):
-            return archive[1]
-        if re.fullmatch(r"[0-3]?\d", name) and path.parent.name.isdigit():  # as in AAPL/2024/01.csv
-            return next((above.name for above in path.parents if not is_period(above.name)), "") or name
-        period = _PERIOD.fullmatch(name)
-        # 2002 is a ticker too, so a number is a period only if it is a month or a day, or the rows are of that year.
-        if period and (re.search(r"\d{4}[-_]\d\d", name) or (self.times.year == int(period[2])).mean() > 0.95):
-            # A name may give the first day as well as the last.
-            symbol = re.sub(r"[-_ ]?(?:19|20)\d\d[-_]?[01]\d[-_]?[0-3]\d(?:[-_ ]to)?$", "", period[1] or "")
-            folder = (
-                path.parent.parent if name.startswith(path.parent.name) and is_period(path.parent.name) else path.parent
-            )
-            return symbol or _stem(folder.name) or name
-        return name
-
-
-def is_period(folder: str) -> bool:
-    """Whether a folder is named for a year, a month or a day."""
-    return bool(re.fullmatch(r"(19|20)\d\d|[0-3]?\d", folder))
-
-
-def _name(table: Table) -> str:
-    return _stem(PurePath(table.origin).name)
-
-
-def _stem(name: str) -> str:
-    """Without the suffixes of files alone, since 000001.SZ is a symbol."""
-    return re.sub(rf"(?i)({'|'.join(map(re.escape, SUFFIXES))})+$", "", name)
 
 
 def _words(table: Table, header: str) -> pd.Categorical:

@@ -17,9 +17,10 @@ from aqua_kit.market.clock import Clock
 from aqua_kit.market.extras import Side, known_extras, read_side
 from aqua_kit.market.facts import Facts
 from aqua_kit.market.files import find_files
+from aqua_kit.market.joining import read_rows
 from aqua_kit.market.panel import Panel
 from aqua_kit.market.qlib import Qlib
-from aqua_kit.market.rows import Rows, read_rows
+from aqua_kit.market.rows import Rows
 from aqua_kit.market.sample import SAMPLE, load_sample
 from aqua_kit.market.synthetic import SYNTHETIC, generate
 from aqua_kit.market.tables import Table, read_tables, tables_of

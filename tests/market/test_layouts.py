@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import aqua_kit as aq
-from aqua_kit.market import delimited, limits, rows, tables
+from aqua_kit.market import delimited, joining, limits, rows, tables
 from aqua_kit.market.columns import KLINES
 from tests.market.reading import assert_same, column, write, zipped
 from tests.markets import SHARED_DATA, needs_real_data, ohlcv
@@ -172,6 +172,7 @@ def test_the_fast_path_and_small_blocks_change_nothing(tmp_path, monkeypatch, ma
         patch.setattr(tables, "text_cells", None)
         patch.setattr(delimited, "_BLOCK_CHARACTERS", 500)
         patch.setattr(rows, "_BLOCK_ROWS", 7)
+        patch.setattr(joining, "_BLOCK_ROWS", 7)
         assert_same(aq.read_panel(tmp_path), expected)
     monkeypatch.setattr(tables, "plain_cells", lambda *_: None)
     assert_same(aq.read_panel(tmp_path), expected)

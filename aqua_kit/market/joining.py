@@ -1,0 +1,184 @@
+"""Tables joined into rows, with the checks that need them all."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from pandas.api.types import union_categoricals
+
+from aqua_kit.errors import DataError, some, suggest
+from aqua_kit.market.calendar import DAY, midnights, on_clock, seconds
+from aqua_kit.market.card import Card, session_hours
+from aqua_kit.market.columns import identifier
+from aqua_kit.market.inference import Inference
+from aqua_kit.market.layout import Part, Reading, Readings
+from aqua_kit.market.limits import check_values
+from aqua_kit.market.rows import Rows
+from aqua_kit.market.tables import Table
+
+_BLOCK_ROWS = 2**21
+
+
+def read_rows(tables: Iterable[Table], card: Card) -> Rows:
+    readings: Readings = {}
+    headers: dict[str, str] = {}
+
+    def read(table: Table) -> Part:
+        headers.update({identifier(header): header for header in table.cells})
+        return Reading(table, card, readings).bars()
+
+    parts = gathered(map(read, tables))
+    for header in [*card.columns.values(), *card.ignore]:
+        if identifier(header) not in headers:
+            raise DataError(f"The card names a column {header}, which no file has.{suggest(header, headers.values())}")
+    for role in ("adj_close", "volume"):
+        having = [part.origin for part in parts if role in part.values and not part.one_field]
+        lacking = [part.origin for part in parts if role not in part.values and not part.one_field]
+        if having and lacking:
+            raise DataError(
+                f"{some(lacking, 3)} has no {role}, and other files do. Add it, or set the card key `ignore`."
+            )
+    origins = some(dict.fromkeys(part.origin for part in parts))
+    if card.timezone and card.stamps == "open":
+        parts = _dates_kept(parts, card, readings)
+    rows = joined(parts)
+    if not len(rows):
+        raise DataError(f"{origins} has no prices.")
+    _check_spellings(rows)
+    return replace(rows, readings=readings)
+
+
+def _dates_kept(parts: list[Part], card: Card, readings: Readings) -> list[Part]:
+    """Daily bars stamped at midnight in UTC are dates. As times, they would fall on the day before in the west."""
+
+    def as_times(part: Part) -> Part:
+        dates = seconds(part.times) % DAY == 0
+        inference = Inference("the stamps are times and not dates", "Mend those rows.", dates, ~dates)
+        return replace(part, inferences=(*part.inferences, inference))
+
+    def as_dates(part: Part) -> Part:
+        times = on_clock(part.times.tz_convert(None), part.times, latest=False)
+        # The days may be UTC's after all, and then a later close would let in news that came after the bar.
+        for _, end in map(session_hours, card.sessions[-1:]):
+            if (seconds(times) + (end - 1) % DAY >= seconds(part.times) + DAY).any():
+                raise DataError(
+                    f"{part.origin} has daily bars from midnight in UTC, and the card's `sessions` end after the next "
+                    "one. If its days are UTC's, set the card key `timezone` to UTC. Else write its stamps as dates."
+                )
+        if not times.equals(part.times):
+            readings["(stamps)"] = f"midnights in UTC, read as dates in {card.timezone}"
+        return replace(part, times=times)
+
+    if all(part.utc_midnights or midnights(part.times) for part in parts):
+        return [as_dates(part) if part.utc_midnights else part for part in parts]
+    if all((seconds(part.times) % DAY == 0).all() for part in parts):  # 09:00 in Tokyo, written with no zone
+        return parts
+    return [*map(as_times, parts)]
+
+
+def gathered(parts: Iterable[Part]) -> list[Part]:
+    """Stops as soon as the parts so far are too many to join."""
+    kept, rows, fields = [], 0, set[str]()
+    for part in parts:
+        kept.append(part)
+        rows, fields = rows + len(part.times), fields | part.values.keys()
+        check_values(rows * len(fields), f"The data up to {part.origin}, with {rows:,} rows × {len(fields):,} fields,")
+    return kept
+
+
+def joined(parts: list[Part], strict: bool = True) -> Rows:
+    """Empties `parts`, so that no column is held twice. Unless `strict`, duplicates that disagree are missing."""
+    zones = {str(part.times.tz): part.origin for part in parts}
+    if len(zones) > 1:
+        clocks = some(f"{origin} ({'no zone' if zone == 'None' else zone})" for zone, origin in zones.items())
+        raise DataError(f"Files differ in time zone: {clocks}. Set the card key `timezone`.")
+    reliances = tuple(it.dated(part.origin, part.times) for part in parts for it in part.inferences)
+    places = [(part.origin, part.numbers) for part in parts]
+    values = {name: _column(parts, name) for name in sorted({name for part in parts for name in part.values})}
+    symbols = union_categoricals([part.symbols for part in parts], sort_categories=True)
+    sectors = _sectors(parts)
+    keys, times = _ranked([part.times for part in parts], len(symbols.categories))
+    parts.clear()
+
+    width = len(symbols.categories)
+    keys *= width
+    keys += symbols.codes
+    # A halt is the same whether its row is absent or blank.
+    blank = np.ones(len(keys), bool)
+    for name in values:
+        blank &= np.isnan(values[name])
+    keys[blank] = -1
+    order = np.argsort(keys, kind="stable")[blank.sum() :]
+    keys = keys[order]
+    fresh = np.ones(len(keys), bool)
+    fresh[1:] = keys[1:] != keys[:-1]
+    firsts = None if fresh.all() else np.flatnonzero(fresh)
+    for name in values:
+        values[name] = column = values[name][order]
+        if firsts is not None:
+            least, most = np.fmin.reduceat(column, firsts), np.fmax.reduceat(column, firsts)
+            if strict and (least < most).any():
+                clash = np.argmax(least < most)
+                same = keys == keys[firsts[clash]]
+                pair = sorted(np.argmax(same & (column == it[clash])) for it in (least, most))
+                raise DataError(
+                    f"{' and '.join(_place(places, order[at]) for at in pair)} are duplicates that disagree: "
+                    f"{symbols[order[pair[0]]]} at {times[keys[pair[0]] // width]} has {name} {column[pair[0]]:.10g} "
+                    f"and {column[pair[1]]:.10g}. Remove one, or name the symbol column with the card key `columns`."
+                )
+            values[name] = np.where(least == most, least, np.nan)
+    if firsts is not None:
+        keys, order = keys[firsts], order[firsts]
+    starts = keys.searchsorted(np.arange(len(times) + 1, dtype=keys.dtype) * width)
+    used = np.diff(starts) > 0
+    rows = Rows(times[used], starts[np.append(used, True)], symbols[order], values, reliances=reliances)
+    if sectors is None:
+        return rows
+    # A later row's sector would be hindsight.
+    earliest = order[~pd.Series(rows.symbols).duplicated()]
+    named = zip(symbols[earliest], sectors[earliest], strict=True)
+    return replace(rows, sectors={symbol: sector for symbol, sector in named if pd.notna(sector)})
+
+
+def _column(parts: list[Part], name: str) -> NDArray[np.float64]:
+    pieces = [part.values.pop(name) if name in part.values else np.full(len(part.times), np.nan) for part in parts]
+    return np.concatenate(pieces) if len(pieces) > 1 else pieces[0]
+
+
+def _ranked(stamps: list[pd.DatetimeIndex], symbols: int) -> tuple[NDArray[np.signedinteger], pd.DatetimeIndex]:
+    """Each stamp's place among the distinct ones, in a type that can number their symbols too, and those in order."""
+    every = stamps[0].append(stamps[1:]) if len(stamps) > 1 else stamps[0]
+    blocks = [every[start : start + _BLOCK_ROWS] for start in range(0, len(every), _BLOCK_ROWS)]
+    times = every[:0].append([block.unique() for block in blocks]).unique().sort_values()
+    kind = np.int32 if (len(times) + 1) * symbols < 2**31 else np.int64
+    return np.concatenate([times.get_indexer(block).astype(kind) for block in blocks]), times
+
+
+def _sectors(parts: list[Part]) -> pd.Categorical | None:
+    if all(part.sectors is None for part in parts):
+        return None
+    none = pd.Index([], dtype="str")
+    return union_categoricals(
+        [
+            pd.Categorical.from_codes(np.full(len(it.times), -1), none) if it.sectors is None else it.sectors
+            for it in parts
+        ]
+    )
+
+
+def _place(places: list[tuple[str, pd.Index]], row: int) -> str:
+    ends = np.cumsum([len(numbers) for _, numbers in places])
+    part = int(ends.searchsorted(row, side="right"))
+    return f"{places[part][0]}, row {places[part][1][row - ends[part]]}"
+
+
+def _check_spellings(rows: Rows) -> None:
+    """Refuse one symbol spelt two ways, which would cut its history in two. Both on one bar means two symbols."""
+    symbols = pd.Series(rows.symbols.categories)
+    folded = symbols.str.normalize("NFKC").str.casefold().str.rstrip(".")
+    for _, alike in symbols[folded.duplicated(keep=False)].groupby(folded):
+        at = np.flatnonzero(rows.symbols.isin(alike))
+        if rows.symbols[at].unique().size > 1 and np.diff(rows.starts.searchsorted(at, side="right")).all():
+            raise DataError(f"The symbols {' and '.join(map(ascii, alike))} look like one. Spell them one way.")

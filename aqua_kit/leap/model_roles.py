@@ -1,6 +1,5 @@
 """The dual loop's roles, played by a language model. It is shown no symbol, no date, and no score beyond train."""
 
-from dataclasses import dataclass
 from importlib.resources import files
 from random import Random
 
@@ -16,7 +15,7 @@ from aqua_kit.leap.panels import AnyReport, Dossier, PolicyPanellist
 from aqua_kit.leap.settings import Severity
 from aqua_kit.leap.state import State
 from aqua_kit.ledger.transaction import Transaction
-from aqua_kit.llm.model import Model
+from aqua_kit.llm.model import Played
 from aqua_kit.scoring.measures import MEANINGS
 from aqua_kit.storage import Record
 
@@ -49,14 +48,7 @@ class MetricOpinion(Record):
     guidance: MetricGuidance
 
 
-@dataclass(frozen=True)
-class ModelPlayer:
-    model: Model
-
-    @property
-    def origin(self) -> str:
-        return self.model.origin
-
+class ModelPlayer(Played):
     def advise(self, transaction: Transaction, past: Review) -> Advice:
         facts = past.model_dump(mode="json") | {"measures": MEANINGS}
         advice = self.model.ask(transaction, m.REPORTER, _prompt("advise"), facts, Advice)

@@ -103,6 +103,17 @@ class Model:
         return request
 
 
+@dataclass(frozen=True)
+class Played:
+    """A role that a model plays."""
+
+    model: Model
+
+    @property
+    def origin(self) -> str:
+        return self.model.origin
+
+
 def _read(reply: Reply, shape: type[R], check: Callable[[R], object]) -> tuple[R | None, str | None]:
     # Fences, reasoning and remarks around the object are harmless.
     text = reply.text.rpartition("</think>")[2]

@@ -1,11 +1,10 @@
 """The proposer, played by a language model. Of valid it is told only the variants' order."""
 
-from dataclasses import dataclass
 from importlib.resources import files
 
 from aqua_kit.errors import SettingsError, some
 from aqua_kit.ledger.transaction import Transaction
-from aqua_kit.llm.model import Model
+from aqua_kit.llm.model import Played
 from aqua_kit.models import messages as m
 from aqua_kit.models.config import Config
 from aqua_kit.models.knowledge import Knowledge
@@ -13,14 +12,7 @@ from aqua_kit.models.knowledge import Knowledge
 _BEST_SHOWN, _LATEST_SHOWN = 6, 10
 
 
-@dataclass(frozen=True)
-class ModelProposer:
-    model: Model
-
-    @property
-    def origin(self) -> str:
-        return self.model.origin
-
+class ModelProposer(Played):
     def propose(self, transaction: Transaction, knowledge: Knowledge) -> m.Hypothesis | None:
         places = {it.number: place for place, it in enumerate(knowledge.ranking, 1)}
         leader = next(iter(places), 1)

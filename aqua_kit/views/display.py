@@ -11,6 +11,12 @@ import vl_convert
 
 WIDTH = 720
 INK, ACCENT, MUTED, GOOD = "#1f4e79", "#d9822b", "#9aa5b1", "#2e8b57"
+VEGA_LITE = "application/vnd.vegalite.v5+json"
+STYLE = {
+    "view": {"stroke": None},
+    "axis": {"gridColor": "#eef1f4", "labelLimit": 260},
+    "title": {"anchor": "start", "fontSize": 14, "subtitleColor": "#52606d"},
+}
 _MAX_POINTS = 500
 # MathJax would otherwise typeset whatever lies between two dollar signs in a name or a hypothesis.
 _FRAME = '<div class="tex2jax_ignore mathjax_ignore" style="max-width:60em">{}</div>'
@@ -26,13 +32,12 @@ class Output:
 
 def chart(drawing: Any) -> Output:
     """Live in JupyterLab, and a picture everywhere else."""
-    styled = drawing.configure_view(stroke=None).configure_axis(gridColor="#eef1f4", labelLimit=260)
-    spec = styled.configure_title(anchor="start", fontSize=14, subtitleColor="#52606d").to_dict()
+    spec = drawing.configure(**STYLE).to_dict()
     picture = vl_convert.vegalite_to_svg(spec)
     spec["$schema"] = "https://vega.github.io/schema/vega-lite/v5.json"
     # In a notebook that the reader has not trusted, JupyterLab shows neither Vega nor SVG.
     pixels = base64.b64encode(vl_convert.svg_to_png(picture)).decode()
-    forms = {"application/vnd.vegalite.v5+json": spec, "image/svg+xml": picture, "image/png": pixels}
+    forms = {VEGA_LITE: spec, "image/svg+xml": picture, "image/png": pixels}
     return Output(forms | {"text/plain": "<chart>"})
 
 
@@ -64,3 +69,11 @@ def over_time(series: pd.Series, **columns: str) -> pd.DataFrame:
 def time_axis() -> alt.X:
     # As UTC, so that a chart shows the market's own clock whatever the reader's time zone.
     return alt.X("time:T", title=None, scale=alt.Scale(type="utc"), axis=alt.Axis(tickCount=7, format="%Y-%m-%d"))
+
+
+def return_axes() -> tuple[alt.X, alt.Y]:
+    return time_axis(), alt.Y("value:Q", title=None, axis=alt.Axis(format="%"))
+
+
+def zero_line(field: str) -> Any:
+    return alt.Chart(pd.DataFrame({field: [0]})).mark_rule(strokeDash=[3, 3]).encode(x=f"{field}:Q")

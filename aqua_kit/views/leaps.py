@@ -1,15 +1,13 @@
-"""The dual loop's course and its leaps, and how its portfolios did."""
+"""The dual loop's course and its leaps."""
 
 from collections import Counter
 from collections.abc import Mapping
-from typing import Any
 
 import altair as alt
 import pandas as pd
 
 from aqua_kit.leap import messages as m
 from aqua_kit.leap.course import Cost, Course, Step
-from aqua_kit.leap.frozen import PortfolioFigures, Portfolios, Spread
 from aqua_kit.leap.skills import Skills
 from aqua_kit.llm.settings import POLICY
 from aqua_kit.sandbox.store import Seal
@@ -18,28 +16,28 @@ from aqua_kit.views.display import ACCENT, GOOD, INK, MUTED, WIDTH, Output, char
 
 _ORDINARY, _COMMITTED = "ordinary cycle", "committed leap"
 _LANES = {_ORDINARY: MUTED, _COMMITTED: GOOD} | {f"rolled back at {gate}": ACCENT for gate in m.GATES}
-_IDLE, _NO_LEAP, _NO_PORTFOLIO = "The loop did not run.", "No leap was tried.", "There is no portfolio to show."
+_IDLE, _NO_LEAP = "The loop did not run.", "No leap was tried."
 _VALID = "#7b5ea7"
 _BINS = 10
 
 
-def _skipped(enabled: bool) -> str:
+def skipped(enabled: bool) -> str:
     if enabled:
         return "The mine stage froze no factor, so the dual loop had nothing to start from."
-    return "The dual loop was skipped, since leap.enabled is false."
+    return words.NO_LEAPING
 
 
 def _players(roles: Mapping[str, str]) -> str:
     models = [f"{role.replace('_', ' ')} by {player}" for role, player in roles.items() if player != POLICY]
     if not models:
-        return "The built-in policy played every role; no language model ran."
+        return words.POLICY_ALONE
     return f"Language models played these roles, and the built-in policy any others: {', '.join(models)}."
 
 
 def summary(course: Course, seal: Seal) -> Output:
     settings = course.charter.settings
     if not course.steps:
-        return prose(_skipped(settings.enabled))
+        return prose(skipped(settings.enabled))
     leaps = course.leaps
     committed = [step for step in leaps if step.committed]
     covered = sum(step.state.cycle - step.parent.cycle for step in committed)
@@ -193,85 +191,3 @@ def skills(course: Course) -> Output:
     records = Skills(course.steps).records
     rows = [{"Skill": name, "Recent leaps": it.uses, "Committed": it.successes} for name, it in sorted(records.items())]
     return table(rows, if_empty="No recent leap used a skill.")
-
-
-def portfolios(frozen: Portfolios, figures: PortfolioFigures | None = None) -> Output:
-    """With `figures`, each has its holdout beside it."""
-    rows: list[dict[str, Any]] = [
-        {
-            "Cycle": it.cycle,
-            "Factors": len(it.factors),
-            "Valid Sharpe, net": words.figure(it.valid_sharpe_net, 2),
-            "Test Sharpe, net": words.figure(it.test_sharpe_net, 2),
-        }
-        for it in frozen.portfolios
-    ]
-    for row, later in zip(rows, figures.each if figures else [], strict=False):
-        row["Holdout Sharpe, gross"] = words.figure(later.sharpe_gross, 2)
-        row["Holdout Sharpe, net"] = words.figure(later.sharpe_net, 2)
-    return table(rows, if_empty=_NO_PORTFOLIO)
-
-
-def holdout_summary(figures: PortfolioFigures) -> Output:
-    gross, net, on_test = figures.holdout["sharpe_gross"], figures.holdout["sharpe_net"], figures.test_sharpe_net
-    if not (gross and net and on_test and figures.valid_sharpe_net):
-        return prose("The portfolios never traded on the holdout." if figures.each else _skipped(figures.enabled))
-    excess, excess_net = figures.holdout["excess_gross"], figures.holdout["excess_net"]
-    return prose(
-        f"On the holdout, the top {words.plural(len(figures.each), 'portfolio')} have a median Sharpe ratio of "
-        f"{gross.median:.2f} before costs and {net.median:.2f} after, and {net.positive:.0%} make money after costs. "
-        f"On valid the net median was {figures.valid_sharpe_net.median:.2f}. They share many factors, so their "
-        "agreement is not separate evidence.",
-        f"Held long only, the median one returns {excess.median:+.1%} a year over the equal-weight market before "
-        f"costs, and {excess_net.median:+.1%} after."
-        if excess and excess_net
-        else "The panel is too narrow to rank, so no long-only book can be set against the market.",
-        f"They were chosen on test, where their net Sharpe ratios run from {on_test.least:.2f} to {on_test.most:.2f}. "
-        f"With no skill, the best of the {figures.backtested:,} that were backtested would show "
-        f"{words.figure(figures.chance_sharpe, 2)} there. That treats them as independent, which is harsh.",
-    )
-
-
-def holdout_table(figures: PortfolioFigures) -> Output:
-    def row(name: str, spread: Spread, form: str) -> dict[str, str]:
-        cells = {key.capitalize(): format(getattr(spread, key), form) for key in ("median", "mean", "least", "most")}
-        return {"On the holdout": name, **cells, "Above zero": f"{spread.positive:.0%}"}
-
-    kinds = {
-        "sharpe": ("Sharpe", ".2f"),
-        "return": ("Return a year", ".1%"),
-        "excess": ("Long side over market", ".1%"),
-    }
-    rows = [
-        row(f"{name}, {costs}", spread, form)
-        for kind, (name, form) in kinds.items()
-        for costs in ("gross", "net")
-        if (spread := figures.holdout[f"{kind}_{costs}"])
-    ]
-    return table(rows, if_empty=_NO_PORTFOLIO)
-
-
-def holdout_decline(frozen: Portfolios, figures: PortfolioFigures) -> Output:
-    points = [
-        {"cycle": it.cycle, "split": split, "sharpe": sharpe}
-        for it, later in zip(frozen.portfolios, figures.each, strict=True)
-        for split, sharpe in {
-            "valid, net": it.valid_sharpe_net,
-            "test, net": it.test_sharpe_net,
-            "holdout, net": later.sharpe_net,
-            "holdout, gross": later.sharpe_gross,
-        }.items()
-    ]
-    if not points:
-        return prose(_NO_PORTFOLIO)
-    title = alt.Title("Each top portfolio's Sharpe ratio", subtitle="Grey splits chose them, so they flatter them.")
-    chose = alt.FieldOneOfPredicate(field="split", oneOf=["valid, net", "test, net"])
-    ticks = alt.Chart(pd.DataFrame(points)).mark_tick(thickness=2, opacity=0.7)
-    marks = ticks.encode(
-        alt.X("sharpe:Q", title=None),
-        alt.Y("split:N", title=None, sort=None),
-        color=alt.condition(chose, alt.value(MUTED), alt.value(INK)),
-        tooltip=["cycle", "sharpe"],
-    )
-    zero = alt.Chart(pd.DataFrame({"sharpe": [0]})).mark_rule(strokeDash=[3, 3]).encode(x="sharpe:Q")
-    return chart(alt.layer(zero, marks, title=title, width=WIDTH - 80, height=130))

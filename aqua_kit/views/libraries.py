@@ -11,7 +11,7 @@ from aqua_kit.sandbox.judge import Judgement, Performance
 from aqua_kit.sandbox.splits import Split
 from aqua_kit.sandbox.store import Seal
 from aqua_kit.views import words
-from aqua_kit.views.display import INK, MUTED, WIDTH, Output, chart, prose, table
+from aqua_kit.views.display import INK, MUTED, WIDTH, Output, chart, prose
 
 _MINED = "Mined factors"
 _SPLITS: tuple[Split, ...] = ("test", "holdout")
@@ -59,18 +59,6 @@ def _against(ours: Performance | None, theirs: Performance) -> str:
     spans = [it for it in (ours.ic_interval, theirs.ic_interval) if it]
     overlap = len(spans) < 2 or max(low for low, _ in spans) <= min(high for _, high in spans)
     return f"{said}{', though the intervals overlap' * overlap}."
-
-
-def figures(baselines: Sequence[Baseline], mined: Mined, seal: Seal) -> Output:
-    ic = words.ic(seal.terms)
-    return table(
-        [
-            {"Signal": name}
-            | {f"{split.capitalize()} {ic}": words.figure(it.ic, 4) for split, it in by_split.items()}
-            | {f"{split.capitalize()} Sharpe, net": words.figure(it.sharpe_net, 2) for split, it in by_split.items()}
-            for name, by_split in _signals(baselines, mined).items()
-        ]
-    )
 
 
 def comparison(baselines: Sequence[Baseline], mined: Mined, seal: Seal) -> Output:

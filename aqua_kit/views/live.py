@@ -9,14 +9,7 @@ from filelock import FileLock
 from platformdirs import user_cache_path
 
 from aqua_kit.storage import write_text
-from aqua_kit.views.display import Output
-
-VEGA_LITE = "application/vnd.vegalite.v5+json"
-_STYLE = {
-    "view": {"stroke": None},
-    "axis": {"gridColor": "#eef1f4", "labelLimit": 260},
-    "title": {"anchor": "start", "fontSize": 14, "subtitleColor": "#52606d"},
-}
+from aqua_kit.views.display import STYLE, VEGA_LITE, Output
 
 
 def tooltips(*fields: str) -> list[alt.Tooltip]:
@@ -27,7 +20,7 @@ def tooltips(*fields: str) -> list[alt.Tooltip]:
 def specification(drawing: Any, **datasets: list[dict[str, Any]]) -> dict[str, Any]:
     """`datasets` fill the drawing's named data. Altair would take seconds to check thousands of rows."""
     spec = drawing.to_dict(validate=False)
-    spec |= {"config": _STYLE, "datasets": spec.get("datasets", {}) | datasets}
+    spec |= {"config": STYLE, "datasets": spec.get("datasets", {}) | datasets}
     return {key: value for key, value in spec.items() if key != "$schema"}
 
 

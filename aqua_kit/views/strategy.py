@@ -7,7 +7,7 @@ from aqua_kit.sandbox.store import Seal
 from aqua_kit.sandbox.strategy import Strategy
 from aqua_kit.sandbox.workbench import Figures
 from aqua_kit.views import words
-from aqua_kit.views.display import ACCENT, INK, MUTED, WIDTH, Output, chart, over_time, prose, table, time_axis
+from aqua_kit.views.display import ACCENT, INK, MUTED, WIDTH, Output, chart, over_time, prose, return_axes, table
 
 _NOTHING = "There is no strategy to show."
 
@@ -49,4 +49,4 @@ def equity(strategy: Strategy | None, split: str) -> Output:
     )
     colour = alt.Color("book:N", title=None, scale=alt.Scale(domain=list(strategy.curves), range=[INK, ACCENT, MUTED]))
     lines = alt.Chart(frame, title=title, width=WIDTH, height=260).mark_line(strokeWidth=1.5)
-    return chart(lines.encode(time_axis(), alt.Y("value:Q", title=None, axis=alt.Axis(format="%")), colour))
+    return chart(lines.encode(*return_axes(), colour))

@@ -5,7 +5,6 @@ import json
 import altair as alt
 import pandas as pd
 
-from aqua_kit.errors import some
 from aqua_kit.llm.settings import POLICY
 from aqua_kit.models.config import Diff, changes
 from aqua_kit.models.frozen import FrozenModel
@@ -15,7 +14,6 @@ from aqua_kit.sandbox.workbench import Figures
 from aqua_kit.views import words
 from aqua_kit.views.display import INK, MUTED, WIDTH, Output, chart, prose, table
 
-SKIPPED = "Model development was skipped, since train.enabled is false."
 _NOTHING = "There is no model to show."
 _CURVES_SHOWN, _FEATURES_SHOWN = 10, 12
 _SINGLE = "single feature"
@@ -28,7 +26,7 @@ def change(diff: Diff) -> str:
 def summary(knowledge: Knowledge, model: FrozenModel, seal: Seal) -> Output:
     charter, best = knowledge.charter, knowledge.winner
     if not model.enabled:
-        return prose(SKIPPED)
+        return prose(words.NO_TRAINING)
     player, failures = charter.settings.roles.propose, len(knowledge.variants) - len(knowledge.ranking)
     paragraphs = [
         f"{words.plural(len(knowledge.variants), 'variant')} had up to {charter.steps:,} steps each, and "
@@ -45,10 +43,7 @@ def summary(knowledge: Knowledge, model: FrozenModel, seal: Seal) -> Output:
             * charter.settings.mined_factors
         )
     if charter.leaking_fields:
-        paragraphs.append(
-            f"Warning: {some(charter.leaking_fields)} looks like later prices, by its name or its IC. "
-            "No feature reads it."
-        )
+        paragraphs.append(words.leak(charter.leaking_fields, "feature"))
     return prose(*[words.SYNTHETIC] * seal.synthetic, *paragraphs)
 
 

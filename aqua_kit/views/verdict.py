@@ -16,15 +16,27 @@ from aqua_kit.sandbox.verdict import Verdict
 from aqua_kit.scoring.significance import LEVEL
 from aqua_kit.views import words
 from aqua_kit.views.alphas import aim
-from aqua_kit.views.display import ACCENT, GOOD, INK, WIDTH, Output, chart, over_time, prose, table, time_axis
+from aqua_kit.views.display import (
+    ACCENT,
+    GOOD,
+    INK,
+    WIDTH,
+    Output,
+    chart,
+    over_time,
+    prose,
+    return_axes,
+    table,
+    zero_line,
+)
 
 Judgements = Mapping[str, Mapping[Split, Judgement]]
-_NOTHING = "There is no signal to show."
+_NOTHING = words.NO_SIGNAL
 _NAMES = {"factors": "the factors", "model": "the model", "portfolios": "the portfolios"}
 _ABSENT = {
     "factors": ("", "No formula added enough on train and then held on valid."),
-    "model": ("Model development was skipped, since train.enabled is false.", "No model variant gave a signal."),
-    "portfolios": ("The dual loop was skipped, since leap.enabled is false.", "The dual loop built no portfolio."),
+    "model": (words.NO_TRAINING, "No model variant gave a signal."),
+    "portfolios": (words.NO_LEAPING, "The dual loop built no portfolio."),
 }
 
 
@@ -135,7 +147,7 @@ def method(metrics: ReportMetrics, seal: Seal, mining: Mining, players: Mapping[
         f"{LEVEL / tests:.2g}.",
         f"Language models took part: {'; '.join(cast)}. The built-in policy played any other role."
         if cast
-        else "The built-in policy played every role; no language model ran.",
+        else words.POLICY_ALONE,
     )
 
 
@@ -177,9 +189,7 @@ def equity(judgements: Judgements) -> Output:
     title = alt.Title("Cumulative return on the holdout", subtitle="As a share of constant capital, not compounded.")
     lines = alt.Chart(frame, title=title, width=WIDTH, height=280).mark_line(strokeWidth=1.4)
     faint = alt.Opacity("costs:O", title=None, scale=alt.Scale(range=[1, 0.3]))
-    return chart(
-        lines.encode(time_axis(), alt.Y("value:Q", title=None, axis=alt.Axis(format="%")), _colour([*books]), faint)
-    )
+    return chart(lines.encode(*return_axes(), _colour([*books]), faint))
 
 
 def decline(judgements: Judgements, seal: Seal) -> Output:
@@ -203,5 +213,4 @@ def decline(judgements: Judgements, seal: Seal) -> Output:
     )
     spans = base.mark_rule(strokeWidth=2).encode(alt.X("low:Q", title=None), x2="high:Q")
     points = base.mark_point(filled=True, size=70, opacity=1).encode(x="ic:Q", tooltip=list(frame))
-    zero = alt.Chart(pd.DataFrame({"ic": [0]})).mark_rule(strokeDash=[3, 3]).encode(x="ic:Q")
-    return chart(alt.layer(zero, spans, points, title=title, width=WIDTH - 40, height=220))
+    return chart(alt.layer(zero_line("ic"), spans, points, title=title, width=WIDTH - 40, height=220))

@@ -1,10 +1,17 @@
 """Phrases that the terminal and the notebooks share."""
 
+from collections.abc import Iterable
+
+from aqua_kit.errors import some
 from aqua_kit.market.panel import Panel
 from aqua_kit.sandbox.store import Terms
 from aqua_kit.scoring.labels import Label
 
 SYNTHETIC = "This market is synthetic. Its figures say nothing about any real one."
+POLICY_ALONE = "The built-in policy played every role; no language model ran."
+NO_SIGNAL = "There is no signal to show."
+NO_TRAINING = "Model development was skipped, since train.enabled is false."
+NO_LEAPING = "The dual loop was skipped, since leap.enabled is false."
 
 
 def plural(count: int, noun: str) -> str:
@@ -42,6 +49,10 @@ def book(terms: Terms) -> str:
         )
     held, costs = plural(terms.book.holding or terms.label.horizon, "bar"), terms.costs
     return f"{kind}, held for {held}, paying {costs.buy_bps:g} bps to buy and {costs.sell_bps:g} to sell"
+
+
+def leak(fields: Iterable[str], reader: str) -> str:
+    return f"Warning: {some(fields)} looks like later prices, by its name or its IC. No {reader} reads it."
 
 
 def figure(value: float | None, digits: int, interval: tuple[float, float] | None = None) -> str:

@@ -22,7 +22,7 @@ from aqua_kit.sandbox.scores import trials_in
 from aqua_kit.scoring.combination import combine
 from aqua_kit.scoring.overfitting import expected_best_sharpe
 from aqua_kit.storage import read_record, write_record
-from aqua_kit.views import leaps
+from aqua_kit.views import leaps, portfolios
 from tests.leap.loops import SMALL
 from tests.llm.server import Server
 from tests.markets import ohlcv
@@ -115,8 +115,8 @@ def test_the_report_gets_the_holdout_of_each_portfolio_and_of_the_blend(done):
     assert figures.backtested == len(leapt.course.backtested) >= leapt.metrics.portfolios
     years = 105 / leapt.seal.calendar.bars_per_year
     assert figures.chance_sharpe == pytest.approx(expected_best_sharpe(figures.backtested, 1 / years), abs=1e-5)
-    assert f"{net:.2f} after" in leaps.holdout_summary(figures).bundle["text/plain"]
-    assert "Long side over market" in leaps.holdout_table(figures).bundle["text/plain"]
+    assert f"{net:.2f} after" in portfolios.holdout_summary(figures).bundle["text/plain"]
+    assert "Long side over market" in portfolios.holdout_table(figures).bundle["text/plain"]
 
 
 def test_the_notebook_s_views_show_the_run(done, monkeypatch):
@@ -126,7 +126,7 @@ def test_the_notebook_s_views_show_the_run(done, monkeypatch):
     assert all(name in leaps.metrics(course) for name in course.state.metrics)
     assert f"{metrics.evaluations_saved:,} (" in leaps.savings(course).bundle["text/plain"]
     result = judged(done[0])
-    assert str(result.figures.each[0].sharpe_net) in leaps.holdout_decline(result.frozen, result.figures)
+    assert str(result.figures.each[0].sharpe_net) in portfolios.holdout_decline(result.frozen, result.figures)
     assert "datum.step <= 2" in json.dumps(leaps.timeline_chart(course, stop=2).to_dict())
 
 
@@ -139,11 +139,11 @@ def test_with_nothing_to_do_the_results_say_why(tmp_path, pool, settings, says):
     assert all(contents(study / "results/leap").values()) and refreeze(study).files == leapt.files
     result = judged(study)
     assert result.judgements["holdout"].performance.ic is None and result.figures.chance_sharpe is None
-    for output in (leaps.summary(leapt.course, leapt.seal), leaps.holdout_summary(result.figures)):
+    for output in (leaps.summary(leapt.course, leapt.seal), portfolios.holdout_summary(result.figures)):
         assert says in output.bundle["text/plain"]
     for view in (leaps.timeline, leaps.rollbacks, leaps.calibration, leaps.savings, leaps.metrics, leaps.skills):
         assert "text/html" in view(leapt.course).bundle
-    assert "no portfolio" in leaps.holdout_decline(result.frozen, result.figures).bundle["text/plain"]
+    assert "no portfolio" in portfolios.holdout_decline(result.frozen, result.figures).bundle["text/plain"]
 
 
 def test_a_narrow_panel_and_a_pool_of_one_are_enough(tmp_path, pool):

@@ -13,8 +13,8 @@ from aqua_kit.pipeline.explore import explore
 from aqua_kit.pipeline.seal import seal
 from aqua_kit.pipeline.study import LEDGER, TRIALS, Study
 from aqua_kit.sandbox.scores import trials_in
+from aqua_kit.views.display import VEGA_LITE
 from aqua_kit.views.lineage.record import Scores, difference
-from aqua_kit.views.live import VEGA_LITE
 from tests.views.texts import MARKUP, tab, text
 
 

@@ -16,7 +16,7 @@ from aqua_kit.pipeline.report import report
 from aqua_kit.pipeline.study import FACTORS, LEDGER, Study
 from aqua_kit.pipeline.train import train
 from aqua_kit.views import sealed, verdict
-from aqua_kit.views.live import VEGA_LITE
+from aqua_kit.views.display import VEGA_LITE
 from aqua_kit.views.site import Site
 from aqua_kit.views.site.redaction import Redactor
 from tests import studies

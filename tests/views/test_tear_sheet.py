@@ -6,7 +6,7 @@ import pytest
 import vl_convert
 
 import aqua_kit as aq
-from aqua_kit.views.live import VEGA_LITE
+from aqua_kit.views.display import VEGA_LITE
 from aqua_kit.views.tearsheet import tear_sheet
 from tests.markets import ohlcv, panel_of, walk
 

@@ -8,6 +8,7 @@ from aqua_kit.views import search, words
 from aqua_kit.views.explorer.browser import Browser
 from aqua_kit.views.explorer.formula_box import FormulaBox
 from aqua_kit.views.explorer.models import models
+from aqua_kit.views.explorer.pool import correlations
 from aqua_kit.views.explorer.replay import replay
 from aqua_kit.views.explorer.source import Source
 from aqua_kit.views.explorer.widgets import Pane, notice, reporting
@@ -38,7 +39,7 @@ def _pool(source: Source) -> w.Widget:
     pool = source.lineages.pool
     if len(pool) < 2:
         return w.HTML(notice(f"The pool has {words.plural(len(pool), 'factor')}, so there is nothing to correlate."))
-    return Pane().show(search.correlations(pool, source.correlations([row.node for row in pool])))
+    return Pane().show(correlations(pool, source.correlations([row.node for row in pool])))
 
 
 _TABS: Mapping[str, Callable[[Source], w.Widget]] = {

@@ -1,4 +1,4 @@
-"""Write the pages that follow from the code. Run `python -m docs.reference` after changing an operator or a key."""
+"""Write the text that follows from the code. Run `python -m docs.reference` after changing an operator or a key."""
 
 import json
 from pathlib import Path
@@ -11,7 +11,8 @@ from aqua_kit.models.config import Config
 from aqua_kit.pipeline.params import Params
 from aqua_kit.storage import Record
 
-NOTE = "<!-- Written by docs/reference.py. Edit the code, not this page. -->"
+NOTE = "<!-- Written by docs/reference.py from here on. Edit the code, not this text. -->"
+DOCS = Path(__file__).parent
 
 
 def table(header, rows):
@@ -38,19 +39,16 @@ def keys(model, prefix=""):
             ]
 
 
-def operators():
-    parts = [
-        NOTE,
-        "# Operators",
-        "[Formulas](formulas.md) has the rules that they all follow. `n` is a window of bars.",
-    ]
+def formulas():
+    by_hand = (DOCS / "formulas.md").read_text(encoding="utf-8").partition(NOTE)[0]
+    parts = [by_hand.rstrip(), NOTE, "## Operators", "`n` is a window of bars."]
     for family in dict.fromkeys(operator.family for operator in OPERATORS.values()):
         rows = [
             [code([op.usage]), op.meaning, code([op.symbol, *op.aliases])]
             for op in OPERATORS.values()
             if op.family == family
         ]
-        parts += [f"## {family.capitalize()}", table(["Operator", "Value", "Also written"], rows)]
+        parts += [f"### {family.capitalize()}", table(["Operator", "Value", "Also written"], rows)]
     return parts
 
 
@@ -60,8 +58,7 @@ def parameters():
         NOTE,
         "# Parameters",
         "## params.yaml",
-        "`aqua-kit init` sets the splits, horizon, quantile, costs and workers to suit the data: see "
-        "[Studies](studies.md).",
+        "`aqua-kit init` [picks some of these](getting-started.md#commands) to suit the data.",
         table(header, [*keys(Params), *keys(Endpoint, "llm.models.NAME.")]),
         "## A model's config",
         "These are the keys of a diff in `train.start` and `train.diffs`: see [Model development](models.md).",
@@ -76,9 +73,7 @@ def parameters():
 
 
 def pages():
-    return {
-        Path(__file__).with_name(f"{page.__name__}.md"): "\n\n".join(page()) + "\n" for page in (operators, parameters)
-    }
+    return {DOCS / f"{page.__name__}.md": "\n\n".join(page()) + "\n" for page in (formulas, parameters)}
 
 
 if __name__ == "__main__":

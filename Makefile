@@ -21,7 +21,7 @@ lint: .venv/.installed
 
 bench: .venv/.installed
 	.venv/bin/pip install -q -c constraints.txt -e ".[bench]"
-	.venv/bin/python -m benchmarks.mining_workload
+	.venv/bin/python -m benchmarks.speed
 
 .venv/.installed: pyproject.toml constraints.txt
 	test -x .venv/bin/python || $(PYTHON) -m venv .venv

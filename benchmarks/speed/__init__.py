@@ -1,0 +1,1 @@
+"""aqua-kit's speed and memory, beside its peers' in the same run: `python -m benchmarks.speed --help`."""

@@ -1,0 +1,147 @@
+"""Does self-improvement improve? The loop, the loop less one part, and two plain searches, at equal evaluations.
+
+    python -m benchmarks.ablation OUT --data PANEL.parquet ...
+
+Each seed draws its own symbols, which all the arms share. An arm's quality is the rank IC of its frozen pool on test,
+and no holdout is opened. Each arm's result is kept in OUT, so the command resumes.
+"""
+
+import argparse
+from contextlib import closing, suppress
+from copy import copy
+from dataclasses import replace
+from functools import cache, partial
+from pathlib import Path
+from random import Random
+
+import pandas as pd
+
+from aqua_kit.ledger.journal import Ledger
+from aqua_kit.market.reader import read_market
+from aqua_kit.mining.manager import Inheritance, Manager
+from aqua_kit.mining.messages import PROTOCOL
+from aqua_kit.mining.policy.planner import PolicyPlanner
+from aqua_kit.mining.policy.proposer import PolicyProposer
+from aqua_kit.mining.settings import Mining
+from aqua_kit.mining.team import Team
+from aqua_kit.sandbox.evaluator import Evaluator
+from aqua_kit.sandbox.judge import judge
+from aqua_kit.scoring.combination import combine
+from benchmarks.plain_searches import GeneticProgramming, RandomSearch
+from benchmarks.repeats import kept, print_table, shown
+from benchmarks.searches import development
+
+MAX_SYMBOLS, MAX_CELLS = 200, 420_000
+# The number of evaluations ends each arm, so the runs must not.
+SETTINGS = Mining(runs=1_000)
+
+
+class ForgetfulPlanner(PolicyPlanner):
+    def plan(self, transaction, run, research):
+        blank = copy(research)
+        blank.beliefs = {}
+        return super().plan(transaction, run, blank)
+
+
+class ForgetfulProposer(PolicyProposer):
+    def propose(self, transaction, brief):
+        return super().propose(transaction, replace(brief, beliefs={}, failures={}))
+
+
+def loop(evaluator, seed, progress, memory=True, scheduler=True):
+    """With no memory, no belief or failure steers the budget. With no scheduler, no lineage is ever extended."""
+    settings = SETTINGS if scheduler else SETTINGS.model_copy(update={"widening": 1e9})
+    team = Team.assemble(evaluator, settings, seed)
+    if not memory:
+        parts = team.vocabulary, team.specialists.mechanisms
+        team = replace(team, planner=ForgetfulPlanner(*parts), proposer=ForgetfulProposer(*parts))
+
+    def on_outcome(research):
+        formulas = (evaluator.language.parse(research.artifacts[node].formula) for node in research.pool)
+        progress(research.trials, formulas)
+
+    with closing(Ledger(PROTOCOL)) as ledger:
+        Manager(team, ledger, seed, Inheritance()).run(1, on_outcome)
+
+
+def plain(searcher, evaluator, seed, progress):
+    search = searcher(evaluator, SETTINGS, seed)
+    while True:
+        search.step()
+        progress(search.trials, search.pool.formulas)
+
+
+FULL = "full loop"
+ARMS = {
+    FULL: loop,
+    "no memory": partial(loop, memory=False),
+    "no scheduler": partial(loop, scheduler=False),
+    "random search": partial(plain, RandomSearch),
+    "genetic programming": partial(plain, GeneticProgramming),
+}
+
+
+class Spent(Exception):
+    """Ends an arm."""
+
+
+def measure(arm, load, seed, budgets):
+    """The arm's pool as it stands when each budget is reached, weighed as `freeze` weighs it."""
+    store, rows = load(), []
+    evaluator = Evaluator(store)
+
+    def progress(trials, formulas):
+        if trials >= budgets[len(rows)]:
+            pool = evaluator.pool(formulas, SETTINGS.shrinkage)
+            weights = pool.weights("train", "valid", half_life=SETTINGS.half_life)
+            signal = combine(list(zip(pool.formulas, weights, strict=True)), store.panel, store.seal.terms.method)
+            ic = judge(signal, store, "test").performance.ic or 0
+            rows.append({"budget": budgets[len(rows)], "trials": trials, "factors": len(weights), "ic": ic})
+        if len(rows) == len(budgets):
+            raise Spent
+
+    with suppress(Spent):
+        ARMS[arm](evaluator, seed, progress)
+    return rows
+
+
+def sampled(file, seed):
+    frame = pd.read_parquet(file)
+    symbols = sorted(frame.symbol.unique())
+    count = min(MAX_SYMBOLS, len(symbols), max(MAX_CELLS // frame.timestamp.nunique(), 20))
+    return development(read_market(frame[frame.symbol.isin(Random(seed).sample(symbols, count))]))
+
+
+def publish(name, rows):
+    frame = pd.DataFrame(rows).set_index(["budget", "arm", "seed"]).sort_index()
+    print(f"\n**{name}**, {len(frame.index.unique('seed'))} seeds")
+    table = []
+    for budget in frame.index.unique("budget"):
+        for arm in dict.fromkeys(row["arm"] for row in rows):
+            it, full = frame.loc[budget, arm], frame.loc[budget, FULL]
+            lead = "" if arm == FULL else shown(full.ic - it.ic, 4, "+")
+            table.append([f"{it.trials.mean():,.0f}", arm, f"{it.factors.mean():.0f}", shown(it.ic, 4), lead])
+    print_table(["Evaluations", "Arm", "Factors", "Test rank IC", "The full loop's lead"], table)
+
+
+def main(arguments=None):
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("out", type=Path)
+    parser.add_argument("--data", type=Path, nargs="+", required=True, help="long Parquet bars")
+    parser.add_argument("--seeds", type=int, nargs="+", default=list(range(10)))
+    parser.add_argument("--evaluations", type=int, nargs="+", default=[3_000, 9_000])
+    args = parser.parse_args(arguments)
+    budgets = sorted(args.evaluations)
+    for file in args.data:
+        rows = []
+        for seed in args.seeds:
+            load = cache(partial(sampled, file, seed))
+            for arm in ARMS:
+                name = "-".join(map(str, [file.stem, *arm.split(), *budgets, "seed", seed]))
+                found = kept(args.out / f"{name}.json", measure, arm, load, seed, budgets)
+                rows += [row | {"arm": arm, "seed": seed} for row in found]
+        publish(file.stem, rows)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,112 @@
+"""Random search and genetic programming, with all that the loop has except its catalogue, memory and scheduler.
+
+They write formulas over the same operators, fields, atomic features and windows, within the same limits. The sandbox
+scores them. Their pool has the loop's rules of admission and the loop's combination.
+"""
+
+from random import Random
+
+from aqua_kit.formula.registry import OPERATORS, SERIES
+from aqua_kit.formula.tree import apply, column, number
+from aqua_kit.ledger.transaction import Transaction
+from aqua_kit.mining.messages import MINER, PROTOCOL
+from aqua_kit.mining.policy.mutations import Mutator, replaced
+from aqua_kit.mining.specialists import falls_short
+from aqua_kit.mining.vocabulary import Vocabulary
+from aqua_kit.sandbox.evaluator import Desk
+
+POPULATION, TOURNAMENT = 300, 5
+_TOLL, _MIN_COVERAGE = 0.004, 0.3
+
+
+class RandomSearch:
+    def __init__(self, evaluator, settings, seed):
+        self.evaluator, self.settings, self.rng = evaluator, settings, Random(seed)
+        self.pool, self.trials = evaluator.pool((), settings.shrinkage), 0
+        words = Vocabulary(evaluator, {})
+        self.is_sound, self.windows = Mutator(words, [], [], self.rng).is_sound, words.windows[1:]
+        self.leaves = [*map(column, words.fields), *words.features.values()]
+        self.families = {}
+        for operator in OPERATORS.values():
+            if operator.family != "group" or evaluator.language.has_sectors:
+                self.families.setdefault(operator.family, []).append(operator)
+        self.tried, self.scored = set(), []
+
+    def tree(self, depth):
+        rng = self.rng
+        if depth == 0:
+            return rng.choice(self.leaves)
+        # Drawn evenly, half of the operators would be element-wise, and many of those only give 0 or 1.
+        [family] = rng.choices(
+            list(self.families), [{"time series": 6, "element-wise": 3}.get(f, 1) for f in self.families]
+        )
+        operator = rng.choice(self.families[family])
+        operands = [self.tree(depth - 1)]
+        for _ in range(sum(name in SERIES for name in operator.arguments) - 1):
+            constant = family == "element-wise" and rng.random() < 0.15
+            operands.append(number(rng.choice([0, 0.5, 1, 2])) if constant else self.tree(rng.randrange(depth)))
+        choices = {"n": self.windows, "lag": (1, *self.windows), "q": (0.1, 0.5, 0.9), "k": (2, 3)}
+        literals = tuple(rng.choice(choices[name]) for name in operator.arguments if name in choices)
+        return apply(operator.name, *operands, literals=literals)
+
+    def write(self):
+        return self.tree(self.rng.randint(1, 3))
+
+    def step(self):
+        """Score as many new formulas as one of the loop's tournaments, and offer the best to the pool."""
+        batch, size = [], 2 * self.settings.candidates - 1
+        while len(batch) < size:
+            formula = self.write()
+            if formula not in self.tried and self.is_sound(formula):
+                self.tried |= {formula, -formula}
+                batch.append((formula, self.trial(formula, "train")))
+        self.scored += batch
+        formula, train = max(batch, key=self.merit)
+        if self.merit((formula, train)) > 0 and not falls_short(train, self.trial(formula, "valid"), self.settings):
+            self.admit(formula)
+
+    def trial(self, formula, split):
+        self.trials += 1
+        return self.evaluator.trial(Desk(Transaction("trial", PROTOCOL), MINER), formula, self.pool, split)
+
+    def merit(self, scored):
+        """The tournament's: the gain less a standard error, with a toll on size."""
+        formula, trial = scored
+        if not trial.gain_t or trial.coverage < _MIN_COVERAGE or trial.correlation > self.settings.max_correlation:
+            return -1
+        return abs(trial.gain) * (1 - 1 / abs(trial.gain_t)) * (1 - _TOLL) ** formula.complexity
+
+    def admit(self, formula):
+        formulas = [*self.pool.formulas, formula]
+        self.pool = self.evaluator.pool(formulas, self.settings.shrinkage, self.pool)
+        if len(formulas) > self.settings.pool_size:
+            del formulas[self.pool.worth().argmin()]
+            self.pool = self.evaluator.pool(formulas, self.settings.shrinkage, self.pool)
+
+
+class GeneticProgramming(RandomSearch):
+    """The first generation is random. Each later one is bred from the winners of tournaments in the one before."""
+
+    def fitness(self, scored):
+        return self.merit(scored)
+
+    def parent(self):
+        end = len(self.scored) // POPULATION * POPULATION
+        return max(self.rng.sample(self.scored[end - POPULATION : end], TOURNAMENT), key=self.fitness)[0]
+
+    def write(self):
+        if len(self.scored) < POPULATION:
+            return super().write()
+        rng, parent = self.rng, self.parent()
+        part = rng.choice(list(parent.walk()))
+        match rng.choices(["crossover", "subtree", "hoist", "point"], [6, 2, 1, 1])[0]:
+            case "crossover":
+                return replaced(parent, part, rng.choice(list(self.parent().walk())))
+            case "subtree":
+                return replaced(parent, part, self.tree(rng.randint(0, 2)))
+            case "hoist":
+                return replaced(parent, part, rng.choice(list(part.walk())))
+        if part.operator and part.operator.family == "time series":
+            literals = (rng.choice(self.windows), *part.literals[1:])
+            return replaced(parent, part, apply(part.operator.name, *part.operands, literals=literals))
+        return replaced(parent, part, self.tree(0))

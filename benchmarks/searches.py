@@ -1,0 +1,44 @@
+"""A study's seal and search in one process, with no notebook, DVC or git."""
+
+import tempfile
+from contextlib import closing, contextmanager
+from pathlib import Path
+
+from aqua_kit.ledger.journal import Ledger
+from aqua_kit.mining.frozen import freeze
+from aqua_kit.mining.manager import Inheritance, Manager
+from aqua_kit.mining.messages import PROTOCOL
+from aqua_kit.mining.team import Team
+from aqua_kit.pipeline.params import Params, defaults_for, merged
+from aqua_kit.pipeline.seal import cut_market
+from aqua_kit.sandbox.evaluator import Evaluator
+from aqua_kit.sandbox.holdout import open_holdout
+from aqua_kit.sandbox.splits import Splits
+
+
+def params_for(market, **settings):
+    """The market's defaults, with `settings` laid over them."""
+    panel = market.outline()
+    return Params.model_validate(merged({"splits": Splits.by_share(panel), **defaults_for(panel)}, settings))
+
+
+def development(market, **settings):
+    with tempfile.TemporaryDirectory() as folder:
+        cut = cut_market(market, params_for(market, **settings))
+        return cut.seal(Path(folder, "development"), Path(folder, "holdout"))
+
+
+@contextmanager
+def opened(market, **settings):
+    """The development store, and the one that the report judges, which has the holdout too."""
+    with tempfile.TemporaryDirectory() as folder:
+        holdout = Path(folder, "holdout")
+        store = cut_market(market, params_for(market, **settings)).seal(Path(folder, "development"), holdout)
+        yield store, open_holdout(holdout, store)
+
+
+def search(store, settings, seed):
+    """The frozen pool, and the ledger's packets."""
+    with closing(Ledger(PROTOCOL)) as ledger:
+        manager = Manager(Team.assemble(Evaluator(store), settings, seed), ledger, seed, Inheritance())
+        return freeze(manager.research, manager.run(), store.seal.terms.method, ledger.head), ledger.packets

@@ -52,7 +52,7 @@ def done(tmp_path_factory, pool):
 
 def test_the_stage_writes_what_a_replay_recomputes(done, monkeypatch):
     study, leapt = done
-    assert list(contents(study / "results/leap")) == ["ledger.jsonl", "metrics.json", "portfolios.json"]
+    assert list(contents(study / "results/leap")) == ["curves.json", "ledger.jsonl", "metrics.json", "portfolios.json"]
     metrics = json.loads((study / at.LEAP_METRICS).read_bytes())
     assert metrics["leaps_tried"] == metrics["leaps_committed"] + metrics["leaps_rolled_back"] > 0
     assert metrics["cycles"] == 10 and metrics["test"]["rank_ic"] > 0.03

@@ -157,10 +157,10 @@ def test_stale_results_are_never_reported(study):
 
 
 def test_odd_field_and_event_names_are_searched(tmp_path):
-    frame = FRAME.assign(**{"52w High": FRAME["volume"], "换手率": FRAME["volume"], "bid": FRAME["low"]})
+    frame = FRAME.assign(**{"52w High": FRAME["volume"], "情绪": FRAME["volume"], "bid": FRAME["low"]})
     settings = SMALL | {"goal": "field after", "events": {"bigDrop": "move < -0.03"}, "pipelines": 20, "candidates": 2}
     seal(study := bare_study(tmp_path, frame, mine=settings))
-    assert {"field__52w_high", "field_换手率", "field_bid", "after_bigDrop"} <= mine(study).research.beliefs.keys()
+    assert {"field__52w_high", "field_情绪", "field_bid", "after_bigDrop"} <= mine(study).research.beliefs.keys()
 
 
 @pytest.mark.parametrize(

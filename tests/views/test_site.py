@@ -9,6 +9,8 @@ import pytest
 from bs4 import BeautifulSoup
 
 import aqua_kit as aq
+from aqua_kit.leap.settings import Leaping
+from aqua_kit.models.settings import Training
 from aqua_kit.pipeline import pins
 from aqua_kit.pipeline.leap import leap
 from aqua_kit.pipeline.publish import publish
@@ -60,9 +62,9 @@ def test_the_index_pins_the_study_and_every_link_leads_somewhere(pages, site, mi
 
 def test_the_index_gives_the_verdict_and_counts_every_look(mined, tmp_path, monkeypatch):
     study = Study(shutil.copytree(mined, tmp_path / "study", ignore=shutil.ignore_patterns("site")))
-    idle = {stage: getattr(study.params, stage).model_copy(update={"enabled": False}) for stage in ("train", "leap")}
-    for seed in (0, 1):
-        (study / "params.yaml").write_text(study.params.model_copy(update=idle | {"seed": seed}).text(), "utf-8")
+    for variants in (1, 2):
+        idle = {"train": Training(enabled=False, variants=variants), "leap": Leaping(enabled=False)}
+        (study / "params.yaml").write_text(study.params.model_copy(update=idle).text(), "utf-8")
         _, _, result = (stage(study.folder) for stage in (train, leap, report))
     nbformat.write(nbformat.v4.new_notebook(), study / "results/notebooks/report.ipynb")
     monkeypatch.setattr(Site, "files", lambda self, redact, every=Site.files: islice(every(self, redact), 1))

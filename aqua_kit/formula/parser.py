@@ -5,7 +5,6 @@ from collections.abc import Collection, Mapping
 from functools import cache, lru_cache
 from typing import cast
 
-import numpy as np
 from lark import Lark, Token, Tree, UnexpectedCharacters, UnexpectedToken
 
 from aqua_kit.errors import FormulaError, some, suggest
@@ -17,6 +16,8 @@ MAX_LENGTH = 4_000
 MAX_DEPTH = 64
 MAX_COMPLEXITY = 1_000
 MAX_WINDOW = 10_000
+_MAX_NUMBER = 3.4e38
+"""Just under the largest float32, whose shortest spelling is larger than it."""
 
 _GRAMMAR = r"""
 ?start: choice
@@ -78,7 +79,13 @@ class Language:
             raise _fault(text, at, at + 1, _HINTS.get(text[at], "This is not part of the language.")) from None
         except UnexpectedToken as error:
             raise _unexpected(text, error.token) from None
-        return _Builder(self, text).build(syntax, 0)
+        tree = _Builder(self, text).build(syntax, 0)
+        # The canonical text is what goes on record, so it must parse too.
+        if len(tree.text) > MAX_LENGTH:
+            raise FormulaError(
+                f"Written out in full, the formula has {len(tree.text):,} characters, and the limit is {MAX_LENGTH:,}."
+            )
+        return tree
 
 
 def check_syntax(text: str) -> None:
@@ -94,13 +101,17 @@ def _fault(text: str, start: int, stop: int, message: str) -> FormulaError:
     )
 
 
+def _short(token: Token) -> str:
+    return token if len(token) <= 60 else f"{token[:60]}…"
+
+
 def _unexpected(text: str, token: Token) -> FormulaError:
     if token.type == "$END":
         unclosed = text.count("(") > text.count(")")
         end = len(text.rstrip())
         return _fault(text, end, end + 1, "A bracket is not closed." if unclosed else "The formula ends too early.")
     start = token.start_pos or 0
-    message = _HINTS.get(text[start - 1 : start + 1], f"{token} is out of place here.")
+    message = _HINTS.get(text[start - 1 : start + 1], f"{_short(token)} is out of place here.")
     if token in ("<", "<=", ">", ">=", "==", "!="):
         message += " Comparisons don't chain: write a < b && b < c."
     return _fault(text, start, start + len(token), message)
@@ -120,7 +131,8 @@ class _Builder:
 
     def build(self, syntax: Tree, depth: int) -> Node:
         too_deep = f"The formula nests more than {MAX_DEPTH} operators deep, which is the limit."
-        if depth > MAX_DEPTH:
+        # This one only bounds the recursion. The sign of a number is a level here, and none in the tree.
+        if depth > MAX_DEPTH + 1:
             raise self.fault(syntax, too_deep)
         if syntax.data == "number":
             return number(self.number(syntax))
@@ -138,7 +150,7 @@ class _Builder:
 
     def number(self, syntax: Tree) -> float:
         value = float(_token(syntax))
-        if value > float(np.finfo(np.float32).max):
+        if value > _MAX_NUMBER:
             raise self.fault(syntax, "This number is too large. The limit is 3.4e38.")
         return value
 
@@ -153,13 +165,13 @@ class _Builder:
         if name in SPELLINGS:
             raise self.fault(token, f"{name} is an operator. Write {SPELLINGS[name].usage}.")
         hint = suggest(name, [*language.fields, *language.names])
-        raise self.fault(token, f"Unknown field {token}.{hint} The panel has {some(language.fields, 20)}.")
+        raise self.fault(token, f"Unknown field {_short(token)}.{hint} The panel has {some(language.fields, 20)}.")
 
     def call(self, syntax: Tree, depth: int) -> Node:
         token, arguments = _token(syntax), syntax.children[1:]
         operator = SPELLINGS.get(token.casefold())
         if operator is None:
-            raise self.fault(token, f"Unknown operator {token}.{suggest(token.casefold(), OPERATORS)}")
+            raise self.fault(token, f"Unknown operator {_short(token)}.{suggest(token.casefold(), OPERATORS)}")
         if len(arguments) != len(operator.arguments):
             count = f"{len(operator.arguments)} argument" + "s" * (len(operator.arguments) > 1)
             raise self.fault(syntax, f"{operator.usage} takes {count}, not {len(arguments)}.")

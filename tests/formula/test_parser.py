@@ -1,9 +1,8 @@
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 import aqua_kit as aq
 from aqua_kit.formula.parser import MAX_DEPTH, MAX_LENGTH, Language
+from benchmarks import fuzz
 from tests.markets import panel_of
 
 LANGUAGE = Language(["close", "open", "volume", "returns"], has_sectors=True)
@@ -95,6 +94,7 @@ def test_errors_point_at_the_place(formula, marked, says):
 
 def test_limits():
     assert LANGUAGE.parse("abs(" * MAX_DEPTH + "close" + ")" * MAX_DEPTH).depth == MAX_DEPTH
+    assert LANGUAGE.parse("abs(" * MAX_DEPTH + "-2" + ")" * MAX_DEPTH).depth == MAX_DEPTH
     assert LANGUAGE.parse("(" * 1900 + "close" + ")" * 1900).text == "close"
     doubling = Language(["close"], names={"f": LANGUAGE.parse(" + ".join(["close"] * 60))})
     for language, formula, says in [
@@ -102,6 +102,8 @@ def test_limits():
         (LANGUAGE, "close" + "+1" * 1900, "deep"),
         (LANGUAGE, "close" + " " * MAX_LENGTH, "limit is 4,000"),
         (doubling, "((f*f)*(f*f))*((f*f)*(f*f))*(f*f)", "terms"),
+        (LANGUAGE, "+".join([f"({'+'.join(['adv5'] * 16)})"] * 16), "Written out in full"),
+        (LANGUAGE, "3.4028234e38", "too large"),
         (LANGUAGE, " ", "empty"),
         (Language(["close"]), "group_rank(close, sector)", "no sectors"),
     ]:
@@ -109,17 +111,7 @@ def test_limits():
             language.parse(formula)
 
 
-WORDS = st.sampled_from(
-    [*"()(),,+-*/^?:!<=&|. \n", "close", "ts_mean", "rank", "sector", "adv", "5", "1e400", "²", "٣"]
-)
-
-
-@settings(max_examples=500, deadline=None, derandomize=True, database=None)
-@given(st.lists(WORDS, max_size=12).map("".join) | st.text(max_size=20))
-def test_any_text_gives_a_tree_or_a_clear_error(text):
-    try:
-        tree = LANGUAGE.parse(text)
-    except aq.AquaError as error:
-        assert str(error).endswith((".", "?"))
-    else:
-        assert LANGUAGE.parse(tree.text) == tree
+@pytest.mark.parametrize("kind", fuzz.TEXTS)
+def test_any_text_gives_a_tree_that_reads_back_or_a_clear_error(kind):
+    tally = fuzz.fuzz(kind, examples=150, draw=0)
+    assert tally.errors if kind != "by the grammar" else tally.trees > 100

@@ -46,18 +46,22 @@ def write(path: Path, rows: int, case: str) -> None:
 def read(path: Path) -> dict[str, float]:
     import aqua_kit as aq
 
-    wall, cpu = time.perf_counter(), time.process_time()
+    def peak() -> int:
+        return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
+
+    aq.read_panel(pd.DataFrame({"date": ["2024-01-02"], "close": [1.0]}))  # so that imports are not timed
+    idle, wall, cpu = peak(), time.perf_counter(), time.process_time()
     panel = aq.read_panel(path)
     wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
     held = sum(grid.nbytes for grid in (*panel.grids.values(), panel.universe))
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-    return {"cells": panel.universe.size, "wall": wall, "cpu": cpu, "held": held, "peak": peak}
+    return {"cells": panel.universe.size, "wall": wall, "cpu": cpu, "held": held, "peak": peak(), "idle": idle}
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rows", type=int, default=10_000_000)
     parser.add_argument("--case", choices=CASES, action="append")
+    parser.add_argument("--files", type=Path, help="A folder in which to keep the files, or to find them from before")
     parser.add_argument("--write", type=Path, help=argparse.SUPPRESS)
     parser.add_argument("--read", type=Path, help=argparse.SUPPRESS)
     given = parser.parse_args()
@@ -71,13 +75,16 @@ def main() -> None:
     print(f"Targets: under {TARGET_SECONDS} s, and under {TARGET_RATIO} times the panel's memory")
     for case in given.case or CASES:
         with tempfile.TemporaryDirectory() as folder:
-            path = Path(folder) / "bars.csv"
-            subprocess.run([*itself, "--write", path, "--rows", str(given.rows), "--case", case], check=True)
+            path = (given.files or Path(folder)) / f"{case.replace(' ', '-')}-{given.rows}.csv"
+            if not path.exists():
+                path.parent.mkdir(parents=True, exist_ok=True)
+                subprocess.run([*itself, "--write", path, "--rows", str(given.rows), "--case", case], check=True)
             it = json.loads(subprocess.check_output([*itself, "--read", path]))
             print(
                 f"{case:<14}{it['cells']:>12,} rows, {path.stat().st_size / 1e6:.0f} MB: {it['wall']:.1f} s, "
                 f"{it['cpu']:.1f} s of CPU; peak {it['peak'] / 1e6:,.0f} MB, {it['peak'] / it['held']:.1f} times the "
-                f"panel's {it['held'] / 1e6:.0f} MB",
+                f"panel's {it['held'] / 1e6:.0f} MB, or {(it['peak'] - it['idle']) / it['held']:.1f} without the "
+                f"interpreter's {it['idle'] / 1e6:.0f} MB",
                 flush=True,
             )
     return None

@@ -120,7 +120,8 @@ def test_the_report_gets_the_holdout_of_each_portfolio_and_of_the_blend(done):
 
 
 def test_the_notebook_s_views_show_the_run(done, monkeypatch):
-    monkeypatch.setattr(leaps, "chart", lambda drawing: json.dumps(drawing.to_dict()))
+    for views in (leaps, portfolios):
+        monkeypatch.setattr(views, "chart", lambda drawing: json.dumps(drawing.to_dict()))
     course, metrics = done[1].course, done[1].metrics
     assert "rolled back at L4" in leaps.timeline(course) and f"{metrics.brier:.3f}" in leaps.calibration(course)
     assert all(name in leaps.metrics(course) for name in course.state.metrics)

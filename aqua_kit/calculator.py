@@ -1,8 +1,8 @@
 """`compute` and `score`: plain calculators. They use all of the panel that they are given, and round nothing."""
 
 from collections.abc import Callable, Iterable
-from concurrent.futures import ThreadPoolExecutor
-from functools import cached_property
+from concurrent.futures import Executor, ThreadPoolExecutor
+from functools import cached_property, partial
 from types import MappingProxyType
 
 import numpy as np
@@ -11,11 +11,12 @@ import pandas as pd
 from aqua_kit.errors import DataError, SettingsError, some, suggest
 from aqua_kit.formula.engine import Engine
 from aqua_kit.formula.parser import Language
-from aqua_kit.formula.tree import Node
+from aqua_kit.formula.tree import Node, unranked
+from aqua_kit.market.grids import chunks
 from aqua_kit.market.panel import Grid, Panel
 from aqua_kit.scoring.backtest import Backtest, Costs, backtest
 from aqua_kit.scoring.books import Book
-from aqua_kit.scoring.correlation import MIN_PAIRS, mean_of
+from aqua_kit.scoring.correlation import MIN_PAIRS, Series, added, mean_of
 from aqua_kit.scoring.labels import Label
 from aqua_kit.scoring.target import Target, method_for
 from aqua_kit.storage import validated
@@ -31,6 +32,7 @@ class _Signal:
         return backtest(self.values, self.panel, self.target.label, Book(), self.costs, method)
 
 
+_BY_BAR = MappingProxyType({"rank_ic": Target.rank_ic, "ic": Target.ic})
 _METRICS: MappingProxyType[str, Callable[[_Signal], float]] = MappingProxyType(
     {
         "rank_ic": lambda s: mean_of(s.target.rank_ic(s.values)),
@@ -86,26 +88,60 @@ def score(
     costs = validated(Costs, {"buy_bps": cost_bps, "sell_bps": cost_bps}, "score")
     if not isinstance(_plain(workers), int) or workers < 1:
         raise SettingsError(f"workers is {workers!r}. It should be a whole number from 1.")
-    engine, target = Engine(panel), Target(panel, label)
+    engine = Engine(panel)
+    with ThreadPoolExecutor(workers) as threads:
+        if set(names) <= set(_BY_BAR):
+            rows = _bar_by_bar(trees, engine, label, names, threads)
+        else:
+            rows = _whole(trees, engine, label, costs, names, threads)
+    return pd.DataFrame(rows, index=pd.Index(texts, name="formula"), columns=names, dtype=float)
+
+
+def _whole(
+    trees: list[Node], engine: Engine, label: Label, costs: Costs, names: list[str], threads: Executor
+) -> Series:
+    target = Target(engine.panel, label)
+    _need_labels(target.labelled.any(), engine.panel, label)
     engine.expect(trees)
-    if not target.labelled.any():
-        raise DataError(
-            f"None of the {len(panel.times):,} bars has a label at horizon {horizon} and delay {delay}. "
-            + ("Shorten the horizon, or pass overnight=True." if panel.calendar.has_hours else "Give more history.")
-        )
 
     def row(tree: Node) -> list[float]:
-        # Labels lie within the universe, so ranking first changes no rank correlation.
-        while names == ["rank_ic"] and tree.operator and tree.operator.name == "rank":
-            tree = tree.operands[0]
-        signal = _Signal(engine.compute(tree), panel, target, costs)
+        signal = _Signal(engine.compute(tree), engine.panel, target, costs)
         figures = [_METRICS[name](signal) for name in names]
         engine.recycle(signal.values)
         return figures
 
-    with ThreadPoolExecutor(workers) as pool:
-        rows = list(pool.map(row, trees))
-    return pd.DataFrame(rows, index=pd.Index(texts, name="formula"), columns=names, dtype=float)
+    return np.reshape(list(threads.map(row, trees)), (len(trees), len(names)))
+
+
+def _bar_by_bar(trees: list[Node], engine: Engine, label: Label, names: list[str], threads: Executor) -> Series:
+    """Every formula on one chunk of time, then on the next. So neither signals nor labels are ever held whole."""
+    panel, labelled = engine.panel, False
+    trees = [unranked(tree) for tree in trees] if names == ["rank_ic"] else trees
+    sums, counts = np.zeros((2, len(trees), len(names)))
+
+    def add(target: Target, start: int, stop: int, k: int) -> None:
+        signal = engine.between(trees[k], start, stop)
+        for m, name in enumerate(names):
+            by_bar = _BY_BAR[name](target, signal)
+            sums[k, m], counts[k, m] = added(sums[k, m], by_bar), counts[k, m] + np.isfinite(by_bar).sum()
+        engine.recycle(signal)
+
+    for start, stop in chunks(0, *panel.shape, max((tree.lookback for tree in trees), default=0)):
+        target = Target(panel.bars(start, stop + label.reach), label, stop=stop - start)
+        if target.labelled.any():
+            labelled = True
+            engine.expect(trees, stop)
+            list(threads.map(partial(add, target, start, stop), range(len(trees))))
+    _need_labels(labelled, panel, label)
+    return sums / np.where(counts, counts, np.nan)
+
+
+def _need_labels(labelled: bool | np.bool_, panel: Panel, label: Label) -> None:
+    if not labelled:
+        raise DataError(
+            f"None of the {len(panel.times):,} bars has a label at horizon {label.horizon} and delay {label.delay}. "
+            + ("Shorten the horizon, or pass overnight=True." if panel.calendar.has_hours else "Give more history.")
+        )
 
 
 def _plain(number: object) -> object:

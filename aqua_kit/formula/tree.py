@@ -76,6 +76,11 @@ def apply(name: str, *operands: Node, literals: tuple[float, ...] = ()) -> Node:
     )
 
 
+def unranked(formula: Node) -> Node:
+    """Without an outer `rank`. Labels lie within the universe, so it changes no rank correlation with them."""
+    return unranked(formula.operands[0]) if formula.operator is OPERATORS["rank"] else formula
+
+
 def _numeral(value: float | np.float32) -> str:
     return str(value + 0).removesuffix(".0")
 

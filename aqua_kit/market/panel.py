@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from aqua_kit.errors import DataError, some, suggest
 from aqua_kit.market.calendar import Calendar
+from aqua_kit.market.grids import allocate, by_rows
 
 Grid = NDArray[np.float32]
 """Bars × symbols, time-major, with NaN for missing."""
@@ -82,18 +83,19 @@ class Panel:
         return replace(self, times=self.times[start:stop], grids=grids, universe=self.universe[start:stop])
 
     def copy(self) -> "Panel":
-        return replace(
-            self, grids={name: grid.copy() for name, grid in self.grids.items()}, universe=self.universe.copy()
-        )
+        grids = {name: by_rows(np.copy, grid) for name, grid in self.grids.items()}
+        return replace(self, grids=grids, universe=by_rows(np.copy, self.universe))
 
     def followed_by(self, later: "Panel") -> "Panel":
         """This panel as the history of a later one, which has the same symbols and perhaps more."""
         columns = pd.Index(later.symbols).get_indexer(self.symbols)
 
         def join(before: NDArray[Any], after: NDArray[Any], blank: float) -> NDArray[Any]:
-            head = np.full((len(before), after.shape[1]), blank, after.dtype)
+            joined = allocate((len(before) + len(after), after.shape[1]), after.dtype)
+            head, joined[len(before) :] = joined[: len(before)], after
+            head[:] = blank
             head[:, columns] = before
-            return np.concatenate([head, after])
+            return joined
 
         grids = {name: join(grid, later.grids[name], np.nan) for name, grid in self.grids.items()}
         universe = join(self.universe, later.universe, False)

@@ -1,13 +1,10 @@
 """What a finished search leaves behind: its frozen pool, and its memory for a later study."""
 
-from collections.abc import Callable, Sequence
 from functools import partial
 
 import numpy as np
 
-from aqua_kit.formula.engine import Engine
 from aqua_kit.formula.parser import Language
-from aqua_kit.formula.tree import Node
 from aqua_kit.market.panel import Grid, Panel
 from aqua_kit.mining import messages as m
 from aqua_kit.mining.beliefs import Belief
@@ -16,7 +13,7 @@ from aqua_kit.mining.research import Research
 from aqua_kit.sandbox.pool import Pool
 from aqua_kit.sandbox.scores import Alpha
 from aqua_kit.scoring.alphas import Treatment, positions
-from aqua_kit.scoring.combination import combine
+from aqua_kit.scoring.combination import blend, combine
 from aqua_kit.scoring.styles import Styles
 from aqua_kit.scoring.target import Method
 from aqua_kit.storage import Record
@@ -55,16 +52,6 @@ class Factors(Record):
         if self.treatment:
             return blend(factors, panel, partial(positions, panel=panel, treatment=self.treatment))
         return blend(factors, panel, Styles(panel).remainder) if self.residual else combine(factors, panel, self.method)
-
-
-def blend(factors: Sequence[tuple[Node, float]], panel: Panel, expose: Callable[[Grid], Grid]) -> Grid:
-    """`combine`, for another kind of exposure."""
-    engine, total = Engine(panel), np.full(panel.shape, np.nan, np.float32)
-    for formula, weight in factors:
-        part = expose(values := engine.compute(formula)) * np.float32(weight)
-        engine.recycle(values)
-        total = np.where(np.isnan(total), part, np.where(np.isnan(part), total, total + part))
-    return total
 
 
 class Memory(Record):

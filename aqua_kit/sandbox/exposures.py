@@ -8,14 +8,16 @@ from numba import njit
 from numpy.typing import NDArray
 
 from aqua_kit.formula.engine import Engine
-from aqua_kit.formula.kernels.common import kernel
-from aqua_kit.formula.kernels.ranking import rank
-from aqua_kit.formula.tree import Node
+from aqua_kit.formula.kernels.common import frozen, kernel
+from aqua_kit.formula.kernels.lanes import WIDTH
+from aqua_kit.formula.kernels.ranking import Sorter, place_bars, rank, sorter, workspace
+from aqua_kit.formula.tree import Node, unranked
+from aqua_kit.market.grids import allocate, by_rows
 from aqua_kit.market.panel import Grid, Mask
 from aqua_kit.sandbox.scores import OpenSplit
 from aqua_kit.sandbox.store import Store
 from aqua_kit.scoring.combination import RANK_SCALE
-from aqua_kit.scoring.correlation import MIN_PAIRS, Series, pearson_by_row
+from aqua_kit.scoring.correlation import MIN_PAIRS, Ranked, Series, pearson_by_row, spearman_of_bar
 from aqua_kit.scoring.styles import Styles
 from aqua_kit.scoring.target import Target
 from aqua_kit.scoring.timing import mean_product_by_row, standardized_signal
@@ -46,9 +48,10 @@ class Frame:
         self.split, self.horizon, self.wide = split, horizon, store.seal.terms.method == "rank_ic"
         self.engine = engine or Engine(self.panel)
         self.target = Target(self.panel, store.seal.terms.label.model_copy(update={"horizon": horizon}), self.start)
-        scored = self.target.labelled if self.wide else ~np.isnan(self.target.standardized)
-        self.scored = scored & (scored.sum(axis=1, keepdims=True) >= (MIN_PAIRS if self.wide else 1))
-        self.cells = max(int(self.scored.sum()), 1)
+        scored = self.target.labelled if self.wide else by_rows(np.isfinite, self.target.standardized)
+        least = MIN_PAIRS if self.wide else 1
+        self.scored = by_rows(lambda part: part & (part.sum(axis=1, keepdims=True) >= least), scored)
+        self.cells = max(int(np.count_nonzero(self.scored)), 1)
         self._blank_bars = np.where(self.scored.any(axis=1), 0, np.nan)
         self._cells_a_bar = self.cells / max(self.scored.any(axis=1).sum(), 1)
 
@@ -56,12 +59,14 @@ class Frame:
     def labels(self) -> Grid:
         """On the scale of exposures, so that the mean product of the two is close to the IC."""
         if self.wide:
-            return _bytes_of_places(self.target.ranked.places)[0] / np.float32(UNIT)
-        return np.nan_to_num(self.target.standardized)
+            exposures, ic, ranked = allocate(self.scored.shape, np.int8), np.empty(len(self.scored)), self.target.ranked
+            _expose_ranks(exposures, ic, frozen(ranked.places), ranked.rows(), sorter(exposures.shape[1]))
+            return by_rows(lambda part: part / np.float32(UNIT), exposures)
+        return by_rows(np.nan_to_num, self.target.standardized)
 
     @cached_property
     def returns(self) -> Grid:
-        return np.nan_to_num(self.target.returns)
+        return by_rows(np.nan_to_num, self.target.returns)
 
     @cached_property
     def _sketch_bars(self) -> NDArray[np.intp]:
@@ -94,25 +99,31 @@ class Frame:
         return signal
 
     def expose(self, formula: Node) -> Exposed:
+        exposures = allocate(self.scored.shape, np.int8)
+        if self.wide and not self._styles:
+            ic, present = np.empty(len(exposures)), 0
+            for rows, signal in self.engine.stream(unranked(formula), self.start):
+                labels = self.target.ranked.rows(rows)
+                present += _expose_ranks(exposures[rows], ic[rows], frozen(signal), labels, sorter(signal.shape[1]))
+            return Exposed(exposures, ic, present / self.cells)
         signal = self.signal(formula)
         if self._styles:
             # Ranked again, a remainder that is mostly ties or outliers would be a style once more, and a search
             # would find those.
-            left = signal[self.start :]
-            ic, (exposures, present) = pearson_by_row(left, self.target.ranked.places), _bytes_of_z(left, self.scored)
-        elif self.wide:
-            scratch = self.engine.buffer()
-            ic = self.target.rank_ic(signal, scratch[self.start :])
-            exposures, present = _bytes_of_places(scratch[self.start :])
-            self.engine.recycle(scratch)
+            z = signal[self.start :]
+            ic = pearson_by_row(z, self.target.ranked.places)
         else:
             z = standardized_signal(signal)[self.start :]
-            ic, (exposures, present) = mean_product_by_row(z, self.target.standardized), _bytes_of_z(z, self.scored)
+            ic = mean_product_by_row(z, self.target.standardized)
+        present = _expose_z(exposures, z, self.scored)
         self.engine.recycle(signal)
         return Exposed(exposures, ic, present / self.cells)
 
     def holds(self, condition: Node) -> Mask:
-        return (self.engine.compute(condition)[self.start :] > 0) & self.scored
+        values = self.engine.compute(condition, self.start)
+        holds = by_rows(lambda part, scored: (part > 0) & scored, values, self.scored)
+        self.engine.recycle(values)
+        return holds
 
     def by_bar(self, exposures: Bytes, values: Grid) -> Series:
         """Products by bar, scaled so that their mean is the mean over the scored cells."""
@@ -120,30 +131,32 @@ class Frame:
 
 
 @kernel
-def _bytes_of_places(ranked: Grid) -> tuple[Bytes, int]:
-    out, present = np.empty(ranked.shape, np.int8), 0
-    for t in range(len(ranked)):
-        count = np.int32(0)
-        for j in range(ranked.shape[1]):
-            count = np.int32(count + (ranked[t, j] >= 0))
-        count *= count >= MIN_PAIRS
-        middle, step = np.float32((count - 1) / 2), np.float32(UNIT * RANK_SCALE / (count - 1) if count else 0)
-        for j in range(ranked.shape[1]):
-            out[t, j] = np.int32(np.rint((ranked[t, j] - middle) * step) if ranked[t, j] >= 0 else np.float32(0))
-        present += int(count)
-    return out, present
+def _expose_ranks(out: Bytes, ic: Series, signal: Grid, labels: Ranked, plan: Sorter) -> int:
+    """One sort gives both the exposures and the rank IC, while the bars are in cache. It counts the cells exposed."""
+    work, present = workspace(plan), 0
+    places, counts = work[:2]
+    for start in range(0, len(signal), WIDTH):
+        place_bars(work, signal, labels[1], start, plan, labels[0])
+        for k in range(min(len(signal) - start, WIDTH)):
+            ic[start + k], count = spearman_of_bar(work, k, labels, start + k), counts[k] * (counts[k] >= MIN_PAIRS)
+            middle, step = np.float32((count - 1) / 2), np.float32(UNIT * RANK_SCALE / (count - 1) if count else 0)
+            for j in range(out.shape[1]):
+                place = places[k, j]
+                out[start + k, j] = np.int32(np.rint((place - middle) * step) if place >= 0 else np.float32(0))
+            present += int(count)
+    return present
 
 
 @kernel
-def _bytes_of_z(z: Grid, scored: Mask) -> tuple[Bytes, int]:
-    out, present = np.empty(z.shape, np.int8), 0
+def _expose_z(out: Bytes, z: Grid, scored: Mask) -> int:
+    present = 0
     for t in range(len(z)):
         for j in range(z.shape[1]):
             known = scored[t, j] & (z[t, j] == z[t, j])
             steps = min(max(z[t, j] * np.float32(UNIT), np.float32(-127)), np.float32(127))
             out[t, j] = np.int32(np.rint(steps) if known else np.float32(0))
             present += int(known)
-    return out, present
+    return present
 
 
 # Reassociation lets the sums vectorise. Unlike the rest of fastmath, it leaves NaN alone.

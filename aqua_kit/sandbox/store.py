@@ -1,14 +1,18 @@
 """A sealed store: a panel, the terms on which it is scored, and a hash over both."""
 
+import json
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from safetensors.numpy import load_file, save_file
+from numpy.typing import NDArray
+from safetensors.numpy import save_file
 
 from aqua_kit.errors import IntegrityError
 from aqua_kit.market.calendar import Calendar
+from aqua_kit.market.grids import stored
 from aqua_kit.market.panel import Panel
 from aqua_kit.market.quality import Finding
 from aqua_kit.sandbox.splits import Split, Splits
@@ -19,6 +23,7 @@ from aqua_kit.scoring.target import Method
 from aqua_kit.storage import Record, digest, file_digest, read_record, replacing, write_record
 
 SEAL, BARS = "seal.json", "bars.safetensors"
+_DTYPES = {"F32": "<f4", "I64": "<i8", "BOOL": "?"}
 
 
 class Terms(Record):
@@ -96,7 +101,7 @@ def open_store(folder: Path, follows: str | None = None) -> Store:
         raise IntegrityError(f"The seal of {folder} is broken: it was changed after sealing. Run `dvc repro`.")
     if seal.follows != follows:
         raise IntegrityError(f"{folder} was not sealed as this part of this study. Run `dvc repro`.")
-    tensors = load_file(folder / BARS)
+    tensors = _tensors(folder / BARS)
     times = pd.DatetimeIndex(tensors["times"].astype(np.dtype("M8[us]")), name="timestamp")
     panel = Panel(
         times=times.tz_localize("UTC").tz_convert(seal.timezone) if seal.timezone else times,
@@ -109,3 +114,13 @@ def open_store(folder: Path, follows: str | None = None) -> Store:
         derived=seal.derived,
     )
     return Store(seal, panel)
+
+
+def _tensors(path: Path) -> dict[str, NDArray[Any]]:
+    """The safetensors library would copy each into memory, so find them by the file's header."""
+    with path.open("rb") as file:
+        header, data = json.loads(file.read(int.from_bytes(file.read(8), "little"))), file.tell()
+    return {
+        name: stored(path, data + it["data_offsets"][0], tuple(it["shape"]), _DTYPES[it["dtype"]])
+        for name, it in header.items()
+    }

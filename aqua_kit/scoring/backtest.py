@@ -4,17 +4,23 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from pydantic import Field
 
-from aqua_kit.formula.kernels.common import kernel
+from aqua_kit.formula.kernels.common import INF, NAN, Lanes, frozen, helper, kernel, slots
+from aqua_kit.formula.kernels.lanes import WIDTH, double, magnitude, total, where, whole
+from aqua_kit.formula.kernels.memory import get, load, load_bytes, put
 from aqua_kit.market.calendar import Calendar
-from aqua_kit.market.panel import Grid, Mask, Panel
+from aqua_kit.market.panel import Grid, Panel
 from aqua_kit.scoring.books import Book, market_weights, weights
 from aqua_kit.scoring.correlation import Series
 from aqua_kit.scoring.labels import Label, tradable
 from aqua_kit.scoring.target import Method
 from aqua_kit.storage import Record
 
+Sides = NDArray[np.uint8]
+"""Whether a symbol can be bought, and whether sold, as bits."""
+_BUY, _SELL = 1, 2
 _TICK_SLACK = 0.002
 """A limit price is rounded to the tick, so a 10% limit can be a move of 9.8%."""
 
@@ -86,9 +92,9 @@ def backtest(
 
 def trade(wanted: Grid, panel: Panel, label: Label, book: Book, costs: Costs, start: int = 0) -> Backtest:
     """Each bar's weights are one of `holding` equal tranches, so no result hangs on which bar rebalances."""
-    can_buy, can_sell = _open_sides(panel, label.price)
-    funding = np.nan_to_num(panel.grid(costs.funding)) if costs.funding else np.zeros(panel.shape, np.float32)
-    grids = (grid[start:] for grid in (wanted, panel.grid(label.price), can_buy, can_sell, funding))
+    price = panel.grid(label.price)
+    funding = panel.grid(costs.funding) if costs.funding else price[:0]
+    grids = (frozen(grid[start:]) for grid in (wanted, price, _open_sides(panel, label.price), funding))
     series = _trade(*grids, label.delay, book.holding or label.horizon, book.max_stale)
     gross, bought, sold, funded, long, short = np.ascontiguousarray(series.T)
     borrowed = np.concatenate([[0], short[:-1]]) / panel.calendar.bars_per_year
@@ -96,48 +102,61 @@ def trade(wanted: Grid, panel: Panel, label: Label, book: Book, costs: Costs, st
     return Backtest(panel.times[start:], panel.calendar, gross, cost, funded, bought + sold, long + short)
 
 
-def _open_sides(panel: Panel, price: str) -> tuple[Mask, Mask]:
-    can_trade = tradable(panel, price)
-    if not any(panel.price_limits):
-        return can_trade, can_trade
-    # The limit is about the previous day's last price.
-    days = panel.times.normalize()
-    closes = pd.DataFrame(panel.grid("close")).ffill().shift().to_numpy()
-    move = panel.grid(price) / closes[days.searchsorted(days)] - 1
-    limit = np.array([np.inf if limit is None else limit for limit in panel.price_limits]) - _TICK_SLACK
-    return can_trade & ~(move >= limit), can_trade & ~(move <= -limit)
+def _open_sides(panel: Panel, price: str) -> Sides:
+    sides = tradable(panel, price).view(np.uint8)
+    sides *= _BUY | _SELL
+    if any(panel.price_limits):
+        limits = np.array([np.inf if limit is None else limit for limit in panel.price_limits]) - _TICK_SLACK
+        _close_at_limits(sides, panel.grid(price), panel.grid("close"), panel.times.normalize().asi8, limits)
+    return sides
 
 
 @kernel
-def _trade(
-    wanted: Grid, price: Grid, can_buy: Mask, can_sell: Mask, funding: Grid, delay: int, holding: int, max_stale: int
-) -> Series:
-    bars, symbols = price.shape
+def _close_at_limits(sides: Sides, price: Grid, close: Grid, days: NDArray[np.int64], limits: Series) -> None:
+    # The limit is about the previous day's last price.
+    latest, before = np.full(len(limits), NAN), np.full(len(limits), NAN)
+    for t in range(len(price)):
+        if t and days[t] != days[t - 1]:
+            before[:] = latest
+        for j in range(len(limits)):
+            move = price[t, j] / before[j] - np.float32(1)
+            sides[t, j] &= (0 if move >= limits[j] else _BUY) | (0 if move <= -limits[j] else _SELL)
+            latest[j] = latest[j] if np.isnan(close[t, j]) else close[t, j]
+
+
+@kernel
+def _trade(wanted: Grid, price: Grid, sides: Sides, funding: Grid, delay: int, holding: int, max_stale: int) -> Series:
+    """`funding` has no rows if there is none."""
+    bars, strips = len(price), -(-price.shape[1] // WIDTH)
     out = np.zeros((bars, 6))
-    held, tranches, last = np.zeros(symbols), np.zeros(symbols), np.full(symbols, np.nan)
-    stale = np.zeros(symbols, np.int64)
+    positions, tranches, lasts, ages = slots(strips, 0.0), slots(strips, 0.0), slots(strips, NAN), slots(strips, NAN)
+    ages[:] = 0
     for t in range(bars):
-        gross = bought = sold = funded = long = short = 0.0
-        for j in range(symbols):
+        gross = bought = sold = funded = long = short = double(0)
+        for k in range(strips):
+            j, held, target = k * WIDTH, get(positions, k), get(tranches, k)
             if t >= delay:
-                tranches[j] += wanted[t - delay, j]
+                target = target + _or_zero(load(wanted, t - delay, j))
             if t >= delay + holding:
-                tranches[j] -= wanted[t - delay - holding, j]
-            if np.isnan(price[t, j]):
-                stale[j] += 1
-            else:
-                if held[j]:
-                    gain = held[j] * (price[t, j] / last[j] - 1)
-                    gross, held[j] = gross + gain, held[j] + gain
-                last[j], stale[j] = price[t, j], 0
-            funded += held[j] * funding[t, j]
-            order = tranches[j] / holding - held[j]
-            if stale[j] >= max_stale:
-                order = -held[j]
-            elif not (can_buy[t, j] if order > 0 else can_sell[t, j]):
-                order = 0.0
-            held[j] += order
-            bought, sold = bought + max(order, 0.0), sold + max(-order, 0.0)
-            long, short = long + max(held[j], 0.0), short + max(-held[j], 0.0)
-        out[t] = gross, bought, sold, funded, long, short
+                target = target - _or_zero(load(wanted, t - delay - holding, j))
+            now = load(price, t, j)
+            gain = where(magnitude(held) > 0, held * _or_zero(double(now) / get(lasts, k) - 1), 0)
+            held, age = held + gain, where(now < INF, 0, get(ages, k) + 1)
+            if len(funding):
+                funded = funded + held * _or_zero(load(funding, t, j))
+            order, side = target / holding - held, load_bytes(sides, t, j)
+            order = where(age >= max_stale, 0 - held, where(side & where(order > 0, whole(_BUY), _SELL) > 0, order, 0))
+            held, gross = held + order, gross + gain
+            bought, sold = bought + where(order > 0, order, 0), sold - where(order < 0, order, 0)
+            long, short = long + where(held > 0, held, 0), short - where(held < 0, held, 0)
+            put(positions, k, held)
+            put(tranches, k, target)
+            put(lasts, k, where(now < INF, now, get(lasts, k)))
+            put(ages, k, age)
+        out[t] = total(gross), total(bought), total(sold), total(funded), total(long), total(short)
     return out
+
+
+@helper
+def _or_zero(value: Lanes) -> Lanes:
+    return where(magnitude(value) < INF, value, 0)

@@ -3,71 +3,94 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from aqua_kit.formula.kernels.common import NAN, frozen, kernel
-from aqua_kit.formula.kernels.lanes import WIDTH, any_of, double, load, pick, scatter, sqrt, store, where
-from aqua_kit.formula.kernels.ranking import Sorter, rank, sort_bars, sorted_entry, sorter, workspace
+from aqua_kit.formula.kernels.common import frozen, helper, kernel
+from aqua_kit.formula.kernels.lanes import (
+    WIDTH,
+    bits_of,
+    double,
+    first_bit,
+    multiply_add,
+    running_total,
+    single,
+    total,
+    where,
+    whole,
+)
+from aqua_kit.formula.kernels.memory import gather, load, store
+from aqua_kit.formula.kernels.ranking import Sorter, Work, place_bars, rank, sorter, workspace
+from aqua_kit.market.grids import allocate, by_rows
 from aqua_kit.market.panel import Grid, Mask
 
 MIN_PAIRS = 5
 """The fewest symbols that make a cross-section."""
 
 Series = NDArray[np.float64]
+Ranked = tuple[Grid, Mask, NDArray[np.intp]]
+"""The labels' places, which symbols have one, and how many at each bar."""
 
 
 class RankedLabels:
     """Labels ranked once in each row, to correlate many signals with."""
 
     def __init__(self, labels: Grid):
-        self._labelled = frozen(~np.isnan(labels))
-        self._counts = self._labelled.sum(axis=1, dtype=np.float32)[None]
-        self.places = np.empty(labels.shape, np.float32)
-        rank(self.places, labels, self._labelled, scaled=False)
+        self.places, labelled = allocate(labels.shape), by_rows(np.isfinite, labels)
+        rank(self.places, labels, labelled, scaled=False)
+        self._labelled, self._counts = frozen(labelled), np.count_nonzero(labelled, axis=1)
 
-    def spearman(self, signal: Grid, signal_places: Grid | None = None) -> Series:
-        """The correlation in each row, over the symbols that have both. It also fills `signal_places`, if given."""
-        keep = np.empty((0, 0), np.float32) if signal_places is None else signal_places
-        return _spearman(frozen(signal), self.places, self._labelled, self._counts, sorter(signal.shape[1]), keep)
+    def rows(self, rows: slice = slice(None)) -> Ranked:
+        return self.places[rows], self._labelled[rows], self._counts[rows]
 
-
-@kernel
-def _spearman(signal: Grid, label_places: Grid, labelled: Mask, counts: Grid, plan: Sorter, keep: Grid) -> Series:
-    bars, symbols = signal.shape
-    work, out = workspace(plan), np.empty((1, bars))
-    again, dropped = np.full((WIDTH, symbols), NAN), np.empty(symbols + 1, np.float32)
-    for start in range(0, bars, WIDTH):
-        present, tied = sort_bars(work, signal, labelled, start, plan, label_places)
-        rows, labels, first = min(WIDTH, bars - start), label_places, start
-        if rows < WIDTH or any_of(present < load(counts, 0, start)):
-            labels, first = again, 0
-            for k in range(rows):
-                _close_gaps(again[k], dropped, signal[start + k], label_places[start + k])
-        middle = (present - 1) * 0.5
-        xx = yy = xy = double(0)
-        for i in range(symbols):
-            column, place = sorted_entry(work, i, present, tied, plan)
-            if len(keep):
-                scatter(keep, start, column, place, rows)
-            a = double(where(place >= 0, place - middle, 0))
-            b = double(where(place >= 0, pick(labels, first, column) - middle, 0))
-            xx, yy, xy = xx + a * a, yy + b * b, xy + a * b
-        store(out, 0, start, where(present >= MIN_PAIRS, xy / sqrt(xx * yy), np.nan))
-    return out[0]
+    def spearman(self, signal: Grid) -> Series:
+        """The correlation in each row, over the symbols that have both."""
+        return _spearman(frozen(signal), self.rows(), sorter(signal.shape[1]))
 
 
 @kernel
-def _close_gaps(out: Grid, dropped: Grid, signal: Grid, label: Grid) -> None:
-    """Rank the labels again without the symbols that have no signal. Counting those that left needs no sort."""
-    dropped[:] = 0
-    for j in range(label.size):
-        if np.isnan(signal[j]) and not np.isnan(label[j]):
-            dropped[np.uint32(label[j]) + 1] += 1
-    below = np.float32(0)
-    for place in range(label.size):
-        tied = dropped[place + 1]
-        dropped[place] = below + tied / np.float32(2)
-        below += tied
-    for j in range(label.size):
-        out[j] = NAN if np.isnan(label[j]) else label[j] - dropped[np.uint32(label[j])]
+def _spearman(signal: Grid, ranked: Ranked, plan: Sorter) -> Series:
+    work, out = workspace(plan), np.empty(len(signal))
+    for start in range(0, len(signal), WIDTH):
+        place_bars(work, signal, ranked[1], start, plan, ranked[0])
+        for k in range(min(len(signal) - start, WIDTH)):
+            out[start + k] = spearman_of_bar(work, k, ranked, start + k)
+    return out
+
+
+@helper
+def spearman_of_bar(work: Work, k: int, ranked: Ranked, t: int) -> float:
+    """Between row `k` of a signal's places and bar `t` of the labels."""
+    (labels, _, label_counts), places, count, scratch = ranked, work[0], work[1][k], work[2]
+    if count < MIN_PAIRS:
+        return np.nan
+    middle, symbols, gaps = (count - 1) / 2, labels.shape[1], count < label_counts[t]
+    if gaps:
+        _count_gaps(scratch, places, k, labels, t)
+    xx = yy = xy = double(0)
+    for j in range(0, symbols, WIDTH):
+        place, label = load(places, k, j), load(labels, t, j)
+        known = place >= 0
+        if gaps:
+            label = label - gather(scratch, 0, whole(where(known, label, 0)), known)
+        a, b = double(where(known, place - middle, 0)), double(where(known, label - middle, 0))
+        xx, yy, xy = multiply_add(a, a, xx), multiply_add(b, b, yy), multiply_add(a, b, xy)
+    return total(xy) / np.sqrt(total(xx) * total(yy))
+
+
+@helper
+def _count_gaps(below: Grid, places: Grid, k: int, labels: Grid, t: int) -> None:
+    """For each place of a label, how far it falls without the symbols that have no signal. That needs no sort."""
+    symbols = labels.shape[1]
+    for i in range(0, symbols, WIDTH):
+        store(below, 0, i, single(0))
+    for j in range(0, symbols, WIDTH):
+        lost = bits_of(load(labels, t, j) >= 0) & ~bits_of(load(places, k, j) >= 0)
+        while lost:
+            below[0, np.uint32(labels[t, j + first_bit(lost)])] += 1
+            lost &= lost - 1
+    before = np.float32(0)
+    for i in range(0, symbols, WIDTH):
+        tied = load(below, 0, i)
+        store(below, 0, i, running_total(tied) - tied * 0.5 + before)
+        before += total(tied)
 
 
 @kernel
@@ -90,5 +113,10 @@ def pearson_by_row(x: Grid, y: Grid) -> Series:
 
 def mean_of(series: Series) -> float:
     """The mean of the values that are present, and NaN if none is."""
-    present = series[~np.isnan(series)]
-    return float(present.mean()) if len(present) else np.nan
+    present = np.count_nonzero(~np.isnan(series))
+    return added(0.0, series) / present if present else np.nan
+
+
+def added(so_far: float, series: Series) -> float:
+    """A sum with the values that are present. They are added in order, so cutting a series in chunks changes no bit."""
+    return float(np.cumsum(np.concatenate([[so_far], series[~np.isnan(series)]]))[-1])

@@ -5,6 +5,8 @@ from typing import Literal, Self
 import numpy as np
 from pydantic import Field, StrictBool, StrictInt, model_validator
 
+from aqua_kit.formula.kernels.common import NAN, kernel
+from aqua_kit.market.grids import allocate, by_rows
 from aqua_kit.market.panel import Grid, Mask, Panel
 from aqua_kit.storage import Record
 
@@ -29,18 +31,27 @@ class Label(Record):
 
 
 def tradable(panel: Panel, price: str) -> Mask:
-    priced = ~np.isnan(panel.grid(price))
-    return priced & (panel.grid("volume") > 0) if "volume" in panel else priced
+    if "volume" not in panel:
+        return by_rows(np.isfinite, panel.grid(price))
+    return by_rows(lambda prices, volumes: np.isfinite(prices) & (volumes > 0), panel.grid(price), panel.grid("volume"))
 
 
 def forward_returns(panel: Panel, label: Label) -> Grid:
     """The labels of the universe. Those that would reach past the panel's end are missing, which purges a split."""
-    price, out = panel.grid(label.price), np.full(panel.shape, np.nan, np.float32)
+    price, out = panel.grid(label.price), allocate(panel.shape)
     bars = max(len(price) - label.reach, 0)
     entries, exits = slice(label.delay, label.delay + bars), slice(label.reach, label.reach + bars)
-    known = tradable(panel, label.price)[entries] & panel.universe[:bars]
+    _returns(out[:bars], price[entries], price[exits], tradable(panel, label.price)[entries], panel.universe[:bars])
+    out[bars:] = np.nan
     if not label.overnight:
         sessions = panel.calendar.sessions(panel.times)
-        known &= (sessions[entries] == sessions[exits])[:, None]
-    np.copyto(out[:bars], price[exits].astype(np.float64) / price[entries] - 1, where=known, casting="same_kind")
+        out[:bars][sessions[entries] != sessions[exits]] = np.nan
     return out
+
+
+@kernel
+def _returns(out: Grid, entries: Grid, exits: Grid, can_enter: Mask, member: Mask) -> None:
+    for t in range(len(out)):
+        for j in range(out.shape[1]):
+            gain = np.float32(np.float64(exits[t, j]) / entries[t, j] - 1)
+            out[t, j] = gain if can_enter[t, j] & member[t, j] else NAN

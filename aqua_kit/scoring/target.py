@@ -5,7 +5,8 @@ from typing import Literal
 
 import numpy as np
 
-from aqua_kit.market.panel import Grid, Panel
+from aqua_kit.market.grids import by_rows, chunks
+from aqua_kit.market.panel import Grid, Mask, Panel
 from aqua_kit.scoring import timing
 from aqua_kit.scoring.correlation import MIN_PAIRS, RankedLabels, Series, pearson_by_row
 from aqua_kit.scoring.labels import Label, forward_returns
@@ -20,11 +21,15 @@ def method_for(symbols: int) -> Method:
 class Target:
     """The labels of a panel's bars from `start` on. Signals cover the whole panel, so earlier bars are history."""
 
-    def __init__(self, panel: Panel, label: Label, start: int = 0):
+    def __init__(self, panel: Panel, label: Label, start: int = 0, stop: int | None = None):
+        """Bars from `stop` on only end the labels of earlier ones, and signals don't cover them."""
         self.label, self.start = label, start
-        self._history = forward_returns(panel, label)
+        self._history = forward_returns(panel, label)[:stop]
         self.returns = self._history[start:]
-        self.labelled = ~np.isnan(self.returns)
+
+    @cached_property
+    def labelled(self) -> Mask:
+        return by_rows(np.isfinite, self.returns)
 
     @cached_property
     def ranked(self) -> RankedLabels:
@@ -37,8 +42,8 @@ class Target:
     def by_bar(self, method: Method, signal: Grid) -> Series:
         return self.rank_ic(signal) if method == "rank_ic" else self.timing_ic(signal)
 
-    def rank_ic(self, signal: Grid, signal_places: Grid | None = None) -> Series:
-        return self.ranked.spearman(signal[self.start :], signal_places)
+    def rank_ic(self, signal: Grid) -> Series:
+        return self.ranked.spearman(signal[self.start :])
 
     def ic(self, signal: Grid) -> Series:
         return pearson_by_row(signal[self.start :], self.returns)
@@ -48,5 +53,8 @@ class Target:
 
     def ts_ic(self, signal: Grid, ranked: bool = False) -> Series:
         """One correlation a symbol. It is biased for a persistent signal, so no search or verdict uses it."""
-        signals, labels = (np.ascontiguousarray(grid.T) for grid in (signal[self.start :], self.returns))
-        return RankedLabels(labels).spearman(signals) if ranked else pearson_by_row(signals, labels)
+        parts = []
+        for first, stop in chunks(0, *self.returns.shape[::-1]):
+            x, y = (np.ascontiguousarray(grid[:, first:stop].T) for grid in (signal[self.start :], self.returns))
+            parts.append(RankedLabels(y).spearman(x) if ranked else pearson_by_row(x, y))
+        return np.concatenate(parts)

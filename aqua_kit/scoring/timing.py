@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from aqua_kit.formula.kernels.common import NAN, kernel
+from aqua_kit.formula.kernels.common import NAN, frozen, kernel
+from aqua_kit.market.grids import allocate
 from aqua_kit.market.panel import Grid
 from aqua_kit.scoring.correlation import Series
 from aqua_kit.scoring.labels import Label
@@ -12,10 +13,14 @@ Z_LIMIT = 3.0
 """One spike in a signal must not make up its whole score, or its whole book."""
 
 
-@kernel
 def standardized_signal(signal: Grid) -> Grid:
     """Each value's z-score among its symbol's values so far."""
-    out = np.empty(signal.shape, np.float32)
+    _standardize_signal(out := allocate(signal.shape), frozen(signal))
+    return out
+
+
+@kernel
+def _standardize_signal(out: Grid, signal: Grid) -> None:
     count, mean, spread = np.zeros(signal.shape[1]), np.zeros(signal.shape[1]), np.zeros(signal.shape[1])
     for t in range(signal.shape[0]):
         for j in range(signal.shape[1]):
@@ -28,7 +33,6 @@ def standardized_signal(signal: Grid) -> Grid:
                 if count[j] >= MIN_HISTORY and spread[j] > 0:
                     z = (signal[t, j] - mean[j]) * np.sqrt((count[j] - 1) / spread[j])
                     out[t, j] = min(max(z, -Z_LIMIT), Z_LIMIT)
-    return out
 
 
 def standardized_labels(labels: Grid, label: Label) -> Grid:
@@ -37,15 +41,23 @@ def standardized_labels(labels: Grid, label: Label) -> Grid:
     With no centring, a trending signal would be paid for the market's drift. With the whole past mean, which moves
     with the price, `-close` would look predictive on a random walk. So the mean counts as far as it is significant.
     """
-    known, wide = np.cumsum(~np.isnan(labels), axis=0)[: -label.reach], labels[: -label.reach].astype(np.float64)
-    count = np.maximum(known, 1)
-    mean, size = np.nancumsum(wide, axis=0) / count, np.sqrt(np.nancumsum(wide**2, axis=0) / count)
-    with np.errstate(divide="ignore", invalid="ignore"):
-        t_squared = (mean / size) ** 2 * count / label.horizon
-        scaled = (labels[label.reach :] - mean * np.maximum(1 - 2 / t_squared, 0)) / size
-    out = np.full(labels.shape, np.nan, np.float32)
-    np.copyto(out[label.reach :], scaled, where=(known >= MIN_HISTORY) & (size > 0), casting="same_kind")
+    _standardize_labels(out := allocate(labels.shape), frozen(labels), label.reach, label.horizon)
     return out
+
+
+@kernel
+def _standardize_labels(out: Grid, labels: Grid, reach: int, horizon: int) -> None:
+    out[:] = NAN
+    count, total, squares = np.zeros(out.shape[1]), np.zeros(out.shape[1]), np.zeros(out.shape[1])
+    for t in range(reach, len(out)):
+        for j in range(out.shape[1]):
+            ended = np.float64(labels[t - reach, j])
+            if not np.isnan(ended):
+                count[j], total[j], squares[j] = count[j] + 1, total[j] + ended, squares[j] + ended * ended
+            if count[j] >= MIN_HISTORY and squares[j] > 0:
+                t_squared = total[j] * total[j] / (squares[j] * horizon)
+                drift = total[j] / count[j] * (1 - 2 / t_squared) if t_squared > 2 else 0.0
+                out[t, j] = (labels[t, j] - drift) * np.sqrt(count[j] / squares[j])
 
 
 @kernel

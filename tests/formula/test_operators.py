@@ -61,7 +61,7 @@ def test_operator_matches_float64_reference(name, panel):
         np.testing.assert_allclose(got, expected, rtol=2e-6, atol=noise, err_msg=formula)
 
 
-@pytest.mark.parametrize("symbols", [1, 2, 15, 16, 17, 33, 100, 257, 1000, 1025, 4500])
+@pytest.mark.parametrize("symbols", [1, 2, 8, 9, 15, 16, 17, 33, 100, 257, 1000, 1025, 4500, 9000])
 def test_rank_is_exact_at_any_width(symbols):
     rng = np.random.default_rng(symbols)
     x = rng.normal(size=(19, symbols))
@@ -151,3 +151,16 @@ def test_a_symbol_that_joins_later_changes_no_earlier_cross_section(formula, tmp
         result = aq.compute(formula, panel)
         pd.testing.assert_frame_equal(result.iloc[:4, :5], alone.iloc[:4])
         assert result.iloc[:, 5].notna().tolist() == [False] * 4 + [True] * 6
+
+
+def test_a_logarithm_is_within_one_float32_of_the_truth():
+    x = np.random.default_rng(0).integers(1, 0x7F80_0000, 40_000, np.int32).view(np.float32)
+    x = np.concatenate([x, 1 + np.arange(-5_000, 5_000, dtype=np.float32) / 2**14]).reshape(-1, 100)
+    np.testing.assert_array_max_ulp(
+        aq.compute("log(x)", panel_of(x=x)).to_numpy(), np.log(x.astype(float)).astype("f4")
+    )
+    np.testing.assert_array_equal(series("log(x)", [1, 0, -1, np.nan]), [0, np.nan, np.nan, np.nan])
+
+
+def test_a_perfect_correlation_is_exactly_one():
+    assert set(series("abs(ts_corr(x, x * x, 2))", walk(500, 1))[1:]) == {1}

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from numba import njit
 
-from aqua_kit.formula.kernels.lanes import WIDTH, load, magnitude, prefetch, single, store, where
+from aqua_kit.formula.kernels.lanes import WIDTH, magnitude, single, where
+from aqua_kit.formula.kernels.memory import load, prefetch, store
 from aqua_kit.market.panel import Grid
 
 kernel = njit(cache=True, nogil=True, error_model="numpy")

@@ -3,7 +3,8 @@
 import numpy as np
 
 from aqua_kit.formula.kernels.common import INF, NAN, emit, kernel
-from aqua_kit.formula.kernels.lanes import WIDTH, double, load, magnitude, single, total, where
+from aqua_kit.formula.kernels.lanes import WIDTH, double, magnitude, single, total, where
+from aqua_kit.formula.kernels.memory import load
 from aqua_kit.market.panel import Grid, Mask
 
 NORMALIZE, ZSCORE, SCALE, WINSORIZE = range(4)

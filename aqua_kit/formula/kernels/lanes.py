@@ -16,11 +16,11 @@ from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 WIDTH = 16
-_INT = ir.IntType(32)
+INT = ir.IntType(32)
 _ELEMENTS = {
     types.float32: ir.FloatType(),
     types.float64: ir.DoubleType(),
-    types.int32: _INT,
+    types.int32: INT,
     types.boolean: ir.IntType(1),
 }
 
@@ -35,23 +35,31 @@ class Lanes(types.Type):
 
 
 register_model(Lanes)(lambda manager, lanes: models.PrimitiveModel(manager, lanes, lanes.vector))
-_SINGLE = Lanes(types.float32)
+SINGLE = Lanes(types.float32)
 
 
-def _shuffle(builder: Any, a: Any, b: Any, order: list[int]) -> Any:
-    return builder.shuffle_vector(a, b, ir.Constant(ir.VectorType(_INT, WIDTH), order))
+def register_width(context: Any) -> int:
+    """How many float32 a register holds on the CPU that is compiled for. It decides only the speed."""
+    features = context.codegen().magic_tuple()[2].split(",")
+    return 16 if "+avx512f" in features else 8 if "+avx" in features else 4
 
 
-def _splat(builder: Any, scalar: Any) -> Any:
-    first = builder.insert_element(ir.Constant(ir.VectorType(scalar.type, WIDTH), ir.Undefined), scalar, _INT(0))
-    return _shuffle(builder, first, first, [0] * WIDTH)
+def shuffle(builder: Any, a: Any, b: Any, order: list[int]) -> Any:
+    return builder.shuffle_vector(a, b, ir.Constant(ir.VectorType(INT, WIDTH), order))
+
+
+def splat(builder: Any, scalar: Any) -> Any:
+    first = builder.insert_element(ir.Constant(ir.VectorType(scalar.type, WIDTH), ir.Undefined), scalar, INT(0))
+    return shuffle(builder, first, first, [0] * WIDTH)
 
 
 def _convert(context: Any, builder: Any, value: Any, source: Any, target: Lanes) -> Any:
     if not isinstance(source, Lanes):
-        return _splat(builder, context.cast(builder, value, source, target.dtype))
+        return splat(builder, context.cast(builder, value, source, target.dtype))
     if source == target:
         return value
+    if types.int32 in (source.dtype, target.dtype):
+        return (builder.fptosi if target.dtype == types.int32 else builder.sitofp)(value, target.vector)
     return (builder.fpext if target.dtype == types.float64 else builder.fptrunc)(value, target.vector)
 
 
@@ -61,12 +69,12 @@ def _common(*operands: Any) -> Lanes | None:
     return max(lanes, key=lambda operand: getattr(operand.dtype, "bitwidth", 1), default=None)
 
 
-def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+def call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
     signature = ir.FunctionType(result, [argument.type for argument in arguments])
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
 
 
-def _suffix(lanes: Lanes) -> str:
+def suffix(lanes: Lanes) -> str:
     return f"v{WIDTH}f{lanes.dtype.bitwidth}"
 
 
@@ -85,11 +93,16 @@ def _define(function: Any, emit: Callable[[Any, Any, Any], Any], result: Lanes |
 
 
 def _compare(sign: str, builder: Any, a: Any, b: Any) -> Any:
-    return builder.fcmp_ordered(sign, a, b)
+    return (builder.icmp_signed if a.type.element == INT else builder.fcmp_ordered)(sign, a, b)
 
 
-for _name, _instruction in {"add": "fadd", "sub": "fsub", "mul": "fmul", "truediv": "fdiv"}.items():
-    _define(getattr(operator, _name), getattr(ir.IRBuilder, _instruction))
+def _arithmetic(instruction: str, builder: Any, a: Any, b: Any) -> Any:
+    return getattr(builder, instruction if a.type.element == INT else f"f{instruction}")(a, b)
+
+
+for _name, _instruction in {"add": "add", "sub": "sub", "mul": "mul", "truediv": "div"}.items():
+    _define(getattr(operator, _name), partial(_arithmetic, _instruction))
+_define(operator.xor, ir.IRBuilder.xor)
 _define(operator.and_, ir.IRBuilder.and_)
 _define(operator.or_, ir.IRBuilder.or_)
 for _name, _sign in {"lt": "<", "le": "<=", "eq": "==", "ge": ">=", "gt": ">"}.items():
@@ -112,21 +125,27 @@ def _reinterpreter(dtype: Any) -> Any:
 
 def _function(name: str) -> Any:
     def typer(_: Any, x: Any) -> Any:
-        return x(x), lambda _, builder, __, a: _call(builder, f"llvm.{name}.{_suffix(x)}", x.vector, a[0])
+        return x(x), lambda _, builder, __, a: call(builder, f"llvm.{name}.{suffix(x)}", x.vector, a[0])
 
     return intrinsic(typer)
 
 
-single, double = _converter(types.float32), _converter(types.float64)
-"""Lanes of float32 or float64, from other lanes or from a scalar."""
+single, double, whole = _converter(types.float32), _converter(types.float64), _converter(types.int32)
+"""Lanes of float32, float64 or int32, from other lanes or from a scalar."""
 to_bits, from_bits = _reinterpreter(types.int32), _reinterpreter(types.float32)
-"""The same bits as the other type. Integer lanes have only `&` and `|`."""
-sqrt, magnitude = _function("sqrt"), _function("fabs")
+"""The same bits as the other type."""
+sqrt, magnitude, rounded = _function("sqrt"), _function("fabs"), _function("rint")
+
+
+@intrinsic
+def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
+    """`a * b + c`. Only some CPUs fuse the two, so use it only where the product is exact."""
+    return a(a, a, a), lambda _, builder, __, values: call(builder, f"llvm.fmuladd.{suffix(a)}", a.vector, *values)
 
 
 @intrinsic
 def where(_: Any, condition: Any, a: Any, b: Any) -> Any:
-    result = _common(a, b) or _SINGLE
+    result = _common(a, b) or SINGLE
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
         return builder.select(
@@ -136,160 +155,18 @@ def where(_: Any, condition: Any, a: Any, b: Any) -> Any:
     return result(condition, a, b), emit
 
 
-@intrinsic
-def total(_: Any, x: Any) -> Any:
+def _reduction(join: Callable[[Any, Any, Any], Any]) -> Any:
     def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
-        sums = values[0]
+        [lanes] = values
         for step in (8, 4, 2, 1):
-            sums = builder.fadd(sums, _shuffle(builder, sums, sums, [lane ^ step for lane in range(WIDTH)]))
-        return builder.extract_element(sums, _INT(0))
+            lanes = join(builder, lanes, shuffle(builder, lanes, lanes, [lane ^ step for lane in range(WIDTH)]))
+        return builder.extract_element(lanes, INT(0))
 
-    return x.dtype(x), emit
-
-
-def _address(context: Any, builder: Any, signature: Any, values: Any) -> tuple[Any, Any]:
-    """A pointer to `grid[row, column]`, and how many cells the row has from there on."""
-    grid = context.make_array(signature.args[0])(context, builder, values[0])
-    row, column = (context.cast(builder, values[i], signature.args[i], types.intp) for i in (1, 2))
-    width = builder.extract_value(grid.shape, 1)
-    cell = builder.gep(grid.data, [builder.add(builder.mul(row, width), column)])
-    return builder.bitcast(cell, Lanes(signature.args[0].dtype).vector.as_pointer()), builder.sub(width, column)
+    return intrinsic(lambda _, x: (x.dtype(x), emit))
 
 
-def _lane_numbers() -> Any:
-    return ir.Constant(ir.VectorType(_INT, WIDTH), list(range(WIDTH)))
-
-
-def _within(builder: Any, cells: Any) -> Any:
-    return builder.icmp_signed("<", _lane_numbers(), _splat(builder, builder.trunc(cells, _INT)))
-
-
-@intrinsic
-def load(_: Any, grid: Any, row: Any, column: Any) -> Any:
-    """`grid[row, column : column + 16]`, with NaN past the row's end."""
-    lanes = Lanes(grid.dtype)
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        pointer, cells = _address(context, builder, signature, values)
-        blank = ir.Constant(lanes.vector, [float("nan")] * WIDTH)
-        return _call(
-            builder,
-            f"llvm.masked.load.{_suffix(lanes)}.p0",
-            lanes.vector,
-            pointer,
-            _INT(4),
-            _within(builder, cells),
-            blank,
-        )
-
-    return (lanes(grid, row, column), emit) if grid.layout == "C" else None
-
-
-@intrinsic
-def load_mask(_: Any, grid: Any, row: Any, column: Any) -> Any:
-    """`load` for booleans, with False past the row's end."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        pointer, cells = _address(context, builder, signature, values)
-        zeros = ir.Constant(ir.VectorType(ir.IntType(8), WIDTH), [0] * WIDTH)
-        pointer = builder.bitcast(pointer, zeros.type.as_pointer())
-        loaded = _call(
-            builder, f"llvm.masked.load.v{WIDTH}i8.p0", zeros.type, pointer, _INT(1), _within(builder, cells), zeros
-        )
-        return builder.icmp_unsigned("!=", loaded, zeros)
-
-    return (Lanes(types.boolean)(grid, row, column), emit) if grid.layout == "C" else None
-
-
-@intrinsic
-def store(_: Any, grid: Any, row: Any, column: Any, x: Any) -> Any:
-    """Write `grid[row, column : column + 16]`, up to the row's end."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        pointer, cells = _address(context, builder, signature, values)
-        _call(
-            builder,
-            f"llvm.masked.store.{_suffix(x)}.p0",
-            ir.VoidType(),
-            values[3],
-            pointer,
-            _INT(4),
-            _within(builder, cells),
-        )
-
-    return (types.void(grid, row, column, x), emit) if grid.layout == "C" and grid.dtype == x.dtype else None
-
-
-def _slot(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    data = context.make_array(signature.args[0])(context, builder, values[0]).data
-    vectors = builder.bitcast(data, Lanes(signature.args[0].dtype).vector.as_pointer())
-    return builder.gep(vectors, [context.cast(builder, values[1], signature.args[1], types.intp)])
-
-
-@intrinsic
-def get(_: Any, slots: Any, i: Any) -> Any:
-    """The `i`th run of 16 in a flat array."""
-    return Lanes(slots.dtype)(slots, i), lambda context, b, *call: b.load(_slot(context, b, *call), align=4)
-
-
-@intrinsic
-def put(_: Any, slots: Any, i: Any, x: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        builder.store(values[2], _slot(context, builder, signature, values), align=4)
-
-    return (types.void(slots, i, x), emit) if slots.dtype == x.dtype else None
-
-
-def _pointers(builder: Any, start: Any, cells: Any) -> Any:
-    start = builder.bitcast(start, ir.FloatType().as_pointer())
-    # LLVM turns a vector of offsets into a vector of pointers, but llvmlite's builder accepts only a scalar.
-    pointers = builder.gep(start, [_INT(0)])
-    pointers.indices, pointers.type = [cells], ir.VectorType(start.type, WIDTH)
-    return pointers
-
-
-def _gather(builder: Any, pointers: Any) -> Any:
-    every, blank = _splat(builder, cgutils.true_bit), ir.Constant(_SINGLE.vector, None)
-    return _call(
-        builder, f"llvm.masked.gather.{_suffix(_SINGLE)}.v{WIDTH}p0", _SINGLE.vector, pointers, _INT(4), every, blank
-    )
-
-
-@intrinsic
-def gather(_: Any, slots: Any, indices: Any) -> Any:
-    """Each lane from the float32 slot that `indices` names for it."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        start = context.make_array(slots)(context, builder, values[0]).data
-        cells = builder.add(builder.mul(values[1], _splat(builder, _INT(WIDTH))), _lane_numbers())
-        return _gather(builder, _pointers(builder, start, cells))
-
-    return _SINGLE(slots, indices), emit
-
-
-def _down_rows(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    """Pointers to `grid[row + lane, columns[lane]]`."""
-    at_start = types.void(*signature.args[:2], types.intp), [*values[:2], context.get_constant(types.intp, 0)]
-    start, width = _address(context, builder, *at_start)
-    rows = builder.mul(_lane_numbers(), _splat(builder, builder.trunc(width, _INT)))
-    return _pointers(builder, start, builder.add(rows, values[2]))
-
-
-@intrinsic
-def pick(_: Any, grid: Any, row: Any, columns: Any) -> Any:
-    """`grid[row + lane, columns[lane]]` of a float32 grid."""
-    return _SINGLE(grid, row, columns), lambda context, b, *call: _gather(b, _down_rows(context, b, *call))
-
-
-@intrinsic
-def scatter(_: Any, grid: Any, row: Any, columns: Any, x: Any, rows: Any) -> Any:
-    """`grid[row + lane, columns[lane]] = x[lane]`, in the first `rows` lanes."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        name, pointers = f"llvm.masked.scatter.{_suffix(x)}.v{WIDTH}p0", _down_rows(context, builder, signature, values)
-        _call(builder, name, ir.VoidType(), values[3], pointers, _INT(4), _within(builder, values[4]))
-
-    return (types.void(grid, row, columns, x, rows), emit) if grid.dtype == x.dtype == types.float32 else None
+total = _reduction(ir.IRBuilder.fadd)
+largest = _reduction(lambda builder, a, b: builder.select(_compare(">", builder, a, b), a, b))
 
 
 @intrinsic
@@ -301,23 +178,28 @@ def any_of(_: Any, truths: Any) -> Any:
 
 
 @intrinsic
-def zip_halves(_: Any, a: Any, b: Any) -> Any:
-    """`a0 b0 a1 b1 ...`, as two lanes."""
+def bits_of(_: Any, truths: Any) -> Any:
+    """An integer whose bit `k` is set where lane `k` is true."""
 
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        order = [lane + side for lane in range(WIDTH) for side in (0, WIDTH)]
-        halves = [_shuffle(builder, values[0], values[1], half) for half in (order[:WIDTH], order[WIDTH:])]
-        return context.make_tuple(builder, signature.return_type, halves)
+    def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        return builder.zext(builder.bitcast(values[0], ir.IntType(WIDTH)), ir.IntType(64))
 
-    return types.UniTuple(a, 2)(a, b), emit
+    return types.int64(truths), emit
 
 
 @intrinsic
-def prefetch(_: Any, grid: Any, row: Any, column: Any) -> Any:
-    """Start bringing a cell into cache. It is only a hint, so the cell need not exist."""
+def first_bit(_: Any, bits: Any) -> Any:
+    return bits(bits), lambda _, builder, __, a: builder.cttz(a[0], ir.IntType(1)(1))
 
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        pointer = builder.bitcast(_address(context, builder, signature, values)[0], cgutils.voidptr_t)
-        _call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, _INT(0), _INT(2), _INT(1))
 
-    return types.void(grid, row, column), emit
+@intrinsic
+def running_total(_: Any, x: Any) -> Any:
+    """Each lane plus those before it."""
+
+    def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
+        sums, zeros = values[0], ir.Constant(x.vector, None)
+        for step in (1, 2, 4, 8):
+            sums = builder.fadd(sums, shuffle(builder, zeros, sums, [*range(WIDTH - step, 2 * WIDTH - step)]))
+        return sums
+
+    return x(x), emit

@@ -3,7 +3,8 @@
 import numpy as np
 
 from aqua_kit.formula.kernels.common import INF, NAN, Lanes, emit, helper, kernel, read_ahead, slots
-from aqua_kit.formula.kernels.lanes import WIDTH, double, get, load, put, single, where
+from aqua_kit.formula.kernels.lanes import WIDTH, double, single, where, whole
+from aqua_kit.formula.kernels.memory import get, load, put
 from aqua_kit.market.panel import Grid
 
 
@@ -34,7 +35,7 @@ def ts_rank(out: Grid, x: Grid, n: int) -> None:
 @helper
 def _place(recent: Grid, k: int, n: int, now: Lanes) -> Lanes:
     # Four counts, so that no addition waits for the one before.
-    a = b = c = d = single(0)
+    a = b = c = d = whole(0)
     for s in range(k - n + 1, k - 1, 2):
         one, other = get(recent, s), get(recent, s + 1)
         a, b = where(one < now, a + 1, a), where(one <= now, b + 1, b)
@@ -42,7 +43,7 @@ def _place(recent: Grid, k: int, n: int, now: Lanes) -> Lanes:
     if n % 2 == 0:
         one = get(recent, k - 1)
         a, b = where(one < now, a + 1, a), where(one <= now, b + 1, b)
-    return (a + b + c + d) / (2 * (n - 1))
+    return single(a + b + c + d) / (2 * (n - 1))
 
 
 @kernel

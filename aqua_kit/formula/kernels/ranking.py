@@ -1,26 +1,44 @@
 """Ranks across symbols, sixteen bars at a time.
 
-Each value's last bits are replaced by its column, so that sorting plain floats is an argsort. Values that differ only
-in those bits may come out of order, and a pass over the exact values puts them right.
+A key holds a rough form of a value above its column, so that sorting keys is an argsort. Where neighbours have the
+same rough form, their exact values settle the order and the ties. So the rough form decides only the speed.
 """
 
 import numpy as np
 
-from aqua_kit.formula.kernels import lanes as ln
 from aqua_kit.formula.kernels.common import INF, NAN, Lanes, frozen, helper, kernel, slots
-from aqua_kit.formula.kernels.lanes import WIDTH, get, put, single, where
-from aqua_kit.formula.kernels.sorting import Network, network, order, slot, step
+from aqua_kit.formula.kernels.lanes import WIDTH, any_of, from_bits, magnitude, single, to_bits, where, whole
+from aqua_kit.formula.kernels.memory import (
+    gather,
+    get,
+    lane_numbers,
+    load,
+    load_bytes,
+    put,
+    scatter,
+    store,
+    transpose,
+)
+from aqua_kit.formula.kernels.sorting import Network, network, slot, sort
 from aqua_kit.market.panel import Grid, Mask
 
 Sorter = tuple[Network, int, int]
-Work = tuple[Grid, Grid, Grid]
-_ABSENT = np.float32(3e38)
+Work = tuple[Grid, Grid, Grid, Grid, Grid, Grid]
+"""Sixteen rows of places and how many each row has, then a spare row and the sort's scratch."""
+
+_ONE, _UNIT, _MIDDLE = 127 << 23, 1 << 23, 1 << 30
+"""The bits of 1.0, the bits that double a float, and the key of a typical value."""
+_FEW = 8
+_ABSENT = 0x7E00_0000
 """Above the key of any value, and below the infinity that ends the network."""
 
 
 def rank(out: Grid, x: Grid, member: Mask, scaled: bool = True) -> None:
     """Average ranks among the members that have a value: within [0, 1] if `scaled`, else counted from 0."""
-    _rank(out, frozen(x), frozen(member), sorter(x.shape[1]), scaled)
+    if x.shape[1] <= _FEW:
+        _rank_few(out, frozen(x), frozen(member), scaled)
+    else:
+        _rank(out, frozen(x), frozen(member), sorter(x.shape[1]), scaled)
 
 
 def sorter(symbols: int) -> Sorter:
@@ -32,138 +50,161 @@ def sorter(symbols: int) -> Sorter:
 @kernel
 def _rank(out: Grid, x: Grid, member: Mask, plan: Sorter, scaled: bool) -> None:
     work = workspace(plan)
+    places, counts = work[:2]
     for start in range(0, len(x), WIDTH):
-        present, tied = sort_bars(work, x, member, start, plan, out)
-        for i in range(x.shape[1]):
-            column, place = sorted_entry(work, i, present, tied, plan)
-            if scaled:
-                place = where(present > 1, place / (present - 1), place + 0.5)
-            ln.scatter(out, start, column, place, min(len(out) - start, WIDTH))
+        place_bars(work, x, member, start, plan, out)
+        for k in range(min(len(x) - start, WIDTH)):
+            lone, span = np.float32(0.5 * (scaled and counts[k] == 1)), max(counts[k] - 1, 1) if scaled else 1
+            for j in range(0, x.shape[1], WIDTH):
+                store(out, start + k, j, (load(places, k, j) + lone) / span)
+
+
+@kernel
+def _rank_few(out: Grid, x: Grid, member: Mask, scaled: bool) -> None:
+    """Counting is quicker than sorting."""
+    row = np.full(_FEW, NAN)
+    for t in range(len(x)):
+        count = 0
+        for j in range(x.shape[1]):
+            row[j] = x[t, j] if member[t, j] and abs(x[t, j]) < INF else NAN
+            count += row[j] < INF
+        lone, span = np.float32(0.5 * (scaled and count == 1)), np.float32(max(count - 1, 1) if scaled else 1)
+        for j in range(x.shape[1]):
+            halves = -1
+            for i in range(x.shape[1]):
+                halves += (row[i] < row[j]) + (row[i] <= row[j])
+            out[t, j] = (np.float32(halves) * np.float32(0.5) + lone) / span if halves >= 0 else NAN
 
 
 @kernel
 def workspace(plan: Sorter) -> Work:
-    return slots(plan[1] + WIDTH, INF), slots(slot(plan[1]) + 1, INF), slots(plan[1], INF)
+    size = plan[1]
+    places, spare = slots(size, NAN).reshape(WIDTH, size), slots(size // WIDTH, NAN).reshape(1, size)
+    return places, slots(1, NAN), spare, slots(slot(plan[2] + 1) + 1, INF), slots(size, INF), slots(size, INF)
 
 
 @kernel
-def _sort(work: Work, x: Grid, member: Mask, start: int, plan: Sorter, wanted: Grid) -> bool:
-    (values, keys, exact), (steps, size, column_bits) = work, plan
-    _turn(values, x, member, start, size)
-    _pack(keys, values, size, column_bits)
-    # Bars in a window's warm-up have nothing to sort, and their keys are in order already.
-    for i in range(len(steps) * ln.any_of(get(values, size) > 0)):
-        for line in range(2 * i, min(2 * i + 2, size)):
-            ln.prefetch(x, start + WIDTH, line * WIDTH)
-            ln.prefetch(wanted, start, line * WIDTH)
-        step(keys, steps, i)
-    tied = _repair(keys, exact, values, size, column_bits)
-    if tied:
-        _average_ties(values, exact, size)
-    return tied
+def place_bars(work: Work, x: Grid, member: Mask, start: int, plan: Sorter, wanted: Grid) -> None:
+    """Fill the places and counts of sixteen bars, and fetch the same bars of `wanted` meanwhile."""
+    (places, counts, _, keys, exact, shared), (passes, size, column_bits) = work, plan
+    present = _pack(keys, exact, x, member, start, size, column_bits)
+    put(counts, 0, single(present))
+    # Bars in a window's warm-up have nothing to sort.
+    if not any_of(present > 0):
+        places[:] = NAN
+        return
+    sort(keys, passes, x[start + WIDTH : start + 2 * WIDTH], wanted[start:])
+
+    # Padding comes after every real column, absent ones too.
+    first, symbols, rows = 0, x.shape[1], lane_numbers() * size
+    while first < symbols:
+        stop, key = first + 1, to_bits(get(keys, slot(first)))
+        while any_of(((to_bits(get(keys, slot(stop))) ^ key) <= column_bits) & (present > stop)):
+            stop, key = stop + 1, to_bits(get(keys, slot(stop)))
+        if stop == first + 1:
+            scatter(places, 0, rows + (key & column_bits), where(present > first, single(first), NAN))
+        else:
+            for i in range(first, stop):
+                cells = lane_numbers() * symbols + (to_bits(get(keys, slot(i))) & column_bits)
+                put(exact, i, gather(x, start, cells, present > i))
+            _settle(keys, exact, first, stop)
+            _average_ties(shared, exact, first, stop)
+            for i in range(first, stop):
+                scatter(places, 0, rows + (to_bits(get(keys, slot(i))) & column_bits), get(shared, i))
+        first = stop
 
 
 @helper
-def sort_bars(work: Work, x: Grid, member: Mask, start: int, plan: Sorter, wanted: Grid) -> tuple[Lanes, bool]:
-    """Sort sixteen bars, and fetch the same bars of `wanted` meanwhile. Gives their counts, and if there are ties."""
-    tied = _sort(work, x, member, start, plan, wanted)
-    return get(work[0], plan[1]), tied
+def _ranked(x: Grid, member: Mask, t: int, j: int) -> Lanes:
+    return where(load_bytes(member, t, j) > 0, load(x, t, j), NAN) if t < len(x) else single(NAN)
 
 
 @helper
-def sorted_entry(work: Work, i: int, present: Lanes, tied: bool, plan: Sorter) -> tuple[Lanes, Lanes]:
-    """The column of each bar's `i`th value, and its place. Padding comes after every real column, absent ones too."""
-    place = get(work[0], i) if tied else where(present > i, single(i), NAN)
-    return ln.to_bits(get(work[1], slot(i))) & plan[2], place
-
-
-@helper
-def _turn(values: Grid, x: Grid, member: Mask, start: int, size: int) -> None:
-    """Transpose sixteen bars into the lanes, with infinity for whatever is not ranked. Slot `size` counts the rest."""
-    present = single(0)
+def _pack(keys: Grid, square: Grid, x: Grid, member: Mask, start: int, size: int, column_bits: int) -> Lanes:
+    """Turn sixteen bars into keys, a bar to a lane. It gives how many of each are ranked."""
+    (centre, fineness), present = _gauge(square, x, member, start, size), whole(0)
     for j in range(0, size, WIDTH):
         for k in range(WIDTH):
-            value = single(INF)
-            if start + k < len(x):
-                value = ln.load(x, start + k, j)
-                value = where((ln.magnitude(value) < INF) & ln.load_mask(member, start + k, j), value, INF)
-            put(values, j + k, value)
-        # Four perfect shuffles transpose a square. The slots after `size` are their scratch.
-        for source, target in ((j, size), (size, j), (j, size), (size, j)):
-            for k in range(WIDTH // 2):
-                low, high = ln.zip_halves(get(values, source + k), get(values, source + k + WIDTH // 2))
-                put(values, target + 2 * k, low)
-                put(values, target + 2 * k + 1, high)
+            put(square, k, _ranked(x, member, start + k, j))
+        transpose(square, 0)
         for k in range(WIDTH):
-            present = where(get(values, j + k) < INF, present + 1, present)
-    put(values, size, present)
+            gap = get(square, k) * 0.25 - centre
+            known = magnitude(gap) < INF
+            # A float's bits are about its logarithm. Taken twice, they are finest near the centre, where most values
+            # lie, and still keep apart values of any size.
+            far = to_bits(single(to_bits(magnitude(gap) * fineness + 1) - (_ONE - _UNIT))) - (_ONE + 23 * _UNIT)
+            key = where(known, where(gap < 0, _MIDDLE - far * 16, _MIDDLE + far * 16), _ABSENT)
+            put(keys, slot(j + k), from_bits(key & ~column_bits | (j + k)))
+            present = where(known, present + 1, present)
+    return present
 
 
 @helper
-def _pack(keys: Grid, values: Grid, size: int, column_bits: int) -> None:
-    # Floats are finest near zero, so move a typical value there: ratios all near 1 would otherwise look alike.
-    a = b = c = single(0)
-    for j in range(min(size, 32)):
-        known = get(values, j) < INF
-        a, b, c = where(known, get(values, j), a), where(known, a, b), where(known, b, c)
-    a, b = order(a, b)
-    centre = order(a, order(b, c)[0])[1] * 0.25
-    for j in range(size):
-        key = where(get(values, j) < INF, get(values, j) * 0.25 - centre, _ABSENT)
-        put(keys, slot(j), ln.from_bits(ln.to_bits(key) & ~column_bits | j))
+def _gauge(sample: Grid, x: Grid, member: Mask, start: int, size: int) -> tuple[Lanes, Lanes]:
+    """Each bar's centre and one over its spread, from a few of its values. They are quartered, so nothing overflows."""
+    for k in range(WIDTH):
+        values = single(INF)
+        for j in range(0, size, max(size // (4 * WIDTH), 1) * WIDTH):
+            strip = _ranked(x, member, start + k, j)
+            values = where(magnitude(strip) < INF, strip, values)
+        put(sample, k, values * 0.25)
+    transpose(sample, 0)
+    count, taken = single(0), min(x.shape[1], WIDTH)
+    for i in range(taken):
+        value = get(sample, i)
+        count = where(value < INF, count + 1, count)
+        for k in range(i):
+            other = get(sample, k)
+            put(sample, k, where(value < other, value, other))
+            value = where(value < other, other, value)
+        put(sample, i, value)
+    centre = low = high = top = single(0)
+    for i in range(taken):
+        value = get(sample, i)
+        low, centre = where(count > 4 * i, value, low), where(count > 2 * i, value, centre)
+        high, top = where(count * 0.75 > i, value, high), where(count > i, value, top)
+    # Too small a spread costs little, and too large a one makes every key alike.
+    spread = where(high > low, high - low, (top - get(sample, 0)) / 16)
+    return centre, 1 / where(spread > 1e-30, spread, 1e-12)
 
 
 @helper
-def _repair(keys: Grid, exact: Grid, values: Grid, size: int, column_bits: int) -> bool:
-    """Fetch the exact values in the keys' order, and finish with an insertion sort, which seldom has work to do.
-
-    Returns whether any values may be tied.
-    """
-    # A loop of their own keeps the gathers clear of the branches below.
-    for i in range(size):
-        put(exact, i, ln.gather(values, ln.to_bits(get(keys, slot(i))) & column_bits))
-    last, last_key, settled, ties = get(exact, 0), get(keys, 0), single(-INF), False
-    for i in range(1, size):
-        value, key = get(exact, i), get(keys, slot(i))
-        swap = value < last
-        lower, lower_key = where(swap, value, last), where(swap, key, last_key)
-        last, last_key = where(swap, last, value), where(swap, last_key, key)
-        put(exact, i - 1, lower)
-        put(keys, slot(i - 1), lower_key)
-        if ln.any_of((lower <= settled) & (lower < INF)):
-            ties |= _sink(keys, exact, i - 1)
-        settled = get(exact, i - 1)
-    put(exact, size - 1, last)
-    put(keys, slot(size - 1), last_key)
-    return ties | ln.any_of((last == settled) & (last < INF))
+def _settle(keys: Grid, exact: Grid, first: int, stop: int) -> None:
+    """Sort some places by their exact values. As a rule few are out of order; if many are, Shell's gaps save time."""
+    if not _insert(keys, exact, first, stop, 1, 8 * (stop - first)):
+        gap = stop - first
+        while gap > 1:
+            gap = max(gap * 4 // 9, 1)
+            _insert(keys, exact, first, stop, gap, 2**62)
 
 
 @helper
-def _sink(keys: Grid, exact: Grid, i: int) -> bool:
-    """Move the values at place `i` down to where they belong, and say whether one met its equal."""
-    ties = False
-    while i > 0:
-        value, before, key, key_before = get(exact, i), get(exact, i - 1), get(keys, slot(i)), get(keys, slot(i - 1))
-        swap = value < before
-        ties |= ln.any_of((value == before) & (value < INF))
-        if not ln.any_of(swap):
-            break
-        put(exact, i, where(swap, before, value))
-        put(exact, i - 1, where(swap, value, before))
-        put(keys, slot(i), where(swap, key_before, key))
-        put(keys, slot(i - 1), where(swap, key, key_before))
-        i -= 1
-    return ties
+def _insert(keys: Grid, exact: Grid, first: int, stop: int, gap: int, moves: int) -> bool:
+    """An insertion sort of the places `gap` apart, which gives up after so many moves."""
+    for last in range(first + gap, stop):
+        for i in range(last, first + gap - 1, -gap):
+            value, before = get(exact, i), get(exact, i - gap)
+            swap = value < before
+            if not any_of(swap):
+                break
+            key, key_before, moves = get(keys, slot(i)), get(keys, slot(i - gap)), moves - 1
+            put(exact, i, where(swap, before, value))
+            put(exact, i - gap, where(swap, value, before))
+            put(keys, slot(i), where(swap, key_before, key))
+            put(keys, slot(i - gap), where(swap, key, key_before))
+        if moves < 0:
+            return False
+    return True
 
 
 @helper
-def _average_ties(places: Grid, exact: Grid, size: int) -> None:
+def _average_ties(places: Grid, exact: Grid, first: int, stop: int) -> None:
     """Ties share the mean of their first and last places."""
-    neighbour, edge, here = single(NAN), single(0), single(0)
-    for i in range(size):
+    neighbour, edge, here = single(NAN), single(0), single(first)
+    for i in range(first, stop):
         neighbour, edge, here = get(exact, i), where(get(exact, i) == neighbour, edge, here), here + 1
         put(places, i, edge)
     neighbour = single(NAN)
-    for i in range(size - 1, -1, -1):
+    for i in range(stop - 1, first - 1, -1):
         neighbour, edge, here = get(exact, i), where(get(exact, i) == neighbour, edge, here - 1), here - 1
         put(places, i, where(neighbour < INF, (get(places, i) + edge) * 0.5, NAN))

@@ -9,7 +9,8 @@ import numpy as np
 
 from aqua_kit.formula.kernels.common import INF, NAN, Lanes, emit, helper, kernel, read_ahead, recall, slots
 from aqua_kit.formula.kernels.elementwise import subtract
-from aqua_kit.formula.kernels.lanes import WIDTH, double, get, load, put, single, store, where
+from aqua_kit.formula.kernels.lanes import WIDTH, double, single, where
+from aqua_kit.formula.kernels.memory import get, load, put, store
 from aqua_kit.market.panel import Grid
 
 

@@ -1,7 +1,7 @@
-"""Sort sixteen rows at once, one in each lane.
+"""Sort sixteen rows of keys at once, one in each lane.
 
 A sorting network makes the same comparisons whatever the values, so it needs no branch. This is Batcher's bitonic
-one, taken sixteen places at a time so that they stay in registers for four of its layers.
+one, taken up to sixteen places at a time so that they stay in registers for four of its layers.
 """
 
 from collections.abc import Iterator
@@ -9,105 +9,141 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.extending import intrinsic
 from numpy.typing import NDArray
 
-from aqua_kit.formula.kernels.common import Lanes, helper
-from aqua_kit.formula.kernels.lanes import get, put, where
+from aqua_kit.formula.kernels.common import helper
+from aqua_kit.formula.kernels.lanes import INT, SINGLE, WIDTH, call, register_width
+from aqua_kit.formula.kernels.memory import prefetch
 from aqua_kit.market.panel import Grid
 
-Network = NDArray[np.unsignedinteger]
-Pair = tuple[Lanes, Lanes]
-Four = tuple[Lanes, Lanes, Lanes, Lanes]
-_PLAIN, _MIRRORED, _UNSORTED = range(3)
+Network = NDArray[np.int64]
+Pairs = Iterator[tuple[int, int]]
+_SORT, _MERGE, _JOIN = range(3)
+"""What a step does: sorts its places, orders places that rise and then fall, or joins two sorted halves."""
+_IN_CACHE = 256
 
 
 @helper
 def slot(place: Any) -> Any:
     # The network's strides are powers of two. Skewing them keeps a step's places out of one cache set.
-    return place + (place >> 6)
+    return place + (place >> 8)
 
 
 @lru_cache(maxsize=64)
 def network(size: int) -> Network:
-    """The steps that sort `size` places, a multiple of 16. The place after those must hold infinity.
+    """The passes that sort `size` places. Those after them, up to a power of two, must hold infinity.
 
-    A step is sixteen slots to put in order, and the state that it finds them in.
+    A pass is a kind of step, its number of places, their stride, and the span that it covers. Strides are powers of
+    16, so that the slots of a step are evenly spaced too.
     """
 
-    def merge(first: int, length: int, mirrored: bool) -> Iterator[list[int]]:
-        stride = length // 16
-        for offset in range(stride):
-            low = [first + offset + stride * k for k in range(8)]
-            high = [first + (stride - 1 - offset if mirrored else offset) + stride * k for k in range(8, 16)]
-            yield [*low, *high, _MIRRORED if mirrored else _PLAIN]
+    def merge(first: int, stop: int, length: int, kind: int) -> Iterator[tuple[int, ...]]:
+        stride = 16 ** ((length.bit_length() - 2) // 4)
+        yield kind, length // stride, stride, first, min(stop, size)
         # Depth first, so that a run is finished while it is in cache.
-        for part in range(first, min(first + length, size), max(stride, 16)) if length > 16 else ():
-            yield from merge(part, max(stride, 16), mirrored=False)
+        for part in range(first, min(stop, size), max(stride, _IN_CACHE)) if stride > 1 else ():
+            yield from merge(part, part + max(stride, _IN_CACHE), stride, _MERGE)
 
-    def sort(first: int, length: int) -> Iterator[list[int]]:
-        if length == 16:
-            yield [*range(first, first + 16), _UNSORTED]
+    def sort(first: int, length: int) -> Iterator[tuple[int, ...]]:
+        if length <= _IN_CACHE:
+            yield _SORT, 16, 1, first, min(first + length, size)
+            for power in range(5, length.bit_length()):
+                yield from merge(first, first + length, 2**power, _JOIN) if first + 2 ** (power - 1) < size else ()
             return
         yield from sort(first, length // 2)
         if first + length // 2 < size:
             yield from sort(first + length // 2, length // 2)
-            yield from merge(first, length, mirrored=True)
+            yield from merge(first, first + length, length, _JOIN)
 
-    steps = np.array(list(sort(0, 1 << (size - 1).bit_length())))
-    steps[:, :16] = slot.py_func(np.minimum(steps[:, :16], size))
-    # The table competes with the keys for cache.
-    return steps.astype(np.uint16 if steps.max() < 2**16 else np.uint32)
+    return np.array(list(sort(0, 1 << (size - 1).bit_length())))
+
+
+def _comparisons(kind: int, first: int, count: int) -> Pairs:
+    half = count // 2
+    for k in (first, first + half) if kind == _SORT and half > 1 else ():
+        yield from _comparisons(_SORT, k, half)
+    yield from ((first + k, first + (half + k if kind == _MERGE else count - 1 - k)) for k in range(half))
+    for k in (first, first + half) if half > 1 else ():
+        yield from _comparisons(_MERGE, k, half)
+
+
+def _step(kind: int, count: int) -> Any:
+    """A step on `count` slots `stride` apart, half of them from `low` on and half from `high` on."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        data, (low, high, stride) = context.make_array(signature.args[0])(context, builder, values[0]).data, values[1:]
+        start = builder.bitcast(data, SINGLE.vector.as_pointer())
+        offsets = [builder.mul(stride, stride.type(k)) for k in range(count // 2)]
+        places = [builder.gep(start, [builder.add(half, offset)]) for half in (low, high) for offset in offsets]
+        # A register's worth of lanes at a time, so that the places all stay in registers.
+        width = register_width(context)
+        floats, integers = ir.VectorType(ir.FloatType(), width), ir.VectorType(INT, width)
+        with cgutils.for_range(builder, INT(WIDTH // width)) as part:
+            pointers = [builder.gep(builder.bitcast(place, floats.as_pointer()), [part.index]) for place in places]
+            keys = [builder.load(pointer, align=4) for pointer in pointers]
+            for i, j in _comparisons(kind, 0, count):
+                # Keys are positive, so they order alike as floats and as integers. One of each keeps a CPU busier.
+                bits = [builder.bitcast(key, integers) for key in (keys[i], keys[j])]
+                keys[i] = call(builder, f"llvm.minnum.v{width}f32", floats, keys[i], keys[j])
+                keys[i].fastmath.add("nnan")
+                keys[j] = builder.bitcast(call(builder, f"llvm.smax.v{width}i32", integers, *bits), floats)
+            for key, pointer in zip(keys, pointers, strict=True):
+                builder.store(key, pointer, align=4)
+
+    return intrinsic(lambda _, keys, low, high, stride: (types.void(keys, types.intp, types.intp, types.intp), emit))
+
+
+def _pass(kind: int, count: int) -> Any:
+    step = _step(kind, count)
+
+    @helper
+    def sweep(keys: Grid, stride: int, first: int, stop: int) -> None:
+        run, apart = first, slot(stride)
+        while run < stop:
+            for part in range(0, stride, _IN_CACHE):
+                # Within so many places, slots are consecutive.
+                low, width = slot(run + part), min(stride, _IN_CACHE)
+                high = slot(run + count // 2 * stride + (stride - 1 - part if kind == _JOIN else part))
+                for offset in range(width):
+                    step(keys, low + offset, high - offset if kind == _JOIN else high + offset, apart)
+            run += count * stride
+
+    return sweep
+
+
+_sort_16, _merge_16 = _step(_SORT, 16), _step(_MERGE, 16)
+_merge = _pass(_MERGE, 16)
+_join_2, _join_4, _join_8, _join_16 = (_pass(_JOIN, count) for count in (2, 4, 8, 16))
 
 
 @helper
-def order(a: Lanes, b: Lanes) -> Pair:
-    return where(b < a, b, a), where(b < a, a, b)
-
-
-@helper
-def _halve(x: Four, y: Four) -> tuple[Four, Four]:
-    (a, e), (b, f), (c, g), (d, h) = order(x[0], y[0]), order(x[1], y[1]), order(x[2], y[2]), order(x[3], y[3])
-    return (a, b, c, d), (e, f, g, h)
-
-
-@helper
-def _merge_four(x: Four) -> Four:
-    """Sort four that rise and then fall, or the reverse."""
-    (a, c), (b, d) = order(x[0], x[2]), order(x[1], x[3])
-    return order(a, b) + order(c, d)
-
-
-@helper
-def _sort_four(x: Four) -> Four:
-    return _merge_four(order(x[0], x[1]) + order(x[2], x[3])[::-1])
-
-
-@helper
-def _merge_eight(x: Four, y: Four) -> tuple[Four, Four]:
-    low, high = _halve(x, y)
-    return _merge_four(low), _merge_four(high)
-
-
-@helper
-def _read(keys: Grid, steps: Network, i: int, k: int) -> Four:
-    return get(keys, steps[i, k]), get(keys, steps[i, k + 1]), get(keys, steps[i, k + 2]), get(keys, steps[i, k + 3])
-
-
-@helper
-def _write(keys: Grid, steps: Network, i: int, first: int, eight: tuple[Four, Four]) -> None:
-    for k in range(4):
-        put(keys, steps[i, first + k], eight[0][k])
-        put(keys, steps[i, first + 4 + k], eight[1][k])
-
-
-@helper
-def step(keys: Grid, steps: Network, i: int) -> None:
-    a, b, c, d = _read(keys, steps, i, 0), _read(keys, steps, i, 4), _read(keys, steps, i, 8), _read(keys, steps, i, 12)
-    if steps[i, 16] == _UNSORTED:
-        a, b = _merge_eight(_sort_four(a), _sort_four(b)[::-1])
-        c, d = _merge_eight(_sort_four(c), _sort_four(d)[::-1])
-    if steps[i, 16] != _PLAIN:
-        c, d = d[::-1], c[::-1]
-    (a, c), (b, d) = _halve(a, c), _halve(b, d)
-    _write(keys, steps, i, 0, _merge_eight(a, b))
-    _write(keys, steps, i, 8, _merge_eight(c, d))
+def sort(keys: Grid, passes: Network, one: Grid, other: Grid) -> None:
+    """It waits on no memory, so meanwhile it fetches `one`, and as much of `other`."""
+    cell = 0
+    for i in range(len(passes)):
+        kind, count, stride, first, stop = passes[i, 0], passes[i, 1], passes[i, 2], passes[i, 3], passes[i, 4]
+        if kind == _SORT:
+            for run in range(slot(first), slot(first) + stop - first, 16):
+                _sort_16(keys, run, run + 8, 1)
+        elif stride == 1:
+            for run in range(slot(first), slot(first) + stop - first, 16):
+                if cell < one.size:
+                    for line in range(3):
+                        prefetch(one, 0, cell + line * WIDTH)
+                        prefetch(other, 0, cell + line * WIDTH)
+                    cell += 3 * WIDTH
+                _merge_16(keys, run, run + 8, 1)
+        elif kind == _MERGE:
+            _merge(keys, stride, first, stop)
+        elif count == 2:
+            _join_2(keys, stride, first, stop)
+        elif count == 4:
+            _join_4(keys, stride, first, stop)
+        elif count == 8:
+            _join_8(keys, stride, first, stop)
+        else:
+            _join_16(keys, stride, first, stop)

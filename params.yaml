@@ -1,6 +1,6 @@
 format: 1
 seed: 0                           # Every random draw derives from it
-workers: 2                        # Threads; they change no result
+workers: 2                        # Threads, or a Dask scheduler as tcp://HOST:PORT; they change no result
 
 splits:
   valid: "2006-06-26"             # First date or time of valid; train is everything before

@@ -21,14 +21,14 @@ from aqua_kit.mining.beliefs import Belief
 from aqua_kit.mining.research import Research
 from aqua_kit.mining.roles import Brief
 from aqua_kit.mining.scheduler import ROOT, percentile_reward
-from aqua_kit.mining.settings import POLICY
 from aqua_kit.mining.specialists import falls_short
-from aqua_kit.mining.team import Team
+from aqua_kit.mining.team import Team, asks_a_server
 from aqua_kit.sandbox.evaluator import Desk
 from aqua_kit.sandbox.figures import score
 from aqua_kit.sandbox.pool import Pool
 
 _READINGS_EACH = 2
+Work = Callable[[Transaction, Brief], Transaction]
 
 
 @dataclass(frozen=True)
@@ -56,13 +56,17 @@ class Manager:
         self._formulas: dict[int, Node] = {}
         self._latest: list[str] = []
 
-    def run(self, workers: int = 1, on_outcome: Callable[[Research], object] = lambda research: None) -> Pool:
-        settings, roles = self._settings, self._settings.roles
+    def run(
+        self,
+        workers: int = 1,
+        on_outcome: Callable[[Research], object] = lambda research: None,
+        elsewhere: Work | None = None,
+    ) -> Pool:
+        """`elsewhere` does a pipeline in the team's place, against the pool that the brief names."""
+        settings = self._settings
         self._step("charter", self._open)
         # A server's latency, unlike a kernel's work, overlaps on any number of cores.
-        local = roles.propose == roles.review == POLICY and settings.objective != "brain_remote"
-        threads = workers if local else max(workers, settings.in_flight)
-        executor = ThreadPoolExecutor(threads)
+        executor = ThreadPoolExecutor(settings.in_flight if elsewhere or asks_a_server(settings) else workers)
         try:
             for run in range(1, settings.runs + 1):
                 self._step(f"run-{run}/plan", partial(self._plan, run))
@@ -71,7 +75,7 @@ class Manager:
                     if len(pending) == settings.in_flight:
                         self._collect(*pending.popleft())
                         on_outcome(self.research)
-                    pending.append(self._dispatch(run, given, executor))
+                    pending.append(self._dispatch(run, given, executor, elsewhere))
                 while pending:
                     self._collect(*pending.popleft())
                     on_outcome(self.research)
@@ -108,7 +112,7 @@ class Manager:
         transaction.send(m.ANALYST, m.MANAGER, self._team.specialists.observe(transaction, plan))
 
     def _dispatch(
-        self, run: int, given: str | None, executor: ThreadPoolExecutor
+        self, run: int, given: str | None, executor: ThreadPoolExecutor, elsewhere: Work | None
     ) -> tuple[m.Assignment, Future[Transaction] | None]:
         research, library = self.research, self._inheritance.readings
         node, parent = research.scheduler.next_node, ROOT if given else research.scheduler.select()
@@ -129,8 +133,8 @@ class Manager:
         if self._ledger.stored(address):
             return assignment, None
 
-        pool, base = self._pool_of(assignment.pool), self._evaluator.language
-        named = {factor_name(index): formula for index, formula in zip(assignment.pool, pool.formulas, strict=True)}
+        base = self._evaluator.language
+        named = {factor_name(index): self._formula(index) for index in assignment.pool}
         ancestors = research.ancestors(parent)
         brief = Brief(
             assignment=assignment,
@@ -146,7 +150,8 @@ class Manager:
             candidates=self._settings.candidates,
             rng=rng,
         )
-        return assignment, executor.submit(self._team.work, self._ledger.begin(address, self._latest), brief, pool)
+        work = elsewhere or partial(self._team.work, pool=self._pool_of(assignment.pool))
+        return assignment, executor.submit(work, self._ledger.begin(address, self._latest), brief)
 
     def _collect(self, assignment: m.Assignment, work: Future[Transaction] | None) -> None:
         if work is not None:
@@ -228,10 +233,13 @@ class Manager:
         )
         transaction.send(m.LIBRARIAN, m.MANAGER, record)
 
-    def _pool_of(self, nodes: Sequence[int]) -> Pool:
-        for node in set(nodes) - self._formulas.keys():
+    def _formula(self, node: int) -> Node:
+        if node not in self._formulas:
             self._formulas[node] = self._evaluator.language.parse(self.research.artifacts[node].formula)
-        formulas = tuple(self._formulas[node] for node in nodes)
+        return self._formulas[node]
+
+    def _pool_of(self, nodes: Sequence[int]) -> Pool:
+        formulas = tuple(map(self._formula, nodes))
         if formulas != self._pool.formulas:
             self._pool = self._evaluator.pool(formulas, self._settings.shrinkage, self._pool)
         return self._pool

@@ -24,6 +24,11 @@ from aqua_kit.sandbox.pool import Pool
 from aqua_kit.sandbox.scores import Trial
 
 
+def asks_a_server(settings: Mining) -> bool:
+    """Whether a pipeline calls a language model or BRAIN."""
+    return not settings.roles.propose == settings.roles.review == POLICY or settings.objective == "brain_remote"
+
+
 @dataclass(frozen=True)
 class Team:
     evaluator: Evaluator

@@ -1,6 +1,8 @@
 """Trains configs on the user's hardware, and keeps each finished fit so that no interruption repeats it."""
 
 from collections.abc import Callable
+from functools import partial
+from multiprocessing import current_process
 from pathlib import Path
 
 import torch
@@ -14,14 +16,30 @@ from aqua_kit.models.training import Budget, Fit, fit
 from aqua_kit.sandbox.workbench import Workbench
 from aqua_kit.storage import digest
 
+Fitter = Callable[[Network, Config, Budget, int], Fit]
+
+
+def fit_here(bench: Workbench, network: Network, config: Config, budget: Budget, processes: int) -> Fit:
+    """On the machine that calls it, which may be a worker of a cluster."""
+    if budget.device == "cuda" and torch.cuda.device_count() < processes:
+        raise SettingsError(
+            f"train.device is cuda and train.processes is {processes}, but torch sees {torch.cuda.device_count()} "
+            "GPUs on the machine that trains. Install its CUDA build, or set train.device to cpu."
+        )
+    if processes == 1:
+        return fit(network, config, bench.examples, budget)
+    if current_process().daemon:
+        raise SettingsError(
+            f"train.processes is {processes}, but the Dask worker is a daemon, which may start no process. "
+            "Start it with DASK_DISTRIBUTED__WORKER__DAEMON=False in its environment."
+        )
+    return fit_in_parallel(network, config, bench.examples, budget, processes)
+
 
 class Trainer:
-    def __init__(self, bench: Workbench, settings: Training, seed: int, steps: int, folder: Path):
-        if settings.device == "cuda" and torch.cuda.device_count() < settings.processes:
-            raise SettingsError(
-                f"train.device is cuda and train.processes is {settings.processes}, but torch sees "
-                f"{torch.cuda.device_count()} GPUs. Install its CUDA build, or set train.device to cpu."
-            )
+    def __init__(
+        self, bench: Workbench, settings: Training, seed: int, steps: int, folder: Path, elsewhere: Fitter | None = None
+    ):
         # Variants share a seed, so that they differ by their diff and not by their draws.
         self.budget = Budget(
             steps=steps,
@@ -30,6 +48,7 @@ class Trainer:
             device=settings.device,
         )
         self.bench, self._processes, self._folder = bench, settings.processes, folder
+        self._fit = elsewhere or partial(fit_here, bench)
 
     def path(self, name: object) -> Path:
         return self._folder / f"fit-{name}"
@@ -39,10 +58,10 @@ class Trainer:
         network = Network.seeded(config, self.bench.features, self.budget.seed)
 
         def train() -> tuple[Fit, Network]:
-            path, arguments = self.path(name), (network, config, self.bench.examples, self.budget)
+            path = self.path(name)
             torch.set_num_threads(self.budget.threads)
             if not path.exists():
-                (fit(*arguments) if self._processes == 1 else fit_in_parallel(*arguments, self._processes)).save(path)
+                self._fit(network, config, self.budget, self._processes).save(path)
             result = Fit.load(path)
             if result.weights:
                 network.cpu().load_state_dict(result.weights)

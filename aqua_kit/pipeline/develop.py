@@ -1,12 +1,16 @@
 """The train stage's work: the loop of model variants, then the baselines. It loads torch."""
 
 import sys
+from collections.abc import Iterator
 from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 from tqdm import tqdm
 
+from aqua_kit.formula.parser import Language
 from aqua_kit.ledger.journal import Ledger
 from aqua_kit.llm.model import Model
 from aqua_kit.llm.settings import POLICY
@@ -17,7 +21,7 @@ from aqua_kit.models.loop import Loop, Proposer
 from aqua_kit.models.model_proposer import ModelProposer
 from aqua_kit.models.policy import PolicyProposer
 from aqua_kit.models.settings import Training
-from aqua_kit.models.trainer import Trainer
+from aqua_kit.models.trainer import Fitter, Trainer, fit_here
 from aqua_kit.models.training import Fit
 from aqua_kit.pipeline import study as at
 from aqua_kit.sandbox.judge import figures
@@ -30,19 +34,38 @@ def develop(study: at.Study, store: Store, bench: Workbench, ledger: Ledger, fol
     """Fill a ledger that has its charter. It gives the winner's weights, if any variant gave a signal."""
     params, knowledge = study.params, Knowledge(ledger.packets[:1])
     settings = params.train
-    trainer = Trainer(bench, settings, params.seed, knowledge.charter.steps, folder)
-    at_once = 1 if settings.device == "cuda" else max(params.workers // (settings.threads * settings.processes), 1)
-    executor = ThreadPoolExecutor(at_once)
+    executor = ThreadPoolExecutor(_at_once(params.workers, settings))
     try:
         with (
+            _elsewhere(params.workers, store, bench) as elsewhere,
             threadpool_limits(1, "blas"),
             tqdm(total=settings.variants, desc="train", unit="variant", file=sys.stderr) as bar,
         ):
+            trainer = Trainer(bench, settings, params.seed, knowledge.charter.steps, folder, elsewhere)
             Loop(trainer, _proposer(study, store), ledger, knowledge).run(executor, bar.update)
             _baselines(trainer, settings, store, ledger, executor)
     finally:
         executor.shutdown(cancel_futures=True)
     return Fit.weights_of(trainer.path(knowledge.winner.number)) if knowledge.winner else None
+
+
+def _at_once(workers: int | str, settings: Training) -> int:
+    if isinstance(workers, str):
+        return settings.in_flight
+    return 1 if settings.device == "cuda" else max(workers // (settings.threads * settings.processes), 1)
+
+
+@contextmanager
+def _elsewhere(workers: int | str, store: Store, bench: Workbench) -> Iterator[Fitter | None]:
+    if isinstance(workers, int):
+        yield None
+        return
+    from aqua_kit.pipeline.cluster import cluster_at  # Dask is slow to import
+
+    # Features take more bytes than the bars do, so each worker computes its own.
+    formulas = [Language.of(store.panel).parse(feature.formula) for feature in bench.features.features]
+    with cluster_at(workers, store, partial(Workbench, formulas=formulas)) as cluster:
+        yield partial(cluster.call, fit_here)
 
 
 def _proposer(study: at.Study, store: Store) -> Proposer:

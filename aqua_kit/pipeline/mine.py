@@ -1,7 +1,7 @@
 """The mine stage: run the research team on train and valid, then freeze its pool and score that on test."""
 
 import sys
-from contextlib import closing
+from contextlib import AbstractContextManager, closing, nullcontext
 from dataclasses import asdict, dataclass
 
 from threadpoolctl import threadpool_limits
@@ -15,9 +15,10 @@ from aqua_kit.ledger.journal import Ledger
 from aqua_kit.ledger.packets import Packet
 from aqua_kit.market.panel import Panel
 from aqua_kit.mining.frozen import Factors, Memory, freeze
-from aqua_kit.mining.manager import Manager
+from aqua_kit.mining.manager import Manager, Work
 from aqua_kit.mining.messages import PROTOCOL, Charter
 from aqua_kit.mining.research import Research
+from aqua_kit.mining.settings import Mining
 from aqua_kit.mining.team import Team
 from aqua_kit.pipeline import study as at
 from aqua_kit.pipeline.curves import curves
@@ -88,8 +89,8 @@ def mine(folder: str) -> Mined:
     total = settings.runs * settings.pipelines + len(inheritance.formulas)
     # BLAS sums in another order on another number of threads.
     with study.journal("mine", *inputs) as journal, threadpool_limits(1):
-        team = Team.assemble(Evaluator(store, settings.residual), settings, params.seed, client, brain)
         with (
+            _hands(params.workers, store, settings, params.seed) as (evaluator, elsewhere),
             closing(Ledger(PROTOCOL, journal / "ledger.sqlite")) as ledger,
             tqdm(total=total, desc="mine", unit="pipeline", file=sys.stderr, mininterval=1) as bar,
         ):
@@ -98,13 +99,24 @@ def mine(folder: str) -> Mined:
                 bar.set_postfix(trials=research.trials, pool=len(research.pool), refresh=False)
                 bar.update()
 
+            team = Team.assemble(evaluator, settings, params.seed, client, brain)
             manager = Manager(team, ledger, params.seed, inheritance)
-            fitted = manager.run(params.workers, advance)
+            fitted = manager.run(params.threads, advance, elsewhere)
         mined = _frozen(store, manager.research, ledger.packets, team.evaluator, fitted)
         write_ledger(study / at.LEDGER, ledger.packets)
         for file, record in mined.files.items():
             write_record(study / file, record)
     return mined
+
+
+def _hands(
+    workers: int | str, store: Store, settings: Mining, seed: int
+) -> AbstractContextManager[tuple[Evaluator, Work | None]]:
+    if isinstance(workers, int):
+        return nullcontext((Evaluator(store, settings.residual), None))
+    from aqua_kit.pipeline.outpost import outposts  # Dask is slow to import
+
+    return outposts(workers, store, settings, seed)
 
 
 def refreeze(study: at.Study) -> Mined:

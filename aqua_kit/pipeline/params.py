@@ -1,10 +1,11 @@
 """`params.yaml`: its schema, its defaults for a market, and its text."""
 
 import json
+import re
 from collections.abc import Iterable, Iterator
 from typing import Any, Literal, Self
 
-from pydantic import Field, StrictInt, model_validator
+from pydantic import Field, StrictInt, field_validator, model_validator
 
 from aqua_kit.errors import SettingsError
 from aqua_kit.leap.settings import Leaping
@@ -19,11 +20,14 @@ from aqua_kit.scoring.books import Book
 from aqua_kit.scoring.labels import Label
 from aqua_kit.storage import Record, parse_yaml
 
+_MAX_THREADS = 1_024
+_SCHEDULER = re.compile(r"(?:tcp|tls)://(?:[\w.-]+|\[[0-9a-fA-F:.]+\]):([0-9]{1,5})", re.ASCII)
+
 
 class Params(Record):
     format: Literal[1] = 1
     seed: StrictInt = Field(0, description="Every random draw derives from it")
-    workers: StrictInt = Field(2, ge=1, le=1_024, description="Threads; they change no result")
+    workers: int | str = Field(2, description="Threads, or a Dask scheduler as tcp://HOST:PORT; they change no result")
     splits: Splits
     label: Label = Label()
     book: Book = Book()
@@ -32,6 +36,18 @@ class Params(Record):
     train: Training = Training()
     leap: Leaping = Leaping()
     llm: Llm = Llm()
+
+    @field_validator("workers", mode="before")
+    @classmethod
+    def _is_a_count_or_an_address(cls, workers: object) -> object:
+        if type(workers) is int and 1 <= workers <= _MAX_THREADS:
+            return workers
+        if isinstance(workers, str) and (address := _SCHEDULER.fullmatch(workers)) and 0 < int(address[1]) < 2**16:
+            return workers
+        raise ValueError(
+            f"It should be a whole number of threads from 1 to {_MAX_THREADS:,}, or a Dask scheduler's address, "
+            "as in tcp://127.0.0.1:8786"
+        )
 
     @model_validator(mode="after")
     def _roles_have_models(self) -> Self:
@@ -42,6 +58,11 @@ class Params(Record):
                         f"{stage}.roles.{role} is {player!r}, which is neither `policy` nor a name under llm.models"
                     )
         return self
+
+    @property
+    def threads(self) -> int:
+        """For work that stays on this machine."""
+        return self.workers if isinstance(self.workers, int) else 1
 
     def text(self) -> str:
         """YAML, with each key's meaning beside it."""

@@ -106,9 +106,7 @@ def _whole(
 
     def row(tree: Node) -> list[float]:
         signal = _Signal(engine.compute(tree), engine.panel, target, costs)
-        figures = [_METRICS[name](signal) for name in names]
-        engine.recycle(signal.values)
-        return figures
+        return [_METRICS[name](signal) for name in names]
 
     return np.reshape(list(threads.map(row, trees)), (len(trees), len(names)))
 
@@ -124,7 +122,6 @@ def _bar_by_bar(trees: list[Node], engine: Engine, label: Label, names: list[str
         for m, name in enumerate(names):
             by_bar = _BY_BAR[name](target, signal)
             sums[k, m], counts[k, m] = added(sums[k, m], by_bar), counts[k, m] + np.isfinite(by_bar).sum()
-        engine.recycle(signal)
 
     for start, stop in chunks(0, *panel.shape, max((tree.lookback for tree in trees), default=0)):
         target = Target(panel.bars(start, stop + label.reach), label, stop=stop - start)

@@ -3,7 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from aqua_kit.market.panel import Mask
+from aqua_kit.formula.kernels.common import kernel
+from aqua_kit.market.grids import allocate, by_rows
+from aqua_kit.market.panel import Grid, Mask
 from aqua_kit.sandbox.exposures import UNIT, Bytes, Frame
 from aqua_kit.sandbox.figures import score
 from aqua_kit.sandbox.scores import Contrast
@@ -15,8 +17,8 @@ class Condition:
     """The cells of a frame where something holds."""
 
     def __init__(self, frame: Frame, inside: Mask):
-        self._frame, self._labels = frame, frame.labels * inside
-        self.share = inside.sum() / frame.cells
+        self._frame, self._labels = frame, by_rows(np.multiply, frame.labels, inside)
+        self.share = np.count_nonzero(inside) / frame.cells
 
     def contrast(self, exposures: Bytes, everywhere: Series) -> Contrast:
         """`everywhere` is the frame's `by_bar` of these exposures with all its labels."""
@@ -40,16 +42,40 @@ def through_time(ic: Series, times: pd.DatetimeIndex) -> tuple[float, list[float
     return score((months > 0).mean()), [score(value) for value in by_period]
 
 
+def onsets_of(fires: Mask) -> Mask:
+    """Where an event begins."""
+    onsets = allocate(fires.shape, bool)
+    onsets[:1] = fires[:1]
+    np.greater(fires[1:], fires[:-1], out=onsets[1:])
+    return onsets
+
+
 def event_path(frame: Frame, onsets: Mask, reach: int) -> dict[int, float]:
-    returns = np.log1p(np.maximum(frame.panel.grid("returns")[frame.start :].astype(float), -0.99))
-    known = ~np.isnan(returns)
-    returns = np.where(known, returns, 0)
-    if frame.wide:
-        returns -= known * returns.sum(axis=1, keepdims=True) / np.maximum(known.sum(axis=1, keepdims=True), 1)
-    level, (bars, symbols) = returns.cumsum(axis=0), np.nonzero(onsets[reach : len(onsets) - reach])
-    offsets = np.unique(np.linspace(-reach, reach, 21 if len(bars) else 0).round().astype(int))
-    return {int(k): score(np.mean(level[bars + reach + k, symbols] - level[bars + reach, symbols])) for k in offsets}
+    def moves(returns: Grid) -> Series:
+        logs = np.log1p(np.maximum(returns.astype(float), -0.99))
+        known = ~np.isnan(logs)
+        logs = np.where(known, logs, 0)
+        market = logs.sum(axis=1, keepdims=True) / np.maximum(known.sum(axis=1, keepdims=True), 1)
+        return logs - known * market if frame.wide else logs
+
+    if not (count := np.count_nonzero(onsets[reach : len(onsets) - reach])):
+        return {}
+    level = _around(by_rows(moves, frame.panel.grid("returns")[frame.start :]), onsets, reach).cumsum() / count
+    offsets = np.unique(np.linspace(-reach, reach, 21).round().astype(int))
+    return {int(k): score(level[reach + k] - level[reach]) for k in offsets}
+
+
+@kernel
+def _around(moves: Series, onsets: Mask, reach: int) -> Series:
+    """The sum over events of the move at each distance from them."""
+    sums = np.zeros(2 * reach + 1)
+    for t in range(reach, len(onsets) - reach):
+        for j in range(onsets.shape[1]):
+            for k in range(len(sums) if onsets[t, j] else 0):
+                sums[k] += moves[t - reach + k, j]
+    return sums
 
 
 def mean_exposure(exposures: Bytes, cells: Mask) -> float:
-    return score(exposures[cells].mean() / UNIT) if cells.any() else 0.0
+    count = np.count_nonzero(cells)
+    return score(by_rows(np.multiply, exposures, cells).sum(dtype=np.int64) / count / UNIT) if count else 0.0

@@ -9,7 +9,7 @@ from aqua_kit.errors import SettingsError
 from aqua_kit.formula.parser import Language
 from aqua_kit.formula.tree import Node
 from aqua_kit.market.columns import PRICES, names_a_label
-from aqua_kit.sandbox.conditions import Condition, event_path, mean_exposure, through_time
+from aqua_kit.sandbox.conditions import Condition, event_path, mean_exposure, onsets_of, through_time
 from aqua_kit.sandbox.exposures import Exposed, Frame, products
 from aqua_kit.sandbox.figures import score
 from aqua_kit.sandbox.pool import Pool
@@ -92,7 +92,6 @@ class Evaluator:
         book = terms.book.model_copy(update={"weighting": "quantile", "side": "long_short"})
         signal = train.signal(formula)
         result = backtest(signal, train.panel, terms.label, book, terms.costs, terms.method)
-        train.engine.recycle(signal)
         return desk.deliver(
             Simulation(
                 formula=formula.text,
@@ -109,15 +108,14 @@ class Evaluator:
     ) -> EventStudy:
         """`trigger` marks the event's bars, and `window` those in its wake."""
         train = self._train
-        fires = train.holds(trigger)
-        onsets = fires & ~np.roll(fires, 1, axis=0)
+        onsets = onsets_of(train.holds(trigger))
         exposures = {key: self._expose(train, feature).exposures for key, feature in features.items()}
         condition = self._condition(window)
         return desk.deliver(
             EventStudy(
                 name=name,
                 trigger=trigger.text,
-                count=int(onsets.sum()),
+                count=int(np.count_nonzero(onsets)),
                 path=event_path(train, onsets, reach=min(max(2 * train.horizon, 10), self.train_bars // 4)),
                 context={key: mean_exposure(values, onsets) for key, values in exposures.items()},
                 contrasts={key: condition.contrast(e, train.by_bar(e, train.labels)) for key, e in exposures.items()},

@@ -116,14 +116,12 @@ class Frame:
             z = standardized_signal(signal)[self.start :]
             ic = mean_product_by_row(z, self.target.standardized)
         present = _expose_z(exposures, z, self.scored)
-        self.engine.recycle(signal)
         return Exposed(exposures, ic, present / self.cells)
 
     def holds(self, condition: Node) -> Mask:
-        values = self.engine.compute(condition, self.start)
-        holds = by_rows(lambda part, scored: (part > 0) & scored, values, self.scored)
-        self.engine.recycle(values)
-        return holds
+        return by_rows(
+            lambda part, scored: (part > 0) & scored, self.engine.compute(condition, self.start), self.scored
+        )
 
     def by_bar(self, exposures: Bytes, values: Grid) -> Series:
         """Products by bar, scaled so that their mean is the mean over the scored cells."""

@@ -114,7 +114,6 @@ class FeatureSet(Record):
         for formula in dict.fromkeys(formulas):
             grid = engine.compute(formula)
             values = grid[present & ~np.isnan(grid)]
-            engine.recycle(grid)
             if len(values) and values.min() < values.max():
                 low, centre, high = np.quantile(values[:: len(values) // 200_000 + 1], [0.1, 0.5, 0.9])
                 # For a normal variable this spread is its deviation, and outliers don't move it.
@@ -136,7 +135,6 @@ class FeatureSet(Record):
             with np.errstate(over="ignore"):
                 scaled = (grid - np.float32(feature.centre)) / np.float32(feature.scale / UNIT)
             values[..., k] = np.nan_to_num(np.rint(np.clip(scaled, -127, 127)))
-            engine.recycle(grid)
         return Inputs(
             values=values,
             present=_present(panel),

@@ -71,5 +71,4 @@ def _overfitting(development: Store, formulas: Sequence[str], residual: bool) ->
     for k, text in enumerate(formulas):
         signal = engine.compute(language.parse(text))
         earned[:, k] = np.nansum(expose(signal) * labels, axis=1)
-        engine.recycle(signal)
     return overfitting_probability(earned[np.isfinite(labels).any(axis=1)])

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from aqua_kit.formula.tree import Node
+from aqua_kit.market.grids import allocate, by_rows
 from aqua_kit.market.panel import Grid
 from aqua_kit.sandbox.exposures import Bytes, Frame, add_scaled, products
 from aqua_kit.sandbox.scores import OpenSplit
@@ -43,7 +44,8 @@ class _Fit:
         return cls(exposures, matrix, targets)
 
     def combined(self, weights: Series, frame: Frame) -> Grid:
-        total = np.zeros(frame.scored.shape, np.float32)
+        total = allocate(frame.scored.shape)
+        total[:] = 0
         for exposures, weight in zip(self.exposures, weights, strict=True):
             add_scaled(total, exposures, weight)
         return total
@@ -66,7 +68,7 @@ class Pool:
         self._residuals, self._left = {}, {}
         for split, frame in frames.items():
             fit = self._fits[split]
-            self._residuals[split] = residual = frame.labels - fit.combined(self._weights, frame)
+            self._residuals[split] = residual = by_rows(np.subtract, frame.labels, fit.combined(self._weights, frame))
             left = [frame.by_bar(exposures, residual) for exposures in fit.exposures]
             self._left[split] = np.array(left, np.float32).reshape(len(formulas), len(residual))
         train = frames["train"]
@@ -104,9 +106,7 @@ class Pool:
         frame = self._frames[split]
         total = self._fits[split].combined(self._weights, frame)
         if frame.wide:
-            return frame.target.rank_ic(
-                np.concatenate([np.zeros_like(total, shape=(frame.start, total.shape[1])), total])
-            )
+            return frame.target.ranked.spearman(total)
         size = np.sqrt(np.mean(total[frame.scored] ** 2)) or np.nan
         return np.mean(total * frame.labels, axis=1, dtype=float) / size + np.where(frame.scored.any(axis=1), 0, np.nan)
 

@@ -53,10 +53,7 @@ class LocalSimulator:
         """Nothing here waits."""
 
     def _positions(self, formula: Node, frame: Frame) -> Grid:
-        signal = frame.engine.compute(formula)
-        weights = positions(signal, frame.panel, self._treatment)
-        frame.engine.recycle(signal)
-        return weights
+        return positions(frame.engine.compute(formula), frame.panel, self._treatment)
 
     def _run(self, formula: Node, split: OpenSplit) -> Run:
         frame = self._frames[split]

@@ -41,8 +41,7 @@ def blend(factors: Sequence[tuple[Node, float]], panel: Panel, expose: Callable[
     total[:] = np.nan
     engine.expect(formula for formula, _ in factors)
     for formula, weight in factors:
-        _add_present(total, expose(values := engine.compute(formula)), np.float32(weight))
-        engine.recycle(values)
+        _add_present(total, expose(engine.compute(formula)), np.float32(weight))
     return total
 
 

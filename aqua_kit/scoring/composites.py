@@ -26,7 +26,6 @@ class Composer:
         if formula not in self._kept:
             values = self._engine.compute(formula)
             self._kept[formula] = exposure(values, self._panel, self._method)
-            self._engine.recycle(values)
         return self._kept[formula]
 
     def signal(self, formulas: Iterable[Node]) -> Grid:

@@ -9,7 +9,6 @@ from aqua_kit.formula.kernels.lanes import (
     bits_of,
     double,
     first_bit,
-    multiply_add,
     running_total,
     single,
     total,
@@ -23,6 +22,8 @@ from aqua_kit.market.panel import Grid, Mask
 
 MIN_PAIRS = 5
 """The fewest symbols that make a cross-section."""
+_RUN = 8 * WIDTH
+"""Places are halves, so float32 sums this many products exactly up to 1,448 symbols, and to 7 digits beyond."""
 
 Series = NDArray[np.float64]
 Ranked = tuple[Grid, Mask, NDArray[np.intp]]
@@ -65,13 +66,16 @@ def spearman_of_bar(work: Work, k: int, ranked: Ranked, t: int) -> float:
     if gaps:
         _count_gaps(scratch, places, k, labels, t)
     xx = yy = xy = double(0)
-    for j in range(0, symbols, WIDTH):
-        place, label = load(places, k, j), load(labels, t, j)
-        known = place >= 0
-        if gaps:
-            label = label - gather(scratch, 0, whole(where(known, label, 0)), known)
-        a, b = double(where(known, place - middle, 0)), double(where(known, label - middle, 0))
-        xx, yy, xy = multiply_add(a, a, xx), multiply_add(b, b, yy), multiply_add(a, b, xy)
+    for first in range(0, symbols, _RUN):
+        aa = bb = ab = single(0)
+        for j in range(first, min(first + _RUN, symbols), WIDTH):
+            place, label = load(places, k, j), load(labels, t, j)
+            known = place >= 0
+            if gaps:
+                label = label - gather(scratch, 0, whole(where(known, label, 0)), known)
+            a, b = where(known, place - middle, 0), where(known, label - middle, 0)
+            aa, bb, ab = aa + a * a, bb + b * b, ab + a * b
+        xx, yy, xy = xx + aa, yy + bb, xy + ab
     return total(xy) / np.sqrt(total(xx) * total(yy))
 
 

@@ -22,7 +22,6 @@ def correlations(formulas: Sequence[Node], panel: Panel, method: Method) -> NDAr
     for formula in formulas:
         values = engine.compute(formula)
         rows.append(exposure(values, panel, method)[sample].ravel())
-        engine.recycle(values)
     known, filled = (~np.isnan(rows)).astype(np.float32), np.nan_to_num(rows)
     counts, sums = (known @ known.T).astype(float), (filled @ known.T).astype(float)
     with np.errstate(divide="ignore", invalid="ignore"):

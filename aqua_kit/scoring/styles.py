@@ -52,7 +52,6 @@ class Styles:
         for k, text in enumerate(self.formulas.values()):
             values = engine.compute(language.parse(text))
             self.exposures[:, k] = np.nan_to_num(exposure(values, panel, "rank_ic"))
-            engine.recycle(values)
 
     def remove(self, values: Grid, start: int = 0) -> Grid:
         """Each bar's least-squares residual on a mean and the styles. The first row of `values` is bar `start`.

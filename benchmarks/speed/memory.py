@@ -1,15 +1,25 @@
-"""The memory that `score` needs for a panel in memory-mapped files. It is read from /proc, so this needs Linux."""
+"""The memory that scoring needs for a panel in memory-mapped files. It is read from /proc, so this needs Linux."""
 
 import multiprocessing
 import time
 from argparse import Namespace
+from collections.abc import Callable
+from contextlib import closing
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 
 import aqua_kit as aq
-from benchmarks.speed.measure import state
+from aqua_kit.ledger.journal import Ledger
+from aqua_kit.mining.messages import ENGINEER, PROTOCOL
+from aqua_kit.sandbox.evaluator import Desk, Evaluator
+from aqua_kit.sandbox.splits import Splits
+from aqua_kit.sandbox.store import Terms, open_store, write_store
+from aqua_kit.scoring.backtest import Costs
+from aqua_kit.scoring.books import Book
+from aqua_kit.scoring.labels import Label
+from benchmarks.speed.measure import state, timed
 from benchmarks.speed.workload import panel_of, volatility
 
 FORMULAS = [
@@ -30,19 +40,26 @@ def run(options: Namespace) -> None:
         _write(Path(folder), bars, symbols, np.random.default_rng(options.seed))
         size = sum(path.stat().st_size for path in Path(folder).iterdir())
         print(f"{bars:,} bars × {symbols:,} symbols, in {size / 1e9:.2f} GB of files", flush=True)
-        # A spawned process has none of this one's memory.
-        child = multiprocessing.get_context("spawn").Process(target=_score, args=(Path(folder), (bars, symbols)))
-        child.start()
-        peaks = {"RssAnon": 0.0, "VmHWM": 0.0}
-        while child.is_alive():
-            for line in Path(f"/proc/{child.pid}/status").read_text().splitlines():
-                if (key := line.partition(":")[0]) in peaks:
-                    peaks[key] = max(peaks[key], int(line.split()[1]) * 1024 / 1e9)
-            time.sleep(0.005)
+        _seal(Path(folder), (bars, symbols))
+        for name, work in {"`score`": _score, "a sealed study's evaluator": _evaluate}.items():
+            peaks = _watch(work, Path(folder), (bars, symbols))
+            print(f"Peak resident memory, with file pages that the system may drop: {peaks['VmHWM']:.2f} GB")
+            state(f"Peak working memory of {name} (RssAnon)", peaks["RssAnon"], 2, unit=" GB", at_most=True)
+
+
+def _watch(work: Callable[..., None], *arguments: object) -> dict[str, float]:
+    # A spawned process has none of this one's memory.
+    child = multiprocessing.get_context("spawn").Process(target=work, args=arguments)
+    child.start()
+    peaks = {"RssAnon": 0.0, "VmHWM": 0.0}
+    while child.is_alive():
+        for line in Path(f"/proc/{child.pid}/status").read_text().splitlines():
+            if (key := line.partition(":")[0]) in peaks:
+                peaks[key] = max(peaks[key], int(line.split()[1]) * 1024 / 1e9)
+        time.sleep(0.005)
     if child.exitcode:
         raise SystemExit(f"Scoring the large panel failed with status {child.exitcode}.")
-    print(f"Peak resident memory, with file pages that the system may drop: {peaks['VmHWM']:.2f} GB")
-    state("Peak working memory (RssAnon, read every 5 ms)", peaks["RssAnon"], 2, unit=" GB", at_most=True)
+    return peaks
 
 
 def _write(folder: Path, bars: int, symbols: int, rng: np.random.Generator) -> None:
@@ -59,10 +76,36 @@ def _write(folder: Path, bars: int, symbols: int, rng: np.random.Generator) -> N
                 chunk.astype(dtype).tofile(file)
 
 
-def _score(folder: Path, shape: tuple[int, int]) -> None:
+def _mapped(folder: Path, shape: tuple[int, int]) -> aq.Panel:
     grids = {name: np.asarray(np.memmap(folder / name, dtype, "r", shape=shape)) for name, dtype in _FILES.items()}
-    universe, start = grids.pop("universe"), time.perf_counter()
-    scores = aq.score(FORMULAS, panel_of(grids, universe))["rank_ic"]
-    if scores.isna().any():
+    universe = grids.pop("universe")
+    return panel_of(grids, universe)
+
+
+def _seal(folder: Path, shape: tuple[int, int]) -> None:
+    """The whole panel is the development data, and train and valid are all but its last bars."""
+    panel = _mapped(folder, shape)
+    valid, test, holdout = (panel.times[bar].isoformat(" ") for bar in (shape[0] * 3 // 4, -2, -1))
+    splits = Splits(valid=valid, test=test, holdout=holdout)
+    terms = Terms(splits=splits, label=Label(), book=Book(), costs=Costs(), method="rank_ic")
+    write_store(folder / "store", panel, terms, synthetic=True, quality=[])
+
+
+def _score(folder: Path, shape: tuple[int, int]) -> None:
+    scores, seconds = timed(aq.score, FORMULAS, _mapped(folder, shape), clock=time.perf_counter)
+    if scores.isna().any(axis=None):
         raise SystemExit(f"A formula has no score:\n{scores}")
-    print(f"{len(FORMULAS)} formulas scored in {time.perf_counter() - start:.1f} s", flush=True)
+    print(f"{len(FORMULAS)} formulas scored in {seconds:.1f} s", flush=True)
+
+
+def _evaluate(folder: Path, _: tuple[int, int]) -> None:
+    """What `aqua-kit eval` does: a formula's trials on train and valid, and its book."""
+    start, evaluator = time.perf_counter(), Evaluator(open_store(folder / "store"))
+    formula = evaluator.language.parse(FORMULAS[0])
+    with closing(Ledger(PROTOCOL)) as ledger:
+        desk = Desk(ledger.begin("benchmark"), ENGINEER)
+        trials = [evaluator.trial(desk, formula, split=split) for split in ("train", "valid")]
+        book = evaluator.simulate(desk, formula)
+    if not all(trial.coverage for trial in trials) or not book.turnover:
+        raise SystemExit(f"The formula has no score: {trials}, {book}")
+    print(f"Seal checked, and one formula tried and traded, in {time.perf_counter() - start:.1f} s", flush=True)

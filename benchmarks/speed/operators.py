@@ -84,7 +84,7 @@ def _race(
         truth = REFERENCE[name](*(hard.grid(x.text).astype(np.float64) for x in tree.operands), *tree.literals)
     if faults := _faults(name, Engine(hard).compute(tree), truth, "our"):
         raise Disagreement(f"Our {tree} differs from the reference ({faults}).")
-    jobs: dict[object, Callable[[], object]] = {"ours": lambda: engine.recycle(engine.compute(tree))}
+    jobs: dict[object, Callable[[], object]] = {"ours": lambda: engine.compute(tree)}
     found = {}
     for key, (peer, on_hard) in entrants.items():
         if peer.can(tree) and name in _WORTH_TRYING.get(key[1], {name}):

@@ -86,7 +86,7 @@ def compute_all(trees: Iterable[Node], panel: Panel) -> None:
     engine = Engine(panel)
     engine.expect(trees := list(trees))
     for tree in trees:
-        engine.recycle(engine.compute(tree))
+        engine.compute(tree)
 
 
 def _random_formula(depth: int, rng: np.random.Generator) -> str:

@@ -48,7 +48,7 @@ def read_ahead(grid: Grid, start: int, n: int, j: int, k: int) -> None:
     A small block's successor is fetched whole, in memory order. A large one's would not stay in cache.
     """
     if n * grid.shape[1] <= _SMALL_BLOCK:
-        prefetch(grid, start + n, j * n + k * WIDTH)
+        prefetch(grid, start + n, j // WIDTH * WIDTH * n + k * WIDTH)
     else:
         prefetch(grid, start + k, j + 3 * WIDTH)
 

@@ -13,9 +13,13 @@ from typing import Any
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.registry import cpu_target
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 WIDTH = 16
+_FEATURES = cpu_target.target_context.codegen().magic_tuple()[2].split(",")
+REGISTER = 16 if "+avx512f" in _FEATURES else 8 if "+avx" in _FEATURES else 4
+"""The float32 in a register of the CPU. A kernel with many running values takes only so many lanes at once."""
 INT = ir.IntType(32)
 _ELEMENTS = {
     types.float32: ir.FloatType(),
@@ -26,36 +30,33 @@ _ELEMENTS = {
 
 
 class Lanes(types.Type):
-    def __init__(self, dtype: Any):
-        self.dtype, self.vector = dtype, ir.VectorType(_ELEMENTS[dtype], WIDTH)
-        super().__init__(f"Lanes({dtype})")
+    def __init__(self, dtype: Any, width: int = WIDTH):
+        self.dtype, self.width, self.vector = dtype, width, ir.VectorType(_ELEMENTS[dtype], width)
+        super().__init__(f"Lanes({dtype}, {width})")
+
+    def of(self, dtype: Any) -> "Lanes":
+        return Lanes(dtype, self.width)
 
     def __reduce__(self) -> Any:
-        return Lanes, (self.dtype,)
+        return Lanes, (self.dtype, self.width)
 
 
 register_model(Lanes)(lambda manager, lanes: models.PrimitiveModel(manager, lanes, lanes.vector))
 SINGLE = Lanes(types.float32)
 
 
-def register_width(context: Any) -> int:
-    """How many float32 a register holds on the CPU that is compiled for. It decides only the speed."""
-    features = context.codegen().magic_tuple()[2].split(",")
-    return 16 if "+avx512f" in features else 8 if "+avx" in features else 4
-
-
 def shuffle(builder: Any, a: Any, b: Any, order: list[int]) -> Any:
-    return builder.shuffle_vector(a, b, ir.Constant(ir.VectorType(INT, WIDTH), order))
+    return builder.shuffle_vector(a, b, ir.Constant(ir.VectorType(INT, len(order)), order))
 
 
-def splat(builder: Any, scalar: Any) -> Any:
-    first = builder.insert_element(ir.Constant(ir.VectorType(scalar.type, WIDTH), ir.Undefined), scalar, INT(0))
-    return shuffle(builder, first, first, [0] * WIDTH)
+def splat(builder: Any, scalar: Any, width: int) -> Any:
+    first = builder.insert_element(ir.Constant(ir.VectorType(scalar.type, width), ir.Undefined), scalar, INT(0))
+    return shuffle(builder, first, first, [0] * width)
 
 
 def _convert(context: Any, builder: Any, value: Any, source: Any, target: Lanes) -> Any:
     if not isinstance(source, Lanes):
-        return splat(builder, context.cast(builder, value, source, target.dtype))
+        return splat(builder, context.cast(builder, value, source, target.dtype), target.width)
     if source == target:
         return value
     if types.int32 in (source.dtype, target.dtype):
@@ -75,11 +76,11 @@ def call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
 
 
 def suffix(lanes: Lanes) -> str:
-    return f"v{WIDTH}f{lanes.dtype.bitwidth}"
+    return f"v{lanes.width}f{lanes.dtype.bitwidth}"
 
 
-def _define(function: Any, emit: Callable[[Any, Any, Any], Any], result: Lanes | None = None) -> None:
-    type_callable(function)(lambda context: lambda a, b: _common(a, b) and (result or _common(a, b)))
+def _define(function: Any, emit: Callable[[Any, Any, Any], Any], dtype: Any = None) -> None:
+    type_callable(function)(lambda _: lambda a, b: (both := _common(a, b)) and both.of(dtype or both.dtype))
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         common = _common(*signature.args)
@@ -106,19 +107,20 @@ _define(operator.xor, ir.IRBuilder.xor)
 _define(operator.and_, ir.IRBuilder.and_)
 _define(operator.or_, ir.IRBuilder.or_)
 for _name, _sign in {"lt": "<", "le": "<=", "eq": "==", "ge": ">=", "gt": ">"}.items():
-    _define(getattr(operator, _name), partial(_compare, _sign), Lanes(types.boolean))
+    _define(getattr(operator, _name), partial(_compare, _sign), types.boolean)
 
 
 def _converter(dtype: Any) -> Any:
     def typer(_: Any, value: Any) -> Any:
-        return Lanes(dtype)(value), lambda context, builder, _, a: _convert(context, builder, a[0], value, Lanes(dtype))
+        result = (_common(value) or SINGLE).of(dtype)
+        return result(value), lambda context, builder, _, a: _convert(context, builder, a[0], value, result)
 
     return intrinsic(typer)
 
 
 def _reinterpreter(dtype: Any) -> Any:
     def typer(_: Any, x: Any) -> Any:
-        return Lanes(dtype)(x), lambda _, builder, __, a: builder.bitcast(a[0], Lanes(dtype).vector)
+        return x.of(dtype)(x), lambda _, builder, __, a: builder.bitcast(a[0], x.of(dtype).vector)
 
     return intrinsic(typer)
 
@@ -138,14 +140,13 @@ sqrt, magnitude, rounded = _function("sqrt"), _function("fabs"), _function("rint
 
 
 @intrinsic
-def multiply_add(_: Any, a: Any, b: Any, c: Any) -> Any:
-    """`a * b + c`. Only some CPUs fuse the two, so use it only where the product is exact."""
-    return a(a, a, a), lambda _, builder, __, values: call(builder, f"llvm.fmuladd.{suffix(a)}", a.vector, *values)
+def zeros_like(_: Any, x: Any) -> Any:
+    return x(x), lambda *_: ir.Constant(x.vector, None)
 
 
 @intrinsic
 def where(_: Any, condition: Any, a: Any, b: Any) -> Any:
-    result = _common(a, b) or SINGLE
+    result = _common(a, b) or condition.of(types.float32)
 
     def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
         return builder.select(
@@ -172,7 +173,7 @@ largest = _reduction(lambda builder, a, b: builder.select(_compare(">", builder,
 @intrinsic
 def any_of(_: Any, truths: Any) -> Any:
     def emit(_: Any, builder: Any, __: Any, values: Any) -> Any:
-        return builder.icmp_unsigned("!=", builder.bitcast(values[0], ir.IntType(WIDTH)), ir.IntType(WIDTH)(0))
+        return builder.icmp_unsigned("!=", builder.bitcast(values[0], bits := ir.IntType(truths.width)), bits(0))
 
     return types.boolean(truths), emit
 

@@ -12,7 +12,7 @@ from aqua_kit.market.panel import Grid, Mask
 
 Columns = NDArray[np.intp]
 Scratch = Callable[[int], Grid]
-"""Gives a flat array of so many cells, for the length of the call."""
+"""Gives a flat array of so many cells."""
 
 
 def by_sector(

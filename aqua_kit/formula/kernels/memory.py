@@ -9,7 +9,7 @@ from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
-from aqua_kit.formula.kernels.lanes import INT, SINGLE, WIDTH, Lanes, call, shuffle, splat, suffix
+from aqua_kit.formula.kernels.lanes import INT, REGISTER, SINGLE, WIDTH, Lanes, call, shuffle, splat, suffix
 
 
 def _address(context: Any, builder: Any, signature: Any, values: Any) -> tuple[Any, Any]:
@@ -26,17 +26,15 @@ def lane_numbers(_: Any) -> Any:
     return Lanes(types.int32)(), lambda *_: ir.Constant(ir.VectorType(INT, WIDTH), list(range(WIDTH)))
 
 
-def _strip(builder: Any, cells: Any, whole: Callable[[], Any], part: Callable[[Any], Any]) -> Any:
-    """Emit a plain access, and a masked one for the end of a row: without AVX-512, a mask costs ten times as much."""
-    results = []
-    with builder.if_else(builder.icmp_signed(">=", cells, cells.type(WIDTH)), likely=True) as (inside, at_end):
+def _strip(builder: Any, cells: Any, width: int, whole: Callable[[], Any], part: Callable[[Any], Any]) -> Any:
+    """Emit a plain access, and a masked one for the end of a row: without AVX-512, masks are slow."""
+    results, numbers = [], ir.Constant(ir.VectorType(INT, width), list(range(width)))
+    with builder.if_else(builder.icmp_signed(">=", cells, cells.type(width)), likely=True) as (inside, at_end):
         with inside:
             results.append((whole(), builder.block))
         with at_end:
-            numbers = ir.Constant(ir.VectorType(INT, WIDTH), list(range(WIDTH)))
-            results.append(
-                (part(builder.icmp_signed("<", numbers, splat(builder, builder.trunc(cells, INT)))), builder.block)
-            )
+            mask = builder.icmp_signed("<", numbers, splat(builder, builder.trunc(cells, INT), width))
+            results.append((part(mask), builder.block))
     if isinstance(results[0][0].type, ir.VoidType):
         return None
     merged = builder.phi(results[0][0].type)
@@ -49,15 +47,23 @@ def _load(context: Any, builder: Any, signature: Any, values: Any, blank: Any, n
     pointer, cells = _address(context, builder, signature, values)
     pointer = builder.bitcast(pointer, blank.type.as_pointer())
     masked = partial(call, builder, f"llvm.masked.load.{name}.p0", blank.type, pointer, INT(1))
-    return _strip(builder, cells, lambda: builder.load(pointer, align=1), lambda mask: masked(mask, blank))
+    whole = partial(builder.load, pointer, align=1)
+    return _strip(builder, cells, blank.type.count, whole, lambda mask: masked(mask, blank))
 
 
-@intrinsic
-def load(_: Any, grid: Any, row: Any, column: Any) -> Any:
-    """`grid[row, column : column + 16]`, with NaN past the row's end."""
-    lanes = Lanes(grid.dtype)
-    emit = partial(_load, blank=ir.Constant(lanes.vector, float("nan")), name=suffix(lanes))
-    return (lanes(grid, row, column), lambda *how: emit(*how)) if grid.layout == "C" else None
+def _loader(width: int) -> Any:
+    def typer(_: Any, grid: Any, row: Any, column: Any) -> Any:
+        lanes = Lanes(grid.dtype, width)
+        blank, name = ir.Constant(lanes.vector, float("nan")), suffix(lanes)
+        return (
+            (lanes(grid, row, column), lambda *how: _load(*how, blank=blank, name=name)) if grid.layout == "C" else None
+        )
+
+    return intrinsic(typer)
+
+
+load, load_register = _loader(WIDTH), _loader(REGISTER)
+"""`grid[row, column : column + 16]`, or a register's worth, with NaN past the row's end."""
 
 
 @intrinsic
@@ -73,54 +79,68 @@ def load_bytes(_: Any, grid: Any, row: Any, column: Any) -> Any:
 
 @intrinsic
 def store(_: Any, grid: Any, row: Any, column: Any, x: Any) -> Any:
-    """Write `grid[row, column : column + 16]`, up to the row's end."""
+    """Write lanes from `grid[row, column]` on, up to the row's end."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         pointer, cells = _address(context, builder, signature, values)
         pointer = builder.bitcast(pointer, x.vector.as_pointer())
         masked = partial(call, builder, f"llvm.masked.store.{suffix(x)}.p0", ir.VoidType(), values[3], pointer, INT(4))
-        _strip(builder, cells, lambda: builder.store(values[3], pointer, align=4), masked)
+        _strip(builder, cells, x.width, lambda: builder.store(values[3], pointer, align=4), masked)
 
     return (types.void(grid, row, column, x), emit) if grid.layout == "C" and grid.dtype == x.dtype else None
 
 
-def _slot(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+def _slot(context: Any, builder: Any, signature: Any, values: Any, width: int = WIDTH) -> Any:
     data = context.make_array(signature.args[0])(context, builder, values[0]).data
-    vectors = builder.bitcast(data, Lanes(signature.args[0].dtype).vector.as_pointer())
+    vectors = builder.bitcast(data, Lanes(signature.args[0].dtype, width).vector.as_pointer())
     return builder.gep(vectors, [context.cast(builder, values[1], signature.args[1], types.intp)])
 
 
-@intrinsic
-def get(_: Any, slots: Any, i: Any) -> Any:
-    """The `i`th run of 16 in a flat array."""
-    return Lanes(slots.dtype)(slots, i), lambda context, b, *how: b.load(_slot(context, b, *how), align=4)
+def _getter(width: int) -> Any:
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return builder.load(_slot(context, builder, signature, values, width), align=4)
+
+    return intrinsic(lambda _, slots, i: (Lanes(slots.dtype, width)(slots, i), emit))
+
+
+get, get_register = _getter(WIDTH), _getter(REGISTER)
+"""The `i`th run of 16 in a flat array, or of a register's worth."""
 
 
 @intrinsic
 def put(_: Any, slots: Any, i: Any, x: Any) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        builder.store(values[2], _slot(context, builder, signature, values), align=4)
+        builder.store(values[2], _slot(context, builder, signature, values, x.width), align=4)
 
     return (types.void(slots, i, x), emit) if slots.dtype == x.dtype else None
 
 
 @intrinsic
-def transpose(_: Any, slots: Any, first: Any) -> Any:
-    """Turn the square of sixteen slots from `first` on, so that rows become lanes."""
+def transpose(_: Any, slots: Any, first: Any, square: Any) -> Any:
+    """Fill sixteen slots from `first` on with another array's first sixteen, turned so that rows become lanes."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        start = _slot(context, builder, signature, values)
-        pointers = [builder.gep(start, [INT(k)]) for k in range(WIDTH)]
-        rows, zipped = [builder.load(pointer, align=4) for pointer in pointers], [*range(2 * WIDTH)]
-        zipped[::2], zipped[1::2] = range(WIDTH), range(WIDTH, 2 * WIDTH)
-        # Four perfect shuffles transpose a square.
-        for _ in range(4):
-            pairs = zip(rows[: WIDTH // 2], rows[WIDTH // 2 :], strict=True)
-            rows = [shuffle(builder, *pair, half) for pair in pairs for half in (zipped[:WIDTH], zipped[WIDTH:])]
-        for row, pointer in zip(rows, pointers, strict=True):
-            builder.store(row, pointer, align=4)
+        target, four = _slot(context, builder, signature, values), ir.VectorType(ir.FloatType(), 4)
+        source = builder.bitcast(context.make_array(square)(context, builder, values[2]).data, four.as_pointer())
 
-    return types.void(slots, first), emit
+        def joined(*parts: Any) -> Any:
+            a, b = parts if len(parts) == 2 else (joined(*parts[:2]), joined(*parts[2:]))
+            return shuffle(builder, a, b, [*range(2 * a.type.count)])
+
+        def mixed(a: Any, b: Any, pattern: list[int]) -> Any:
+            return shuffle(builder, a, b, [lane + k for lane in range(0, WIDTH, 4) for k in pattern])
+
+        # Loads move the 4 × 4 blocks, and shuffles turn each within its own part of a register, which is quick.
+        for block in range(4):
+            cells = [builder.load(builder.gep(source, [INT(4 * row + block)]), align=4) for row in range(WIDTH)]
+            a, b, c, d = (joined(*cells[row::4]) for row in range(4))
+            for k in (0, 2):
+                upper, lower = (mixed(*pair, [k, WIDTH + k, k + 1, WIDTH + k + 1]) for pair in ((a, b), (c, d)))
+                for i in (0, 2):
+                    row = mixed(upper, lower, [i, i + 1, WIDTH + i, WIDTH + i + 1])
+                    builder.store(row, builder.gep(target, [INT(4 * block + k + i // 2)]), align=4)
+
+    return (types.void(slots, first, square), emit) if slots.dtype == square.dtype == types.float32 else None
 
 
 def _cells(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -142,17 +162,6 @@ def gather(_: Any, grid: Any, row: Any, cells: Any, wanted: Any) -> Any:
         return call(builder, name, SINGLE.vector, _cells(context, builder, signature, values), INT(4), values[3], blank)
 
     return (SINGLE(grid, row, cells, wanted), emit) if grid.layout == "C" and grid.dtype == types.float32 else None
-
-
-@intrinsic
-def scatter(_: Any, grid: Any, row: Any, cells: Any, x: Any) -> Any:
-    """The opposite of `gather`, for every lane."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        name, pointers = f"llvm.masked.scatter.{suffix(x)}.v{WIDTH}p0", _cells(context, builder, signature, values)
-        call(builder, name, ir.VoidType(), values[3], pointers, INT(4), splat(builder, cgutils.true_bit))
-
-    return (types.void(grid, row, cells, x), emit) if grid.dtype == x.dtype == types.float32 else None
 
 
 @intrinsic

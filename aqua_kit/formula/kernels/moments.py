@@ -6,13 +6,30 @@ So little cancels, and a constant window gives exactly 0.
 
 import numpy as np
 
-from aqua_kit.formula.kernels.common import NAN, Lanes, emit, helper, kernel, read_ahead, recall, slots
-from aqua_kit.formula.kernels.lanes import WIDTH, any_of, double, from_bits, single, sqrt, to_bits, where
-from aqua_kit.formula.kernels.memory import get, load, put
+from aqua_kit.formula.kernels.common import NAN, Lanes, emit, helper, kernel, read_ahead, slots
+from aqua_kit.formula.kernels.lanes import (
+    REGISTER,
+    WIDTH,
+    any_of,
+    double,
+    from_bits,
+    single,
+    sqrt,
+    to_bits,
+    where,
+    zeros_like,
+)
+from aqua_kit.formula.kernels.memory import get_register, load_register, prefetch, put
 from aqua_kit.market.panel import Grid
 
 DEVIATION, ZSCORE, DECAY, SLOPE, RESIDUAL, R2 = range(6)
 _SIGN = -(2**31)
+
+
+@helper
+def _recall(grid: Grid, t: int, j: int) -> Lanes:
+    prefetch(grid, t, j + 2 * WIDTH)
+    return load_register(grid, t, j)
 
 
 @helper
@@ -62,25 +79,25 @@ def moment(out: Grid, x: Grid, n: int, kind: int) -> None:
 @helper
 def _moment(out: Grid, x: Grid, n: int, kind: int, tails: Grid, squared: bool, trend: bool) -> None:
     for start in range(n - 1, len(x), n):
-        for j in range(0, x.shape[1], WIDTH):
-            origin = double(load(x, start, j))
-            total = squares = timed = double(0)
+        for j in range(0, x.shape[1], REGISTER):
+            origin = double(load_register(x, start, j))
+            total = squares = timed = zeros_like(origin)
             for k in range(n - 1, 0, -1):
-                value = recall(x, start - n + k, j) - origin
+                value = _recall(x, start - n + k, j) - origin
                 total, squares, timed = total + value, squares + value * value, timed + value * (k - n)
                 put(tails, 3 * k, total)
                 if squared:
                     put(tails, 3 * k + 1, squares)
                 if trend:
                     put(tails, 3 * k + 2, timed)
-            total = squares = timed = double(0)
+            total = squares = timed = zeros_like(origin)
             for k in range(min(n, len(x) - start)):
                 read_ahead(x, start, n, j, k)
                 read_ahead(out, start, n, j, k)
-                value = load(x, start + k, j) - origin
+                value = load_register(x, start + k, j) - origin
                 total, squares, timed = total + value, squares + value * value, timed + value * k
-                whole, whole_squares = total + get(tails, 3 * k + 3), squares + get(tails, 3 * k + 4)
-                centred = timed + get(tails, 3 * k + 5) - whole * (k - (n - 1) / 2)
+                whole, whole_squares = total + get_register(tails, 3 * k + 3), squares + get_register(tails, 3 * k + 4)
+                centred = timed + get_register(tails, 3 * k + 5) - whole * (k - (n - 1) / 2)
                 emit(out, start + k, j, _statistic(kind, np.float64(n), origin, value, whole, whole_squares, centred))
 
 
@@ -89,29 +106,29 @@ def comoment(out: Grid, x: Grid, y: Grid, n: int, correlation: bool) -> None:
     out[: n - 1] = NAN
     tails = slots(5 * (n + 1), 0.0)
     for start in range(n - 1, len(x), n):
-        for j in range(0, x.shape[1], WIDTH):
-            x_origin, y_origin = double(load(x, start, j)), double(load(y, start, j))
-            sx = sy = sxx = syy = sxy = double(0)
+        for j in range(0, x.shape[1], REGISTER):
+            x_origin, y_origin = double(load_register(x, start, j)), double(load_register(y, start, j))
+            sx = sy = sxx = syy = sxy = zeros_like(x_origin)
             for k in range(n - 1, 0, -1):
-                a, b = recall(x, start - n + k, j) - x_origin, recall(y, start - n + k, j) - y_origin
+                a, b = _recall(x, start - n + k, j) - x_origin, _recall(y, start - n + k, j) - y_origin
                 sx, sy, sxx, syy, sxy = sx + a, sy + b, sxx + a * a, syy + b * b, sxy + a * b
                 put(tails, 5 * k, sx)
                 put(tails, 5 * k + 1, sy)
                 put(tails, 5 * k + 2, sxx)
                 put(tails, 5 * k + 3, syy)
                 put(tails, 5 * k + 4, sxy)
-            sx = sy = sxx = syy = sxy = double(0)
+            sx = sy = sxx = syy = sxy = zeros_like(x_origin)
             for k in range(min(n, len(x) - start)):
                 read_ahead(x, start, n, j, k)
                 read_ahead(y, start, n, j, k)
                 read_ahead(out, start, n, j, k)
-                a, b = load(x, start + k, j) - x_origin, load(y, start + k, j) - y_origin
+                a, b = load_register(x, start + k, j) - x_origin, load_register(y, start + k, j) - y_origin
                 sx, sy, sxx, syy, sxy = sx + a, sy + b, sxx + a * a, syy + b * b, sxy + a * b
-                x_total, y_total = sx + get(tails, 5 * k + 5), sy + get(tails, 5 * k + 6)
-                together = (sxy + get(tails, 5 * k + 9)) * n - x_total * y_total
+                x_total, y_total = sx + get_register(tails, 5 * k + 5), sy + get_register(tails, 5 * k + 6)
+                together = (sxy + get_register(tails, 5 * k + 9)) * n - x_total * y_total
                 if correlation:
-                    x_spread = (sxx + get(tails, 5 * k + 7)) * n - x_total * x_total
-                    y_spread = (syy + get(tails, 5 * k + 8)) * n - y_total * y_total
+                    x_spread = (sxx + get_register(tails, 5 * k + 7)) * n - x_total * x_total
+                    y_spread = (syy + get_register(tails, 5 * k + 8)) * n - y_total * y_total
                     emit(out, start + k, j, _over_root(together, x_spread * y_spread))
                 else:
                     emit(out, start + k, j, together * (1 / (n * (n - 1.0))))

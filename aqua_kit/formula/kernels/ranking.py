@@ -5,23 +5,34 @@ same rough form, their exact values settle the order and the ties. So the rough 
 """
 
 import numpy as np
+from numpy.typing import NDArray
 
 from aqua_kit.formula.kernels.common import INF, NAN, Lanes, frozen, helper, kernel, slots
-from aqua_kit.formula.kernels.lanes import WIDTH, any_of, from_bits, magnitude, single, to_bits, where, whole
+from aqua_kit.formula.kernels.lanes import (
+    WIDTH,
+    any_of,
+    bits_of,
+    first_bit,
+    from_bits,
+    magnitude,
+    single,
+    to_bits,
+    where,
+    whole,
+)
 from aqua_kit.formula.kernels.memory import (
-    gather,
     get,
     lane_numbers,
     load,
     load_bytes,
     put,
-    scatter,
     store,
     transpose,
 )
 from aqua_kit.formula.kernels.sorting import Network, network, slot, sort
 from aqua_kit.market.panel import Grid, Mask
 
+Columns = NDArray[np.uint32]
 Sorter = tuple[Network, int, int]
 Work = tuple[Grid, Grid, Grid, Grid, Grid, Grid]
 """Sixteen rows of places and how many each row has, then a spare row and the sort's scratch."""
@@ -87,31 +98,87 @@ def workspace(plan: Sorter) -> Work:
 def place_bars(work: Work, x: Grid, member: Mask, start: int, plan: Sorter, wanted: Grid) -> None:
     """Fill the places and counts of sixteen bars, and fetch the same bars of `wanted` meanwhile."""
     (places, counts, _, keys, exact, shared), (passes, size, column_bits) = work, plan
-    present = _pack(keys, exact, x, member, start, size, column_bits)
-    put(counts, 0, single(present))
     # Bars in a window's warm-up have nothing to sort.
-    if not any_of(present > 0):
-        places[:] = NAN
+    if not _pack(keys, exact, shared, x, member, start, size, column_bits):
+        places[:], counts[:] = NAN, 0
         return
     sort(keys, passes, x[start + WIDTH : start + 2 * WIDTH], wanted[start:])
+    symbols, columns = x.shape[1], keys.view(np.uint32)
+    _spread(places, columns, shared, 0, symbols, np.uint32(column_bits), False)
 
-    # Padding comes after every real column, absent ones too.
-    first, symbols, rows = 0, x.shape[1], lane_numbers() * size
-    while first < symbols:
-        stop, key = first + 1, to_bits(get(keys, slot(first)))
-        while any_of(((to_bits(get(keys, slot(stop))) ^ key) <= column_bits) & (present > stop)):
-            stop, key = stop + 1, to_bits(get(keys, slot(stop)))
-        if stop == first + 1:
-            scatter(places, 0, rows + (key & column_bits), where(present > first, single(first), NAN))
+    # Absent symbols sort last, and then the padding.
+    last, present = symbols, whole(symbols)
+    while last and any_of(_key(keys, last - 1) >= _ABSENT):
+        last, present = last - 1, where(_key(keys, last - 1) >= _ABSENT, present - 1, present)
+    put(counts, 0, single(present))
+    stop = 0
+    while True:
+        first = _next(keys, stop + 1, symbols, column_bits, True) - 1
+        if first + 1 >= symbols:
+            break
+        stop, alike = _next(keys, first + 2, symbols, column_bits, False), _alike(keys, first + 1, column_bits)
+        if stop == first + 2:
+            while alike:
+                k, alike = first_bit(alike), alike & (alike - 1)
+                a, b = (
+                    columns[slot(first) * WIDTH + k] & column_bits,
+                    columns[slot(first + 1) * WIDTH + k] & column_bits,
+                )
+                shift = 0.5 * ((x[start + k, a] > x[start + k, b]) + (x[start + k, a] >= x[start + k, b]))
+                places[k, a], places[k, b] = first + shift, first + 1 - shift
         else:
-            for i in range(first, stop):
-                cells = lane_numbers() * symbols + (to_bits(get(keys, slot(i))) & column_bits)
-                put(exact, i, gather(x, start, cells, present > i))
+            _collect(exact, x, start, columns, first, stop, np.uint32(column_bits))
+            for i in range(max(first, last), stop):
+                put(exact, i, where(present > i, get(exact, i), INF))
             _settle(keys, exact, first, stop)
             _average_ties(shared, exact, first, stop)
-            for i in range(first, stop):
-                scatter(places, 0, rows + (to_bits(get(keys, slot(i))) & column_bits), get(shared, i))
-        first = stop
+            _spread(places, columns, shared, first, stop, np.uint32(column_bits), True)
+    for k in range(WIDTH if last < symbols else 0):
+        for j in range(0, size, WIDTH):
+            store(places, k, j, where(load(places, k, j) < counts[k], load(places, k, j), NAN))
+
+
+@helper
+def _key(keys: Grid, place: int) -> Lanes:
+    return to_bits(get(keys, slot(place)))
+
+
+@helper
+def _alike(keys: Grid, place: int, column_bits: int) -> int:
+    """The bars, as bits, whose value at this place has the rough form of the one before."""
+    key = _key(keys, place)
+    return bits_of(((key ^ _key(keys, place - 1)) <= column_bits) & (key < _ABSENT))
+
+
+@helper
+def _next(keys: Grid, start: int, stop: int, column_bits: int, alike: bool) -> int:
+    for place in range(start, stop):
+        if (_alike(keys, place, column_bits) != 0) == alike:
+            return place
+    return stop
+
+
+# Both take four bars at a time, so that their rows stay in the nearest cache. Unsigned indices need no test of sign.
+
+
+@helper
+def _spread(places: Grid, keys: Columns, shared: Grid, first: int, stop: int, bits: np.uint32, tied: bool) -> None:
+    """Write each key's place at its column: the one in `shared` if some are `tied`."""
+    for bar in range(0, WIDTH, 4):
+        for i in range(first, stop):
+            for k in range(4):
+                column = keys[np.uintp(slot(i) * WIDTH + bar + k)] & bits
+                places[np.uintp(bar + k), column] = shared[np.uintp(i * WIDTH + bar + k)] if tied else np.float32(i)
+
+
+@helper
+def _collect(exact: Grid, x: Grid, start: int, keys: Columns, first: int, stop: int, bits: np.uint32) -> None:
+    """Read the value at each key's column."""
+    for bar in range(0, WIDTH, 4):
+        for i in range(first, stop):
+            for k in range(4):
+                column = keys[np.uintp(slot(i) * WIDTH + bar + k)] & bits
+                exact[np.uintp(i * WIDTH + bar + k)] = x[np.uintp(min(start + bar + k, len(x) - 1)), column]
 
 
 @helper
@@ -120,35 +187,38 @@ def _ranked(x: Grid, member: Mask, t: int, j: int) -> Lanes:
 
 
 @helper
-def _pack(keys: Grid, square: Grid, x: Grid, member: Mask, start: int, size: int, column_bits: int) -> Lanes:
-    """Turn sixteen bars into keys, a bar to a lane. It gives how many of each are ranked."""
-    (centre, fineness), present = _gauge(square, x, member, start, size), whole(0)
+def _pack(keys: Grid, square: Grid, gauges: Grid, x: Grid, member: Mask, start: int, size: int, bits: int) -> bool:
+    """Turn sixteen bars into keys, a bar to a lane, with the column in `bits`. It tells whether any has a value."""
+    centres, fineness = _gauge(keys, square, x, member, start, size)
+    put(gauges, 0, centres)
+    put(gauges, 1, fineness)
+    seen = whole(0)
     for j in range(0, size, WIDTH):
+        columns = lane_numbers() + j
         for k in range(WIDTH):
-            put(square, k, _ranked(x, member, start + k, j))
-        transpose(square, 0)
-        for k in range(WIDTH):
-            gap = get(square, k) * 0.25 - centre
-            known = magnitude(gap) < INF
+            gap = _ranked(x, member, start + k, j) * 0.25 - gauges[k]
             # A float's bits are about its logarithm. Taken twice, they are finest near the centre, where most values
             # lie, and still keep apart values of any size.
-            far = to_bits(single(to_bits(magnitude(gap) * fineness + 1) - (_ONE - _UNIT))) - (_ONE + 23 * _UNIT)
-            key = where(known, where(gap < 0, _MIDDLE - far * 16, _MIDDLE + far * 16), _ABSENT)
-            put(keys, slot(j + k), from_bits(key & ~column_bits | (j + k)))
-            present = where(known, present + 1, present)
-    return present
+            far = to_bits(single(to_bits(magnitude(gap) * gauges[WIDTH + k] + 1) - (_ONE - _UNIT))) - (
+                _ONE + 23 * _UNIT
+            )
+            key = where(magnitude(gap) < INF, where(gap < 0, _MIDDLE - far * 16, _MIDDLE + far * 16), _ABSENT)
+            put(square, k, from_bits(key & ~bits | columns))
+            seen = seen | (key ^ _ABSENT)
+        transpose(keys, slot(j), square)
+    return any_of(seen > 0)
 
 
 @helper
-def _gauge(sample: Grid, x: Grid, member: Mask, start: int, size: int) -> tuple[Lanes, Lanes]:
+def _gauge(sample: Grid, square: Grid, x: Grid, member: Mask, start: int, size: int) -> tuple[Lanes, Lanes]:
     """Each bar's centre and one over its spread, from a few of its values. They are quartered, so nothing overflows."""
     for k in range(WIDTH):
         values = single(INF)
         for j in range(0, size, max(size // (4 * WIDTH), 1) * WIDTH):
             strip = _ranked(x, member, start + k, j)
             values = where(magnitude(strip) < INF, strip, values)
-        put(sample, k, values * 0.25)
-    transpose(sample, 0)
+        put(square, k, values * 0.25)
+    transpose(sample, 0, square)
     count, taken = single(0), min(x.shape[1], WIDTH)
     for i in range(taken):
         value = get(sample, i)

@@ -16,7 +16,7 @@ from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from aqua_kit.formula.kernels.common import helper
-from aqua_kit.formula.kernels.lanes import INT, SINGLE, WIDTH, call, register_width
+from aqua_kit.formula.kernels.lanes import INT, REGISTER, SINGLE, WIDTH, call
 from aqua_kit.formula.kernels.memory import prefetch
 from aqua_kit.market.panel import Grid
 
@@ -80,7 +80,7 @@ def _step(kind: int, count: int) -> Any:
         offsets = [builder.mul(stride, stride.type(k)) for k in range(count // 2)]
         places = [builder.gep(start, [builder.add(half, offset)]) for half in (low, high) for offset in offsets]
         # A register's worth of lanes at a time, so that the places all stay in registers.
-        width = register_width(context)
+        width = REGISTER
         floats, integers = ir.VectorType(ir.FloatType(), width), ir.VectorType(INT, width)
         with cgutils.for_range(builder, INT(WIDTH // width)) as part:
             pointers = [builder.gep(builder.bitcast(place, floats.as_pointer()), [part.index]) for place in places]

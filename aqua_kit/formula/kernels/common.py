@@ -50,7 +50,7 @@ def read_ahead(grid: Grid, start: int, n: int, j: int, k: int) -> None:
     if n * grid.shape[1] <= _SMALL_BLOCK:
         prefetch(grid, start + n, j // WIDTH * WIDTH * n + k * WIDTH)
     else:
-        prefetch(grid, start + k, j + 3 * WIDTH)
+        prefetch(grid, start + k, j + 2 * WIDTH)
 
 
 @helper

@@ -10,49 +10,38 @@ import numpy as np
 from aqua_kit.formula.kernels.common import INF, NAN, Lanes, emit, helper, kernel, read_ahead, recall, slots
 from aqua_kit.formula.kernels.elementwise import multiply, subtract
 from aqua_kit.formula.kernels.lanes import WIDTH, double, single, where
-from aqua_kit.formula.kernels.memory import get, load, prefetch, put, store
+from aqua_kit.formula.kernels.memory import get, load, put, store
 from aqua_kit.market.panel import Grid
-
-_TAILS, _AHEAD = 2**14, 4
 
 
 @kernel
 def total(out: Grid, x: Grid, n: int, product: bool, divisor: int) -> None:
     """The window's sum or product, over `divisor`."""
     out[: n - 1] = NAN
-    neutral = 1.0 if product else 0.0
-    # So little arithmetic would wait on memory, so it goes row by row, across as many strips as the cache has room for.
-    most = max(min(-(-x.shape[1] // WIDTH), _TAILS // n), 1)
-    tails, heads = slots((n + 1) * most, neutral), slots(most, neutral)
-    # Each branch compiles to a loop of its own.
-    if product:
-        _total(out, x, n, True, divisor, most, tails, heads)
-    else:
-        _total(out, x, n, False, divisor, most, tails, heads)
+    # In float64, the reciprocal's error is far too small to move a mean that float32 can hold.
+    tails, share, out = slots(n + 1, 1.0 if product else 0.0), 1 / divisor, out.reshape(x.shape)
+    for start in range(n - 1, len(x), n):
+        for j in range(0, x.shape[1], WIDTH):
+            # Each branch compiles to a loop of its own, and the first needs no test for the row's end.
+            if not product and x.shape[1] - j >= WIDTH:
+                _fold_block(out, x, n, start, j, tails, False, share)
+            else:
+                _fold_block(out, x, n, start, j, tails, product, share)
 
 
 @helper
-def _total(out: Grid, x: Grid, n: int, product: bool, divisor: int, most: int, tails: Grid, heads: Grid) -> None:
-    share = 1 / divisor
-    for start in range(n - 1, len(x), n):
-        for first in range(0, x.shape[1], most * WIDTH):
-            strips = min(most, -((first - x.shape[1]) // WIDTH))
-            for i in range(strips):
-                put(heads, i, double(1 if product else 0))
-            for k in range(n - 1, 0, -1):
-                for i in range(strips):
-                    prefetch(x, start - n + k - _AHEAD, first + i * WIDTH)
-                    value, tail = load(x, start - n + k, first + i * WIDTH), get(tails, (k + 1) * most + i)
-                    put(tails, k * most + i, tail * value if product else tail + value)
-            for k in range(min(n, len(x) - start)):
-                for i in range(strips):
-                    t, j, tail = start + k, first + i * WIDTH, get(tails, (k + 1) * most + i)
-                    prefetch(x, t + _AHEAD, j)
-                    prefetch(out, t + _AHEAD, j)
-                    head = get(heads, i) * load(x, t, j) if product else get(heads, i) + load(x, t, j)
-                    put(heads, i, head)
-                    # In float64, the reciprocal's error is far too small to move a mean that float32 can hold.
-                    emit(out, t, j, head * tail if product else (head + tail) * share)
+def _fold_block(out: Grid, x: Grid, n: int, start: int, j: int, tails: Grid, product: bool, share: float) -> None:
+    tail = head = double(1 if product else 0)
+    for k in range(n - 1, 0, -1):
+        value = recall(x, start - n + k, j)
+        tail = tail * value if product else tail + value
+        put(tails, k, tail)
+    for k in range(min(n, len(x) - start)):
+        read_ahead(x, start, n, j, k)
+        read_ahead(out, start, n, j, k)
+        value, tail = load(x, start + k, j), get(tails, k + 1)
+        head = head * value if product else head + value
+        emit(out, start + k, j, head * tail if product else (head + tail) * share)
 
 
 @helper

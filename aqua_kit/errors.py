@@ -24,6 +24,10 @@ class IntegrityError(AquaError):
     """A stored result is missing, altered, or from a later version."""
 
 
+class StorageError(AquaError, OSError):
+    """A disk is full. What was on it is kept, and the run can be resumed."""
+
+
 class ProtocolError(AquaError):
     """A packet breaks the route or visibility table."""
 

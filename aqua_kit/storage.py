@@ -1,5 +1,6 @@
 """Validated records on disk: canonical JSON, YAML settings, content hashes and atomic writes."""
 
+import errno
 import hashlib
 import json
 import os
@@ -11,7 +12,9 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ConfigDict, ValidationError
 from ruamel.yaml import YAML, YAMLError
 
-from aqua_kit.errors import IntegrityError, SettingsError, suggest
+from aqua_kit.errors import IntegrityError, SettingsError, StorageError, some, suggest
+
+_FULL = tuple(map(os.strerror, (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)))
 
 
 class Record(BaseModel):
@@ -39,15 +42,34 @@ def file_digest(path: Path) -> str:
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """A draft to write to, which takes the place of `path` whole or not at all."""
-    path.parent.mkdir(parents=True, exist_ok=True)
     draft = path.with_name(f".{path.name}.part")
+    with needing_room(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            yield draft
+            with draft.open("rb+") as file:
+                os.fsync(file.fileno())
+            draft.replace(path)
+        finally:
+            draft.unlink(missing_ok=True)
+
+
+@contextmanager
+def needing_room(path: Path) -> Iterator[None]:
+    """Name the file and the remedy if the disk is full."""
     try:
-        yield draft
-        with draft.open("rb+") as file:
-            os.fsync(file.fileno())
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+        yield
+    except StorageError:
+        raise
+    except Exception as error:
+        # safetensors and Arrow have errors of their own, which quote the system's.
+        if cause := next((words for words in _FULL if words in str(error)), None):
+            raise unwritable(path, cause) from None
+        raise
+
+
+def unwritable(path: Path, cause: object) -> StorageError:
+    return StorageError(f"{path} can't be written: {cause}. Make room on its disk, and repeat the command.")
 
 
 def write_text(path: Path, text: str) -> None:
@@ -61,19 +83,36 @@ def write_record(path: Path, record: Record) -> None:
 
 def read_record(path: Path, model: type[R]) -> R:
     """Open a stored result. `model` states the format version that it reads, as the default of `format`."""
+    remedy = "Restore it with `dvc checkout`, or run `dvc repro`."
     try:
         content = json.loads(path.read_bytes())
         check_format(content.get("format"), model.model_fields["format"].default, path)
         return model.model_validate(content)
     except FileNotFoundError:
         raise IntegrityError(f"{path} is missing. Run `dvc repro` to make it.") from None
-    except (ValueError, AttributeError):
-        raise IntegrityError(f"{path} is damaged. Restore it with `dvc checkout`, or run `dvc repro`.") from None
+    except (ValueError, AttributeError) as error:
+        raise IntegrityError(later_keys(error, path) or f"{path} is damaged. {remedy}") from None
 
 
-def check_format(found: object, supported: int, path: Path) -> None:
-    if isinstance(found, int) and found > supported:
-        raise IntegrityError(f"{path} has format {found}, and this version reads up to {supported}. Upgrade aqua-kit.")
+def check_format(found: object, supported: int, origin: object) -> None:
+    """Raises ValueError, as other damage does, if there is no version."""
+    if type(found) is not int or found < 1:
+        raise ValueError(f"{origin} has no format version")
+    if found > supported:
+        raise IntegrityError(_too_new(found, supported, origin))
+
+
+def _too_new(found: int, supported: int, origin: object) -> str:
+    return f"{origin} has format {found}, and this version reads up to {supported}. Upgrade aqua-kit."
+
+
+def later_keys(error: Exception, origin: object) -> str | None:
+    """The message for a stored record whose only fault is unknown keys, which a later version may add to a format."""
+    faults = error.errors() if isinstance(error, ValidationError) else []
+    if not faults or any(fault["type"] != "extra_forbidden" for fault in faults):
+        return None
+    keys = dict.fromkeys(fault["loc"][-1] for fault in faults)
+    return f"{origin} has keys that this version does not know: {some(keys, 3)}. Upgrade aqua-kit, or undo the edit."
 
 
 def parse_yaml(source: str | bytes, origin: object) -> Any:
@@ -95,6 +134,9 @@ def read_yaml(path: Path) -> dict[str, Any]:
 
 def validated(model: type[R], settings: dict[str, Any], origin: object) -> R:
     """The user's settings as a record, or one message naming every key at fault."""
+    found, version = settings.get("format"), model.model_fields.get("format")
+    if version and type(found) is int and found > version.default:
+        raise SettingsError(_too_new(found, version.default, origin))
     try:
         return model.model_validate(settings)
     except ValidationError as error:

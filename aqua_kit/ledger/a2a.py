@@ -6,7 +6,6 @@ Protobuf turns that part's whole numbers into floats, so a `text` part holds the
 
 import json
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 from aqua_kit.errors import IntegrityError, ProtocolError
@@ -36,7 +35,7 @@ def from_message(message: Mapping[str, Any], protocol: Protocol) -> Packet:
     """A message is held to the routes like any packet, and to its hash if it has been on record."""
     try:
         envelope, (data, text) = message["metadata"][EXTENSION], message["parts"]
-        check_format(int(envelope["format"]), FORMAT, Path(message["messageId"]))
+        check_format(int(envelope["format"]), FORMAT, message["messageId"])
         packet = Packet.model_validate(envelope | {"address": message["messageId"], "body": json.loads(text["text"])})
         agree = _in_floats(data["data"]) == _in_floats(packet.body)
     except (KeyError, TypeError, ValueError, OverflowError):

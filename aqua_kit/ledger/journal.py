@@ -9,7 +9,7 @@ from aqua_kit.ledger.chain import check_chain
 from aqua_kit.ledger.packets import GENESIS, Packet, Status
 from aqua_kit.ledger.routes import Protocol
 from aqua_kit.ledger.transaction import Transaction
-from aqua_kit.storage import digest
+from aqua_kit.storage import digest, unwritable
 
 
 class Ledger:
@@ -19,13 +19,19 @@ class Ledger:
         self.protocol, self.packets = protocol, list[Packet]()
         self._transactions: dict[str, list[Packet]] = {}
         self._journal = journal or Path(":memory:")
-        self._database = sqlite3.connect(self._journal)
+        try:
+            self._database = sqlite3.connect(self._journal)
+        except sqlite3.OperationalError as error:
+            raise unwritable(self._journal, error) from None
         try:
             self._database.execute("PRAGMA journal_mode = WAL")
             self._database.execute("PRAGMA synchronous = NORMAL")
             self._database.execute("CREATE TABLE IF NOT EXISTS packets (line TEXT NOT NULL)")
             lines = [line for (line,) in self._database.execute("SELECT line FROM packets ORDER BY rowid")]
         except sqlite3.DatabaseError as error:
+            self.close()
+            if isinstance(error, sqlite3.OperationalError):  # the journal is sound, so it must not be deleted
+                raise unwritable(self._journal, error) from None
             raise IntegrityError(f"{journal} can't be opened: {error}. Delete it to start the stage afresh.") from None
         self._remember([*earlier, *check_chain(lines, self._journal)])
 
@@ -76,7 +82,7 @@ class Ledger:
             with self._database:
                 self._database.executemany("INSERT INTO packets VALUES (?)", [(p.line(),) for p in chained])
         except sqlite3.OperationalError as error:
-            raise IntegrityError(f"{self._journal} can't be written: {error}. Repeat the command to resume.") from None
+            raise unwritable(self._journal, error) from None
         self._remember(chained)
         return chained
 

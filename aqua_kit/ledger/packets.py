@@ -2,8 +2,10 @@
 
 from typing import Any, ClassVar, Literal, TypeVar
 
-from aqua_kit.errors import IntegrityError
-from aqua_kit.storage import Record, canonical_json, digest
+from pydantic import ValidationError
+
+from aqua_kit.errors import IntegrityError, ProtocolError
+from aqua_kit.storage import Record, canonical_json, digest, later_keys
 
 FORMAT = 1
 GENESIS = "0" * 64
@@ -50,11 +52,16 @@ class Packet(Record):
 
     def read(self, contract: type[B]) -> B:
         if (self.kind, self.version) != (contract.kind, contract.version):
+            later = self.kind == contract.kind and self.version > contract.version
             raise IntegrityError(
                 f"Packet {self.address} holds {self.kind} version {self.version}, "
-                f"not {contract.kind} version {contract.version}."
+                f"not {contract.kind} version {contract.version}.{' Upgrade aqua-kit.' * later}"
             )
-        return contract.model_validate(self.body)
+        try:
+            return contract.model_validate(self.body)
+        except ValidationError as error:
+            name = f"Packet {self.address}"
+            raise ProtocolError(later_keys(error, name) or f"{name} breaks the {self.kind} contract: {error}") from None
 
     def chained(self, previous: str, status: Status) -> "Packet":
         linked = self.model_copy(update={"previous": previous, "status": status})

@@ -3,8 +3,6 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from pydantic import ValidationError
-
 from aqua_kit.errors import ProtocolError
 from aqua_kit.ledger.packets import Body, Packet
 
@@ -30,7 +28,4 @@ class Protocol:
             raise ProtocolError(f"No route carries {packet.kind} from {packet.sender} to {packet.recipient}.")
         if packet.speculative and not route.speculative:
             raise ProtocolError(f"{packet.recipient} may not see a speculative {packet.kind}.")
-        try:
-            packet.read(route.contract)
-        except ValidationError as error:
-            raise ProtocolError(f"Packet {packet.address} breaks the {packet.kind} contract: {error}") from None
+        packet.read(route.contract)

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from aqua_kit.errors import AquaError, SettingsError
+from aqua_kit.market import lookahead
 from aqua_kit.market.copying import copy_market
 from aqua_kit.market.extras import FUNDING_PAID
 from aqua_kit.market.reader import find_card, read_market
@@ -16,7 +17,7 @@ from aqua_kit.pipeline.graph import dvc_yaml
 from aqua_kit.pipeline.inputs import FORMULAS
 from aqua_kit.pipeline.package import DVCIGNORE, link_package
 from aqua_kit.pipeline.params import Params, defaults_for, merged
-from aqua_kit.pipeline.seal import cut_panels
+from aqua_kit.pipeline.seal import cut_panels, screened
 from aqua_kit.pipeline.trials import start_trials
 from aqua_kit.sandbox.holdout import Cut, Panels
 from aqua_kit.sandbox.splits import Splits
@@ -53,7 +54,7 @@ def init(folder: Path, source: str, card_keys: dict[str, Any], settings: dict[st
     if FUNDING_PAID in panels.development:
         defaults = merged(defaults, {"costs": {"funding": FUNDING_PAID}})
     params = validated(Params, merged(shares | defaults | {"workers": min(os.cpu_count() or 1, 8)}, settings), "--set")
-    cut = cut_panels(panels, params)
+    cut = screened(cut_panels(panels, params))
 
     existed = folder.exists()
     try:
@@ -66,6 +67,8 @@ def init(folder: Path, source: str, card_keys: dict[str, Any], settings: dict[st
         for path in folder.iterdir() if existed else [folder] * folder.exists():
             shutil.rmtree(path) if path.is_dir() else path.unlink()
         raise
+    for warning in lookahead.warnings(cut.quality):
+        print(warning, file=sys.stderr)
     return cut
 
 

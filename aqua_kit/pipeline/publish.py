@@ -14,6 +14,7 @@ from aqua_kit.brain import session
 from aqua_kit.errors import AquaError, IntegrityError, some
 from aqua_kit.formula.parser import Language
 from aqua_kit.ledger.chain import read_ledger
+from aqua_kit.market import lookahead
 from aqua_kit.mining.frozen import Factor, Factors
 from aqua_kit.mining.lineages import Lineages
 from aqua_kit.pipeline import looks, pins
@@ -44,7 +45,7 @@ class Manifest(Record):
 def publish(study: at.Study) -> Path:
     """Returns the site's folder. It opens no holdout bar, so it is not a look."""
     folder = study / SITE
-    with study.locked("run"), threadpool_limits(1):
+    with study.locked(at.RUN_LOCK), threadpool_limits(1):
         _check_ours(folder)
         site = _gather(study)
         variables = [*(it.key_env for it in study.params.llm.models.values()), session.EMAIL, session.PASSWORD]
@@ -84,7 +85,7 @@ def _gather(study: at.Study) -> Site:
         looked = [f"These results have not met the holdout. Any looks by earlier ones are in {at.LOOKS}."]
     return Site(
         seal=seal,
-        verdict=findings,
+        verdict=[*findings[:1], *map(prose, lookahead.warnings(seal.quality)), *findings[1:]],
         looks=looked,
         pins={
             "Commit": pins.commit(study, SITE, notebook("explore")),

@@ -8,6 +8,7 @@ from aqua_kit.findings import FactorsVerdict, ModelVerdict, PortfoliosVerdict, R
 from aqua_kit.leap.frozen import Portfolios
 from aqua_kit.ledger.chain import bodies, read_ledger
 from aqua_kit.ledger.packets import Packet
+from aqua_kit.market.lookahead import suspects
 from aqua_kit.mining.frozen import Factors
 from aqua_kit.mining.messages import Charter
 from aqua_kit.mining.settings import Mining
@@ -48,11 +49,16 @@ class Report:
     @property
     def files(self) -> dict[str, Record]:
         on_holdout = curves({name: splits["holdout"] for name, splits in self.judgements.items()})
-        return {at.REPORT_METRICS: self.metrics, at.CURVES["report"]: on_holdout}
+        return {at.CURVES["report"]: on_holdout, at.REPORT_METRICS: self.metrics}
 
 
 def report(folder: str) -> Report:
     study = at.Study(folder)
+    with study.locked(at.STAGE_LOCK):
+        return _report(study)
+
+
+def _report(study: at.Study) -> Report:
     frozen, own_trials = _Frozen.read(study), read_ledger(study / at.TRIALS)
     if not own_trials:
         raise IntegrityError(f"{at.TRIALS} is empty. Restore it from git.")
@@ -112,10 +118,11 @@ def _judge(study: at.Study, frozen: _Frozen, whole: Store, own_trials: list[Pack
 
     def verdict(name: str, trials: int, enabled: bool) -> dict[str, Any]:
         test, holdout = (judgements[name][split].performance for split in _SPLITS[-2:])
+        tainted = bool(suspects(development.seal.quality) & candidates[name].fields(whole.panel))
         return holdout.model_dump() | {
             "predictive": passes(holdout.ic_p_value, tests),
             "profitable": passes(holdout.net_p_value, tests),
-            "leak_warning": implausible(holdout, horizon) or implausible(test, horizon),
+            "leak_warning": tainted or implausible(holdout, horizon) or implausible(test, horizon),
             "enabled": enabled,
             "frozen": candidates[name].size,
             "trials": trials,

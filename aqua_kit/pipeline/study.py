@@ -1,6 +1,7 @@
 """Where a study keeps what."""
 
 import hashlib
+import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,7 +15,7 @@ from aqua_kit.llm.client import Client
 from aqua_kit.llm.record import Recorder
 from aqua_kit.pipeline.params import Params
 from aqua_kit.sandbox.store import Store, open_store
-from aqua_kit.storage import digest, read_yaml, validated
+from aqua_kit.storage import digest, needing_room, read_yaml, validated
 
 PACKAGE = Path(__file__).parents[1]
 
@@ -30,6 +31,10 @@ CURVES = {stage: f"results/{stage}/curves.json" for stage in ("mine", "train", "
 REPLIES = {stage: f"replies/{stage}" for stage in ("mine", "train", "leap")}
 """Apart, so that one stage's new replies leave the others up to date."""
 SPENDING = "replies/spending.json"
+RUN_LOCK, STAGE_LOCK = "run", "stage"
+"""Of a command, and of a stage's function, which a notebook that is run by hand calls too."""
+KEEP_JOURNAL = "_AQUA_KIT_KEEP_JOURNAL"
+"""Set for a kernel by its runner, which discards the journal once the charts are drawn and the notebook is stored."""
 
 
 class Study:
@@ -70,19 +75,33 @@ class Study:
     def journal(self, stage: str, *inputs: object) -> Iterator[Path]:
         """A folder for a stage's work in progress. It outlives a kill, and only these inputs and this code find it."""
         folder = self / SCRATCH / f"{stage}-{digest([*inputs, code_hash()])[:16]}"
-        with self.locked(stage):
-            folder.mkdir(exist_ok=True)
+        with self.locked(STAGE_LOCK):
+            with needing_room(folder):
+                folder.mkdir(exist_ok=True)
             yield folder
-            shutil.rmtree(folder)
+            if KEEP_JOURNAL not in os.environ:
+                self.discard_journals(stage)
+
+    def discard_journals(self, stage: str) -> None:
+        # Renamed first, since a journal that a kill left half deleted would be resumed.
+        discarded = self / SCRATCH / "discarded"
+        for folder in sorted((self / SCRATCH).glob(f"{stage}-*")):
+            shutil.rmtree(discarded, ignore_errors=True)
+            shutil.rmtree(folder.rename(discarded))
 
     @contextmanager
     def locked(self, name: str, patience: float = 0) -> Iterator[None]:
-        (self / SCRATCH).mkdir(exist_ok=True)
+        lock = FileLock(self / SCRATCH / f"{name}.lock", timeout=patience)
         try:
-            with FileLock(self / SCRATCH / f"{name}.lock", timeout=patience):
-                yield
+            with needing_room(self / SCRATCH):
+                (self / SCRATCH).mkdir(exist_ok=True)
+                lock.acquire()
         except Timeout:
             raise AquaError("Another command is at work in this study. Wait for it to finish.") from None
+        try:
+            yield
+        finally:
+            lock.release()
 
 
 def code_hash() -> str:

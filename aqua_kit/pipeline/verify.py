@@ -14,6 +14,7 @@ from aqua_kit.ledger.chain import read_ledger
 from aqua_kit.ledger.journal import Ledger
 from aqua_kit.ledger.packets import Packet
 from aqua_kit.ledger.routes import Protocol
+from aqua_kit.market import lookahead
 from aqua_kit.market.panel import Panel
 from aqua_kit.market.reader import read_market
 from aqua_kit.mining import messages as mine_messages
@@ -53,7 +54,8 @@ def _seal(study: at.Study) -> str:
     for folder, (store, panel) in stores.items():
         if (store.seal.terms, store.seal.synthetic) != (cut.terms, cut.synthetic) or not _same(store.panel, panel):
             raise IntegrityError(f"{folder} is not what {at.DATA}/ and params.yaml give.")
-    return "both stores are intact, and are what the data and parameters give."
+    passed = "both stores are intact, and are what the data and parameters give."
+    return " ".join([passed, *lookahead.warnings(development.seal.quality)])
 
 
 def _same(stored: Panel, fresh: Panel) -> bool:

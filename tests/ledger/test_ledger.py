@@ -4,7 +4,7 @@ from typing import ClassVar
 
 import pytest
 
-from aqua_kit.errors import IntegrityError, ProtocolError
+from aqua_kit.errors import IntegrityError, ProtocolError, StorageError
 from aqua_kit.ledger.chain import bodies, read_ledger, write_ledger
 from aqua_kit.ledger.journal import Ledger
 from aqua_kit.ledger.packets import Body
@@ -80,7 +80,7 @@ def test_a_journal_resumes_with_whole_transactions_only(tmp_path):
         other.execute(
             "CREATE TRIGGER cut AFTER INSERT ON packets WHEN NEW.line LIKE '%fatal%' BEGIN SELECT abs(-1 << 63); END"
         )
-    with pytest.raises(IntegrityError, match="can't be written"):
+    with pytest.raises(StorageError, match="can't be written"):
         ledger.commit(said(ledger, "b", "three", "fatal"))
     resumed = Ledger(PROTOCOL, tmp_path / "journal")
     assert resumed.packets == ledger.packets == resumed.stored("a")

@@ -2,30 +2,57 @@
 
 import json
 import shutil
-import subprocess
 import sys
-import time
 
-import psutil
+import nbformat
 import pytest
+from dvc.cli import main as dvc_main
 
+from aqua_kit.cli import app
 from aqua_kit.pipeline.graph import STAGES, dvc_yaml
 from aqua_kit.pipeline.study import Study
+from benchmarks.faults.processes import Run
 from tests.markets import ohlcv
-from tests.studies import ROOT, SMALL_LEAPING, SMALL_TRAINING, contents, environment, run
+from tests.studies import ROOT, SMALL, SMALL_LEAPING, SMALL_TRAINING, contents, environment, run
 
+pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:dvc")
 FRAME = ohlcv(800, 20, reversal=0.2)
+SOMEONE = {f"GIT_{role}_{key}": "test" for role in ("AUTHOR", "COMMITTER") for key in ("NAME", "EMAIL")}
+
+
+def aqua_kit(*arguments):
+    """Here and in `dvc`, a command that runs no stage is called in this process, which saves seconds of imports."""
+    app(list(map(str, arguments)), standalone_mode=False)
+
+
+@pytest.fixture
+def dvc(monkeypatch, capsys):
+    for name, value in environment(**SOMEONE).items():
+        monkeypatch.setenv(name, value)
+
+    def dvc(*arguments, cwd):
+        monkeypatch.chdir(cwd)
+        capsys.readouterr()
+        assert dvc_main(list(map(str, arguments))) == 0
+        return capsys.readouterr().out
+
+    return dvc
 
 
 @pytest.fixture(scope="module")
 def finished(tmp_path_factory):
     folder = tmp_path_factory.mktemp("with space")
     FRAME.to_csv(folder / "my [bars].csv", index=False)
-    settings = ["label.horizon=1", "mine.runs=2", "mine.pipelines=12", "mine.in_flight=4", "mine.goal=reversal"]
-    settings += [f"train={json.dumps(SMALL_TRAINING)}", f"leap={json.dumps(SMALL_LEAPING)}"]
-    run("aqua-kit", "init", "study", "--data", "my [bars].csv", *(f"--set={it}" for it in settings), cwd=folder)
+    settings = {
+        "label.horizon": 1,
+        "mine": SMALL | {"goal": "reversal"},
+        "train": SMALL_TRAINING,
+        "leap": SMALL_LEAPING,
+    }
+    options = [f"--set={key}={json.dumps(value)}" for key, value in settings.items()]
+    aqua_kit("init", folder / "study", "--data", folder / "my [bars].csv", *options)
     output = run("dvc", "repro", cwd=folder / "study", PYTHONHASHSEED="1")
-    assert "24/24" in output.stderr
+    assert "12/12" in output.stderr
     assert "The holdout has had 1 look" in output.stdout
     assert "Traceback" not in output.stderr and "WARNING" not in output.stderr and "ERROR" not in output.stderr
     return folder / "study"
@@ -36,9 +63,9 @@ def study(finished, tmp_path):
     return shutil.copytree(finished, tmp_path / "copy", symlinks=True)
 
 
-def test_a_second_repro_does_nothing_and_the_metrics_show(finished):
-    assert "up to date" in run("dvc", "repro", cwd=finished).stdout
-    assert "factors.rank_ic" in run("dvc", "metrics", "show", cwd=finished).stdout
+def test_a_second_repro_does_nothing_and_the_metrics_show(finished, dvc):
+    assert "up to date" in dvc("repro", cwd=finished)
+    assert "factors.rank_ic" in dvc("metrics", "show", cwd=finished)
     assert json.loads((finished / "results/report/metrics.json").read_text())["factors"]["predictive"] is True
 
 
@@ -53,53 +80,50 @@ def test_executed_notebooks_show_charts_offline_and_name_no_path(finished):
         assert finished.parent.name not in text
 
 
-def test_editing_the_holdout_reruns_seal_and_report_alone(study):
+def test_editing_the_holdout_reruns_seal_and_report_alone(finished, study, dvc):
     frame, params = FRAME.copy(), study / "params.yaml"
     frame.loc[len(frame) - 100 :, "close"] *= 1.01
     frame.to_csv(study / "data/my [bars].csv", index=False)
     params.write_bytes(params.read_bytes().replace(b"workers: ", b"workers: 1 #"))
-    ran = [line.split("'")[1] for line in run("dvc", "repro", cwd=study).stdout.splitlines() if "Running stage" in line]
-    assert ran == ["seal", "report"]
+    dvc("repro", "seal", cwd=study)
+    assert list(json.loads(dvc("status", "--json", cwd=study))) == ["report"]
+    assert contents(study / "results/notebooks") == contents(finished / "results/notebooks")
 
 
-def test_experiments_plots_and_a_pulled_clone_that_verifies(study, tmp_path):
-    someone = {f"GIT_{role}_{key}": "test" for role in ("AUTHOR", "COMMITTER") for key in ("NAME", "EMAIL")}
-    run("dvc", "remote", "add", "-d", "shelf", tmp_path / "shelf", cwd=study)
+def test_experiments_plots_and_a_pulled_clone_that_verifies(study, tmp_path, dvc, capsys):
+    dvc("remote", "add", "-d", "shelf", tmp_path / "shelf", cwd=study)
     run("git", "add", "--all", cwd=study)
-    run("git", "commit", "-m", "Finish", cwd=study, **someone)
-    run("dvc", "push", cwd=study)
+    run("git", "commit", "-m", "Finish", cwd=study)
+    dvc("push", cwd=study)
     run("git", "clone", study, "clone", cwd=tmp_path)
-    run("dvc", "pull", cwd=tmp_path / "clone")
-    assert "ok looks: The holdout has had 1 look" in run("aqua-kit", "verify", "clone", cwd=tmp_path).stdout
-    assert "1 look" in run("aqua-kit", "publish", cwd=study).stdout
+    dvc("pull", cwd=tmp_path / "clone")
+    aqua_kit("verify", tmp_path / "clone")
+    assert "ok looks: The holdout has had 1 look" in capsys.readouterr().out
+    aqua_kit("publish", study)
+    assert "1 look" in capsys.readouterr().out
     assert "predicted returns on the holdout" in (study / "site/index.html").read_text(encoding="utf-8")
 
-    run("dvc", "exp", "run", "-S", "leap.enabled=false", cwd=study, **someone)
+    run("dvc", "exp", "run", "-S", "leap.enabled=false", cwd=study)
     assert len((study / "looks.jsonl").read_text().splitlines()) == 2
-    changes = json.loads(run("dvc", "metrics", "diff", "--json", cwd=study).stdout)
+    changes = json.loads(dvc("metrics", "diff", "--json", cwd=study))
     assert changes["results/leap/metrics.json"]["cycles"]["diff"] == -10
-    plots = json.loads(run("dvc", "plots", "diff", "--json", cwd=study).stdout)
+    plots = json.loads(dvc("plots", "diff", "--json", cwd=study))
     assert not plots.get("errors") and "portfolios_ic" in json.dumps(plots["data"]["test_ic"])
 
 
-def test_a_killed_stage_takes_its_kernel_along_and_resumes_to_the_same_bytes(finished, study):
+@pytest.mark.skipif(sys.platform != "linux", reason="it pauses and kills processes as Linux does")
+def test_a_runner_killed_among_its_charts_takes_its_kernel_along_and_loses_no_work(finished, study):
     shutil.rmtree(study / "results/mine")
-    shutil.rmtree(study / "results/notebooks")
-    command = [sys.executable, "-c", "from aqua_kit.cli import main; main()", "run", "mine"]
-    with subprocess.Popen(command, cwd=study, env=environment(PYTHONHASHSEED="2"), stderr=subprocess.PIPE) as runner:
-        progress = b""
-        while b"trials=" not in progress and runner.poll() is None:
-            progress += runner.stderr.read(1)
-        [kernel] = psutil.Process(runner.pid).children()
-        runner.kill()
-    deadline = time.monotonic() + 60
-    while kernel.is_running() and kernel.status() != psutil.STATUS_ZOMBIE:
-        assert time.monotonic() < deadline
-        time.sleep(0.1)
-    assert not (study / "results/notebooks").exists()
-    for stage in STAGES:
-        run("aqua-kit", "run", stage, cwd=study, PYTHONHASHSEED="3", TZ="Asia/Tokyo")
+    (study / "results/notebooks/mine.ipynb").unlink()
+    killed = Run("aqua-kit run", "mine", study, ["kernel", "remove results/mine/.metrics.json.part", 0.05])
+    assert killed.until_paused() and killed.commits
+    killed.signal("kill", [killed.top])
+    killed.finish()
+    assert not (study / "results/notebooks/mine.ipynb").exists()
+    again = Run("aqua-kit run", "mine", study)
+    assert (again.finish(), again.commits) == (0, 0)
     assert contents(study / "results") == contents(finished / "results")
+    assert not list(study.glob(".aqua/mine-*"))
 
 
 def test_bad_data_in_a_stage_gives_one_message_and_loses_nothing(finished, study):
@@ -112,20 +136,18 @@ def test_bad_data_in_a_stage_gives_one_message_and_loses_nothing(finished, study
     assert contents(study / "results") == contents(finished / "results")
 
 
-def test_the_notebooks_run_by_hand_under_nbval(study):
-    notebooks = [f"{stage}.ipynb" for stage in STAGES]
+def test_run_by_hand_under_nbval_in_another_zone_the_notebooks_give_the_same_outputs(finished, study):
+    """They are joined into one, since a kernel takes longer to start than to do a small stage."""
+    executed = [nbformat.read(study / f"results/notebooks/{stage}.ipynb", 4) for stage in STAGES]
+    cells = [cell for it in executed for cell in it.cells if "injected-parameters" not in cell.metadata.get("tags", [])]
+    for number, cell in enumerate(cells):
+        cell.id = f"cell-{number}"
+    nbformat.write(nbformat.v4.new_notebook(cells=cells), study / "notebooks/all.ipynb")
     shutil.rmtree(study / "results")
-    done = run(
-        "pytest",
-        "--nbval-lax",
-        "--nbval-current-env",
-        "-q",
-        "-p",
-        "no:cacheprovider",
-        *notebooks,
-        cwd=study / "notebooks",
-    )
-    assert " passed" in done.stdout
+    command = ["pytest", "--nbval", "--nbval-current-env", "-q", "-p", "no:cacheprovider", "all.ipynb"]
+    done = run(*command, cwd=study / "notebooks", PYTHONHASHSEED="3", TZ="Asia/Tokyo", TQDM_DISABLE="1")
+    assert f"{sum(cell.cell_type == 'code' for cell in cells)} passed" in done.stdout
+    assert contents(study / "results").items() < contents(finished / "results").items()
     assert (study / "results/report/metrics.json").exists()
 
 

@@ -156,11 +156,15 @@ def test_stale_results_are_never_reported(study):
         report(study)
 
 
-def test_odd_field_and_event_names_are_searched(tmp_path):
+@pytest.mark.parametrize(
+    ("goal", "mechanisms"),
+    [("field", {"field__52w_high", "field_情绪", "field_bid"}), ("bigDrop", {"after_bigDrop"})],
+)
+def test_odd_field_and_event_names_are_searched(tmp_path, goal, mechanisms):
     frame = FRAME.assign(**{"52w High": FRAME["volume"], "情绪": FRAME["volume"], "bid": FRAME["low"]})
-    settings = SMALL | {"goal": "field after", "events": {"bigDrop": "move < -0.03"}, "pipelines": 20, "candidates": 2}
+    settings = SMALL | {"goal": goal, "events": {"bigDrop": "move < -0.03"}, "pipelines": 20, "candidates": 2}
     seal(study := bare_study(tmp_path, frame, mine=settings))
-    assert {"field__52w_high", "field_情绪", "field_bid", "after_bigDrop"} <= mine(study).research.beliefs.keys()
+    assert mechanisms <= mine(study).research.beliefs.keys()
 
 
 @pytest.mark.parametrize(
@@ -176,9 +180,10 @@ def test_symbols_and_dates_are_kept_from_models(text, left):
     assert anonymous(text, panel) == left
 
 
-def test_two_searches_cannot_share_a_folder(study):
-    with Study(study).locked("mine"), pytest.raises(aq.AquaError, match="Another command is at work"):
-        mine(study)
+@pytest.mark.parametrize("stage", [seal, mine, report])
+def test_two_stages_cannot_share_a_folder(study, stage):
+    with Study(study).journal("leap"), pytest.raises(aq.AquaError, match="Another command is at work"):
+        stage(study)
 
 
 def test_text_from_users_stays_text_in_a_notebook(tmp_path):

@@ -47,7 +47,11 @@ class State:
 
     @cached_property
     def hash(self) -> str:
-        return digest({it.name: to_jsonable_python(getattr(self, it.name)) for it in fields(self)})
+        parts = {it.name: getattr(self, it.name) for it in fields(self)}
+        # With the keys that their packets had, since a later version may add some.
+        for name in ("library", "composites"):
+            parts[name] = {key: it.model_dump(exclude_unset=True) for key, it in parts[name].items()}
+        return digest(to_jsonable_python(parts))
 
     @cached_property
     def quality(self) -> Quality:

@@ -11,6 +11,7 @@ from aqua_kit.formula.tree import Node
 from aqua_kit.ledger.chain import read_ledger, write_ledger
 from aqua_kit.ledger.journal import Ledger
 from aqua_kit.ledger.packets import Packet
+from aqua_kit.market.panel import Panel
 from aqua_kit.mining.frozen import Factors
 from aqua_kit.models import messages as m
 from aqua_kit.models.frozen import FrozenModel, Winner
@@ -26,6 +27,9 @@ from aqua_kit.sandbox.store import Seal, Store
 from aqua_kit.sandbox.strategy import Strategy, judge_strategy
 from aqua_kit.sandbox.workbench import Figures, Workbench, sealed_id
 from aqua_kit.storage import Record, read_record, replacing, write_record
+
+_SCALE_TOLERANCE = 1e-3
+"""A share of a feature's scale. It is far less than a step of its rounding, and far more than a last digit."""
 
 
 class TrainMetrics(Record):
@@ -90,19 +94,30 @@ def train(folder: str) -> Trained:
 
 def refreeze(study: at.Study) -> Trained:
     """The stage's results, from its ledger, its weights and the development data. Nothing is trained."""
-    store, packets, features = study.development(), read_ledger(study / at.TRAIN_LEDGER), None
+    store, packets = study.development(), read_ledger(study / at.TRAIN_LEDGER)
     knowledge, winner = Knowledge(packets), read_record(study / at.MODEL, FrozenModel).winner
     if knowledge.winner:
-        # The formulas are the study's own, since the standard ones may change between versions.
         if not (
             winner and knowledge.charter.sandbox and knowledge.charter.sandbox.features == sealed_id(winner.inputs)
         ):
             raise IntegrityError(f"{at.MODEL} does not have the features that {at.TRAIN_LEDGER} sealed.")
-        language = Language.of(store.panel)
-        features = FeatureSet.fit(
-            [language.parse(it.formula) for it in winner.inputs.features], store.through("train")[0]
+        if not _fitted_on(store.through("train")[0], winner.inputs):
+            raise IntegrityError(f"{at.MODEL}: the features' centres and scales are not those of train.")
+    return _freeze(study, store, packets, winner.inputs if winner else None)
+
+
+def _fitted_on(train: Panel, stored: FeatureSet) -> bool:
+    # The formulas are the study's own, since the standard ones may change between versions.
+    language = Language.of(train)
+    fresh = FeatureSet.fit([language.parse(it.formula) for it in stored.features], train)
+    return (
+        len(fresh.features) == len(stored.features)
+        and fresh.model_copy(update={"features": stored.features}) == stored
+        and all(
+            max(abs(one.centre - other.centre), abs(one.scale - other.scale)) <= _SCALE_TOLERANCE * other.scale
+            for one, other in zip(stored.features, fresh.features, strict=True)
         )
-    return _freeze(study, store, packets, features)
+    )
 
 
 def _workbench(study: at.Study, store: Store) -> tuple[Workbench, list[str]]:

@@ -157,8 +157,19 @@ def _report(study: at.Study) -> str:
 
 def _check(study: at.Study, records: dict[str, Record]) -> None:
     for file, fresh in records.items():
-        stored = read_record(study / file, type(fresh))
-        _compare(stored.model_dump(mode="json"), fresh.model_dump(mode="json"), file)
+        stored, again = read_record(study / file, type(fresh)), fresh.model_dump(mode="json")
+        figures = file.endswith("metrics.json")  # one that a later version added is no claim of this study's
+        claims = stored.model_dump(mode="json", exclude_unset=figures)
+        _compare(claims, _only(again, claims) if figures else again, file)
+
+
+def _only(fresh: Any, stored: Any) -> Any:
+    """`fresh` without the keys that `stored` lacks."""
+    if isinstance(fresh, dict) and isinstance(stored, dict):
+        return {key: _only(value, stored[key]) for key, value in fresh.items() if key in stored}
+    if isinstance(fresh, list) and isinstance(stored, list) and len(fresh) == len(stored):
+        return list(map(_only, fresh, stored))
+    return fresh
 
 
 def _compare(stored: Any, fresh: Any, file: str, path: tuple[str, ...] = ()) -> None:
@@ -168,17 +179,13 @@ def _compare(stored: Any, fresh: Any, file: str, path: tuple[str, ...] = ()) -> 
     elif isinstance(stored, list) and isinstance(fresh, list) and len(stored) == len(fresh):
         for place in range(len(stored)):
             _compare(stored[place], fresh[place], file, (*path, str(place)))
-    elif stored != fresh and not (
-        type(stored) is type(fresh) is float and abs(stored - fresh) <= _allowed(path, fresh)
-    ):
+    elif stored != fresh and not (type(stored) is type(fresh) is float and abs(stored - fresh) <= _allowed(path)):
         raise IntegrityError(f"{file}: {'.'.join(path)} is {_brief(stored)}, but recomputing gives {_brief(fresh)}.")
 
 
-def _allowed(path: tuple[str, ...], value: float) -> float:
+def _allowed(path: tuple[str, ...]) -> float:
     if "strategy" in path or "points" in path:
         return STRATEGY_TOLERANCE
-    if path[-1] in ("centre", "scale"):
-        return 1e-5 * abs(value)
     fine = path[-1] in ("weight", "ic", "rank_ic", "timing_ic", "ts_ic", "r2", "train_ic", "valid_ic")
     return IC_TOLERANCE if fine else TOLERANCE
 

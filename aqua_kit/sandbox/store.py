@@ -50,8 +50,8 @@ class Seal(Record):
     derived: tuple[str, ...] = ()
 
     def content_hash(self) -> str:
-        # A seal may leave out an empty `derived`.
-        return digest(self.model_dump(mode="json", exclude={"hash"} if self.derived else {"hash", "derived"}))
+        """Over the keys that it was stored with, since a later version may add some."""
+        return digest(self.model_dump(mode="json", exclude={"hash"}, exclude_unset=True))
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ def write_store(
         price_limits=panel.price_limits,
         derived=panel.derived,
     )
-    seal = seal.model_copy(update={"hash": seal.content_hash()})
+    seal = seal.model_copy(update={"hash": digest(seal.model_dump(mode="json", exclude={"hash"}))})
     write_record(folder / SEAL, seal)
     return seal
 

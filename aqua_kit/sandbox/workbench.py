@@ -123,7 +123,7 @@ def per_stock(target: Target, signal: Grid) -> dict[str, float | None]:
 
 
 def sealed_id(part: Record) -> str:
-    return f"frozen/{digest(part.model_dump(mode='json'))[:12]}"
+    return f"frozen/{digest(part.model_dump(mode='json', exclude_defaults=True))[:12]}"
 
 
 def _z_scores(returns: Grid) -> Grid:

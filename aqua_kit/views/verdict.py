@@ -68,8 +68,9 @@ def summary(metrics: ReportMetrics) -> Output:
     paragraphs = [words.SYNTHETIC] * factors.synthetic
     if suspects := [name for name, it in verdicts.items() if it.leak_warning]:
         paragraphs.append(
-            f"Warning: the IC of {_listed(suspects)} is so high that a leak or a fault in the data is likelier than a "
-            "discovery. Check when each field became known, and how prices were adjusted, before reading on."
+            f"Warning: for {_listed(suspects)}, a leak or a fault in the data is likelier than a discovery: the IC is "
+            "very high, or the seal warned of a field that the signal reads. Check when each field became known, and "
+            "how prices were adjusted, before reading on."
         )
     if not factors.sealed:
         paragraphs.append(

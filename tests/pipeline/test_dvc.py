@@ -7,6 +7,7 @@ import sys
 import nbformat
 import pytest
 from dvc.cli import main as dvc_main
+from dvc.repo import Repo
 
 from aqua_kit.cli import app
 from aqua_kit.pipeline.graph import STAGES, dvc_yaml
@@ -86,7 +87,8 @@ def test_editing_the_holdout_reruns_seal_and_report_alone(finished, study, dvc):
     frame.to_csv(study / "data/my [bars].csv", index=False)
     params.write_bytes(params.read_bytes().replace(b"workers: ", b"workers: 1 #"))
     dvc("repro", "seal", cwd=study)
-    assert list(json.loads(dvc("status", "--json", cwd=study))) == ["report"]
+    with Repo(str(study)) as repo:
+        assert list(repo.status()) == ["report"]
     assert contents(study / "results/notebooks") == contents(finished / "results/notebooks")
 
 
@@ -144,7 +146,9 @@ def test_run_by_hand_under_nbval_in_another_zone_the_notebooks_give_the_same_out
         cell.id = f"cell-{number}"
     nbformat.write(nbformat.v4.new_notebook(cells=cells), study / "notebooks/all.ipynb")
     shutil.rmtree(study / "results")
-    command = ["pytest", "--nbval", "--nbval-current-env", "-q", "-p", "no:cacheprovider", "all.ipynb"]
+    # Vega numbers its gradients through a whole process.
+    (study / "notebooks/ids.cfg").write_text("[gradients]\nregex: gradient_\\d+\nreplace: gradient\n")
+    command = ["pytest", "--nbval", "--nbval-current-env", "--nbval-sanitize-with=ids.cfg", "-q", "all.ipynb"]
     done = run(*command, cwd=study / "notebooks", PYTHONHASHSEED="3", TZ="Asia/Tokyo", TQDM_DISABLE="1")
     assert f"{sum(cell.cell_type == 'code' for cell in cells)} passed" in done.stdout
     assert contents(study / "results").items() < contents(finished / "results").items()

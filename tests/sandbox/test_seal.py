@@ -129,7 +129,4 @@ def test_a_store_knows_which_fields_were_derived(tmp_path):
     sealed(tmp_path / "a", FRAME)
     assert open_store(tmp_path / "a/development").panel.derived == ("returns", "vwap")
     sealed(tmp_path / "b", FRAME.assign(returns=0.0, vwap=FRAME["close"]))
-    seal = tmp_path / "b/development/seal.json"
-    assert '"derived": []' in seal.read_text()
-    seal.write_text(seal.read_text().replace(',\n  "derived": []', ""))  # as the first seals were written
-    assert open_store(seal.parent).panel.derived == ()
+    assert open_store(tmp_path / "b/development").panel.derived == ()

@@ -1,30 +1,24 @@
 """What the `brain` commands do in a study."""
 
 import re
-from contextlib import closing
 from typing import Any
 
 from aqua_kit.brain.client import Client
 from aqua_kit.brain.fastexpr import export
-from aqua_kit.brain.remote import BRAIN, RemoteSimulator
+from aqua_kit.brain.remote import RemoteSimulator
 from aqua_kit.brain.settings import Brain
 from aqua_kit.errors import FormulaError, SettingsError
 from aqua_kit.formula.parser import Language
 from aqua_kit.formula.tree import Node
-from aqua_kit.ledger.chain import read_ledger, write_ledger
-from aqua_kit.ledger.journal import Ledger
-from aqua_kit.ledger.routes import Protocol, Route
 from aqua_kit.mining.frozen import Factors
 from aqua_kit.mining.objectives import Simulator
 from aqua_kit.pipeline import study as at
 from aqua_kit.pipeline.inputs import BRAIN_REPLIES
 from aqua_kit.pipeline.params import merged, parse_assignments
+from aqua_kit.pipeline.trials import own_desk
 from aqua_kit.sandbox.evaluator import Evaluator
-from aqua_kit.sandbox.scores import SANDBOX, Alpha, Desk, Trial
+from aqua_kit.sandbox.scores import Alpha
 from aqua_kit.storage import read_record, validated
-
-_USER = "user"
-_PROTOCOL = Protocol([Route(SANDBOX, _USER, Trial), Route(SANDBOX, _USER, Alpha), Route(BRAIN, _USER, Alpha)])
 
 
 def client_of(study: at.Study) -> Client:
@@ -71,17 +65,11 @@ def simulate(study: at.Study, text: str, settings: Brain, remote: bool) -> list[
         simulator = evaluator.simulator(settings)
     # On BRAIN each factor of the pool would cost a simulation, so there its own self-correlation check serves.
     rivals = [] if remote else [factor for factor in pool.values() if factor != formula]
-    with (
-        study.locked("trials", patience=60),
-        closing(Ledger(_PROTOCOL, earlier=read_ledger(study / at.TRIALS))) as ledger,
-    ):
-        desk = Desk(ledger.begin(f"brain-{len(ledger.packets)}"), _USER)
+    with own_desk(study, "brain") as (desk, _):
         evaluator.trial(desk, formula)
         if not remote:
             evaluator.trial(desk, formula, split="valid")
         alphas = [simulator.examine(desk, formula, rivals), simulator.on_valid(desk, formula)]
-        ledger.commit(desk.transaction)
-        write_ledger(study / at.TRIALS, ledger.packets)
     return [alpha for alpha in alphas if alpha]
 
 

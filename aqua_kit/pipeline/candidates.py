@@ -1,7 +1,7 @@
 """What the three stages froze, each of which gives a signal on any panel."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from aqua_kit.errors import IntegrityError, SettingsError, some, suggest
 from aqua_kit.formula.parser import Language
@@ -35,6 +35,14 @@ CANDIDATES = {
         "leap", at.PORTFOLIOS, Portfolios, at.LEAP_LEDGER, leap_messages.Charter, leap_messages.PROTOCOL
     ),
 }
+F = TypeVar("F", Factors, FrozenModel, Portfolios)
+
+
+def read_frozen(study: at.Study, file: str, record: type[F], seal: str) -> F:
+    frozen = read_record(study / file, record)
+    if frozen.seal != seal:
+        raise IntegrityError(f"{file} was frozen from other data. Run `dvc repro`.")
+    return frozen
 
 
 @dataclass(frozen=True)
@@ -50,10 +58,7 @@ class Candidate:
                 f"There is no candidate {name}.{suggest(str(name), CANDIDATES)} There are {some(CANDIDATES)}."
             )
         source = CANDIDATES[name]
-        frozen = read_record(study / source.file, source.record)
-        if frozen.seal != seal:
-            raise IntegrityError(f"{source.file} was frozen from other data. Run `dvc repro`.")
-        return cls(study, source, frozen)
+        return cls(study, source, read_frozen(study, source.file, source.record, seal))
 
     @property
     def size(self) -> int:

@@ -16,9 +16,8 @@ from aqua_kit.mining.settings import Mining
 from aqua_kit.pipeline import study as at
 from aqua_kit.pipeline.trials import Bench
 from aqua_kit.sandbox.scores import Trial, trials_in
-from aqua_kit.sandbox.store import SEAL, Seal
+from aqua_kit.sandbox.store import SEAL
 from aqua_kit.scoring.likeness import correlations
-from aqua_kit.storage import read_record
 from aqua_kit.views.explorer import Explorer
 from aqua_kit.views.lineage.record import Scores
 from aqua_kit.views.tearsheet import TearSheet
@@ -35,8 +34,7 @@ class _Development:
 
     def __init__(self, study: at.Study):
         self._study = study
-        sealed = study / at.DEVELOPMENT / SEAL
-        self.seal = read_record(sealed, Seal) if sealed.exists() else None
+        self.seal = study.seal() if (study / at.DEVELOPMENT / SEAL).exists() else None
 
     @cached_property
     def lineages(self) -> Lineages | None:

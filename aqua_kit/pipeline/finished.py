@@ -11,7 +11,6 @@ from aqua_kit.market.calendar import moment
 from aqua_kit.market.panel import Grid, Panel
 from aqua_kit.pipeline import study as at
 from aqua_kit.pipeline.candidates import Candidate
-from aqua_kit.sandbox.store import SEAL, Seal
 from aqua_kit.scoring.books import weights
 from aqua_kit.scoring.significance import estimate
 from aqua_kit.scoring.target import Target, method_for
@@ -28,7 +27,7 @@ class FinishedStudy:
         self._study = at.Study(Path(folder).absolute())
         if not (self._study / "params.yaml").is_file():
             raise SettingsError(f"{folder} is not a study: it has no params.yaml.")
-        self._seal = read_record(self._study / at.DEVELOPMENT / SEAL, Seal)
+        self._seal = self._study.seal()
 
     def __repr__(self) -> str:
         return f"open_study({self._study.folder.name!r})"

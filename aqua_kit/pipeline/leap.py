@@ -20,6 +20,7 @@ from aqua_kit.ledger.chain import read_ledger, write_ledger
 from aqua_kit.ledger.journal import Ledger
 from aqua_kit.mining.frozen import Factors
 from aqua_kit.pipeline import study as at
+from aqua_kit.pipeline.candidates import read_frozen
 from aqua_kit.pipeline.curves import curves
 from aqua_kit.pipeline.mine import SplitMetrics
 from aqua_kit.sandbox.composites import CompositeEvaluator
@@ -30,7 +31,7 @@ from aqua_kit.sandbox.splits import DEVELOPMENT, Split
 from aqua_kit.sandbox.store import Seal, Store
 from aqua_kit.scoring.backtest import backtest
 from aqua_kit.scoring.composites import Composer
-from aqua_kit.storage import Record, read_record, write_record
+from aqua_kit.storage import Record, read_record
 
 
 class LeapMetrics(Record):
@@ -72,9 +73,8 @@ class Leapt:
 
 def leap(folder: str) -> Leapt:
     study = at.Study(folder)
-    params, store, pool = study.params, study.development(), read_record(study / at.FACTORS, Factors)
-    if pool.seal != store.seal.hash:
-        raise IntegrityError(f"{at.FACTORS} was frozen from other data. Run `dvc repro`.")
+    params, store = study.params, study.development()
+    pool = read_frozen(study, at.FACTORS, Factors, store.seal.hash)
     settings = params.model_dump(mode="json", include={"seed", "mine", "leap", "llm"})
     # BLAS sums in another order on another number of threads.
     with study.journal("leap", pool.model_dump(mode="json"), settings) as journal, threadpool_limits(1):
@@ -86,8 +86,7 @@ def leap(folder: str) -> Leapt:
                 course = Course(ledger.packets)
         leapt = _freeze(course, ledger.head, store)
         write_ledger(study / at.LEAP_LEDGER, ledger.packets)
-        for file, record in leapt.files.items():
-            write_record(study / file, record)
+        study.write(leapt.files)
     return leapt
 
 

@@ -1,47 +1,22 @@
 """The leap stage's portfolios on the holdout, for the report."""
 
-from dataclasses import dataclass
-
 import numpy as np
 
-from aqua_kit.errors import IntegrityError
 from aqua_kit.formula.parser import Language
 from aqua_kit.leap.course import read_all
 from aqua_kit.leap.frozen import OnHoldout, PortfolioFigures, Portfolios, Spread
-from aqua_kit.ledger.chain import read_ledger
+from aqua_kit.ledger.packets import Packet
 from aqua_kit.market.panel import Grid
-from aqua_kit.pipeline import study as at
 from aqua_kit.sandbox.composites import Composite
 from aqua_kit.sandbox.figures import figure
-from aqua_kit.sandbox.judge import Judgement, judge
-from aqua_kit.sandbox.scores import Trial, trials_in
-from aqua_kit.sandbox.splits import DEVELOPMENT, Split
 from aqua_kit.sandbox.store import Store
 from aqua_kit.scoring.backtest import backtest
 from aqua_kit.scoring.composites import Composer
 from aqua_kit.scoring.overfitting import expected_best_sharpe
-from aqua_kit.storage import read_record
 
 
-@dataclass(frozen=True)
-class JudgedPortfolios:
-    frozen: Portfolios
-    judgements: dict[Split, Judgement]
-    """Of the blend."""
-    trials: list[Trial]
-    """The leap stage's own, rolled-back ones included."""
-    figures: PortfolioFigures
-
-
-def judge_portfolios(study: at.Study, whole: Store) -> JudgedPortfolios:
-    """`whole` is the holdout with the development bars before it."""
-    frozen, packets = read_record(study / at.PORTFOLIOS, Portfolios), read_ledger(study / at.LEAP_LEDGER)
-    if frozen.seal != whole.seal.follows or [frozen.ledger] != [packet.hash for packet in packets[-1:]]:
-        raise IntegrityError(f"{at.PORTFOLIOS} was frozen from other data or another ledger. Run `dvc repro`.")
-    signal = frozen.signal(whole.panel)
-    splits: tuple[Split, ...] = (*DEVELOPMENT, "holdout")
-    judgements = {split: judge(signal, whole, split) for split in splits}
-
+def portfolio_figures(frozen: Portfolios, packets: list[Packet], whole: Store) -> PortfolioFigures:
+    """`packets` are the leap stage's, and `whole` is the holdout with the development bars before it."""
     language, composer = Language.of(whole.panel), Composer(whole.panel, frozen.method)
     formulas = {name: language.parse(text) for name, text in frozen.formulas.items()}
     each = [_on_holdout(composer.signal(formulas[name] for name in it.factors), whole) for it in frozen.portfolios]
@@ -54,7 +29,7 @@ def judge_portfolios(study: at.Study, whole: Store) -> JudgedPortfolios:
     panel, start = whole.through("test")
     # With no skill, an annual Sharpe ratio has a variance of one over the years that it was measured on.
     chance = expected_best_sharpe(backtested, panel.calendar.bars_per_year / (len(panel.times) - start))
-    figures = PortfolioFigures(
+    return PortfolioFigures(
         enabled=frozen.enabled,
         backtested=backtested,
         chance_sharpe=figure(chance) if backtested else None,
@@ -66,7 +41,6 @@ def judge_portfolios(study: at.Study, whole: Store) -> JudgedPortfolios:
         decline_net=_decline(net, holdout["sharpe_net"]),
         each=each,
     )
-    return JudgedPortfolios(frozen, judgements, trials_in(packets), figures)
 
 
 def _on_holdout(signal: Grid, whole: Store) -> OnHoldout:

@@ -22,7 +22,6 @@ from aqua_kit.pipeline import study as at
 from aqua_kit.pipeline.graph import STAGES, executed_notebook, notebook
 from aqua_kit.pipeline.report import read_report
 from aqua_kit.pipeline.trials import Bench
-from aqua_kit.sandbox.store import SEAL, Seal
 from aqua_kit.storage import Record, file_digest, read_record, write_record
 from aqua_kit.views import verdict
 from aqua_kit.views.display import prose
@@ -64,7 +63,7 @@ def _gather(study: at.Study) -> Site:
             "what did not make them. `dvc status` says what changed. Undo that, or run `dvc repro`."
         )
     pool, bench = read_record(study / at.FACTORS, Factors), Bench(study)
-    seal, language = read_record(study / at.DEVELOPMENT / SEAL, Seal), Language.of(bench.examiner.panel)
+    seal, language = study.seal(), Language.of(bench.examiner.panel)
     heads = {
         name: packets[-1].hash
         for name in _LEDGERS

@@ -17,7 +17,7 @@ from aqua_kit.pipeline import libraries, looks
 from aqua_kit.pipeline import study as at
 from aqua_kit.pipeline.candidates import CANDIDATES, Candidate
 from aqua_kit.pipeline.curves import curves
-from aqua_kit.pipeline.portfolios import judge_portfolios
+from aqua_kit.pipeline.portfolios import portfolio_figures
 from aqua_kit.sandbox.holdout import open_holdout
 from aqua_kit.sandbox.judge import Judgement, figures, judge
 from aqua_kit.sandbox.luck import luck
@@ -27,7 +27,7 @@ from aqua_kit.sandbox.store import Seal, Store
 from aqua_kit.sandbox.strategy import Strategy, judge_strategy
 from aqua_kit.sandbox.verdict import implausible, passes
 from aqua_kit.sandbox.workbench import Figures
-from aqua_kit.storage import Record, digest, read_record, write_record
+from aqua_kit.storage import Record, digest, read_record
 
 _SPLITS: tuple[Split, ...] = (*DEVELOPMENT, "holdout")
 
@@ -55,19 +55,14 @@ class Report:
 def report(folder: str) -> Report:
     study = at.Study(folder)
     with study.locked(at.STAGE_LOCK):
-        return _report(study)
-
-
-def _report(study: at.Study) -> Report:
-    frozen, own_trials = _Frozen.read(study), read_ledger(study / at.TRIALS)
-    if not own_trials:
-        raise IntegrityError(f"{at.TRIALS} is empty. Restore it from git.")
-    whole = open_holdout(study / at.HOLDOUT, frozen.development)
-    # It goes on record before any figure exists, so that stopping the stage can't unsee one.
-    look = looks.record(study, whole, frozen.count)
-    result = _judge(study, frozen, whole, own_trials, look)
-    for file, record in result.files.items():
-        write_record(study / file, record)
+        frozen, own_trials = _Frozen.read(study), read_ledger(study / at.TRIALS)
+        if not own_trials:
+            raise IntegrityError(f"{at.TRIALS} is empty. Restore it from git.")
+        whole = open_holdout(study / at.HOLDOUT, frozen.development)
+        # It goes on record before any figure exists, so that stopping the stage can't unsee one.
+        look = looks.record(study, whole, frozen.count)
+        result = _judge(frozen, whole, own_trials, look)
+        study.write(result.files)
     return result
 
 
@@ -84,7 +79,7 @@ def recompute(study: at.Study) -> Report:
     if stored.own_trials not in heads:
         raise IntegrityError(f"{at.TRIALS} has lost trials that the report counted. Restore it from git.")
     whole = open_holdout(study / at.HOLDOUT, frozen.development)
-    return _judge(study, frozen, whole, own_trials[: heads.index(stored.own_trials) + 1], stored.look)
+    return _judge(frozen, whole, own_trials[: heads.index(stored.own_trials) + 1], stored.look)
 
 
 @dataclass(frozen=True)
@@ -108,12 +103,12 @@ class _Frozen:
         return digest([packets[-1].hash for packets in self.ledgers.values()])
 
 
-def _judge(study: at.Study, frozen: _Frozen, whole: Store, own_trials: list[Packet], look: str) -> Report:
+def _judge(frozen: _Frozen, whole: Store, own_trials: list[Packet], look: str) -> Report:
     development, candidates, ledgers = frozen.development, frozen.candidates, frozen.ledgers
-    signals = {name: candidates[name].signal(whole.panel) for name in ("factors", "model")}
+    pool, top = candidates["factors"].frozen, candidates["portfolios"].frozen
+    assert isinstance(pool, Factors) and isinstance(top, Portfolios)
+    signals = {name: it.signal(whole.panel) for name, it in candidates.items()}
     judgements = {name: {split: judge(it, whole, split) for split in _SPLITS} for name, it in signals.items()}
-    portfolios = judge_portfolios(study, whole)
-    judgements["portfolios"] = portfolios.judgements
     tests, horizon = frozen.count, whole.seal.terms.label.horizon
 
     def verdict(name: str, trials: int, enabled: bool) -> dict[str, Any]:
@@ -130,10 +125,9 @@ def _judge(study: at.Study, frozen: _Frozen, whole: Store, own_trials: list[Pack
             "holdout_end": whole.panel.times[-1].isoformat(" "),
         }
 
-    [charter], pool = bodies(ledgers["factors"], Charter), candidates["factors"].frozen
-    assert isinstance(pool, Factors)
+    [charter] = bodies(ledgers["factors"], Charter)
     mined, knowledge = trials_in(ledgers["factors"]), Knowledge(ledgers["model"])
-    count = len(mined) + len(portfolios.trials) + len(trials_in(own_trials)) + charter.inherited_trials
+    count = len(mined) + len(trials_in(ledgers["portfolios"])) + len(trials_in(own_trials)) + charter.inherited_trials
     model = figures(signals["model"], whole, "holdout", judgements["model"]["holdout"])
     strategy = judge_strategy(signals["model"], whole, "holdout") if candidates["model"].size else None
     metrics = ReportMetrics(
@@ -149,7 +143,9 @@ def _judge(study: at.Study, frozen: _Frozen, whole: Store, own_trials: list[Pack
             r2=model.r2,
             strategy=strategy.figures if strategy else None,
         ),
-        portfolios=PortfoliosVerdict(**verdict("portfolios", count, portfolios.frozen.enabled), top=portfolios.figures),
+        portfolios=PortfoliosVerdict(
+            **verdict("portfolios", count, top.enabled), top=portfolio_figures(top, ledgers["portfolios"], whole)
+        ),
         look=look,
         ledgers=frozen.heads,
         own_trials=own_trials[-1].hash,
@@ -158,6 +154,4 @@ def _judge(study: at.Study, frozen: _Frozen, whole: Store, own_trials: list[Pack
         name: {packet.origin.removeprefix("model:") for packet in packets if packet.origin.startswith("model:")}
         for name, packets in ledgers.items()
     }
-    return Report(
-        development.seal, metrics, judgements, players, charter.settings, pool, model, strategy, portfolios.frozen
-    )
+    return Report(development.seal, metrics, judgements, players, charter.settings, pool, model, strategy, top)

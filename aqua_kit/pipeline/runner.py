@@ -7,7 +7,6 @@ from aqua_kit.market import lookahead
 from aqua_kit.pipeline import study as at
 from aqua_kit.pipeline.graph import STAGES, executed_notebook
 from aqua_kit.pipeline.package import follow_package
-from aqua_kit.sandbox.store import SEAL, Seal
 from aqua_kit.storage import read_record, write_text
 
 NEEDLESS_IMPORT = "rfc3987_syntax"
@@ -35,7 +34,7 @@ def closing_words(study: at.Study, stage: str) -> list[str]:
     """What the user must see without opening a notebook."""
     if stage not in ("seal", "report"):
         return []
-    lines = lookahead.warnings(read_record(study / at.DEVELOPMENT / SEAL, Seal).quality)
+    lines = lookahead.warnings(study.seal().quality)
     if stage == "report":
         from aqua_kit.findings import ReportMetrics
         from aqua_kit.pipeline import looks

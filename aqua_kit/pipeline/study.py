@@ -3,7 +3,7 @@
 import hashlib
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -14,8 +14,8 @@ from aqua_kit.errors import AquaError, SettingsError
 from aqua_kit.llm.client import Client
 from aqua_kit.llm.record import Recorder
 from aqua_kit.pipeline.params import Params
-from aqua_kit.sandbox.store import Store, open_store
-from aqua_kit.storage import digest, needing_room, read_yaml, validated
+from aqua_kit.sandbox.store import SEAL, Seal, Store, open_store
+from aqua_kit.storage import Record, digest, needing_room, read_record, read_yaml, validated, write_record
 
 PACKAGE = Path(__file__).parents[1]
 
@@ -57,6 +57,14 @@ class Study:
     @cached_property
     def params(self) -> Params:
         return validated(Params, read_yaml(self / "params.yaml"), "params.yaml")
+
+    def seal(self) -> Seal:
+        """Of the development store, without its bars."""
+        return read_record(self / DEVELOPMENT / SEAL, Seal)
+
+    def write(self, records: Mapping[str, Record]) -> None:
+        for file, record in records.items():
+            write_record(self / file, record)
 
     def development(self) -> Store:
         """The sealed development store, if it was sealed on the terms that params.yaml now states."""

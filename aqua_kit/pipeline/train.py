@@ -17,6 +17,7 @@ from aqua_kit.models import messages as m
 from aqua_kit.models.frozen import FrozenModel, Winner
 from aqua_kit.models.knowledge import Knowledge
 from aqua_kit.pipeline import study as at
+from aqua_kit.pipeline.candidates import read_frozen
 from aqua_kit.pipeline.curves import curves
 from aqua_kit.sandbox.evaluator import Evaluator
 from aqua_kit.sandbox.features import FeatureSet, comparable, standard_formulas
@@ -26,7 +27,7 @@ from aqua_kit.sandbox.splits import DEVELOPMENT, Split
 from aqua_kit.sandbox.store import Seal, Store
 from aqua_kit.sandbox.strategy import Strategy, judge_strategy
 from aqua_kit.sandbox.workbench import Figures, Workbench, sealed_id
-from aqua_kit.storage import Record, read_record, replacing, write_record
+from aqua_kit.storage import Record, read_record, replacing
 
 _SCALE_TOLERANCE = 1e-3
 """A share of a feature's scale. It is far less than a step of its rounding, and far more than a last digit."""
@@ -87,8 +88,7 @@ def train(folder: str) -> Trained:
             draft.write_bytes(weights.read_bytes() if weights else save({}))
         trained = _freeze(study, store, ledger.packets, bench.features if bench else None)
         write_ledger(study / at.TRAIN_LEDGER, ledger.packets)
-        for file, record in trained.files.items():
-            write_record(study / file, record)
+        study.write(trained.files)
     return trained
 
 
@@ -138,9 +138,7 @@ def _workbench(study: at.Study, store: Store) -> tuple[Workbench, list[str]]:
                 "its IC. Lag that field in the data."
             )
     if settings.mined_factors:
-        pool = read_record(study / at.FACTORS, Factors)
-        if pool.seal != store.seal.hash:
-            raise IntegrityError(f"{at.FACTORS} was frozen from other data. Run `dvc repro`.")
+        pool = read_frozen(study, at.FACTORS, Factors, store.seal.hash)
         formulas += [comparable(language.parse(factor.formula), wide) for factor in pool.factors]
     return Workbench(store, formulas), sorted(leaks)
 

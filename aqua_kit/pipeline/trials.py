@@ -1,7 +1,7 @@
 """Formulas that the user tries by hand. They count toward deflation like the team's own."""
 
-from collections.abc import Iterable
-from contextlib import closing
+from collections.abc import Iterable, Iterator
+from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -9,18 +9,18 @@ from typing import ClassVar
 
 import pandas as pd
 
+from aqua_kit.brain.remote import BRAIN
 from aqua_kit.errors import IntegrityError
 from aqua_kit.formula.tree import Node
 from aqua_kit.ledger.chain import read_ledger, write_ledger
 from aqua_kit.ledger.journal import Ledger
-from aqua_kit.ledger.packets import Body
+from aqua_kit.ledger.packets import Body, Packet
 from aqua_kit.ledger.routes import Protocol, Route
 from aqua_kit.pipeline import study as at
 from aqua_kit.sandbox.evaluator import Desk, Evaluator
-from aqua_kit.sandbox.scores import SANDBOX, Simulation, Trial, trials_in
-from aqua_kit.sandbox.store import SEAL, Seal, Store
+from aqua_kit.sandbox.scores import SANDBOX, Alpha, Simulation, Trial, trials_in
+from aqua_kit.sandbox.store import Seal, Store
 from aqua_kit.scoring.diagnosis import Examiner
-from aqua_kit.storage import read_record
 
 _USER = "user"
 
@@ -31,7 +31,9 @@ class Opening(Body):
     kind: ClassVar[str] = "opening"
 
 
-_PROTOCOL = Protocol(Route(SANDBOX, _USER, contract) for contract in (Opening, Trial, Simulation))
+_PROTOCOL = Protocol(
+    [Route(BRAIN, _USER, Alpha), *(Route(SANDBOX, _USER, it) for it in (Opening, Trial, Simulation, Alpha))]
+)
 
 
 def start_trials(path: Path) -> None:
@@ -39,6 +41,19 @@ def start_trials(path: Path) -> None:
         transaction = ledger.begin("opening")
         transaction.send(SANDBOX, _USER, Opening())
         write_ledger(path, ledger.commit(transaction))
+
+
+@contextmanager
+def own_desk(study: at.Study, command: str) -> Iterator[tuple[Desk, list[Packet]]]:
+    """What the desk is given joins the user's packets when the block ends."""
+    with (
+        study.locked("trials", patience=60),
+        closing(Ledger(_PROTOCOL, earlier=read_ledger(study / at.TRIALS))) as ledger,
+    ):
+        desk = Desk(ledger.begin(f"{command}-{len(ledger.packets)}"), _USER)
+        yield desk, ledger.packets
+        ledger.commit(desk.transaction)
+        write_ledger(study / at.TRIALS, ledger.packets)
 
 
 @dataclass(frozen=True)
@@ -79,20 +94,14 @@ class Bench:
         """Each of `horizons` other than the label's is one more trial, on train."""
         study, seal, evaluator = self._study, self._store.seal, self.evaluator
         # Bars that were valid's when they were loaded may be the holdout's by now.
-        if read_record(study / at.DEVELOPMENT / SEAL, Seal) != seal:
+        if study.seal() != seal:
             raise IntegrityError("The study has been sealed again since it was opened. Run the cell again.")
-        with (
-            study.locked("trials", patience=60),
-            closing(Ledger(_PROTOCOL, earlier=read_ledger(study / at.TRIALS))) as ledger,
-        ):
-            desk = Desk(ledger.begin(f"eval-{len(ledger.packets)}"), _USER)
+        with own_desk(study, "eval") as (desk, packets):
             train, valid = evaluator.trial(desk, formula), evaluator.trial(desk, formula, split="valid")
             book = evaluator.simulate(desk, formula)
             for horizon in sorted(set(horizons) - {seal.terms.label.horizon}):
                 evaluator.at_horizon(desk, formula, horizon)
-            ledger.commit(desk.transaction)
-            write_ledger(study / at.TRIALS, ledger.packets)
-        return Tried(seal, formula, train, valid, book, len(trials_in(ledger.packets)))
+        return Tried(seal, formula, train, valid, book, len(trials_in(packets)))
 
 
 def try_formula(study: at.Study, text: str) -> Tried:

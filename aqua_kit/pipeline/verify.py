@@ -25,7 +25,7 @@ from aqua_kit.pipeline.candidates import CANDIDATES, Candidate
 from aqua_kit.pipeline.seal import cut_market
 from aqua_kit.sandbox.evaluator import Desk, Evaluator
 from aqua_kit.sandbox.scores import SANDBOX, Trial
-from aqua_kit.sandbox.store import SEAL, Seal, Store, open_store
+from aqua_kit.sandbox.store import Store, open_store
 from aqua_kit.storage import Record, read_record
 from aqua_kit.views.words import plural
 
@@ -71,7 +71,7 @@ def _same(stored: Panel, fresh: Panel) -> bool:
 
 
 def _ledgers(study: at.Study) -> str:
-    seal, total = read_record(study / at.DEVELOPMENT / SEAL, Seal), len(read_ledger(study / at.TRIALS))
+    seal, total = study.seal(), len(read_ledger(study / at.TRIALS))
     for name, source in CANDIDATES.items():
         packets = Candidate.read(study, name, seal.hash).ledger()
         _replay(packets, source.protocol, source.ledger)

@@ -1,6 +1,7 @@
 import json
 import shutil
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -13,8 +14,9 @@ from aqua_kit.leap.messages import Candidates
 from aqua_kit.ledger.chain import read_ledger
 from aqua_kit.mining.frozen import Factors
 from aqua_kit.pipeline import study as at
+from aqua_kit.pipeline.candidates import Candidate
 from aqua_kit.pipeline.leap import leap, refreeze
-from aqua_kit.pipeline.portfolios import judge_portfolios
+from aqua_kit.pipeline.portfolios import portfolio_figures
 from aqua_kit.pipeline.seal import seal
 from aqua_kit.sandbox.holdout import open_holdout
 from aqua_kit.sandbox.judge import judge
@@ -41,7 +43,10 @@ def study_of(folder, pool, frame=BARS, factors=None, llm=None, **settings):
 
 
 def judged(study):
-    return judge_portfolios(study, open_holdout(study / at.HOLDOUT, study.development()))
+    whole = open_holdout(study / at.HOLDOUT, study.development())
+    frozen = read_record(study / at.PORTFOLIOS, Portfolios)
+    figures = portfolio_figures(frozen, read_ledger(study / at.LEAP_LEDGER), whole)
+    return SimpleNamespace(frozen=frozen, figures=figures, blend=judge(frozen.signal(whole.panel), whole, "holdout"))
 
 
 @pytest.fixture(scope="module")
@@ -105,9 +110,8 @@ def test_the_report_gets_the_holdout_of_each_portfolio_and_of_the_blend(done):
     study, leapt = done
     result = judged(study)
     figures, packets = result.figures, read_ledger(study / at.LEAP_LEDGER)
-    assert result.trials == trials_in(packets) and len(result.trials) == leapt.metrics.trials
-    assert result.judgements["test"].performance == leapt.judgements["test"].performance
-    assert result.judgements["holdout"].performance.ic_p_value < 0.05
+    assert len(trials_in(packets)) == leapt.metrics.trials
+    assert result.blend.performance.ic_p_value < 0.05
     net, gross = (np.median([getattr(it, key) for it in figures.each]) for key in ("sharpe_net", "sharpe_gross"))
     assert figures.holdout["sharpe_net"].median == pytest.approx(net, abs=1e-6) and net < gross
     assert figures.decline_net == pytest.approx(figures.valid_sharpe_net.median - net, abs=1e-5)
@@ -139,7 +143,7 @@ def test_with_nothing_to_do_the_results_say_why(tmp_path, pool, settings, says):
     assert (leapt.metrics.leaps_tried, leapt.portfolios.enabled) == (0, "enabled" not in settings)
     assert all(contents(study / "results/leap").values()) and refreeze(study).files == leapt.files
     result = judged(study)
-    assert result.judgements["holdout"].performance.ic is None and result.figures.chance_sharpe is None
+    assert result.blend.performance.ic is None and result.figures.chance_sharpe is None
     for output in (leaps.summary(leapt.course, leapt.seal), portfolios.holdout_summary(result.figures)):
         assert says in output.bundle["text/plain"]
     for view in (leaps.timeline, leaps.rollbacks, leaps.calibration, leaps.savings, leaps.metrics, leaps.skills):
@@ -174,8 +178,8 @@ def test_results_of_another_pool_or_ledger_are_refused(done, tmp_path):
         refreeze(study)
     lines = (study / at.LEAP_LEDGER).read_bytes().splitlines(keepends=True)
     (study / at.LEAP_LEDGER).write_bytes(b"".join(lines[:-1]))
-    with pytest.raises(IntegrityError, match="another ledger"):
-        judged(study)
+    with pytest.raises(IntegrityError, match="does not end where"):
+        Candidate.read(study, "portfolios", study.seal().hash).ledger()
 
 
 def test_only_the_predictor_loads_torch():

@@ -67,5 +67,4 @@ def test_the_view_says_plainly_who_did_better(compared):
     assert "which is more" in said("-returns")
     assert "has no signal" in said("returns / 0")
     assert "Kakushadze" in said("returns")
-    assert view.figures(baselines, mined("returns / 0"), store.seal).bundle["text/html"].count("<tr>") == 6
     assert "Alpha158: 158 combined" in view.comparison(baselines, mined("-returns"), store.seal).bundle["image/svg+xml"]

@@ -299,8 +299,12 @@ def _honest_fields(panel: Panel) -> dict[str, pd.DataFrame]:
     fields = {text: aq.compute(text, panel) for text in formulas}
     if panel.calendar.intraday:
         volume, days = panel["volume"], _days(panel)
-        yesterday = volume.groupby(days).sum().shift().loc[days].set_axis(volume.index)
-        fields |= {"yesterday's volume": yesterday, "share of it": volume.groupby(days).cumsum() / yesterday}
+        prices = panel["close"].groupby(days)
+        daily = {"volume": volume.groupby(days).sum(), "close": prices.last(), "range": prices.max() / prices.min()}
+        fields |= {f"yesterday's {name}": it.shift().loc[days].set_axis(volume.index) for name, it in daily.items()}
+        fields["share of yesterday's volume"] = volume.groupby(days).cumsum() / fields["yesterday's volume"]
+        fields["return since yesterday's close"] = panel["close"] / fields["yesterday's close"] - 1
+        fields["the day's high so far"] = prices.cummax()
     return fields
 
 
@@ -356,9 +360,8 @@ def main() -> None:
     print(f"\nWarned of:\n{pd.DataFrame(table, index=next(iter(table.values())).index).fillna('').to_string()}\n")
     for column, markets in columns.items():
         alarms = [name for it in markets for name, flagged in it["honest"].items() if flagged]
-        print(
-            f"{column}: {len(alarms)} false alarms in {sum(len(it['honest']) for it in markets)} honest fields", *alarms
-        )
+        honest = sum(len(it["honest"]) for it in markets)
+        print(f"{column}: {len(alarms)} false alarms in {honest} honest fields. {', '.join(alarms)}".strip())
 
 
 if __name__ == "__main__":

@@ -93,19 +93,27 @@ class _Lags:
     def __init__(self, returns: pd.DataFrame, horizon: int):
         self._bars, self._horizon = len(returns), horizon
         self._length = 1 << (self._bars * 4 // 3).bit_length()
-        self._returns = [np.fft.rfft(_news(view), self._length, axis=0) for view in _views(returns, are_returns=True)]
+        news = map(_news, _views(returns, are_returns=True))
+        self._returns = [(self._spectrum(it), self._spectrum(it**2)) for it in news]
 
     def foreseen(self, forms: list[pd.DataFrame]) -> str | None:
         if self._bars < _MIN_BARS:
             return None
         for form in forms:
-            for view, returns in zip(_views(form.where(np.isfinite(form))), self._returns, strict=True):
-                cross = (np.fft.rfft(view, self._length, axis=0).conj() * returns).sum(axis=1)
-                by_lag = np.fft.irfft(cross, self._length)[1 : self._bars // 3]
+            for view, (returns, squares) in zip(_views(form.where(np.isfinite(form))), self._returns, strict=True):
+                by_lag, variances = self._by_lag(view, returns), self._by_lag(view**2, squares)
                 error = max(_spread(by_lag), view.size**-0.5)
-                if reason := _stops_dead(by_lag, error) or self._too_close(by_lag, error):
+                # A field that jumps at each open meets the nights' large returns at whole days' lags.
+                noisier = np.sqrt(np.maximum(variances / max(np.median(variances), 1e-3 / view.size), 1))
+                if reason := _stops_dead(by_lag / noisier, error) or self._too_close(by_lag, error):
                     return reason
         return None
+
+    def _spectrum(self, values: _Array) -> NDArray[np.complex128]:
+        return np.fft.rfft(values, self._length, axis=0)
+
+    def _by_lag(self, values: _Array, later: NDArray[np.complex128]) -> _Array:
+        return np.fft.irfft((self._spectrum(values).conj() * later).sum(axis=1), self._length)[1 : self._bars // 3]
 
     def _too_close(self, by_lag: _Array, error: float) -> str | None:
         if abs(by_lag[0]) > max(_NEXT_BAR, _ERRORS * error):
@@ -143,6 +151,7 @@ class _Days:
         self._first = np.diff(days, prepend=days[0] - 1) != 0
         moves, prices = close.pct_change().abs(), close.groupby(days)
         self._known = [self._opening(moves), self._opening(close)]
+        self._rest = (prices.transform("last") / close)[self._first]
         self._flows = {field: self._opening(values) for field, values in flows.items()}
         totals = {"range": prices.max() / prices.min() - 1, "volatility": (moves**2).groupby(days).sum()}
         if "volume" in flows:
@@ -158,6 +167,12 @@ class _Days:
             for name, total in self._totals.items():
                 if abs(_partial_correlation(own, total, [*self._known, *flows])) > _DAY_KNOWN:
                     return f"knows its whole day's {name} at the day's first bar"
+        opening = values[self._first].where(self._rest.notna())
+        places = [it.rank(pct=True).stack() for it in (opening, self._rest.where(opening.notna()))]
+        # Symbols move together, so only days count towards the error.
+        days = int(opening.notna().any(axis=1).sum())
+        if days and places[0].std() > 0 and abs(places[0].corr(places[1])) > max(_NEXT_BAR, _ERRORS / np.sqrt(days)):
+            return "knows the rest of its day's return at the day's first bar"
         return None
 
     def _opening(self, values: pd.DataFrame) -> _Array:

@@ -23,7 +23,7 @@ from tests.markets import ohlcv
 from tests.studies import SMALL, SMALL_LEAPING, SMALL_TRAINING, run
 
 _FUNCTION, _COMMAND, _DVC = WAYS
-_WAYS = [_FUNCTION, _COMMAND, _FUNCTION, _DVC, _FUNCTION, _COMMAND, _FUNCTION, _FUNCTION, _COMMAND, _DVC]
+_WAYS = [_FUNCTION, _COMMAND, _FUNCTION, _DVC, _FUNCTION, _FUNCTION, _COMMAND, _FUNCTION, _FUNCTION, _FUNCTION]
 """In turn, each for a trial in every stage."""
 _AIMS = {"any time": 2, "work": 4, "write": 2, "result": 3}
 _LARGEST_DISK = 1 << 30
@@ -41,9 +41,9 @@ def new_study(folder: Path) -> Path:
 
 
 def plan(counts: dict[str, int]) -> Iterator[tuple[str, str, str, str]]:
-    for fault, count in counts.items():
-        for number in range(count):
-            turn, stage = divmod(number, len(STAGES))
+    for number in range(max(counts.values())):
+        turn, stage = divmod(number, len(STAGES))
+        for fault in (it for it, count in counts.items() if number < count):
             yield f"{fault}-{number}", fault, _WAYS[turn % len(_WAYS)], STAGES[stage]
 
 
@@ -52,7 +52,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--kills", type=int, default=100)
-    parser.add_argument("--full", type=int, default=25, help="trials with a full disk")
+    parser.add_argument("--full", type=int, default=20, help="trials with a full disk")
     parser.add_argument("--twice", type=int, default=20, help="trials with two runs")
     parser.add_argument("--disk", type=Path, help="a small file system to fill, in place of a limit on files' size")
     given = parser.parse_args()
@@ -95,7 +95,7 @@ def main() -> None:
                 continue
             print(f"{name}, {way} {stage}: {path.read_text()}", file=sys.stderr)
         outcomes.setdefault((fault, way), Counter())[path.read_text()] += 1
-    for (fault, way), counts in outcomes.items():
+    for (fault, way), counts in sorted(outcomes.items()):
         landed = ", ".join(f"{count} {where}" for where, count in counts.most_common())
         print(f"{fault:<6}{way:<14}{counts.total():>3} unharmed: {landed}")
     print(f"{harmed} trials did harm.")

@@ -1,10 +1,13 @@
 """The quick version of `benchmarks.leaks`."""
 
+import numpy as np
+import pandas as pd
 import pytest
 
 from aqua_kit.cli import app
+from aqua_kit.market.lookahead import look_ahead
 from benchmarks import leaks
-from tests.markets import ohlcv
+from tests.markets import ohlcv, panel_of
 
 
 @pytest.fixture(scope="module")
@@ -35,3 +38,12 @@ def test_init_warns_of_a_leaking_field_and_a_lag_mends_it(tmp_path, capsys):
         said.append(capsys.readouterr().err)
     assert "Warning: the data seems to hold the future: rating follows the next bar's return" in said[0]
     assert not said[1]
+
+
+def test_a_daily_field_on_bars_with_wild_nights_is_honest():
+    rng, (days, bars) = np.random.default_rng(0), (100, 78)
+    clock = pd.timedelta_range("9:30:00", periods=bars, freq="5min")
+    times = pd.DatetimeIndex([day + it for day in pd.bdate_range("2020", periods=days) for it in clock])
+    returns = rng.normal(0, 1e-3, (days, bars, 2)) * np.r_[8, np.ones(bars - 1)][:, None]
+    daily = {f"x{it}": rng.normal(size=(days, 2)).repeat(bars, axis=0) for it in range(5)}
+    assert not look_ahead(panel_of(times, close=np.cumprod(1 + returns.reshape(-1, 2), axis=0), **daily), reach=6)

@@ -43,8 +43,8 @@ def test_it_opens_and_gives_the_signal_that_it_reported(study, candidate):
 def shaken(plain, salt):
     """An engine whose sums end in another digit. Equal values stay equal, and round ones round."""
 
-    def run(self, node, operands):
-        out = plain(self, node, operands)
+    def run(self, node, *arguments):
+        out = plain(self, node, *arguments)
         if _SUMS.fullmatch(node.operator.name) and node.literals != (1,):
             bits = out.view(np.uint32)
             step = (bits * np.uint32(2_654_435_761 + 40_503 * 2 * salt) >> 20) % 3

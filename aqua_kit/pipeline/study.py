@@ -1,8 +1,9 @@
 """Where a study keeps what."""
 
 import hashlib
+import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -13,8 +14,8 @@ from aqua_kit.errors import AquaError, SettingsError
 from aqua_kit.llm.client import Client
 from aqua_kit.llm.record import Recorder
 from aqua_kit.pipeline.params import Params
-from aqua_kit.sandbox.store import Store, open_store
-from aqua_kit.storage import digest, read_yaml, validated
+from aqua_kit.sandbox.store import SEAL, Seal, Store, open_store
+from aqua_kit.storage import Record, digest, needing_room, read_record, read_yaml, validated, write_record
 
 PACKAGE = Path(__file__).parents[1]
 
@@ -30,6 +31,10 @@ CURVES = {stage: f"results/{stage}/curves.json" for stage in ("mine", "train", "
 REPLIES = {stage: f"replies/{stage}" for stage in ("mine", "train", "leap")}
 """Apart, so that one stage's new replies leave the others up to date."""
 SPENDING = "replies/spending.json"
+RUN_LOCK, STAGE_LOCK = "run", "stage"
+"""Of a command, and of a stage's function, which a notebook that is run by hand calls too."""
+KEEP_JOURNAL = "_AQUA_KIT_KEEP_JOURNAL"
+"""Set for a kernel by its runner, which discards the journal once the charts are drawn and the notebook is stored."""
 
 
 class Study:
@@ -53,6 +58,14 @@ class Study:
     def params(self) -> Params:
         return validated(Params, read_yaml(self / "params.yaml"), "params.yaml")
 
+    def seal(self) -> Seal:
+        """Of the development store, without its bars."""
+        return read_record(self / DEVELOPMENT / SEAL, Seal)
+
+    def write(self, records: Mapping[str, Record]) -> None:
+        for file, record in records.items():
+            write_record(self / file, record)
+
     def development(self) -> Store:
         """The sealed development store, if it was sealed on the terms that params.yaml now states."""
         store = open_store(self / DEVELOPMENT)
@@ -70,19 +83,33 @@ class Study:
     def journal(self, stage: str, *inputs: object) -> Iterator[Path]:
         """A folder for a stage's work in progress. It outlives a kill, and only these inputs and this code find it."""
         folder = self / SCRATCH / f"{stage}-{digest([*inputs, code_hash()])[:16]}"
-        with self.locked(stage):
-            folder.mkdir(exist_ok=True)
+        with self.locked(STAGE_LOCK):
+            with needing_room(folder):
+                folder.mkdir(exist_ok=True)
             yield folder
-            shutil.rmtree(folder)
+            if KEEP_JOURNAL not in os.environ:
+                self.discard_journals(stage)
+
+    def discard_journals(self, stage: str) -> None:
+        # Renamed first, since a journal that a kill left half deleted would be resumed.
+        discarded = self / SCRATCH / "discarded"
+        for folder in sorted((self / SCRATCH).glob(f"{stage}-*")):
+            shutil.rmtree(discarded, ignore_errors=True)
+            shutil.rmtree(folder.rename(discarded))
 
     @contextmanager
     def locked(self, name: str, patience: float = 0) -> Iterator[None]:
-        (self / SCRATCH).mkdir(exist_ok=True)
+        lock = FileLock(self / SCRATCH / f"{name}.lock", timeout=patience)
         try:
-            with FileLock(self / SCRATCH / f"{name}.lock", timeout=patience):
-                yield
+            with needing_room(self / SCRATCH):
+                (self / SCRATCH).mkdir(exist_ok=True)
+                lock.acquire()
         except Timeout:
             raise AquaError("Another command is at work in this study. Wait for it to finish.") from None
+        try:
+            yield
+        finally:
+            lock.release()
 
 
 def code_hash() -> str:

@@ -11,11 +11,13 @@ from aqua_kit.formula.tree import Node
 from aqua_kit.ledger.chain import read_ledger, write_ledger
 from aqua_kit.ledger.journal import Ledger
 from aqua_kit.ledger.packets import Packet
+from aqua_kit.market.panel import Panel
 from aqua_kit.mining.frozen import Factors
 from aqua_kit.models import messages as m
 from aqua_kit.models.frozen import FrozenModel, Winner
 from aqua_kit.models.knowledge import Knowledge
 from aqua_kit.pipeline import study as at
+from aqua_kit.pipeline.candidates import read_frozen
 from aqua_kit.pipeline.curves import curves
 from aqua_kit.sandbox.evaluator import Evaluator
 from aqua_kit.sandbox.features import FeatureSet, comparable, standard_formulas
@@ -25,7 +27,10 @@ from aqua_kit.sandbox.splits import DEVELOPMENT, Split
 from aqua_kit.sandbox.store import Seal, Store
 from aqua_kit.sandbox.strategy import Strategy, judge_strategy
 from aqua_kit.sandbox.workbench import Figures, Workbench, sealed_id
-from aqua_kit.storage import Record, read_record, replacing, write_record
+from aqua_kit.storage import Record, read_record, replacing
+
+_SCALE_TOLERANCE = 1e-3
+"""A share of a feature's scale. It is far less than a step of its rounding, and far more than a last digit."""
 
 
 class TrainMetrics(Record):
@@ -83,26 +88,36 @@ def train(folder: str) -> Trained:
             draft.write_bytes(weights.read_bytes() if weights else save({}))
         trained = _freeze(study, store, ledger.packets, bench.features if bench else None)
         write_ledger(study / at.TRAIN_LEDGER, ledger.packets)
-        for file, record in trained.files.items():
-            write_record(study / file, record)
+        study.write(trained.files)
     return trained
 
 
 def refreeze(study: at.Study) -> Trained:
     """The stage's results, from its ledger, its weights and the development data. Nothing is trained."""
-    store, packets, features = study.development(), read_ledger(study / at.TRAIN_LEDGER), None
+    store, packets = study.development(), read_ledger(study / at.TRAIN_LEDGER)
     knowledge, winner = Knowledge(packets), read_record(study / at.MODEL, FrozenModel).winner
     if knowledge.winner:
-        # The formulas are the study's own, since the standard ones may change between versions.
         if not (
             winner and knowledge.charter.sandbox and knowledge.charter.sandbox.features == sealed_id(winner.inputs)
         ):
             raise IntegrityError(f"{at.MODEL} does not have the features that {at.TRAIN_LEDGER} sealed.")
-        language = Language.of(store.panel)
-        features = FeatureSet.fit(
-            [language.parse(it.formula) for it in winner.inputs.features], store.through("train")[0]
+        if not _fitted_on(store.through("train")[0], winner.inputs):
+            raise IntegrityError(f"{at.MODEL}: the features' centres and scales are not those of train.")
+    return _freeze(study, store, packets, winner.inputs if winner else None)
+
+
+def _fitted_on(train: Panel, stored: FeatureSet) -> bool:
+    # The formulas are the study's own, since the standard ones may change between versions.
+    language = Language.of(train)
+    fresh = FeatureSet.fit([language.parse(it.formula) for it in stored.features], train)
+    return (
+        len(fresh.features) == len(stored.features)
+        and fresh.model_copy(update={"features": stored.features}) == stored
+        and all(
+            max(abs(one.centre - other.centre), abs(one.scale - other.scale)) <= _SCALE_TOLERANCE * other.scale
+            for one, other in zip(stored.features, fresh.features, strict=True)
         )
-    return _freeze(study, store, packets, features)
+    )
 
 
 def _workbench(study: at.Study, store: Store) -> tuple[Workbench, list[str]]:
@@ -123,9 +138,7 @@ def _workbench(study: at.Study, store: Store) -> tuple[Workbench, list[str]]:
                 "its IC. Lag that field in the data."
             )
     if settings.mined_factors:
-        pool = read_record(study / at.FACTORS, Factors)
-        if pool.seal != store.seal.hash:
-            raise IntegrityError(f"{at.FACTORS} was frozen from other data. Run `dvc repro`.")
+        pool = read_frozen(study, at.FACTORS, Factors, store.seal.hash)
         formulas += [comparable(language.parse(factor.formula), wide) for factor in pool.factors]
     return Workbench(store, formulas), sorted(leaks)
 

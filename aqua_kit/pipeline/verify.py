@@ -14,6 +14,7 @@ from aqua_kit.ledger.chain import read_ledger
 from aqua_kit.ledger.journal import Ledger
 from aqua_kit.ledger.packets import Packet
 from aqua_kit.ledger.routes import Protocol
+from aqua_kit.market import lookahead
 from aqua_kit.market.panel import Panel
 from aqua_kit.market.reader import read_market
 from aqua_kit.mining import messages as mine_messages
@@ -24,7 +25,7 @@ from aqua_kit.pipeline.candidates import CANDIDATES, Candidate
 from aqua_kit.pipeline.seal import cut_market
 from aqua_kit.sandbox.evaluator import Desk, Evaluator
 from aqua_kit.sandbox.scores import SANDBOX, Trial
-from aqua_kit.sandbox.store import SEAL, Seal, Store, open_store
+from aqua_kit.sandbox.store import Store, open_store
 from aqua_kit.storage import Record, read_record
 from aqua_kit.views.words import plural
 
@@ -53,7 +54,8 @@ def _seal(study: at.Study) -> str:
     for folder, (store, panel) in stores.items():
         if (store.seal.terms, store.seal.synthetic) != (cut.terms, cut.synthetic) or not _same(store.panel, panel):
             raise IntegrityError(f"{folder} is not what {at.DATA}/ and params.yaml give.")
-    return "both stores are intact, and are what the data and parameters give."
+    passed = "both stores are intact, and are what the data and parameters give."
+    return " ".join([passed, *lookahead.warnings(development.seal.quality)])
 
 
 def _same(stored: Panel, fresh: Panel) -> bool:
@@ -69,7 +71,7 @@ def _same(stored: Panel, fresh: Panel) -> bool:
 
 
 def _ledgers(study: at.Study) -> str:
-    seal, total = read_record(study / at.DEVELOPMENT / SEAL, Seal), len(read_ledger(study / at.TRIALS))
+    seal, total = study.seal(), len(read_ledger(study / at.TRIALS))
     for name, source in CANDIDATES.items():
         packets = Candidate.read(study, name, seal.hash).ledger()
         _replay(packets, source.protocol, source.ledger)
@@ -155,8 +157,19 @@ def _report(study: at.Study) -> str:
 
 def _check(study: at.Study, records: dict[str, Record]) -> None:
     for file, fresh in records.items():
-        stored = read_record(study / file, type(fresh))
-        _compare(stored.model_dump(mode="json"), fresh.model_dump(mode="json"), file)
+        stored, again = read_record(study / file, type(fresh)), fresh.model_dump(mode="json")
+        figures = file.endswith("metrics.json")  # one that a later version added is no claim of this study's
+        claims = stored.model_dump(mode="json", exclude_unset=figures)
+        _compare(claims, _only(again, claims) if figures else again, file)
+
+
+def _only(fresh: Any, stored: Any) -> Any:
+    """`fresh` without the keys that `stored` lacks."""
+    if isinstance(fresh, dict) and isinstance(stored, dict):
+        return {key: _only(value, stored[key]) for key, value in fresh.items() if key in stored}
+    if isinstance(fresh, list) and isinstance(stored, list) and len(fresh) == len(stored):
+        return list(map(_only, fresh, stored))
+    return fresh
 
 
 def _compare(stored: Any, fresh: Any, file: str, path: tuple[str, ...] = ()) -> None:
@@ -166,17 +179,13 @@ def _compare(stored: Any, fresh: Any, file: str, path: tuple[str, ...] = ()) -> 
     elif isinstance(stored, list) and isinstance(fresh, list) and len(stored) == len(fresh):
         for place in range(len(stored)):
             _compare(stored[place], fresh[place], file, (*path, str(place)))
-    elif stored != fresh and not (
-        type(stored) is type(fresh) is float and abs(stored - fresh) <= _allowed(path, fresh)
-    ):
+    elif stored != fresh and not (type(stored) is type(fresh) is float and abs(stored - fresh) <= _allowed(path)):
         raise IntegrityError(f"{file}: {'.'.join(path)} is {_brief(stored)}, but recomputing gives {_brief(fresh)}.")
 
 
-def _allowed(path: tuple[str, ...], value: float) -> float:
+def _allowed(path: tuple[str, ...]) -> float:
     if "strategy" in path or "points" in path:
         return STRATEGY_TOLERANCE
-    if path[-1] in ("centre", "scale"):
-        return 1e-5 * abs(value)
     fine = path[-1] in ("weight", "ic", "rank_ic", "timing_ic", "ts_ic", "r2", "train_ic", "valid_ic")
     return IC_TOLERANCE if fine else TOLERANCE
 

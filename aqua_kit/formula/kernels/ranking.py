@@ -113,7 +113,7 @@ def place_bars(work: Work, x: Grid, member: Mask, start: int, plan: Sorter, want
     put(counts, 0, single(present))
     stop = 0
     while True:
-        first = _next(keys, stop + 1, symbols, column_bits, True) - 1
+        first = _next(keys, _skip(keys, stop + 1, last, column_bits), symbols, column_bits, True) - 1
         if first + 1 >= symbols:
             break
         stop, alike = _next(keys, first + 2, symbols, column_bits, False), _alike(keys, first + 1, column_bits)
@@ -148,6 +148,20 @@ def _alike(keys: Grid, place: int, column_bits: int) -> int:
     """The bars, as bits, whose value at this place has the rough form of the one before."""
     key = _key(keys, place)
     return bits_of(((key ^ _key(keys, place - 1)) <= column_bits) & (key < _ABSENT))
+
+
+@helper
+def _skip(keys: Grid, place: int, stop: int, column_bits: int) -> int:
+    """Pass over places that are all unlike, eight at a time."""
+    while place + 8 <= stop:
+        before, least = _key(keys, place - 1), whole(_ABSENT)
+        for i in range(8):
+            key = _key(keys, place + i)
+            before, least = key, where(key ^ before < least, key ^ before, least)
+        if any_of(least <= column_bits):
+            break
+        place += 8
+    return place
 
 
 @helper

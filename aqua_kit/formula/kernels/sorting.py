@@ -62,10 +62,21 @@ def network(size: int) -> Network:
     return np.array(list(sort(0, 1 << (size - 1).bit_length())))
 
 
+def _odd_even(places: range) -> Pairs:
+    """Batcher's other way to join two sorted halves. It has fewer comparisons, but too irregular a shape for memory."""
+    if len(places) == 2:
+        yield places[0], places[1]
+    else:
+        yield from (*_odd_even(places[::2]), *_odd_even(places[1::2]), *zip(places[1:-1:2], places[2::2], strict=True))
+
+
 def _comparisons(kind: int, first: int, count: int) -> Pairs:
     half = count // 2
-    for k in (first, first + half) if kind == _SORT and half > 1 else ():
-        yield from _comparisons(_SORT, k, half)
+    if kind == _SORT:
+        for k in (first, first + half) if half > 1 else ():
+            yield from _comparisons(_SORT, k, half)
+        yield from _odd_even(range(first, first + count))
+        return
     yield from ((first + k, first + (half + k if kind == _MERGE else count - 1 - k)) for k in range(half))
     for k in (first, first + half) if half > 1 else ():
         yield from _comparisons(_MERGE, k, half)

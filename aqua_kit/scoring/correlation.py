@@ -4,17 +4,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from aqua_kit.formula.kernels.common import frozen, helper, kernel
-from aqua_kit.formula.kernels.lanes import (
-    WIDTH,
-    bits_of,
-    double,
-    first_bit,
-    running_total,
-    single,
-    total,
-    where,
-    whole,
-)
+from aqua_kit.formula.kernels.lanes import WIDTH, bits_of, double, first_bit, running_total, single, total, where, whole
 from aqua_kit.formula.kernels.memory import gather, load, store
 from aqua_kit.formula.kernels.ranking import Sorter, Work, place_bars, rank, sorter, workspace
 from aqua_kit.market.grids import allocate, by_rows

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 import aqua_kit as aq
+from aqua_kit.scoring.correlation import RankedLabels
 from aqua_kit.scoring.labels import Label, forward_returns
 from tests.markets import panel_of, walk
 
@@ -115,3 +116,24 @@ def test_timing_ic_does_not_pay_a_trending_signal_for_drift():
 def test_bad_arguments_are_named(gappy, arguments, says):
     with pytest.raises(aq.AquaError, match=says):
         aq.score("close", gappy, **arguments)
+
+
+@pytest.mark.parametrize("symbols", [9, 48, 700, 5_000])
+def test_rank_ic_is_spearmans_on_awkward_values_with_ties_and_gaps(symbols):
+    rng, shape = np.random.default_rng(symbols), (5, symbols)
+    kinds = [
+        rng.standard_cauchy(shape) ** 5,
+        rng.integers(3, size=shape) * 1e6 + rng.normal(size=shape),
+        np.where(rng.random(shape) < 0.9, 0, rng.normal(size=shape)),
+        1 + rng.integers(symbols, size=shape) * 2.0**-23,
+        rng.normal(size=shape) * 10.0 ** rng.integers(-44, 37, shape),
+        rng.normal(size=shape),
+        rng.normal(size=shape),
+    ]
+    signal = np.concatenate(kinds).clip(-3e38, 3e38).astype(np.float32)
+    labels = rng.normal(size=signal.shape).round(1).astype(np.float32)
+    signal[rng.random(signal.shape) < rng.choice([0, 0.01, 0.3], (len(signal), 1))] = np.nan
+    labels[rng.random(signal.shape) < rng.choice([0, 0.1], (len(signal), 1))] = np.nan
+    pairs = [pd.DataFrame({"x": x, "y": y}).dropna() for x, y in zip(signal, labels, strict=True)]
+    expected = [pair.rank().corr().iloc[0, 1] if len(pair) >= 5 else np.nan for pair in pairs]
+    np.testing.assert_allclose(RankedLabels(labels).spearman(signal), expected, rtol=0, atol=1e-8)

@@ -117,9 +117,7 @@ class PolicyProposer:
         yield _Move("reshape", {"arch.readout.head": head}, "The other head may suit the features better.")
         yield _Move("reshape", {"loss.huber_csz": 0.0 if loss.huber_csz else 1.0}, "The size of returns may matter.")
         turnover = 2 * loss.turnover_reg or 0.02
-        yield _Move(
-            "restrain", {"loss.turnover_reg": turnover}, "A steadier score is less of it noise, and trades less."
-        )
+        yield _Move("restrain", {"loss.turnover_reg": turnover}, "A steadier score holds less noise, and trades less.")
         if self.intraday:
             yield _Move("reshape", {"sampler.kind": "stratified_minute"}, "Each time of day should have an equal say.")
 

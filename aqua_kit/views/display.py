@@ -58,9 +58,13 @@ def table(rows: list[dict[str, Any]], if_empty: str = "") -> Output:
     return Output({"text/html": _FRAME.format(html), "text/plain": pd.DataFrame(rows).to_string(index=False)})
 
 
+def bars_a_point(series: pd.Series) -> int:
+    return -(-len(series) // _MAX_POINTS) or 1
+
+
 def over_time(series: pd.Series, **columns: str) -> pd.DataFrame:
     """A curve as `time` and `value`, thinned to what a chart can show, with its last point kept."""
-    step = -(-len(series) // _MAX_POINTS) or 1
+    step = bars_a_point(series)
     thin = series.iloc[(len(series) - 1) % step :: step]
     stamps = thin.index.strftime("%Y-%m-%dT%H:%M:%SZ")
     return pd.DataFrame({"time": stamps, "value": thin.to_numpy(float).round(5), **columns})

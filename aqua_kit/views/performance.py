@@ -17,7 +17,7 @@ def by_split(judgements: Mapping[Split, Judgement], seal: Seal) -> Output:
     rows = [
         {
             "Split": split,
-            words.ic(seal.terms): words.figure(it.ic, 4, it.ic_interval),
+            words.capital(words.ic(seal.terms)): words.figure(it.ic, 4, it.ic_interval),
             "Sharpe, gross": words.figure(it.sharpe_gross, 2, it.sharpe_gross_interval),
             "Sharpe, net": words.figure(it.sharpe_net, 2, it.sharpe_net_interval),
             "Net return a year": words.share(it.annual_return_net, 1),

@@ -111,7 +111,7 @@ def events(research: Research) -> Output:
     return chart(
         alt.layer(rule, line, data=frame)
         .facet(alt.Facet("event:N", title=None), columns=3, title=title)
-        .resolve_scale(y="independent")
+        .resolve_scale(x="independent", y="independent")  # a shared axis is drawn under empty places too
     )
 
 
@@ -159,7 +159,7 @@ def factors(pool: Factors, limit: int | None = None) -> Output:
             "Name": factor.name,
             "Weight": f"{factor.weight:+.3f}",
             "Formula": factor.formula,
-            "Mechanism": factor.mechanism,
+            "Mechanism": factor.mechanism.replace("_", " "),
             "Train IC": words.figure(factor.train_ic, 4),
             "Valid IC": words.figure(factor.valid_ic, 4),
             "Warnings": ", ".join(dict.fromkeys(concern.audit for concern in factor.warnings)),

@@ -12,23 +12,23 @@ from aqua_kit.views.display import ACCENT, INK, MUTED, WIDTH, Output, chart, ove
 _NOTHING = "There is no strategy to show."
 
 
-def results(strategy: Strategy | None, model: Figures, seal: Seal) -> Output:
+def results(strategy: Strategy | None, model: Figures, seal: Seal, split: str) -> Output:
     if strategy is None:
         return prose(_NOTHING)
     it, rule = strategy.figures, strategy.figures.rule
     kind = (
         "each symbol timed alone" if model.rank_ic is None else "sector-neutral" if it.sector_neutral else "no sectors"
     )
-    book = f"threshold book ({kind}; beyond ±{rule.threshold:g} deviations, held {words.plural(rule.holding, 'bar')})"
+    book = f"threshold book ({kind}; z-scores beyond ±{rule.threshold:g}, held {words.plural(rule.holding, 'bar')})"
     figures = {
-        f"The {words.ic(seal.terms)}": words.figure(model.ic, 4),
+        words.capital(words.ic(seal.terms)): words.figure(model.ic, 4),
         "Per-stock IC": words.figure(model.ts_ic, 4),
         "Per-stock R², the mean squared IC": words.share(model.r2, 2),
         f"Net Sharpe, {book}": words.figure(it.threshold_book, 2),
         f"… with volatility targeting over {rule.volatility_days} days": words.figure(it.volatility_targeted, 2),
         "… with every parameter chosen by walk-forward": words.figure(it.walk_forward, 2),
     }
-    return table([{"Figure": name, "Value": value} for name, value in figures.items()])
+    return table([{f"On {split}": name, "Value": value} for name, value in figures.items()])
 
 
 def by_year(strategy: Strategy | None) -> Output:

@@ -60,7 +60,7 @@ def headline(metrics: ReportMetrics) -> str:
     else:
         earners = "" if profitable == predictive else f"{_listed(profitable)} "
         said = f"{_listed(predictive)} predicted returns on the holdout, and {earners}made money after costs."
-    return said[0].upper() + said[1:]
+    return words.capital(said)
 
 
 def summary(metrics: ReportMetrics) -> Output:
@@ -123,7 +123,7 @@ def figures(metrics: ReportMetrics, seal: Seal) -> Output:
     rows = [
         {
             "On the holdout": name,
-            words.ic(seal.terms): words.figure(it.ic, 4, it.ic_interval),
+            words.capital(words.ic(seal.terms)): words.figure(it.ic, 4, it.ic_interval),
             "Sharpe, gross": words.figure(it.sharpe_gross, 2, it.sharpe_gross_interval),
             "Sharpe, net": words.figure(it.sharpe_net, 2, it.sharpe_net_interval),
             "Turnover a bar": words.share(it.turnover),

@@ -18,6 +18,10 @@ def plural(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
+def capital(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
 def market(panel: Panel) -> str:
     first, last = (panel.calendar.stamp(time) for time in panel.times[[0, -1]])
     bars = plural(len(panel.times), f"{panel.calendar.bar_size} bar")

@@ -74,6 +74,19 @@ def test_quantiles_months_and_sectors_match_pandas(sheet, frames):
     assert sectors["weight"].sum() == pytest.approx(0, abs=1e-6)
 
 
+def test_the_thinned_drawdown_reaches_the_worst():
+    sheet = tear_sheet(REVERSAL, aq.read_panel(ohlcv(4_000, 8)), horizons=[])
+    datasets = sheet.outputs()[-1].bundle[VEGA_LITE]["datasets"].values()
+    depths = [row["value"] for rows in datasets for row in rows if row.get("curve") == "drawdown"]
+    assert len(depths) < 1_000
+    assert min(depths) == pytest.approx(sheet.summary["max_drawdown"], abs=1e-5)
+
+
+def test_a_quantile_that_ties_leave_empty_is_explained(sheet, panel):
+    assert "Ties empty some" in drawn(tear_sheet("max(rank(returns), 0.7)", panel, horizons=[]))
+    assert "Ties" not in drawn(sheet)
+
+
 def test_drawdown_is_the_fall_from_the_best_equity_so_far(sheet):
     equity = [0, *sheet.tables["returns"]["net"].cumsum()]
     worst = min(later - max(equity[: t + 1]) for t, later in enumerate(equity))

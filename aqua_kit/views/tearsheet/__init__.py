@@ -88,7 +88,7 @@ class TearSheet(Diagnosis):
 
         left = {"IC left by styles": shown("remainder_ic", ".4f")} if "styles" in self.tables else {}
         return {
-            ic[0].upper() + ic[1:]: shown("ic", ".4f"),
+            words.capital(ic): shown("ic", ".4f"),
             "t": shown("ic_t", ".1f"),
             **left,
             "Coverage": shown("coverage", ".0%"),

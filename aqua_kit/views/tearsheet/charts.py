@@ -10,7 +10,7 @@ import pandas as pd
 
 from aqua_kit.scoring.diagnosis import Diagnosis, Examiner
 from aqua_kit.views import words
-from aqua_kit.views.display import ACCENT, GOOD, INK, MUTED, over_time
+from aqua_kit.views.display import ACCENT, GOOD, INK, MUTED, bars_a_point, over_time
 from aqua_kit.views.live import tooltips
 
 _WIDTH, _HEIGHT = 370, 160
@@ -125,6 +125,7 @@ class Charts:
         by = "quantile, from the lowest signal" if wide else "normal quantile of the signal's z-score"
         held = words.plural(self.examiner.label.horizon, "bar")
         about = f"In bps over {held}{', net of the market' * wide}, with 95% intervals."
+        about += " Ties empty some." * bool(wide and in_bps["bps"].isna().any())
         return _titled(_columns(in_bps, "quantile", "bps", by), "Mean return by quantile", about)
 
     def _quantile_curves(self) -> Any:
@@ -142,7 +143,9 @@ class Charts:
         return _titled(curves, "Equity", "As a share of constant capital, not compounded.")
 
     def _drawdown(self) -> Any:
-        curve = self._curves({"drawdown": self.tables["returns"]["drawdown"]}, [_LOSS], "~%", area=True)
+        depth = self.tables["returns"]["drawdown"]
+        troughs = depth.rolling(bars_a_point(depth), min_periods=1).min()  # so that thinning skips none
+        curve = self._curves({"drawdown": troughs}, [_LOSS], "~%", area=True)
         return _titled(curve, "Drawdown", f"After costs. The worst is {self.summary['max_drawdown']:.1%}.")
 
     def _turnover(self) -> Any:

@@ -1,9 +1,10 @@
 """What the three stages froze, each of which gives a signal on any panel."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from aqua_kit.errors import IntegrityError, SettingsError, some, suggest
+from aqua_kit.formula.parser import Language
 from aqua_kit.leap import messages as leap_messages
 from aqua_kit.leap.frozen import Portfolios
 from aqua_kit.ledger.chain import bodies, read_ledger
@@ -34,6 +35,14 @@ CANDIDATES = {
         "leap", at.PORTFOLIOS, Portfolios, at.LEAP_LEDGER, leap_messages.Charter, leap_messages.PROTOCOL
     ),
 }
+F = TypeVar("F", Factors, FrozenModel, Portfolios)
+
+
+def read_frozen(study: at.Study, file: str, record: type[F], seal: str) -> F:
+    frozen = read_record(study / file, record)
+    if frozen.seal != seal:
+        raise IntegrityError(f"{file} was frozen from other data. Run `dvc repro`.")
+    return frozen
 
 
 @dataclass(frozen=True)
@@ -49,10 +58,7 @@ class Candidate:
                 f"There is no candidate {name}.{suggest(str(name), CANDIDATES)} There are {some(CANDIDATES)}."
             )
         source = CANDIDATES[name]
-        frozen = read_record(study / source.file, source.record)
-        if frozen.seal != seal:
-            raise IntegrityError(f"{source.file} was frozen from other data. Run `dvc repro`.")
-        return cls(study, source, frozen)
+        return cls(study, source, read_frozen(study, source.file, source.record, seal))
 
     @property
     def size(self) -> int:
@@ -60,6 +66,16 @@ class Candidate:
         if isinstance(self.frozen, FrozenModel):
             return int(self.frozen.winner is not None)
         return len(self.frozen.factors if isinstance(self.frozen, Factors) else self.frozen.portfolios)
+
+    def fields(self, panel: Panel) -> set[str]:
+        """Those that its signal reads."""
+        if isinstance(self.frozen, FrozenModel):
+            formulas = [it.formula for it in self.frozen.winner.inputs.features] if self.frozen.winner else []
+        elif isinstance(self.frozen, Factors):
+            formulas = [it.formula for it in self.frozen.factors]
+        else:
+            formulas = list(self.frozen.formulas.values())
+        return {field for formula in formulas for field in Language.of(panel).parse(formula).fields}
 
     def ledger(self) -> list[Packet]:
         """The packets that it was frozen from, if they were made with the parameters that the study now has."""

@@ -14,6 +14,7 @@ from aqua_kit.brain import session
 from aqua_kit.errors import AquaError, IntegrityError, some
 from aqua_kit.formula.parser import Language
 from aqua_kit.ledger.chain import read_ledger
+from aqua_kit.market import lookahead
 from aqua_kit.mining.frozen import Factor, Factors
 from aqua_kit.mining.lineages import Lineages
 from aqua_kit.pipeline import looks, pins
@@ -21,7 +22,6 @@ from aqua_kit.pipeline import study as at
 from aqua_kit.pipeline.graph import STAGES, executed_notebook, notebook
 from aqua_kit.pipeline.report import read_report
 from aqua_kit.pipeline.trials import Bench
-from aqua_kit.sandbox.store import SEAL, Seal
 from aqua_kit.storage import Record, file_digest, read_record, write_record
 from aqua_kit.views import verdict
 from aqua_kit.views.display import prose
@@ -44,7 +44,7 @@ class Manifest(Record):
 def publish(study: at.Study) -> Path:
     """Returns the site's folder. It opens no holdout bar, so it is not a look."""
     folder = study / SITE
-    with study.locked("run"), threadpool_limits(1):
+    with study.locked(at.RUN_LOCK), threadpool_limits(1):
         _check_ours(folder)
         site = _gather(study)
         variables = [*(it.key_env for it in study.params.llm.models.values()), session.EMAIL, session.PASSWORD]
@@ -63,7 +63,7 @@ def _gather(study: at.Study) -> Site:
             "what did not make them. `dvc status` says what changed. Undo that, or run `dvc repro`."
         )
     pool, bench = read_record(study / at.FACTORS, Factors), Bench(study)
-    seal, language = read_record(study / at.DEVELOPMENT / SEAL, Seal), Language.of(bench.examiner.panel)
+    seal, language = study.seal(), Language.of(bench.examiner.panel)
     heads = {
         name: packets[-1].hash
         for name in _LEDGERS
@@ -84,7 +84,7 @@ def _gather(study: at.Study) -> Site:
         looked = [f"These results have not met the holdout. Any looks by earlier ones are in {at.LOOKS}."]
     return Site(
         seal=seal,
-        verdict=findings,
+        verdict=[*findings[:1], *map(prose, lookahead.warnings(seal.quality)), *findings[1:]],
         looks=looked,
         pins={
             "Commit": pins.commit(study, SITE, notebook("explore")),

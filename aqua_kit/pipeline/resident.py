@@ -14,7 +14,6 @@ from collections.abc import Callable
 from importlib.metadata import version
 from typing import Any
 
-import numpy as np
 from distributed import Scheduler, SchedulerPlugin, Worker, WorkerPlugin, get_worker
 from threadpoolctl import threadpool_limits
 
@@ -91,12 +90,9 @@ def run(name: str, call: bytes) -> bytes:
 
 
 def dumps(value: object) -> bytes:
-    """As bytes, which the scheduler passes on unread."""
+    """As bytes, which the scheduler passes on unread. An operator goes by name, so that its kernel stays compiled."""
     pickler = pickle.Pickler(file := io.BytesIO(), pickle.HIGHEST_PROTOCOL)
-    pickler.dispatch_table = copyreg.dispatch_table | {
-        Operator: lambda operator: (_operator, (operator.name,)),  # by name, so that its kernel stays compiled
-        np.memmap: lambda grid: np.asarray(grid).__reduce_ex__(pickle.HIGHEST_PROTOCOL),  # so that it stays read-only
-    }
+    pickler.dispatch_table = copyreg.dispatch_table | {Operator: lambda operator: (_operator, (operator.name,))}
     pickler.dump(value)
     return file.getvalue()
 

@@ -38,9 +38,11 @@ def closing_words(study: at.Study, stage: str) -> list[str]:
     if stage == "report":
         from aqua_kit.findings import ReportMetrics
         from aqua_kit.pipeline import looks
+        from aqua_kit.views.verdict import headline
 
-        verdicts = read_record(study / at.REPORT_METRICS, ReportMetrics).verdicts
-        if suspects := [name for name, it in verdicts.items() if it.leak_warning]:
+        metrics = read_record(study / at.REPORT_METRICS, ReportMetrics)
+        lines.append(f"{headline(metrics)} The report is {executed_notebook(stage)}.")
+        if suspects := [name for name, it in metrics.verdicts.items() if it.leak_warning]:
             lines.append(f"Warning: the {some(suspects)} may rest on a leak. See {executed_notebook(stage)}.")
         # The count stays out of the notebook, whose bytes must not depend on what else has been run.
         lines += looks.statement(study)

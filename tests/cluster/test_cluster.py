@@ -6,13 +6,13 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from importlib.metadata import version
 
-import numpy as np
 import psutil
 import pytest
 
 import aqua_kit as aq
 from aqua_kit.brain import session
 from aqua_kit.ledger.journal import Ledger
+from aqua_kit.market import grids
 from aqua_kit.pipeline import cluster, resident
 from aqua_kit.pipeline.mine import mine
 from aqua_kit.pipeline.params import Params
@@ -74,7 +74,8 @@ def assert_released(dask):
     until(lambda: not (dask.client.run_on_scheduler(on_scheduler) or any(dask.client.run(on_worker).values())))
 
 
-def test_one_thread_two_and_a_cluster_that_loses_a_worker_write_the_same_bytes(dask, alone, tmp_path):
+def test_one_thread_two_and_a_cluster_that_loses_a_worker_write_the_same_bytes(dask, alone, tmp_path, monkeypatch):
+    monkeypatch.setattr(grids, "IN_MEMORY_CELLS", 0)  # the store is mapped, and its file holds test too
     steady, doomed = dask.workers(2)
     doomed.die_on_task(3)
     assert results(mine, study_in(tmp_path / "cluster", dask.address)) == alone
@@ -195,14 +196,6 @@ def test_another_version_of_a_library_is_refused(dask, tmp_path, monkeypatch):
     monkeypatch.setitem(resident.versions(), "numba", "0.1")
     with pytest.raises(aq.AquaError, match=f"numba is 0.1 here, but {version('numba')} on {dask.address}"):
         mine(study_in(tmp_path, dask.address))
-
-
-def test_a_mapped_grid_travels_as_the_bars_in_view(tmp_path):
-    np.arange(40_000, dtype=np.float32).tofile(tmp_path / "grid")
-    sent = resident.dumps(np.memmap(tmp_path / "grid", np.float32, "r", shape=(10_000, 4))[:2])
-    grid = resident.loads(sent)
-    assert (type(grid), grid.flags.writeable, grid.tolist()) == (np.ndarray, False, [[0, 1, 2, 3], [4, 5, 6, 7]])
-    assert len(sent) < 1_000
 
 
 def test_a_lost_scheduler_is_an_error(tmp_path_factory, tmp_path, monkeypatch, request):

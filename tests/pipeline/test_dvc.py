@@ -54,7 +54,7 @@ def finished(tmp_path_factory):
     aqua_kit("init", folder / "study", "--data", folder / "my [bars].csv", *options)
     output = run("dvc", "repro", cwd=folder / "study", PYTHONHASHSEED="1")
     assert "12/12" in output.stderr
-    assert "The holdout has had 1 look" in output.stdout
+    assert " The report is results/notebooks/report.ipynb.\nThe holdout has had 1 look" in output.stdout
     assert "Traceback" not in output.stderr and "WARNING" not in output.stderr and "ERROR" not in output.stderr
     return folder / "study"
 

@@ -1,5 +1,6 @@
 """The seal stage: cut the market into development and holdout, and hash both."""
 
+import shutil
 from dataclasses import replace
 
 from aqua_kit.market.lookahead import look_ahead
@@ -7,7 +8,7 @@ from aqua_kit.market.reader import Market, read_market
 from aqua_kit.pipeline import study as at
 from aqua_kit.pipeline.params import Params
 from aqua_kit.sandbox.holdout import Cut, Panels, cut
-from aqua_kit.sandbox.store import Store
+from aqua_kit.sandbox.store import BARS, SEAL, Store
 
 
 def cut_market(market: Market, params: Params) -> Cut:
@@ -31,4 +32,11 @@ def seal(folder: str) -> Store:
     params = study.params
     with study.locked(at.STAGE_LOCK):
         cut = screened(cut_market(read_market(study / at.DATA), params))
-        return cut.seal(study / at.DEVELOPMENT, study / at.HOLDOUT)
+        folders = study / at.DEVELOPMENT, study / at.HOLDOUT
+        # safetensors writes a draft of its own, which a kill leaves behind and which only its owner may read.
+        for draft in [path for folder in folders for path in folder.glob(".tmp*")]:
+            draft.unlink()
+        store = cut.seal(*folders)
+        for folder in folders:
+            shutil.copymode(folder / SEAL, folder / BARS)
+    return store

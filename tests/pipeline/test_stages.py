@@ -180,6 +180,13 @@ def test_symbols_and_dates_are_kept_from_models(text, left):
     assert anonymous(text, panel) == left
 
 
+def test_sealing_again_clears_a_killed_write_and_leaves_the_bars_as_readable_as_the_rest(study):
+    (study / "results/holdout/.tmpAb3xYz").write_bytes(b"half")
+    seal(study)
+    bars, record = sorted((study / "results/holdout").iterdir())
+    assert bars.stat().st_mode == record.stat().st_mode
+
+
 @pytest.mark.parametrize("stage", [seal, mine, report])
 def test_two_stages_cannot_share_a_folder(study, stage):
     with Study(study).journal("leap"), pytest.raises(aq.AquaError, match="Another command is at work"):

@@ -8,7 +8,7 @@ a spike or a NaN leaves no trace.
 import numpy as np
 
 from aqua_kit.formula.kernels.common import INF, NAN, Lanes, emit, helper, kernel, read_ahead, recall, slots
-from aqua_kit.formula.kernels.elementwise import subtract
+from aqua_kit.formula.kernels.elementwise import multiply, subtract
 from aqua_kit.formula.kernels.lanes import WIDTH, double, single, where
 from aqua_kit.formula.kernels.memory import get, load, put, store
 from aqua_kit.market.panel import Grid
@@ -18,22 +18,30 @@ from aqua_kit.market.panel import Grid
 def total(out: Grid, x: Grid, n: int, product: bool, divisor: int) -> None:
     """The window's sum or product, over `divisor`."""
     out[: n - 1] = NAN
-    neutral = 1.0 if product else 0.0
-    tails = slots(n + 1, neutral)
+    # In float64, the reciprocal's error is far too small to move a mean that float32 can hold.
+    tails, share, out = slots(n + 1, 1.0 if product else 0.0), 1 / divisor, out.reshape(x.shape)
     for start in range(n - 1, len(x), n):
         for j in range(0, x.shape[1], WIDTH):
-            tail = head = double(neutral)
-            for k in range(n - 1, 0, -1):
-                value = recall(x, start - n + k, j)
-                tail = tail * value if product else tail + value
-                put(tails, k, tail)
-            for k in range(min(n, len(x) - start)):
-                read_ahead(x, start, n, j, k)
-                read_ahead(out, start, n, j, k)
-                value, tail = load(x, start + k, j), get(tails, k + 1)
-                head = head * value if product else head + value
-                # In float64, the reciprocal's error is far too small to move a mean that float32 can hold.
-                emit(out, start + k, j, head * tail if product else (head + tail) * (1 / divisor))
+            # Each branch compiles to a loop of its own, and the first needs no test for the row's end.
+            if not product and x.shape[1] - j >= WIDTH:
+                _fold_block(out, x, n, start, j, tails, False, share)
+            else:
+                _fold_block(out, x, n, start, j, tails, product, share)
+
+
+@helper
+def _fold_block(out: Grid, x: Grid, n: int, start: int, j: int, tails: Grid, product: bool, share: float) -> None:
+    tail = head = double(1 if product else 0)
+    for k in range(n - 1, 0, -1):
+        value = recall(x, start - n + k, j)
+        tail = tail * value if product else tail + value
+        put(tails, k, tail)
+    for k in range(min(n, len(x) - start)):
+        read_ahead(x, start, n, j, k)
+        read_ahead(out, start, n, j, k)
+        value, tail = load(x, start + k, j), get(tails, k + 1)
+        head = head * value if product else head + value
+        emit(out, start + k, j, head * tail if product else (head + tail) * share)
 
 
 @helper
@@ -77,7 +85,8 @@ def ts_backfill(out: Grid, x: Grid, n: int) -> None:
 
 def ts_delay(out: Grid, x: Grid, n: int) -> None:
     out[:n] = NAN
-    out[n:] = x[: max(len(x) - n, 0)]
+    # Quicker than numpy's copy, which bypasses the cache.
+    multiply(out[n:].ravel(), x[: max(len(x) - n, 0)].ravel(), np.float32(1))
 
 
 def ts_delta(out: Grid, x: Grid, n: int) -> None:

@@ -16,7 +16,7 @@ from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from aqua_kit.formula.kernels.common import helper
-from aqua_kit.formula.kernels.lanes import INT, SINGLE, WIDTH, call, register_width
+from aqua_kit.formula.kernels.lanes import INT, REGISTER, SINGLE, WIDTH, call
 from aqua_kit.formula.kernels.memory import prefetch
 from aqua_kit.market.panel import Grid
 
@@ -62,10 +62,21 @@ def network(size: int) -> Network:
     return np.array(list(sort(0, 1 << (size - 1).bit_length())))
 
 
+def _odd_even(places: range) -> Pairs:
+    """Batcher's other way to join two sorted halves. It has fewer comparisons, but too irregular a shape for memory."""
+    if len(places) == 2:
+        yield places[0], places[1]
+    else:
+        yield from (*_odd_even(places[::2]), *_odd_even(places[1::2]), *zip(places[1:-1:2], places[2::2], strict=True))
+
+
 def _comparisons(kind: int, first: int, count: int) -> Pairs:
     half = count // 2
-    for k in (first, first + half) if kind == _SORT and half > 1 else ():
-        yield from _comparisons(_SORT, k, half)
+    if kind == _SORT:
+        for k in (first, first + half) if half > 1 else ():
+            yield from _comparisons(_SORT, k, half)
+        yield from _odd_even(range(first, first + count))
+        return
     yield from ((first + k, first + (half + k if kind == _MERGE else count - 1 - k)) for k in range(half))
     for k in (first, first + half) if half > 1 else ():
         yield from _comparisons(_MERGE, k, half)
@@ -80,7 +91,7 @@ def _step(kind: int, count: int) -> Any:
         offsets = [builder.mul(stride, stride.type(k)) for k in range(count // 2)]
         places = [builder.gep(start, [builder.add(half, offset)]) for half in (low, high) for offset in offsets]
         # A register's worth of lanes at a time, so that the places all stay in registers.
-        width = register_width(context)
+        width = REGISTER
         floats, integers = ir.VectorType(ir.FloatType(), width), ir.VectorType(INT, width)
         with cgutils.for_range(builder, INT(WIDTH // width)) as part:
             pointers = [builder.gep(builder.bitcast(place, floats.as_pointer()), [part.index]) for place in places]

@@ -2,15 +2,16 @@
 
     python -m benchmarks.ablation OUT --data PANEL.parquet ...
 
-Each seed draws its own symbols, which all the arms share. An arm's quality is the rank IC of its frozen pool on test,
-and no holdout is opened. Each arm's result is kept in OUT, so the command resumes.
+Each seed draws its own symbols, which all the arms search. An arm's quality is the rank IC of its frozen pool on all
+the file's symbols, over every bar after valid. So give files that end before any holdout that you keep. Each arm's
+result is kept in OUT, so the command resumes.
 """
 
 import argparse
 from contextlib import closing, suppress
 from copy import copy
 from dataclasses import replace
-from functools import cache, partial
+from functools import lru_cache, partial
 from pathlib import Path
 from random import Random
 
@@ -25,13 +26,15 @@ from aqua_kit.mining.policy.proposer import PolicyProposer
 from aqua_kit.mining.settings import Mining
 from aqua_kit.mining.team import Team
 from aqua_kit.sandbox.evaluator import Evaluator
-from aqua_kit.sandbox.judge import judge
+from aqua_kit.sandbox.figures import score
 from aqua_kit.scoring.combination import combine
+from aqua_kit.scoring.correlation import mean_of
+from aqua_kit.scoring.target import Target
 from benchmarks.plain_searches import GeneticProgramming, RandomSearch
 from benchmarks.repeats import kept, print_table, shown
-from benchmarks.searches import development
+from benchmarks.searches import development, opened
 
-MAX_SYMBOLS, MAX_CELLS = 200, 420_000
+MAX_SYMBOLS, MAX_CELLS = 200, 240_000
 # The number of evaluations ends each arm, so the runs must not.
 SETTINGS = Mining(runs=1_000)
 
@@ -48,20 +51,23 @@ class ForgetfulProposer(PolicyProposer):
         return super().propose(transaction, replace(brief, beliefs={}, failures={}))
 
 
-def loop(evaluator, seed, progress, memory=True, scheduler=True):
+def team_of(evaluator, seed, memory=True, scheduler=True):
     """With no memory, no belief or failure steers the budget. With no scheduler, no lineage is ever extended."""
     settings = SETTINGS if scheduler else SETTINGS.model_copy(update={"widening": 1e9})
     team = Team.assemble(evaluator, settings, seed)
     if not memory:
         parts = team.vocabulary, team.specialists.mechanisms
         team = replace(team, planner=ForgetfulPlanner(*parts), proposer=ForgetfulProposer(*parts))
+    return team
 
+
+def loop(evaluator, seed, progress, **parts):
     def on_outcome(research):
         formulas = (evaluator.language.parse(research.artifacts[node].formula) for node in research.pool)
         progress(research.trials, formulas)
 
     with closing(Ledger(PROTOCOL)) as ledger:
-        Manager(team, ledger, seed, Inheritance()).run(1, on_outcome)
+        Manager(team_of(evaluator, seed, **parts), ledger, seed, Inheritance()).run(1, on_outcome)
 
 
 def plain(searcher, evaluator, seed, progress):
@@ -87,16 +93,24 @@ class Spent(Exception):
 
 def measure(arm, load, seed, budgets):
     """The arm's pool as it stands when each budget is reached, weighed as `freeze` weighs it."""
-    store, rows = load(), []
+    (store, whole), rows = load(seed), []
     evaluator = Evaluator(store)
 
     def progress(trials, formulas):
         if trials >= budgets[len(rows)]:
             pool = evaluator.pool(formulas, SETTINGS.shrinkage)
             weights = pool.weights("train", "valid", half_life=SETTINGS.half_life)
-            signal = combine(list(zip(pool.formulas, weights, strict=True)), store.panel, store.seal.terms.method)
-            ic = judge(signal, store, "test").performance.ic or 0
-            rows.append({"budget": budgets[len(rows)], "trials": trials, "factors": len(weights), "ic": ic})
+            signal = combine(list(zip(pool.formulas, weights, strict=True)), whole.panel, "rank_ic")
+            later = Target(whole.panel, whole.seal.terms.label, whole.through("test")[1]).rank_ic(signal)
+            rows.append(
+                {
+                    "budget": budgets[len(rows)],
+                    "trials": trials,
+                    "factors": len(weights),
+                    "train_ic": evaluator.combined_ic(pool, "train"),
+                    "ic": score(mean_of(later)),
+                }
+            )
         if len(rows) == len(budgets):
             raise Spent
 
@@ -105,11 +119,20 @@ def measure(arm, load, seed, budgets):
     return rows
 
 
-def sampled(file, seed):
+def stores(file):
+    """For a seed, the store that the arms search, and the one of all the symbols that judges them."""
     frame = pd.read_parquet(file)
     symbols = sorted(frame.symbol.unique())
     count = min(MAX_SYMBOLS, len(symbols), max(MAX_CELLS // frame.timestamp.nunique(), 20))
-    return development(read_market(frame[frame.symbol.isin(Random(seed).sample(symbols, count))]))
+
+    with opened(read_market(frame)) as (_, whole):
+
+        @lru_cache(maxsize=1)
+        def load(seed):
+            market = read_market(frame[frame.symbol.isin(Random(seed).sample(symbols, count))])
+            return development(market, splits=whole.seal.terms.splits), whole
+
+        return load
 
 
 def publish(name, rows):
@@ -119,9 +142,11 @@ def publish(name, rows):
     for budget in frame.index.unique("budget"):
         for arm in dict.fromkeys(row["arm"] for row in rows):
             it, full = frame.loc[budget, arm], frame.loc[budget, FULL]
-            lead = "" if arm == FULL else shown(full.ic - it.ic, 4, "+")
-            table.append([f"{it.trials.mean():,.0f}", arm, f"{it.factors.mean():.0f}", shown(it.ic, 4), lead])
-    print_table(["Evaluations", "Arm", "Factors", "Test rank IC", "The full loop's lead"], table)
+            leads = ["" if arm == FULL else shown(full[key] - it[key], 4, "+") for key in ("train_ic", "ic")]
+            sizes = [f"{it.trials.mean():,.0f}", arm, f"{it.factors.mean():.0f}"]
+            table.append([*sizes, f"{it.train_ic.mean():.4f}", leads[0], shown(it.ic, 4), leads[1]])
+    columns = ["Evaluations", "Arm", "Factors", "Train rank IC", "Full's lead", "Later rank IC", "Full's lead"]
+    print_table(columns, table)
 
 
 def main(arguments=None):
@@ -129,13 +154,12 @@ def main(arguments=None):
     parser.add_argument("out", type=Path)
     parser.add_argument("--data", type=Path, nargs="+", required=True, help="long Parquet bars")
     parser.add_argument("--seeds", type=int, nargs="+", default=list(range(10)))
-    parser.add_argument("--evaluations", type=int, nargs="+", default=[3_000, 9_000])
+    parser.add_argument("--evaluations", type=int, nargs="+", default=[3_000])
     args = parser.parse_args(arguments)
     budgets = sorted(args.evaluations)
     for file in args.data:
-        rows = []
+        load, rows = stores(file), []
         for seed in args.seeds:
-            load = cache(partial(sampled, file, seed))
             for arm in ARMS:
                 name = "-".join(map(str, [file.stem, *arm.split(), *budgets, "seed", seed]))
                 found = kept(args.out / f"{name}.json", measure, arm, load, seed, budgets)

@@ -87,12 +87,9 @@ class RandomSearch:
 class GeneticProgramming(RandomSearch):
     """The first generation is random. Each later one is bred from the winners of tournaments in the one before."""
 
-    def fitness(self, scored):
-        return self.merit(scored)
-
     def parent(self):
         end = len(self.scored) // POPULATION * POPULATION
-        return max(self.rng.sample(self.scored[end - POPULATION : end], TOURNAMENT), key=self.fitness)[0]
+        return max(self.rng.sample(self.scored[end - POPULATION : end], TOURNAMENT), key=self.merit)[0]
 
     def write(self):
         if len(self.scored) < POPULATION:

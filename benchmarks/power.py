@@ -3,8 +3,8 @@
     python -m benchmarks.power OUT
 
 An effect's strength is the rank IC that planting gives its own formula. It is found if the frozen pool is called
-predictive beside two other candidates, as in a default study. Even seeds have a horizon of 1, and odd ones of 5. Each
-market's result is kept in OUT, so the command resumes.
+predictive beside two other candidates, as in a default study. Forms and seeds take turns at horizons of 1 and 5.
+Each market's result is kept in OUT, so the command resumes.
 """
 
 import argparse
@@ -76,7 +76,7 @@ def planted(bars, formula, strength, label):
 
 
 def measure(form, strength, seed, shape, settings):
-    label = Label(horizon=HORIZONS[seed % len(HORIZONS)])
+    label = Label(horizon=HORIZONS[(list(FORMS).index(form) + seed) % len(HORIZONS)])
     bars = generate(Synthetic(seed=crc32(f"{form}/{seed}".encode()), bar_minutes=1_440, **shape))
     market = read_market(planted(bars, FORMS[form], strength, label))
     with opened(market, label={"horizon": label.horizon}) as (store, whole):
@@ -84,6 +84,7 @@ def measure(form, strength, seed, shape, settings):
         truth = Engine(whole.panel).compute(Language.of(whole.panel).parse(FORMS[form]))
         ours, known = (judge(it, whole, "holdout").performance for it in (pool.signal(whole.panel), truth))
         return {
+            "horizon": label.horizon,
             "planted_ic": np.nanmean(Target(whole.panel, label).rank_ic(truth)),
             "ic": ours.rank_ic or 0,
             "p_value": ours.ic_p_value,

@@ -29,6 +29,12 @@ def allocate(shape: tuple[int, ...], dtype: DTypeLike = np.float32) -> NDArray[A
         return np.frombuffer(mmap.mmap(file.fileno(), size), dtype).reshape(shape)
 
 
+def filled(shape: tuple[int, ...], value: float) -> NDArray[np.float32]:
+    grid = allocate(shape)
+    grid[:] = value
+    return grid
+
+
 def stored(path: Path, offset: int, shape: tuple[int, ...], dtype: DTypeLike) -> NDArray[Any]:
     """A grid in a file. A large one is mapped. A small one is read, so that it outlives whatever befalls the file."""
     mapped = np.asarray(np.memmap(path, dtype, "r", offset, shape))

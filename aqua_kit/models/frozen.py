@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from aqua_kit.errors import IntegrityError
+from aqua_kit.market.grids import filled
 from aqua_kit.market.panel import Grid, Panel
 from aqua_kit.models.config import Config
 from aqua_kit.sandbox.features import FeatureSet
@@ -30,7 +31,7 @@ class FrozenModel(Record):
     def signal(self, panel: Panel, weights: Path) -> Grid:
         """Computed on one thread of the CPU in float32, whatever trained it."""
         if self.winner is None:
-            return np.full(panel.shape, np.nan, np.float32)
+            return filled(panel.shape, np.nan)
         if not weights.is_file() or file_digest(weights) != self.winner.weights:
             raise IntegrityError(f"{weights} is not the file that was frozen. Restore it, or run `dvc repro`.")
         from aqua_kit.models.prediction import frozen_signal  # torch is slow to import

@@ -8,6 +8,7 @@ import numpy as np
 
 from aqua_kit.formula.engine import Engine
 from aqua_kit.formula.parser import Language
+from aqua_kit.market.grids import by_rows
 from aqua_kit.market.panel import Grid, Panel
 from aqua_kit.sandbox.figures import figure
 from aqua_kit.sandbox.judge import judge
@@ -70,5 +71,5 @@ def _overfitting(development: Store, formulas: Sequence[str], residual: bool) ->
     earned, expose = np.zeros((len(labels), len(formulas))), _exposure(panel, terms.method, residual)
     for k, text in enumerate(formulas):
         signal = engine.compute(language.parse(text))
-        earned[:, k] = np.nansum(expose(signal) * labels, axis=1)
-    return overfitting_probability(earned[np.isfinite(labels).any(axis=1)])
+        earned[:, k] = by_rows(lambda held, moves: np.nansum(held * moves, axis=1), expose(signal), labels)
+    return overfitting_probability(earned[by_rows(np.isfinite, labels).any(axis=1)])

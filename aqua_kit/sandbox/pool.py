@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from aqua_kit.formula.tree import Node
-from aqua_kit.market.grids import allocate, by_rows
+from aqua_kit.market.grids import by_rows, filled
 from aqua_kit.market.panel import Grid
 from aqua_kit.sandbox.exposures import Bytes, Frame, add_scaled, products
 from aqua_kit.sandbox.scores import OpenSplit
@@ -44,8 +44,7 @@ class _Fit:
         return cls(exposures, matrix, targets)
 
     def combined(self, weights: Series, frame: Frame) -> Grid:
-        total = allocate(frame.scored.shape)
-        total[:] = 0
+        total = filled(frame.scored.shape, 0)
         for exposures, weight in zip(self.exposures, weights, strict=True):
             add_scaled(total, exposures, weight)
         return total

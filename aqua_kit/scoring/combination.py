@@ -14,7 +14,7 @@ from aqua_kit.formula.engine import Engine
 from aqua_kit.formula.kernels.common import kernel
 from aqua_kit.formula.kernels.ranking import rank
 from aqua_kit.formula.tree import Node
-from aqua_kit.market.grids import allocate
+from aqua_kit.market.grids import allocate, filled
 from aqua_kit.market.panel import Grid, Panel
 from aqua_kit.scoring.target import Method
 from aqua_kit.scoring.timing import standardized_signal
@@ -37,8 +37,7 @@ def combine(factors: Sequence[tuple[Node, float]], panel: Panel, method: Method)
 
 def blend(factors: Sequence[tuple[Node, float]], panel: Panel, expose: Callable[[Grid], Grid]) -> Grid:
     """The weighted sum of the factors' exposures. It is missing where every factor is."""
-    engine, total = Engine(panel), allocate(panel.shape)
-    total[:] = np.nan
+    engine, total = Engine(panel), filled(panel.shape, np.nan)
     engine.expect(formula for formula, _ in factors)
     for formula, weight in factors:
         _add_present(total, expose(engine.compute(formula)), np.float32(weight))

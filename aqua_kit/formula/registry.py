@@ -10,7 +10,7 @@ import numpy as np
 
 from aqua_kit.formula.kernels import cross_section as cs
 from aqua_kit.formula.kernels import elementwise as ew
-from aqua_kit.formula.kernels import moments, order, ranking, running
+from aqua_kit.formula.kernels import moments, order, powers, ranking, running
 
 Family = Literal["element-wise", "time series", "cross-section", "group"]
 SERIES = ("x", "y", "c")
@@ -68,7 +68,7 @@ _TABLE = (
     _cell("subtract(x, y)", ew.subtract, "difference", symbol="-"),
     _cell("multiply(x, y)", ew.multiply, "product", symbol="*", commutes=True),
     _cell("divide(x, y)", ew.divide, "quotient; missing where y is 0", symbol="/"),
-    _cell("power(x, y)", ew.power, "x to the power y", "pow", symbol="^"),
+    _cell("power(x, y)", powers.power, "x to the power y", "pow", symbol="^"),
     _cell("reverse(x)", ew.negate, "negation", symbol="-"),
     _cell("less(x, y)", _compare("<"), "1 if so, else 0", symbol="<"),
     _cell("less_equal(x, y)", _compare("<="), "1 if so, else 0", symbol="<="),
@@ -82,11 +82,11 @@ _TABLE = (
     _cell("if_else(c, x, y)", ew.if_else, "x where c is not 0, else y; the other may be missing. Also `c ? x : y`"),
     _cell("abs(x)", partial(ew.through, np.abs), "absolute value"),
     _cell("sign(x)", ew.sign, "-1, 0 or 1"),
-    _cell("log(x)", ew.log, "natural logarithm"),
+    _cell("log(x)", powers.logarithm, "natural logarithm"),
     _cell("sqrt(x)", partial(ew.through, np.sqrt), "square root"),
     _cell("inverse(x)", ew.inverse, "1 / x"),
     _cell("is_nan(x)", partial(ew.through, np.isnan), "1 where x is missing, else 0", "isnan"),
-    _cell("signed_power(x, y)", ew.signed_power, "abs(x) ^ y, with the sign of x", "signedpower"),
+    _cell("signed_power(x, y)", partial(powers.power, signed=True), "abs(x) ^ y, with the sign of x", "signedpower"),
     _cell("min(x, y)", partial(ew.through, np.minimum), "the lesser of the two", commutes=True),
     _cell("max(x, y)", partial(ew.through, np.maximum), "the greater of the two", commutes=True),
     _window("ts_delay(x, lag)", running.ts_delay, "x that many bars ago", "delay"),

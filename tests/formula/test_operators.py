@@ -164,3 +164,17 @@ def test_a_logarithm_is_within_one_float32_of_the_truth():
 
 def test_a_perfect_correlation_is_exactly_one():
     assert set(series("abs(ts_corr(x, x * x, 2))", walk(500, 1))[1:]) == {1}
+
+
+def test_a_power_is_within_one_float32_of_the_truth_and_exact_where_it_can_be():
+    rng = np.random.default_rng(0)
+    x = rng.integers(1, 0x7F80_0000, (300, 100), np.int32).view(np.float32)
+    x[150:] = 1 + rng.normal(size=(150, 100)) / 10.0 ** rng.integers(1, 7, (150, 100))
+    y = (rng.uniform(-140, 127, x.shape) / np.log2(np.where(x == 1, 2, x))).astype(np.float32)
+    got = aq.compute("x ^ y", panel_of(x=x, y=y)).to_numpy()
+    np.testing.assert_array_max_ulp(got, (x.astype(float) ** y).astype(np.float32))
+    x, y = np.meshgrid([-3, -1, 0, 0.5, 1, 2, 9, np.nan], [-2, -1, 0, 0.5, 1, 2, 3, 7, 1e30, -1e30, np.nan])
+    with np.errstate(all="ignore"):
+        expected = (x**y + 0 * x * y).astype(np.float32)
+    expected[np.isinf(expected)] = np.nan
+    np.testing.assert_array_equal(aq.compute("x ^ y", panel_of(x=x, y=y)), expected)

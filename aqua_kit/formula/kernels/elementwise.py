@@ -7,18 +7,10 @@ from numba import types
 from numba.extending import overload
 from numpy.typing import NDArray
 
-from aqua_kit.formula.kernels.common import NAN, finite, frozen, helper, kernel
-from aqua_kit.formula.kernels.lanes import WIDTH, from_bits, single, to_bits, where
-from aqua_kit.formula.kernels.memory import load, store
-from aqua_kit.market.panel import Grid
+from aqua_kit.formula.kernels.common import NAN, finite, helper, kernel
 
 Cells = NDArray[np.float32]
 Operand = Any
-
-_ROOT_HALF, _DOUBLING = int(np.float32(0.5**0.5).view(np.int32)), 1 << 23
-_LN2_HEAD = 22_713 / 2**15
-"""So short that its product with any exponent is exact."""
-_LN2_TAIL = np.log(2) - _LN2_HEAD
 
 
 def at(x: Operand, i: int) -> np.float32:
@@ -95,34 +87,6 @@ def sign(out: Cells, x: Operand) -> None:
         out[i] = _truth(np.float32(a > 0) - np.float32(a < 0), a, a)
 
 
-@kernel
-def _clean(out: Cells, x: Operand, y: Operand) -> None:
-    # IEEE gives 1 for NaN ^ 0 and for 1 ^ NaN.
-    for i in range(out.size):
-        out[i] = _truth(finite(out[i]), at(x, i), at(y, i))
-
-
-@kernel
-def _log(out: Grid, x: Grid) -> None:
-    for j in range(0, x.shape[1], WIDTH):
-        value = load(x, 0, j)
-        tiny = value < 1e-30
-        # Split off a power of two, so that the rest is within a factor of √2 of 1.
-        bits = to_bits(where(tiny, value * 2.0**64, value))
-        power = (bits - _ROOT_HALF) & -_DOUBLING
-        twos, over = single(power) * (1 / _DOUBLING) - where(tiny, 64, 0), from_bits(bits - power) - 1
-        # The series of 2 atanh(s), arranged so that its first term is exact.
-        s = over / (over + 2)
-        z = s * s
-        rest = s * (over - z * (2 / 3 + z * (2 / 5 + z * (2 / 7 + z * (2 / 9)))))
-        store(out, 0, j, where(value > 0, twos * _LN2_HEAD + (over - (rest - twos * _LN2_TAIL)), NAN))
-
-
-def log(out: Cells, x: Operand) -> None:
-    """Within one float32 of the truth. Numpy's is several times slower on some CPUs, and differs between them."""
-    _log(out[None], frozen(x if np.ndim(x) else np.full_like(out, x))[None])
-
-
 def negate(out: Cells, x: Operand) -> None:
     subtract(out, np.float32(0), x)
 
@@ -139,14 +103,3 @@ def through(ufunc: np.ufunc, out: Cells, *operands: Operand) -> None:
     """Apply one of numpy's functions that keeps finite values finite."""
     with np.errstate(invalid="ignore"):
         ufunc(*operands, out=out, casting="unsafe")
-
-
-def power(out: Cells, x: Operand, y: Operand) -> None:
-    with np.errstate(all="ignore"):
-        np.power(x, y, out=out)
-    _clean(out, x, y)
-
-
-def signed_power(out: Cells, x: Operand, y: Operand) -> None:
-    power(out, np.abs(x), y)
-    out *= np.sign(x)

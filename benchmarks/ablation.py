@@ -35,8 +35,6 @@ from benchmarks.repeats import kept, print_table, shown
 from benchmarks.searches import development, opened
 
 MAX_SYMBOLS, MAX_CELLS = 200, 240_000
-# The number of evaluations ends each arm, so the runs must not.
-SETTINGS = Mining(runs=1_000)
 
 
 class ForgetfulPlanner(PolicyPlanner):
@@ -51,9 +49,9 @@ class ForgetfulProposer(PolicyProposer):
         return super().propose(transaction, replace(brief, beliefs={}, failures={}))
 
 
-def team_of(evaluator, seed, memory=True, scheduler=True):
+def team_of(evaluator, settings, seed, memory=True, scheduler=True):
     """With no memory, no belief or failure steers the budget. With no scheduler, no lineage is ever extended."""
-    settings = SETTINGS if scheduler else SETTINGS.model_copy(update={"widening": 1e9})
+    settings = settings if scheduler else settings.model_copy(update={"widening": 1e9})
     team = Team.assemble(evaluator, settings, seed)
     if not memory:
         parts = team.vocabulary, team.specialists.mechanisms
@@ -61,17 +59,17 @@ def team_of(evaluator, seed, memory=True, scheduler=True):
     return team
 
 
-def loop(evaluator, seed, progress, **parts):
+def loop(evaluator, settings, seed, progress, **parts):
     def on_outcome(research):
         formulas = (evaluator.language.parse(research.artifacts[node].formula) for node in research.pool)
         progress(research.trials, formulas)
 
     with closing(Ledger(PROTOCOL)) as ledger:
-        Manager(team_of(evaluator, seed, **parts), ledger, seed, Inheritance()).run(1, on_outcome)
+        Manager(team_of(evaluator, settings, seed, **parts), ledger, seed, Inheritance()).run(1, on_outcome)
 
 
-def plain(searcher, evaluator, seed, progress):
-    search = searcher(evaluator, SETTINGS, seed)
+def plain(searcher, evaluator, settings, seed, progress):
+    search = searcher(evaluator, settings, seed)
     while True:
         search.step()
         progress(search.trials, search.pool.formulas)
@@ -91,15 +89,15 @@ class Spent(Exception):
     """Ends an arm."""
 
 
-def measure(arm, load, seed, budgets):
+def measure(arm, load, settings, seed, budgets):
     """The arm's pool as it stands when each budget is reached, weighed as `freeze` weighs it."""
     (store, whole), rows = load(seed), []
     evaluator = Evaluator(store)
 
     def progress(trials, formulas):
         if trials >= budgets[len(rows)]:
-            pool = evaluator.pool(formulas, SETTINGS.shrinkage)
-            weights = pool.weights("train", "valid", half_life=SETTINGS.half_life)
+            pool = evaluator.pool(formulas, settings.shrinkage)
+            weights = pool.weights("train", "valid", half_life=settings.half_life)
             signal = combine(list(zip(pool.formulas, weights, strict=True)), whole.panel, "rank_ic")
             later = Target(whole.panel, whole.seal.terms.label, whole.through("test")[1]).rank_ic(signal)
             rows.append(
@@ -115,7 +113,7 @@ def measure(arm, load, seed, budgets):
             raise Spent
 
     with suppress(Spent):
-        ARMS[arm](evaluator, seed, progress)
+        ARMS[arm](evaluator, settings, seed, progress)
     return rows
 
 
@@ -154,15 +152,17 @@ def main(arguments=None):
     parser.add_argument("out", type=Path)
     parser.add_argument("--data", type=Path, nargs="+", required=True, help="long Parquet bars")
     parser.add_argument("--seeds", type=int, nargs="+", default=list(range(10)))
-    parser.add_argument("--evaluations", type=int, nargs="+", default=[3_000])
+    parser.add_argument("--evaluations", type=int, nargs="+", default=[9_000])
+    parser.add_argument("--pipelines", type=int, default=Mining().pipelines, help="in each run of the loop")
     args = parser.parse_args(arguments)
-    budgets = sorted(args.evaluations)
+    # The number of evaluations ends each arm, so the runs must not.
+    settings, budgets = Mining(runs=1_000, pipelines=args.pipelines), sorted(args.evaluations)
     for file in args.data:
         load, rows = stores(file), []
         for seed in args.seeds:
             for arm in ARMS:
-                name = "-".join(map(str, [file.stem, *arm.split(), *budgets, "seed", seed]))
-                found = kept(args.out / f"{name}.json", measure, arm, load, seed, budgets)
+                name = "-".join(map(str, [file.stem, *arm.split(), args.pipelines, *budgets, "seed", seed]))
+                found = kept(args.out / f"{name}.json", measure, arm, load, settings, seed, budgets)
                 rows += [row | {"arm": arm, "seed": seed} for row in found]
         publish(file.stem, rows)
 

@@ -7,6 +7,7 @@ from aqua_kit.ledger.journal import Ledger
 from aqua_kit.market.reader import read_market
 from aqua_kit.mining.manager import Inheritance, Manager
 from aqua_kit.mining.messages import PROTOCOL
+from aqua_kit.mining.settings import Mining
 from aqua_kit.sandbox.evaluator import Evaluator
 from benchmarks import ablation, plain_searches
 from benchmarks.searches import development
@@ -15,21 +16,19 @@ from tests.markets import ohlcv
 
 def test_every_arm_gets_the_same_evaluations(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(plain_searches, "POPULATION", 40)
-    monkeypatch.setattr(ablation, "SETTINGS", ablation.SETTINGS.model_copy(update={"in_flight": 1}))
     ohlcv(500, 20, reversal=0.6).to_parquet(file := tmp_path / "bars.parquet")
-    ablation.main([str(tmp_path), "--data", str(file), "--seeds", "0", "1", "--evaluations=120"])
+    ablation.main([str(tmp_path), "--data", str(file), "--seeds", "0", "1", "--evaluations=110", "--pipelines=1"])
     rows = [row for it in tmp_path.glob("*.json") for row in json.loads(it.read_text())]
     assert len(rows) == 2 * len(ablation.ARMS)
-    assert all(120 <= row["trials"] < 170 for row in rows)
+    assert all(110 <= row["trials"] < 160 for row in rows)
     assert sum(row["ic"] > 0.03 for row in rows) >= 6
     assert capsys.readouterr().out.count(" ± ") == 3 * len(ablation.ARMS) - 2
 
 
 @pytest.mark.parametrize(("memory", "scheduler"), [(True, False), (False, True)])
-def test_an_arm_lacks_its_part_and_keeps_the_other(memory, scheduler, monkeypatch):
-    small = {"runs": 2, "pipelines": 3, "in_flight": 1, "candidates": 2, "widening": 1}
-    monkeypatch.setattr(ablation, "SETTINGS", ablation.SETTINGS.model_copy(update=small))
-    team = ablation.team_of(Evaluator(development(read_market(ohlcv(400, 8)))), 0, memory, scheduler)
+def test_an_arm_lacks_its_part_and_keeps_the_other(memory, scheduler):
+    settings = Mining(runs=2, pipelines=3, in_flight=1, candidates=2, widening=1)
+    team = ablation.team_of(Evaluator(development(read_market(ohlcv(400, 8)))), settings, 0, memory, scheduler)
     with closing(Ledger(PROTOCOL)) as ledger:
         manager = Manager(team, ledger, 0, Inheritance())
         manager.run()

@@ -43,6 +43,7 @@ from aqua_kit.pipeline.trials import try_formula
 from aqua_kit.pipeline.verify import CHECKS
 from aqua_kit.storage import write_text
 from aqua_kit.views import sealed, verdict
+from benchmarks.repeats import kept
 from tests.llm import server as llm
 from tests.markets import ohlcv
 from tests.studies import ROOT, SMALL, SMALL_LEAPING, SMALL_TRAINING, bare_study, contents, finish, run
@@ -335,24 +336,22 @@ def main() -> None:
     parser.add_argument("--data", type=Path, nargs="*", default=[])
     given = parser.parse_args()
 
-    def kept(name: str, measure: Callable[[], object]) -> object:
-        if not (path := given.folder / f"{name}.json").exists():
-            with redirect_stderr(StringIO()):  # progress bars
-                write_text(path, json.dumps(measure()))
-        return json.loads(path.read_bytes())
+    def row(name: str, measure: Callable[[], object]) -> object:
+        with redirect_stderr(StringIO()):  # progress bars
+            return kept(given.folder / f"{name}.json", measure)
 
     attempts = Attempts(given.folder / "studies")
     for name in ATTEMPTS:
-        print(f"{name.replace('_', ' ').capitalize()}: {kept(name, getattr(attempts, name))}.", flush=True)
+        print(f"{name.replace('_', ' ').capitalize()}: {row(name, getattr(attempts, name))}.", flush=True)
 
     columns = {
         f"{symbols} × {bars:,}": [
-            kept(f"{symbols}-{bars}-{seed}", lambda: warned(synthetic(symbols, bars, seed), seed))  # noqa: B023
+            row(f"{symbols}-{bars}-{seed}", lambda: warned(synthetic(symbols, bars, seed), seed))  # noqa: B023
             for seed in range(given.seeds)
         ]
         for symbols, bars in [(50, 2_500), (4, 10_000)]
     }
-    columns |= {path.stem: [kept(path.stem, lambda: warned(aq.read_panel(path)))] for path in given.data}  # noqa: B023
+    columns |= {path.stem: [row(path.stem, lambda: warned(aq.read_panel(path)))] for path in given.data}  # noqa: B023
     table = {
         column: pd.DataFrame(it["leaks"] for it in markets).mean().map("{:.0%}".format)
         for column, markets in columns.items()

@@ -30,7 +30,7 @@ def execute(study: at.Study, stage: str, first_line: str) -> str:
                 local = {} if sys.platform == "win32" else {"transport": "ipc", "ip": str(Path(sockets) / "kernel")}
                 super().__init__(**settings, **local, kernel_spec_manager=KernelSpecManager(kernel_dirs=[]))
 
-            async def start_kernel(self, **settings: Any) -> None:
+            async def start_kernel(self, **settings: Any) -> None:  # type: ignore[override]
                 await super().start_kernel(**settings, env=os.environ | {at.KEEP_JOURNAL: "1"})
 
         try:

@@ -32,11 +32,11 @@ def seal(folder: str) -> Store:
     params = study.params
     with study.locked(at.STAGE_LOCK):
         cut = screened(cut_market(read_market(study / at.DATA), params))
-        folders = study / at.DEVELOPMENT, study / at.HOLDOUT
+        halves = study / at.DEVELOPMENT, study / at.HOLDOUT
         # safetensors writes a draft of its own, which a kill leaves behind and which only its owner may read.
-        for draft in [path for folder in folders for path in folder.glob(".tmp*")]:
+        for draft in [path for half in halves for path in half.glob(".tmp*")]:
             draft.unlink()
-        store = cut.seal(*folders)
-        for folder in folders:
-            shutil.copymode(folder / SEAL, folder / BARS)
+        store = cut.seal(*halves)
+        for half in halves:
+            shutil.copymode(half / SEAL, half / BARS)
     return store

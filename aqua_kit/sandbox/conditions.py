@@ -9,7 +9,7 @@ from aqua_kit.market.panel import Grid, Mask
 from aqua_kit.sandbox.exposures import UNIT, Bytes, Frame
 from aqua_kit.sandbox.figures import score
 from aqua_kit.sandbox.scores import Contrast
-from aqua_kit.scoring.correlation import Series
+from aqua_kit.scoring.correlation import Series, mean_of
 from aqua_kit.scoring.significance import estimate
 
 
@@ -27,7 +27,7 @@ class Condition:
         part = self._frame.by_bar(exposures, self._labels)
         inside, outside = part / self.share, (everywhere - part) / (1 - self.share)
         difference = estimate(inside - outside, self._frame.horizon)
-        return Contrast(inside=score(np.nanmean(inside)), outside=score(np.nanmean(outside)), t=score(difference.t))
+        return Contrast(inside=score(mean_of(inside)), outside=score(mean_of(outside)), t=score(difference.t))
 
 
 def through_time(ic: Series, times: pd.DatetimeIndex) -> tuple[float, list[float]]:

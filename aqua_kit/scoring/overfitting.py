@@ -1,5 +1,6 @@
 """What a search of many trials finds by luck, after Bailey and López de Prado's deflated Sharpe ratio."""
 
+import math
 from itertools import combinations
 
 import numpy as np
@@ -14,7 +15,7 @@ def expected_best_sharpe(trials: int, variance: float) -> float:
     if trials < 2:
         return 0.0
     gamma = np.euler_gamma
-    return float(np.sqrt(variance) * ((1 - gamma) * ndtri(1 - 1 / trials) + gamma * ndtri(1 - 1 / (trials * np.e))))
+    return float(np.sqrt(variance) * ((1 - gamma) * ndtri(1 - 1 / trials) + gamma * ndtri(1 - 1 / (trials * math.e))))
 
 
 def deflated_sharpe(sharpe: float, hurdle: float, periods: int, skew: float, kurtosis: float) -> float:

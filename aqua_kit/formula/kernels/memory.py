@@ -43,7 +43,7 @@ def _strip(builder: Any, cells: Any, width: int, whole: Callable[[], Any], part:
     return merged
 
 
-def _load(context: Any, builder: Any, signature: Any, values: Any, blank: Any, name: str) -> Any:
+def _load(blank: Any, name: str, context: Any, builder: Any, signature: Any, values: Any) -> Any:
     pointer, cells = _address(context, builder, signature, values)
     pointer = builder.bitcast(pointer, blank.type.as_pointer())
     masked = partial(call, builder, f"llvm.masked.load.{name}.p0", blank.type, pointer, INT(1))
@@ -55,9 +55,7 @@ def _loader(width: int) -> Any:
     def typer(_: Any, grid: Any, row: Any, column: Any) -> Any:
         lanes = Lanes(grid.dtype, width)
         blank, name = ir.Constant(lanes.vector, float("nan")), suffix(lanes)
-        return (
-            (lanes(grid, row, column), lambda *how: _load(*how, blank=blank, name=name)) if grid.layout == "C" else None
-        )
+        return (lanes(grid, row, column), partial(_load, blank, name)) if grid.layout == "C" else None
 
     return intrinsic(typer)
 

@@ -47,12 +47,13 @@ class Resident(WorkerPlugin):
 
     def __init__(self, build: Callable[[Store], object], store: Store):
         self.parcel, self._driver, self._state = dumps((build, store)), versions(), None
+        self.dropped = False
 
     def setup(self, worker: Worker) -> None:
         self._address, self._lock = worker.address, threading.Lock()
 
     def teardown(self, worker: Worker) -> None:
-        self._state = None
+        self._state, self.dropped = None, True
         gc.collect()  # an evaluator and its caches refer to each other
 
     def state(self) -> Any:
@@ -84,9 +85,13 @@ def run(name: str, call: bytes) -> bytes:
     resident = get_worker().plugins.get(name)
     if not isinstance(resident, Resident):
         raise AquaError("The Dask cluster lost touch with this stage, and dropped its data. Repeat the command.")
-    state = resident.state()
     function, arguments = loads(call)
-    return dumps(function(state, *arguments))
+    try:
+        return dumps(function(resident.state(), *arguments))
+    finally:
+        # If its driver left meanwhile, this task kept the data alive through the teardown.
+        if resident.dropped:
+            resident.teardown(get_worker())
 
 
 def dumps(value: object) -> bytes:

@@ -6,7 +6,6 @@ import sys
 
 import nbformat
 import pytest
-from dvc.cli import main as dvc_main
 from dvc.repo import Repo
 
 from aqua_kit.cli import app
@@ -14,7 +13,7 @@ from aqua_kit.pipeline.graph import STAGES, dvc_yaml
 from aqua_kit.pipeline.study import Study
 from benchmarks.faults.processes import Run
 from tests.markets import ohlcv
-from tests.studies import ROOT, SMALL, SMALL_LEAPING, SMALL_TRAINING, contents, environment, run
+from tests.studies import ROOT, SMALL, SMALL_LEAPING, SMALL_TRAINING, contents, run
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:dvc")
 FRAME = ohlcv(800, 20, reversal=0.2)
@@ -22,22 +21,12 @@ SOMEONE = {f"GIT_{role}_{key}": "test" for role in ("AUTHOR", "COMMITTER") for k
 
 
 def aqua_kit(*arguments):
-    """Here and in `dvc`, a command that runs no stage is called in this process, which saves seconds of imports."""
+    """Called in this process, which saves seconds of imports."""
     app(list(map(str, arguments)), standalone_mode=False)
 
 
-@pytest.fixture
-def dvc(monkeypatch, capsys):
-    for name, value in environment(**SOMEONE).items():
-        monkeypatch.setenv(name, value)
-
-    def dvc(*arguments, cwd):
-        monkeypatch.chdir(cwd)
-        capsys.readouterr()
-        assert dvc_main(list(map(str, arguments))) == 0
-        return capsys.readouterr().out
-
-    return dvc
+def dvc(*arguments, cwd):
+    return run("dvc", *arguments, cwd=cwd, **SOMEONE).stdout
 
 
 @pytest.fixture(scope="module")
@@ -54,7 +43,9 @@ def finished(tmp_path_factory):
     aqua_kit("init", folder / "study", "--data", folder / "my [bars].csv", *options)
     output = run("dvc", "repro", cwd=folder / "study", PYTHONHASHSEED="1")
     assert "12/12" in output.stderr
-    assert " The report is results/notebooks/report.ipynb.\nThe holdout has had 1 look" in output.stdout
+    # So strong a reversal is implausible, and is warned of.
+    assert " The report is results/notebooks/report.ipynb.\nWarning: the factors" in output.stdout
+    assert "\nThe holdout has had 1 look" in output.stdout
     assert "Traceback" not in output.stderr and "WARNING" not in output.stderr and "ERROR" not in output.stderr
     return folder / "study"
 
@@ -64,7 +55,7 @@ def study(finished, tmp_path):
     return shutil.copytree(finished, tmp_path / "copy", symlinks=True)
 
 
-def test_a_second_repro_does_nothing_and_the_metrics_show(finished, dvc):
+def test_a_second_repro_does_nothing_and_the_metrics_show(finished):
     assert "up to date" in dvc("repro", cwd=finished)
     assert "factors.rank_ic" in dvc("metrics", "show", cwd=finished)
     assert json.loads((finished / "results/report/metrics.json").read_text())["factors"]["predictive"] is True
@@ -81,21 +72,21 @@ def test_executed_notebooks_show_charts_offline_and_name_no_path(finished):
         assert finished.parent.name not in text
 
 
-def test_editing_the_holdout_reruns_seal_and_report_alone(finished, study, dvc):
+def test_editing_the_holdout_reruns_seal_and_report_alone(finished, study):
     frame, params = FRAME.copy(), study / "params.yaml"
     frame.loc[len(frame) - 100 :, "close"] *= 1.01
     frame.to_csv(study / "data/my [bars].csv", index=False)
     params.write_bytes(params.read_bytes().replace(b"workers: ", b"workers: 1 #"))
     dvc("repro", "seal", cwd=study)
     with Repo(str(study)) as repo:
-        assert list(repo.status()) == ["report"]
+        assert [stage.rpartition(":")[2] for stage in repo.status()] == ["report"]
     assert contents(study / "results/notebooks") == contents(finished / "results/notebooks")
 
 
-def test_experiments_plots_and_a_pulled_clone_that_verifies(study, tmp_path, dvc, capsys):
+def test_experiments_plots_and_a_pulled_clone_that_verifies(study, tmp_path, capsys):
     dvc("remote", "add", "-d", "shelf", tmp_path / "shelf", cwd=study)
     run("git", "add", "--all", cwd=study)
-    run("git", "commit", "-m", "Finish", cwd=study)
+    run("git", "commit", "-m", "Finish", cwd=study, **SOMEONE)
     dvc("push", cwd=study)
     run("git", "clone", study, "clone", cwd=tmp_path)
     dvc("pull", cwd=tmp_path / "clone")
@@ -105,7 +96,7 @@ def test_experiments_plots_and_a_pulled_clone_that_verifies(study, tmp_path, dvc
     assert "1 look" in capsys.readouterr().out
     assert "predicted returns on the holdout" in (study / "site/index.html").read_text(encoding="utf-8")
 
-    run("dvc", "exp", "run", "-S", "leap.enabled=false", cwd=study)
+    dvc("exp", "run", "-S", "leap.enabled=false", cwd=study)
     assert len((study / "looks.jsonl").read_text().splitlines()) == 2
     changes = json.loads(dvc("metrics", "diff", "--json", cwd=study))
     assert changes["results/leap/metrics.json"]["cycles"]["diff"] == -10

@@ -70,7 +70,7 @@ def load_bytes(_: Any, grid: Any, row: Any, column: Any) -> Any:
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         zeros = ir.Constant(ir.VectorType(ir.IntType(8), WIDTH), None)
-        return builder.zext(_load(context, builder, signature, values, zeros, f"v{WIDTH}i8"), Lanes(types.int32).vector)
+        return builder.zext(_load(zeros, f"v{WIDTH}i8", context, builder, signature, values), Lanes(types.int32).vector)
 
     return (Lanes(types.int32)(grid, row, column), emit) if grid.layout == "C" else None
 

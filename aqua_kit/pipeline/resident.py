@@ -50,11 +50,13 @@ class Resident(WorkerPlugin):
         self.dropped = False
 
     def setup(self, worker: Worker) -> None:
-        self._address, self._lock = worker.address, threading.Lock()
+        self._address, self._lock, self._collecting = worker.address, threading.Lock(), threading.Lock()
 
     def teardown(self, worker: Worker) -> None:
         self._state, self.dropped = None, True
-        gc.collect()  # an evaluator and its caches refer to each other
+        # An evaluator and its caches refer to each other. A collection begun during another would do nothing.
+        with self._collecting:
+            gc.collect()
 
     def state(self) -> Any:
         """Built by the first task, since `setup` would hold up the worker's heartbeat."""

@@ -64,6 +64,7 @@ def assert_sent_train_and_valid_once(worker):
 
 def assert_released(dask):
     def on_worker(dask_worker):
+        gc.collect()  # listing the objects may have kept a task from freeing them
         panels = [it for it in gc.get_objects() if type(it).__name__ == "Panel"]
         return len(panels) + len(dask_worker.data) + sum("aqua" in name for name in dask_worker.plugins)
 

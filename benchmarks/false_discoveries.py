@@ -218,7 +218,7 @@ def main(arguments=None):
     parser.add_argument("--markets", type=int, default=200, help="to search")
     parser.add_argument("--studies", type=int, default=64, help="further markets, to put through all five stages")
     parser.add_argument("--seed", type=int, default=0, help="of the first market")
-    parser.add_argument("--runs", type=int, default=Mining().runs)
+    parser.add_argument("--runs", type=int, default=3, help="half the default search, to finish within an hour")
     parser.add_argument("--pipelines", type=int, default=Mining().pipelines)
     args = parser.parse_args(arguments)
     settings, budget = Mining(runs=args.runs, pipelines=args.pipelines), f"{args.runs}x{args.pipelines}"

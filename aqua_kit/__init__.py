@@ -3,18 +3,25 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from aqua_kit.calculator import compute, score
 from aqua_kit.errors import AquaError
-from aqua_kit.market.panel import Panel
-from aqua_kit.market.reader import read_panel
 
 if TYPE_CHECKING:
+    from aqua_kit.calculator import compute, score
+    from aqua_kit.market.panel import Panel
+    from aqua_kit.market.reader import read_panel
     from aqua_kit.pipeline.finished import open_study
     from aqua_kit.views.tearsheet import tear_sheet
 
 __all__ = ["AquaError", "Panel", "compute", "open_study", "read_panel", "score", "tear_sheet"]
 
-_SLOW_TO_IMPORT = {"open_study": "aqua_kit.pipeline.finished", "tear_sheet": "aqua_kit.views.tearsheet"}
+_SLOW_TO_IMPORT = {
+    "Panel": "aqua_kit.market.panel",
+    "compute": "aqua_kit.calculator",
+    "open_study": "aqua_kit.pipeline.finished",
+    "read_panel": "aqua_kit.market.reader",
+    "score": "aqua_kit.calculator",
+    "tear_sheet": "aqua_kit.views.tearsheet",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -80,6 +80,16 @@ def test_rank_is_exact_at_any_width(symbols):
     np.testing.assert_array_equal(aq.compute("rank(x)", panel_of(x=x)), expected.astype(np.float32))
 
 
+@pytest.mark.parametrize("group", [2, 3, 4, 5, 6])
+def test_rank_is_exact_among_neighbours_a_last_digit_apart(group):
+    rng = np.random.default_rng(group)
+    x = rng.normal(size=(40, 600)).astype(np.float32)
+    x[:, :120] = np.repeat(x[:, :120:group], group, axis=1)
+    x = rng.permuted(x.view(np.int32) + rng.integers(3, size=x.shape, dtype=np.int32), axis=1).view(np.float32)
+    expected = (rankdata(x, axis=1) - 1) / 599
+    np.testing.assert_array_equal(aq.compute("rank(x)", panel_of(x=x)), expected.astype(np.float32))
+
+
 def series(formula, x):
     return aq.compute(formula, panel_of(x=x)).to_numpy()[:, 0]
 

@@ -18,6 +18,14 @@ def _ranked(x: Grid, member: Mask, t: int, j: int) -> Lanes:
 
 
 @helper
+def _distance(spreads: Lanes) -> Lanes:
+    """A key's distance from the middle. It is finest where most values lie, and keeps apart values of any size."""
+    # A float's bits are about its logarithm. Taken twice, they are at most 7 units, and 1 at one spread.
+    far = to_bits(single(to_bits(spreads + 1) - (_ONE - _UNIT))) - (_ONE + 23 * _UNIT)
+    return where(far < _UNIT, far * 64, where(far < 2 * _UNIT, far * 32 + 32 * _UNIT, far * 4 + 88 * _UNIT))
+
+
+@helper
 def pack(keys: Grid, square: Grid, gauges: Grid, x: Grid, member: Mask, start: int, size: int, bits: int) -> bool:
     """Turn sixteen bars into keys, a bar to a lane, with the column in `bits`. It tells whether any has a value."""
     centres, fineness = _gauge(keys, square, x, member, start, size)
@@ -28,12 +36,8 @@ def pack(keys: Grid, square: Grid, gauges: Grid, x: Grid, member: Mask, start: i
         columns = lane_numbers() + j
         for k in range(WIDTH):
             gap = _ranked(x, member, start + k, j) * 0.25 - gauges[k]
-            # A float's bits are about its logarithm. Taken twice, they are finest near the centre, where most values
-            # lie, and still keep apart values of any size.
-            far = to_bits(single(to_bits(magnitude(gap) * gauges[WIDTH + k] + 1) - (_ONE - _UNIT))) - (
-                _ONE + 23 * _UNIT
-            )
-            key = where(magnitude(gap) < INF, where(gap < 0, _MIDDLE - far * 16, _MIDDLE + far * 16), ABSENT)
+            far = _distance(magnitude(gap) * gauges[WIDTH + k])
+            key = where(magnitude(gap) < INF, where(gap < 0, _MIDDLE - far, _MIDDLE + far), ABSENT)
             put(square, k, from_bits(key & ~bits | columns))
             seen = seen | (key ^ ABSENT)
         transpose(keys, slot(j), square)
@@ -96,8 +100,20 @@ def skip_unlike(keys: Grid, place: int, stop: int, column_bits: int) -> int:
 
 
 @helper
-def seek(keys: Grid, start: int, stop: int, column_bits: int, alike: bool) -> int:
+def end_of_run(keys: Grid, first: int, stop: int, column_bits: int) -> tuple[int, bool]:
+    """Where no bar's key is like the one before any more, and whether some bar has five alike up to there."""
+    two = three = four = five = 0
+    for place in range(first + 1, stop):
+        alike = alike_at(keys, place, column_bits)
+        if not alike:
+            return place, five != 0
+        two, three, four, five = alike, alike & two, alike & three, five | alike & four
+    return stop, five != 0
+
+
+@helper
+def seek(keys: Grid, start: int, stop: int, column_bits: int) -> int:
     for place in range(start, stop):
-        if (alike_at(keys, place, column_bits) != 0) == alike:
+        if alike_at(keys, place, column_bits):
             return place
     return stop

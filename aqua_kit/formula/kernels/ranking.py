@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from aqua_kit.formula.kernels.common import INF, NAN, frozen, helper, kernel, slots
-from aqua_kit.formula.kernels.keys import ABSENT, alike_at, key_at, pack, seek, skip_unlike
+from aqua_kit.formula.kernels.keys import ABSENT, alike_at, end_of_run, key_at, pack, seek, skip_unlike
 from aqua_kit.formula.kernels.lanes import WIDTH, any_of, first_bit, single, where, whole
 from aqua_kit.formula.kernels.memory import get, load, put, store
 from aqua_kit.formula.kernels.sorting import Network, network, slot, sort
@@ -92,12 +92,12 @@ def place_bars(work: Work, x: Grid, member: Mask, start: int, plan: Sorter, want
     put(counts, 0, single(present))
     stop = 0
     while True:
-        first = seek(keys, skip_unlike(keys, stop + 1, last, column_bits), symbols, column_bits, True) - 1
+        first = seek(keys, skip_unlike(keys, stop + 1, last, column_bits), symbols, column_bits) - 1
         if first + 1 >= symbols:
             break
-        stop, alike = seek(keys, first + 2, symbols, column_bits, False), alike_at(keys, first + 1, column_bits)
-        if stop == first + 2:
-            _order_pairs(places, x, start, columns, first, alike, column_bits)
+        stop, many = end_of_run(keys, first, symbols, column_bits)
+        if not many:
+            _order_few(places, x, start, keys, first, stop, column_bits)
         else:
             _collect(exact, x, start, columns, first, stop, np.uint32(column_bits))
             for i in range(max(first, last), stop):
@@ -111,13 +111,30 @@ def place_bars(work: Work, x: Grid, member: Mask, start: int, plan: Sorter, want
 
 
 @helper
-def _order_pairs(places: Grid, x: Grid, start: int, keys: Columns, first: int, bars: int, bits: int) -> None:
-    """The usual case: two alike keys, in a bar or two."""
-    while bars:
-        k, bars = first_bit(bars), bars & (bars - 1)
-        a, b = keys[slot(first) * WIDTH + k] & bits, keys[slot(first + 1) * WIDTH + k] & bits
-        shift = 0.5 * ((x[start + k, a] > x[start + k, b]) + (x[start + k, a] >= x[start + k, b]))
-        places[k, a], places[k, b] = first + shift, first + 1 - shift
+def _order_few(places: Grid, x: Grid, start: int, keys: Grid, first: int, stop: int, bits: int) -> None:
+    """The usual case: alike keys in twos or threes, in a few of the bars. Each such group is placed by counting."""
+    columns, before, alike = keys.view(np.uint32), 0, alike_at(keys, first + 1, bits)
+    for low in range(first, stop - 1):
+        after = alike_at(keys, low + 2, bits) if low + 2 < stop else 0
+        bars = alike & ~before
+        while bars:
+            k, bars = first_bit(bars), bars & (bars - 1)
+            t, key = start + k, columns[slot(low) * WIDTH + k]
+            if not after >> k & 1:
+                a, b = key & bits, columns[slot(low + 1) * WIDTH + k] & bits
+                shift = 0.5 * ((x[t, a] > x[t, b]) + (x[t, a] >= x[t, b]))
+                places[k, a], places[k, b] = low + shift, low + 1 - shift
+                continue
+            high = low + 3
+            while high < stop and columns[slot(high) * WIDTH + k] ^ key <= bits:
+                high += 1
+            for i in range(low, high):
+                a, halves = columns[slot(i) * WIDTH + k] & bits, -1
+                for j in range(low, high):
+                    other = x[t, columns[slot(j) * WIDTH + k] & bits]
+                    halves += (other < x[t, a]) + (other <= x[t, a])
+                places[k, a] = low + 0.5 * halves
+        before, alike = alike, after
 
 
 # Both take four bars at a time, so that their rows stay in the nearest cache. Unsigned indices need no test of sign.

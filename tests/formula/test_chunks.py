@@ -47,7 +47,7 @@ def test_any_span_of_bars_has_the_values_of_the_whole(name):
 @pytest.mark.parametrize("symbols", [1, 3, 4, 7, 8])
 def test_a_narrow_panel_has_the_values_of_a_wide_ones_columns(symbols):
     narrow = panel_of(**{field: WIDE.grid(field)[:, :symbols] for field in ("close", "x")})
-    for text in (call(name, "x", n) for name in WINDOWS for n in (2, 6, 11)):
+    for text in (call(name, "x", n) for name in WINDOWS for n in (2, 6, 11, 25)):
         wide = aq.compute(text, WIDE).to_numpy()[:, :symbols]
         np.testing.assert_array_equal(bits(aq.compute(text, narrow).to_numpy()), bits(wide), text)
 

@@ -13,35 +13,60 @@ from aqua_kit.formula.kernels.lanes import WIDTH, double, single, where
 from aqua_kit.formula.kernels.memory import get, load, put, store
 from aqua_kit.market.panel import Grid
 
+_PART = 12
+
 
 @kernel
 def total(out: Grid, x: Grid, n: int, product: bool, divisor: int) -> None:
-    """The window's sum or product, over `divisor`."""
+    """The window's sum or product, over `divisor`.
+
+    A long block is cut into parts, so that memory is read nearly in order. Each part's latest fold is kept.
+    """
     out[: n - 1] = NAN
+    parts, unit = -(-n // max(_PART, int(n**0.5))), 1.0 if product else 0.0
+    length, strips = -(-n // parts), -(-x.shape[1] // WIDTH)
     # In float64, the reciprocal's error is far too small to move a mean that float32 can hold.
-    tails, share, out = slots(n + 1, 1.0 if product else 0.0), 1 / divisor, out.reshape(x.shape)
-    for start in range(n - 1, len(x), n):
+    tails, folds, share = slots(length + 1, unit), slots(parts * strips, unit), 1 / divisor
+    # The parts of the bars before the first block.
+    for t in range(length - 1, n - 1 if n <= len(x) else 0):
         for j in range(0, x.shape[1], WIDTH):
-            # Each branch compiles to a loop of its own, and the first needs no test for the row's end.
-            if not product and x.shape[1] - j >= WIDTH:
-                _fold_block(out, x, n, start, j, tails, False, share)
-            else:
-                _fold_block(out, x, n, start, j, tails, product, share)
+            own = j // WIDTH * parts + (t + 1) // length
+            put(folds, own, _joined(get(folds, own), load(x, t, j), product))
+    for block in range(n - 1, len(x), n):
+        for part in range(parts):
+            start, bars = block + part * length, min(length, n - part * length)
+            for j in range(0, x.shape[1] if start < len(x) else 0, WIDTH):
+                first, rest = j // WIDTH * parts, double(unit)
+                for other in range(parts):
+                    if other != part:
+                        rest = _joined(rest, get(folds, first + other), product)
+                put(tails, bars, rest)
+                # Each branch compiles to a loop of its own, and the first needs no test for the row's end.
+                if not product and x.shape[1] - j >= WIDTH:
+                    put(folds, first + part, _fold(out, x, n, start, bars, j, tails, False, share))
+                else:
+                    put(folds, first + part, _fold(out, x, n, start, bars, j, tails, product, share))
 
 
 @helper
-def _fold_block(out: Grid, x: Grid, n: int, start: int, j: int, tails: Grid, product: bool, share: float) -> None:
-    tail = head = double(1 if product else 0)
-    for k in range(n - 1, 0, -1):
-        value = recall(x, start - n + k, j)
-        tail = tail * value if product else tail + value
+def _joined(a: Lanes, b: Lanes, product: bool) -> Lanes:
+    return a * b if product else a + b
+
+
+@helper
+def _fold(out: Grid, x: Grid, n: int, start: int, bars: int, j: int, tails: Grid, product: bool, share: float) -> Lanes:
+    tail, head = get(tails, bars), double(1 if product else 0)
+    for k in range(bars - 1, 0, -1):
+        tail = _joined(tail, load(x, start - n + k, j), product)
         put(tails, k, tail)
-    for k in range(min(n, len(x) - start)):
-        read_ahead(x, start, n, j, k)
-        read_ahead(out, start, n, j, k)
-        value, tail = load(x, start + k, j), get(tails, k + 1)
-        head = head * value if product else head + value
+    for k in range(min(bars, len(x) - start)):
+        read_ahead(x, start, bars, j, k)
+        read_ahead(out, start, bars, j, k)
+        if bars < n:
+            read_ahead(x, start - n, bars, j, k)
+        head, tail = _joined(head, load(x, start + k, j), product), get(tails, k + 1)
         emit(out, start + k, j, head * tail if product else (head + tail) * share)
+    return head
 
 
 @helper

@@ -37,6 +37,7 @@ mine:
   in_flight: 10                   # Pipelines dispatched before the first must return
   candidates: 16                  # Formulas in a tournament's first pass
   widening: 3.0                   # The scheduler's k: a node may have k × √visits children
+  reward: "train"                 # The gain that earns a reward: on train, or as much of it as held on valid
   max_correlation: 0.85           # With a pool factor; a formula above it is dropped
   min_train_t: 3.0                # Least t of what a factor adds to the pool on train
   min_valid_t: 0.0                # The same on valid must have a t above this, with the same sign

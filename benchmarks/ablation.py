@@ -68,6 +68,10 @@ def loop(evaluator, settings, seed, progress, **parts):
         Manager(team_of(evaluator, settings, seed, **parts), ledger, seed, Inheritance()).run(1, on_outcome)
 
 
+def held(evaluator, settings, seed, progress):
+    loop(evaluator, settings.model_copy(update={"reward": "held"}), seed, progress)
+
+
 def plain(searcher, evaluator, settings, seed, progress):
     search = searcher(evaluator, settings, seed)
     while True:
@@ -78,6 +82,7 @@ def plain(searcher, evaluator, settings, seed, progress):
 FULL = "full loop"
 ARMS = {
     FULL: loop,
+    "held reward": held,
     "no memory": partial(loop, memory=False),
     "no scheduler": partial(loop, scheduler=False),
     "random search": partial(plain, RandomSearch),

@@ -175,6 +175,8 @@ class Manager:
             refusal = "vetoed"
         else:
             merit, refusal = abs(artifacts[0].evidence.gain), ", ".join(artifacts[0].evaluation.refuted_by) or None
+            if self._settings.reward == "held":
+                merit = artifacts[0].evaluation.held_gain
             if alpha := artifacts[0].evaluation.alpha:
                 merit = score(objectives.merit(alpha)) if alpha.fitness > 0 else 0.0
                 refusal = f"fails {', '.join(alpha.failed)}" if alpha.failed else refusal

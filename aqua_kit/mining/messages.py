@@ -131,6 +131,12 @@ class Evaluation(Body):
     alpha: Alpha | None = None
     """Where the objective is fitness: the formula the way up that earns, with every check."""
 
+    @property
+    def held_gain(self) -> float:
+        """As much of the gain on train as valid bears out."""
+        train, valid = self.train.gain, self.valid.gain
+        return max(0.0, min(abs(train), valid if train > 0 else -valid))
+
 
 class Verdict(Body):
     """Whether the mechanism itself held, whatever the pool has already."""

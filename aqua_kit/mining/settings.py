@@ -32,6 +32,9 @@ class Mining(Record):
     in_flight: StrictInt = Field(10, ge=1, le=64, description="Pipelines dispatched before the first must return")
     candidates: StrictInt = Field(16, ge=1, le=64, description="Formulas in a tournament's first pass")
     widening: float = Field(3.0, gt=0, description="The scheduler's k: a node may have k × √visits children")
+    reward: Literal["train", "held"] = Field(
+        "train", description="The gain that earns a reward: on train, or as much of it as held on valid"
+    )
     max_correlation: float = Field(0.85, gt=0, le=1, description="With a pool factor; a formula above it is dropped")
     min_train_t: float = Field(3.0, ge=0, description="Least t of what a factor adds to the pool on train")
     min_valid_t: float = Field(0.0, description="The same on valid must have a t above this, with the same sign")

@@ -104,6 +104,18 @@ def test_beliefs_steer_the_next_run(searched):
     assert all(after[name] < before[name] for name in refuted)
 
 
+def test_a_held_reward_gives_nothing_for_a_gain_that_valid_reverses(store, searched):
+    def scores_of_reversed(research):
+        gains = {node: (it.evaluation.train.gain, it.evaluation.valid.gain) for node, it in research.artifacts.items()}
+        return [research.outcomes[node].score for node, (train, valid) in gains.items() if train * valid < 0]
+
+    research, _ = search(store, runs=1, pipelines=16, candidates=2, reward="held")
+    assert set(scores_of_reversed(research)) == {0} and min(scores_of_reversed(searched[0])) > 0
+    for node in research.pool:
+        it = research.artifacts[node].evaluation
+        assert research.outcomes[node].score == min(abs(it.train.gain), abs(it.valid.gain)) > 0
+
+
 def test_a_failure_changes_the_same_runs_later_proposals(store):
     def repeats(in_flight):
         research, _ = search(

@@ -156,6 +156,7 @@ def test_this_repository_is_a_study_like_any_other():
 
 
 def test_importing_the_package_loads_neither_torch_nor_dvc(tmp_path):
-    loaded = run(sys.executable, "-c", "import sys, aqua_kit; print(*sys.modules)", cwd=tmp_path).stdout.split()
+    code = "import sys; from aqua_kit import Panel, compute, read_panel, score; print(*sys.modules)"
+    loaded = run(sys.executable, "-c", code, cwd=tmp_path).stdout.split()
     assert "aqua_kit.calculator" in loaded
     assert not {"torch", "dvc"} & set(loaded)

@@ -8,7 +8,9 @@ from zoneinfo import available_timezones
 
 from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, field_validator
 
+from aqua_kit.market.actions import Adjustments
 from aqua_kit.market.calendar import DAY
+from aqua_kit.market.price_limits import PriceLimit
 from aqua_kit.market.synthetic import Synthetic
 from aqua_kit.storage import Record
 
@@ -50,7 +52,6 @@ def _zone(name: str) -> str:
     return name
 
 
-Limit = Annotated[float, Field(gt=0, lt=1)]
 Duration = Annotated[str, BeforeValidator(_duration)]
 Zone = Annotated[str, AfterValidator(_zone)]
 Sessions = Annotated[
@@ -95,9 +96,8 @@ class Card(Record):
     min_coverage: float = Field(0.33, ge=0, le=1, description="Least share of the listed symbols that makes a bar")
     sectors: Path | dict[str, str] | None = Field(None, description="A table of `symbol, sector`, or a mapping")
     universe: Path | None = Field(None, description="A table of `symbol, start, end` spans, or a Qlib list's name")
-    price_limit: Limit | dict[str, Limit] | None = Field(
-        None, description="Daily limit such as `0.1`, or by symbol pattern, first match first: `{'SZ30*': 0.2}`"
-    )
+    price_limit: PriceLimit = None
+    adjustments: Adjustments = Field(Adjustments(), description="What the data can't show of its corporate actions")
     lags: dict[str, Duration] = Field({}, description="How long after its bar a field is known, as in `{pe: 1d}`")
     extras: dict[Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]*$")], Extra] = Field(
         {}, description="Further tables by NAME, each joined as of the time its rows became known"

@@ -96,7 +96,11 @@ def build_panel(rows: Rows, rules: Rules, facts: Facts, sides: Sequence[Side]) -
     # From here `times` is the last fine bar in each bar, whose close is that bar's close.
     grids.update(_extras(sides, rules, panel, times))
     has_listed = np.logical_or.accumulate(~np.isnan(grids["close"]))
-    return replace(panel, grids=grids, universe=has_listed & facts.membership(times, symbols))
+    priced = ~np.isnan(grids["close"])
+    trading = {"traded": priced & (grids["volume"] > 0) if "volume" in grids else priced}
+    if (shut := clock.shut(panel.times, symbols, priced)) is not None:
+        trading["shut"] = shut
+    return replace(panel, grids=grids, trading=trading, universe=has_listed & facts.membership(times, symbols))
 
 
 def traded_value_column(columns: tuple[str, ...]) -> str | None:

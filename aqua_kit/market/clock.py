@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from aqua_kit.errors import DataError
 from aqua_kit.market.calendar import DAY, bar_seconds, on_clock, seconds
 from aqua_kit.market.card import Card, duration, session_hours
+from aqua_kit.market.panel import Mask
 from aqua_kit.market.rows import Rows
 
 ONE_DAY, INSTANT = pd.Timedelta(days=1), pd.Timedelta(microseconds=1)
@@ -93,6 +94,10 @@ class Clock:
             return on_clock(days - pd.to_timedelta(days.day_of_week * (size > DAY), "D"), times, latest=False)
         starts = self._session_starts(times)
         return (starts + (times - starts).floor(pd.Timedelta(seconds=size))).as_unit("us")
+
+    def shut(self, times: pd.DatetimeIndex, symbols: tuple[str, ...], priced: Mask) -> Mask | None:
+        """The panel's bars at which a symbol's own market is shut. None if all keep one calendar."""
+        return None
 
     def day_ends(self, times: pd.DatetimeIndex) -> pd.DatetimeIndex:
         """A weekly bar may be stamped with its first day or its last, so only its own date is sure to be in it."""

@@ -8,6 +8,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from aqua_kit.errors import DataError, some, suggest
+from aqua_kit.market.actions import action_column
 from aqua_kit.market.card import Card
 from aqua_kit.market.cells import decimal_mark, read_numbers
 from aqua_kit.market.columns import ROLES, assign_roles, field_name, identifier, is_readable
@@ -113,13 +114,14 @@ class Reading:
         values: Values = {}
         for header in self.rest:
             name = named.get(header, field_name(header))
+            name = (action := action_column(name)) or name
             if name in values or name in ("timestamp", "symbol"):
                 raise DataError(
                     f"{table.origin} has two columns that read as {name}. Set the card key `ignore` to one."
                 )
             if name == "sector":
                 sectors, readings[header] = _words(table, header), "sector, as on each symbol's first row"
-            elif header not in named and not is_readable(name):
+            elif header not in named and not action and not is_readable(name):
                 readings[header] = "left out: a time, row number or adjustment, which no search may read"
             elif (column := read_numbers(table, header, self.decimal, required=header in named)) is None:
                 readings[header] = "left out: not numbers"

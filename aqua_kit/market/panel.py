@@ -1,7 +1,7 @@
 """The panel: aligned bars of many symbols."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -36,9 +36,13 @@ class Panel:
     price_limits: tuple[float | None, ...]
     derived: tuple[str, ...] = ()
     """The fields that the reader computed from prices, because the data did not have them."""
+    trading: Mapping[str, NDArray[Any]] = field(default_factory=dict)
+    """Bars × symbols of how each symbol could be traded. No formula reads these; the properties below do."""
+    causal_levels: bool = False
+    """Whether each price's level is known to owe nothing to later splits and dividends."""
 
     def __post_init__(self) -> None:
-        for grid in (*self.grids.values(), self.universe):
+        for grid in (*self.grids.values(), *self.trading.values(), self.universe):
             grid.flags.writeable = False
 
     def __getitem__(self, field: str) -> pd.DataFrame:
@@ -63,6 +67,21 @@ class Panel:
     def has_sectors(self) -> bool:
         return any(sector is not None for sector in self.sectors)
 
+    @property
+    def traded(self) -> Mask:
+        """Where a symbol has a price at which it could be traded."""
+        return self.trading["traded"] if "traded" in self.trading else by_rows(np.isfinite, self.grid("close"))
+
+    @property
+    def shut(self) -> Mask | None:
+        """Where a symbol's market is shut while others are open. None if all keep one calendar."""
+        return self.trading.get("shut")
+
+    @property
+    def limits(self) -> tuple[Grid, Grid] | None:
+        """On the scale of `close`: a sell fails at or below the first, and a buy at or above the second."""
+        return (self.trading["lower_limit"], self.trading["upper_limit"]) if "upper_limit" in self.trading else None
+
     @cached_property
     def sector_columns(self) -> list[NDArray[np.intp]]:
         """The columns of each sector. A symbol with no sector is in none."""
@@ -79,24 +98,27 @@ class Panel:
 
     def bars(self, start: int = 0, stop: int | None = None) -> "Panel":
         """A view of some consecutive bars."""
-        grids = {name: grid[start:stop] for name, grid in self.grids.items()}
-        return replace(self, times=self.times[start:stop], grids=grids, universe=self.universe[start:stop])
+        return self._mapped(lambda grid: grid[start:stop], self.times[start:stop])
 
     def copy(self) -> "Panel":
-        grids = {name: by_rows(np.copy, grid) for name, grid in self.grids.items()}
-        return replace(self, grids=grids, universe=by_rows(np.copy, self.universe))
+        return self._mapped(lambda grid: by_rows(np.copy, grid), self.times)
+
+    def _mapped(self, function: Callable[[NDArray[Any]], NDArray[Any]], times: pd.DatetimeIndex) -> "Panel":
+        grids, trading = ({name: function(grid) for name, grid in it.items()} for it in (self.grids, self.trading))
+        return replace(self, times=times, grids=grids, trading=trading, universe=function(self.universe))
 
     def followed_by(self, later: "Panel") -> "Panel":
         """This panel as the history of a later one, which has the same symbols and perhaps more."""
         columns = pd.Index(later.symbols).get_indexer(self.symbols)
 
-        def join(before: NDArray[Any], after: NDArray[Any], blank: float) -> NDArray[Any]:
+        def join(before: NDArray[Any], after: NDArray[Any]) -> NDArray[Any]:
             joined = allocate((len(before) + len(after), after.shape[1]), after.dtype)
             head, joined[len(before) :] = joined[: len(before)], after
-            head[:] = blank
+            head[:] = False if after.dtype == bool else np.nan
             head[:, columns] = before
             return joined
 
-        grids = {name: join(grid, later.grids[name], np.nan) for name, grid in self.grids.items()}
-        universe = join(self.universe, later.universe, False)
-        return replace(later, times=self.times.append(later.times), grids=grids, universe=universe)
+        grids = {name: join(grid, later.grids[name]) for name, grid in self.grids.items()}
+        trading = {name: join(grid, later.trading[name]) for name, grid in self.trading.items()}
+        universe = join(self.universe, later.universe)
+        return replace(later, times=self.times.append(later.times), grids=grids, trading=trading, universe=universe)

@@ -53,6 +53,7 @@ class Seal(Record):
     sectors: tuple[str | None, ...]
     price_limits: tuple[float | None, ...]
     derived: tuple[str, ...] = ()
+    causal_levels: bool = False
 
     def content_hash(self) -> str:
         """Over the keys that it was stored with, since a later version may add some."""
@@ -74,6 +75,7 @@ def write_store(
     folder: Path, panel: Panel, terms: Terms, synthetic: bool, quality: list[Finding], follows: str | None = None
 ) -> Seal:
     tensors = {f"field/{name}": grid for name, grid in panel.grids.items()}
+    tensors |= {f"trading/{name}": grid for name, grid in panel.trading.items()}
     with replacing(folder / BARS) as draft:
         save_file(tensors | {"times": panel.times.as_unit("us").asi8, "universe": panel.universe}, draft)
     seal = Seal(
@@ -88,6 +90,7 @@ def write_store(
         sectors=panel.sectors,
         price_limits=panel.price_limits,
         derived=panel.derived,
+        causal_levels=panel.causal_levels,
     )
     seal = seal.model_copy(update={"hash": digest(seal.model_dump(mode="json", exclude={"hash"}))})
     write_record(folder / SEAL, seal)
@@ -106,14 +109,20 @@ def open_store(folder: Path, follows: str | None = None) -> Store:
     panel = Panel(
         times=times.tz_localize("UTC").tz_convert(seal.timezone) if seal.timezone else times,
         symbols=seal.symbols,
-        grids={name.removeprefix("field/"): grid for name, grid in tensors.items() if name.startswith("field/")},
+        grids=_under("field/", tensors),
         universe=tensors["universe"],
         calendar=seal.calendar,
         sectors=seal.sectors,
         price_limits=seal.price_limits,
         derived=seal.derived,
+        trading=_under("trading/", tensors),
+        causal_levels=seal.causal_levels,
     )
     return Store(seal, panel)
+
+
+def _under(prefix: str, tensors: dict[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
+    return {name.removeprefix(prefix): grid for name, grid in tensors.items() if name.startswith(prefix)}
 
 
 def _tensors(path: Path) -> dict[str, NDArray[Any]]:

@@ -13,6 +13,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from aqua_kit.errors import DataError, some, suggest
+from aqua_kit.market.actions import ACTIONS
 from aqua_kit.market.calendar import Calendar, seconds
 from aqua_kit.market.card import Card, duration
 from aqua_kit.market.clock import Bars, Clock
@@ -50,7 +51,7 @@ class Rules:
 
     @classmethod
     def fit(cls, rows: Rows, card: Card, sides: Sequence[Side]) -> "Rules":
-        clock, columns = Clock.fit(rows, card), rows.filled_fields()
+        clock, columns = Clock.fit(rows, card), tuple(it for it in rows.filled_fields() if it not in ACTIONS)
         if not {"close", "adj_close"} & set(columns):
             raise DataError("The close column holds no prices.")
         _check_names(rows, card, sides)

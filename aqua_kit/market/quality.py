@@ -23,8 +23,8 @@ class Finding(Record):
     examples: list[str]
 
 
-def quality_report(rows: Rows, rules: Rules, panel: Panel) -> list[Finding]:
-    """The checks that found something."""
+def quality_report(rows: Rows, rules: Rules, panel: Panel, start: int = 0) -> list[Finding]:
+    """The checks that found something from bar `start` on."""
     findings = [*_clock(rows, rules, panel), *_lives(panel), *_prices(rows, panel), *_notes(rules, panel)]
     return [finding for finding in findings if finding.count]
 

@@ -25,7 +25,7 @@ from aqua_kit.sandbox.scores import trials_in
 from aqua_kit.sandbox.splits import DEVELOPMENT, Split
 from aqua_kit.sandbox.store import Seal, Store
 from aqua_kit.sandbox.strategy import Strategy, judge_strategy
-from aqua_kit.sandbox.verdict import implausible, passes
+from aqua_kit.sandbox.verdict import Verdict, implausible
 from aqua_kit.sandbox.workbench import Figures
 from aqua_kit.storage import Record, digest, read_record
 
@@ -114,16 +114,16 @@ def _judge(frozen: _Frozen, whole: Store, own_trials: list[Packet], look: str) -
     def verdict(name: str, trials: int, enabled: bool) -> dict[str, Any]:
         test, holdout = (judgements[name][split].performance for split in _SPLITS[-2:])
         tainted = bool(suspects(development.seal.quality) & candidates[name].fields(whole.panel))
-        return holdout.model_dump() | {
-            "predictive": passes(holdout.ic_p_value, tests),
-            "profitable": passes(holdout.net_p_value, tests),
-            "leak_warning": tainted or implausible(holdout, horizon) or implausible(test, horizon),
-            "enabled": enabled,
-            "frozen": candidates[name].size,
-            "trials": trials,
-            "synthetic": development.seal.synthetic,
-            "holdout_end": whole.panel.times[-1].isoformat(" "),
-        }
+        verdict = Verdict(
+            **holdout.model_dump(),
+            leak_warning=tainted or implausible(holdout, horizon) or implausible(test, horizon),
+            enabled=enabled,
+            frozen=candidates[name].size,
+            trials=trials,
+            synthetic=development.seal.synthetic,
+            holdout_end=whole.panel.times[-1].isoformat(" "),
+        )
+        return verdict.allowing_for(tests).model_dump()
 
     [charter] = bodies(ledgers["factors"], Charter)
     mined, knowledge = trials_in(ledgers["factors"]), Knowledge(ledgers["model"])

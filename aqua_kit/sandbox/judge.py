@@ -11,7 +11,7 @@ from aqua_kit.sandbox.splits import Split
 from aqua_kit.sandbox.store import Store
 from aqua_kit.sandbox.workbench import Figures, per_stock
 from aqua_kit.scoring.backtest import Backtest, backtest
-from aqua_kit.scoring.significance import Estimate, estimate
+from aqua_kit.scoring.significance import Estimate, earning_p_value, estimate
 from aqua_kit.scoring.target import Target
 from aqua_kit.storage import Record
 
@@ -25,6 +25,8 @@ class Performance(Record):
     ic_p_value: float | None = None
     sharpe_gross: float | None = None
     sharpe_gross_interval: tuple[float, float] | None = None
+    gross_p_value: float | None = None
+    """Of the mean return before trading costs. Funding is part of that return, as a dividend is."""
     sharpe_net: float | None = None
     sharpe_net_interval: tuple[float, float] | None = None
     net_p_value: float | None = None
@@ -56,14 +58,14 @@ def judge(signal: Grid, store: Store, split: Split) -> Judgement:
         "ic_p_value": figure(ic.p_value),
     }
     if book.net.std() and book.gross.std():
-        # A book's returns don't overlap as its labels do: each bar's move is earned once.
         gross, net, year = estimate(book.gross, 1), estimate(book.net, 1), panel.calendar.bars_per_year
         found |= {
             "sharpe_gross": figure(book.sharpe(book.gross)),
             "sharpe_gross_interval": _interval(gross, np.sqrt(year) / book.gross.std(ddof=1)),
+            "gross_p_value": figure(earning_p_value(book.gross - book.funding)),
             "sharpe_net": figure(book.sharpe(book.net)),
             "sharpe_net_interval": _interval(net, np.sqrt(year) / book.net.std(ddof=1)),
-            "net_p_value": figure(net.p_value),
+            "net_p_value": figure(earning_p_value(book.net)),
             "annual_return_net": figure(net.mean * year),
             "turnover": figure(book.turnover),
         }

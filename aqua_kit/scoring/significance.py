@@ -51,3 +51,17 @@ def estimate(series: Series, overlap: int) -> Estimate:
     share = lags / bars
     lost_to_centring = 1 - share + share**2 / 3
     return Estimate(float(values.mean()), float(np.sqrt(variance / lost_to_centring / bars)), 1.5 / share, bars)
+
+
+def earning_p_value(returns: Series) -> float:
+    """One-sided, for a book's mean return. Its returns don't overlap as labels do: each bar's move is earned once.
+
+    A book of small gains and rare large losses passes a t-test too often, so a negative skew lowers t, by Hall's
+    transformation. A positive skew is given no credit.
+    """
+    mean = estimate(returns, 1)
+    if not mean.error > 0:
+        return np.nan
+    skew = min(float(np.mean(((returns - mean.mean) / returns.std()) ** 3)), 0) / np.sqrt(mean.bars)
+    t = mean.t + skew * mean.t**2 / 3 + skew**2 * mean.t**3 / 27 + skew / 6
+    return float(stdtr(mean.freedom, -min(t, mean.t)))

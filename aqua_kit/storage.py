@@ -15,6 +15,8 @@ from ruamel.yaml import YAML, YAMLError
 from aqua_kit.errors import IntegrityError, SettingsError, StorageError, some, suggest
 
 _FULL = tuple(map(os.strerror, (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)))
+DRAFT = ".aqua.part"
+"""Ends the name of whatever is half written. Only names that end so are cleared without a check of their contents."""
 
 
 class Record(BaseModel):
@@ -42,9 +44,12 @@ def file_digest(path: Path) -> str:
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """A draft to write to, which takes the place of `path` whole or not at all."""
-    draft = path.with_name(f".{path.name}.part")
+    # The name is the same each time, so that the next write clears what a kill left.
+    draft = path.with_name(f".{path.name}{DRAFT}")
     with needing_room(path):
         path.parent.mkdir(parents=True, exist_ok=True)
+        if os.path.lexists(draft):
+            draft.unlink()  # were it a link, writing to it would change another file
         try:
             yield draft
             with draft.open("rb+") as file:

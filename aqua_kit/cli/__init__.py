@@ -47,6 +47,7 @@ def _init(
     settings = parse_assignments(it for it in assignments or [] if it not in about_data)
     [card] = _settings(about_data, "data")
     cut = init(folder, data, card, settings)
+    folder = folder if folder.exists() else folder.resolve()  # no shell can enter `absent/../project`
     print(terminal.new_study(folder, cut.development, cut.terms, cut.quality, cut.synthetic))
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from ruamel.yaml import YAML
 
+from aqua_kit.errors import DataError
 from aqua_kit.market.card import CARD_NAME, Card
 from aqua_kit.market.files import find_files
 from aqua_kit.market.paths import is_period
@@ -22,9 +23,10 @@ def copy_market(card: Card, home: Path, folder: Path) -> None:
 
     def shelve(files: list[Path], shelf: str) -> str:
         """The pattern that finds these files in the new folder. Each keeps its own folder, which may name a symbol."""
-        files = [Path(os.path.normpath(path.absolute())) for path in files]
-        root = os.path.commonpath([_named_by(path) for path in files])
-        names = [f"{shelf}/{path.relative_to(root).as_posix()}" for path in files]
+        # These only name the copies: after a link, `..` leads elsewhere than the shortened path says.
+        plain = [Path(os.path.normpath(path.absolute())) for path in files]
+        root = os.path.commonpath([_named_by(path) for path in plain])
+        names = [f"{shelf}/{path.relative_to(root).as_posix()}" for path in plain]
         copies.update(zip(names, files, strict=True))
         return names[0] if len(files) == 1 else f"{shelf}/**"
 
@@ -52,6 +54,9 @@ def copy_market(card: Card, home: Path, folder: Path) -> None:
     folder.mkdir(parents=True)
     for name, path in copies.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        # Where the disk ignores case, two names can be one file.
+        if (folder / name).exists():
+            raise DataError(f"{path} would overwrite another file's copy, {name}. Rename one of them.")
         shutil.copyfile(path, folder / name)
     YAML().dump(keys, folder / CARD_NAME)
 

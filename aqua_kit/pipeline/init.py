@@ -2,8 +2,10 @@
 
 import os
 import shutil
-import subprocess
 import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -21,7 +23,7 @@ from aqua_kit.pipeline.seal import cut_panels, screened
 from aqua_kit.pipeline.trials import start_trials
 from aqua_kit.sandbox.holdout import Cut, Panels
 from aqua_kit.sandbox.splits import Splits
-from aqua_kit.storage import validated, write_text
+from aqua_kit.storage import DRAFT, validated, write_text
 
 _FILES = {
     ".gitignore": f"/{at.SCRATCH}/\n/results/\n/site/\n/dvc_plots/\n.ipynb_checkpoints/\n",
@@ -40,8 +42,11 @@ _ANY_SPLITS = {"valid": "1700-01-01", "test": "1701-01-01", "holdout": "2200-01-
 
 def init(folder: Path, source: str, card_keys: dict[str, Any], settings: dict[str, Any]) -> Cut:
     """Everything is checked before anything is written, and a failure leaves the folder as it was."""
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise SettingsError(f"{folder} is not an empty folder. Name a new one.")
+    if folder.is_symlink() and not folder.exists():
+        raise SettingsError(f"{folder} is a link to nothing. Name a new folder.")
+    # `absent/../project` does not exist as it is written, and is `project` once `absent` has been made.
+    folder = Path(os.path.realpath(folder))
+    _check_empty(folder)
     if not shutil.which("git"):
         raise AquaError("A study needs git, and none is on PATH. Install it.")
     # A slip in a key should not wait for a large file to load.
@@ -56,20 +61,46 @@ def init(folder: Path, source: str, card_keys: dict[str, Any], settings: dict[st
     params = validated(Params, merged(shares | defaults | {"workers": min(os.cpu_count() or 1, 8)}, settings), "--set")
     cut = screened(cut_panels(panels, params))
 
-    existed = folder.exists()
-    try:
+    card, home = find_card(source, **card_keys)
+    with _building(folder) as draft:
         # The data goes first, since the study may lie in the folder that it comes from.
-        copy_market(*find_card(source, **card_keys), folder / at.DATA)
-        _write(folder, params)
-        _track(folder)
-        link_package(folder)
-    except BaseException:
-        for path in folder.iterdir() if existed else [folder] * folder.exists():
-            shutil.rmtree(path) if path.is_dir() else path.unlink()
-        raise
+        copy_market(card, home, draft / at.DATA)
+        _write(draft, params)
+        _track(draft)
+        link_package(draft)
     for warning in lookahead.warnings(cut.quality):
         print(warning, file=sys.stderr)
     return cut
+
+
+def _check_empty(folder: Path, but: Path | None = None) -> None:
+    if os.path.lexists(folder) and (not folder.is_dir() or any(path != but for path in folder.iterdir())):
+        raise SettingsError(f"{folder} is not an empty folder. Name a new one.")
+
+
+@contextmanager
+def _building(folder: Path) -> Iterator[Path]:
+    """A private folder whose contents move into `folder` at the end. A failure undoes its own steps and no more."""
+    with ExitStack() as undo:
+        for path in [*reversed(folder.parents), folder]:
+            if not path.exists():
+                path.mkdir()
+                undo.callback(_remove_if_empty, path)
+        draft = Path(tempfile.mkdtemp(DRAFT, ".", folder))
+        undo.callback(shutil.rmtree, draft)
+        yield draft
+        _check_empty(folder, but=draft)
+        for path in sorted(draft.iterdir()):
+            if os.path.lexists(folder / path.name):
+                raise SettingsError(f"{folder / path.name} appeared while the study was made. Name a new folder.")
+            undo.callback(path.rename(folder / path.name).rename, path)
+        draft.rmdir()
+        undo.pop_all()
+
+
+def _remove_if_empty(folder: Path) -> None:
+    with suppress(OSError):
+        folder.rmdir()
 
 
 def _write(folder: Path, params: Params) -> None:
@@ -84,9 +115,7 @@ def _write(folder: Path, params: Params) -> None:
 
 def _track(folder: Path) -> None:
     def call(*command: str) -> None:
-        done = subprocess.run(
-            command, cwd=folder, capture_output=True, text=True, env=os.environ | {"DVC_NO_ANALYTICS": "1"}
-        )
+        done = at.Study(folder).call(*command)
         if done.returncode:
             raise AquaError(f"`{' '.join(command[-3:])}` failed: {done.stderr.strip() or done.stdout.strip()}")
 

@@ -6,8 +6,11 @@ dependency, so one more stage makes it. That stage's output is a file seen throu
 do, since DVC fails on an output that points nowhere.
 """
 
+import filecmp
+import os
 import shutil
 import sys
+import tempfile
 from pathlib import Path
 
 from aqua_kit.pipeline import study as at
@@ -20,12 +23,15 @@ DVCIGNORE = "__pycache__\n.ipynb_checkpoints\n"
 
 def link_package(folder: Path) -> None:
     link = folder / LINK
+    if os.path.realpath(link) == os.path.realpath(at.PACKAGE):
+        return
     if link.is_symlink():
-        if link.resolve() == at.PACKAGE.resolve():
-            return
         link.unlink()
-    elif link.exists():
+    elif link.is_dir() and _is_copy(link):
         shutil.rmtree(link)  # a copy of the study has turned the link into a folder
+    elif link.exists():
+        aside = link.rename(Path(tempfile.mkdtemp(prefix="kept-", dir=link.parent)) / link.name)
+        print(f"{LINK} was not the installed aqua-kit, and is now {aside}.", file=sys.stderr)
     link.parent.mkdir(exist_ok=True)
     try:
         link.symlink_to(at.PACKAGE.resolve(), target_is_directory=True)
@@ -36,6 +42,13 @@ def link_package(folder: Path) -> None:
             f"upgrade. After one, delete {LINK}.",
             file=sys.stderr,
         )
+
+
+def _is_copy(folder: Path) -> bool:
+    """Whether the installed package has every file of it, so that removing it loses nothing."""
+    files = (path for path in folder.rglob("*") if not path.is_dir() and "__pycache__" not in path.parts)
+    pairs = ((path, at.PACKAGE / path.relative_to(folder)) for path in files)
+    return all(path.is_file() and ours.is_file() and filecmp.cmp(path, ours, shallow=False) for path, ours in pairs)
 
 
 def follow_package(folder: Path) -> None:

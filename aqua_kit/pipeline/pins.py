@@ -1,9 +1,7 @@
 """What a study's results were made from: its commit, data, parameters and versions."""
 
 import json
-import os
 import platform
-import subprocess
 import sys
 from collections.abc import Iterator
 from importlib.metadata import version
@@ -17,16 +15,11 @@ _PACKAGES = ("aqua-kit", "numpy", "pandas", "numba", "scipy", "scikit-learn", "l
 _LOCK = "dvc.lock"
 
 
-def _output(study: at.Study, *command: str) -> subprocess.CompletedProcess[str]:
-    variables = os.environ | {"DVC_NO_ANALYTICS": "1"}
-    return subprocess.run(command, cwd=study.folder, capture_output=True, text=True, env=variables)
-
-
 def commit(study: at.Study, *ignored: str) -> str:
-    head = _output(study, "git", "rev-parse", "--verify", "--quiet", "HEAD")
+    head = study.call("git", "rev-parse", "--verify", "--quiet", "HEAD")
     if head.returncode:
         return "none: the study has not been committed"
-    changes = _output(study, "git", "status", "--porcelain", "--", ".", *(f":!{name}" for name in ignored))
+    changes = study.call("git", "status", "--porcelain", "--", ".", *(f":!{name}" for name in ignored))
     return head.stdout.strip() + ", with changes that are not committed" * bool(changes.stdout or changes.returncode)
 
 
@@ -41,7 +34,7 @@ def stale_stages(study: at.Study) -> set[str]:
     """Those whose inputs or outputs have changed since DVC ran them."""
     if not (study / _LOCK).exists():
         return set()
-    status = _output(study, sys.executable, "-m", "dvc", "status", "--json")
+    status = study.call(sys.executable, "-m", "dvc", "status", "--json")
     if status.returncode:
         raise AquaError(f"`dvc status` failed: {status.stderr.strip()}")
     return set(json.loads(status.stdout))

@@ -22,7 +22,7 @@ from aqua_kit.pipeline import study as at
 from aqua_kit.pipeline.graph import STAGES, executed_notebook, notebook
 from aqua_kit.pipeline.report import read_report
 from aqua_kit.pipeline.trials import Bench
-from aqua_kit.storage import Record, file_digest, read_record, write_record
+from aqua_kit.storage import DRAFT, Record, file_digest, read_record, write_record
 from aqua_kit.views import verdict
 from aqua_kit.views.display import prose
 from aqua_kit.views.site import Site
@@ -51,7 +51,7 @@ def publish(study: at.Study) -> Path:
         keys = [os.environ.get(name, "").strip() for name in variables]
         redactor = Redactor(keys, [study.folder.resolve(), study.folder.absolute(), Path.home(), at.PACKAGE])
         files = tqdm(site.files(redactor), "publish", unit="file", file=sys.stderr, leave=False, disable=None)
-        _replace(folder, files, study / at.SCRATCH / SITE)
+        _replace(folder, files, study / at.SCRATCH / f"{SITE}{DRAFT}")
     return folder
 
 
@@ -113,20 +113,30 @@ def _check_ours(folder: Path) -> None:
     remedy = "Nothing was changed. Move or delete it, then publish again."
     if folder.is_symlink() or (folder.exists() and not folder.is_dir()):
         raise AquaError(f"{folder} is a file or a link, where the site's folder should go. {remedy}")
-    present = sorted(path for path in folder.glob("*") if path.name not in _LITTER)
+    present = sorted(path for path in folder.glob("*") if path.name not in _LITTER or path.is_dir())
     try:
         written = read_record(folder / MANIFEST, Manifest).sha256
         present.remove(folder / MANIFEST)
     except IntegrityError:
         written = {}
-    if foreign := [it.name for it in present if not it.is_file() or written.get(it.name) != file_digest(it)]:
+    ours = {it for it in present if it.is_file() and not it.is_symlink() and written.get(it.name) == file_digest(it)}
+    if foreign := [it.name for it in present if it not in ours]:
         raise AquaError(f"{folder} holds {some(foreign, 3)}, which publish did not write or which was edited. {remedy}")
 
 
 def _replace(folder: Path, files: Iterable[tuple[str, bytes]], scratch: Path) -> None:
     draft, old = scratch / "new", scratch / "old"
-    if scratch.exists():  # left by a kill
+
+    def clear() -> None:
+        if os.path.lexists(old) and not os.path.lexists(folder):
+            old.rename(folder)
+        _check_ours(old)
+        if os.path.lexists(old):
+            old.rename(scratch / "checked")  # a kill may leave it half deleted
         shutil.rmtree(scratch)
+
+    if scratch.exists():  # left by a kill
+        clear()
     draft.mkdir(parents=True)
     try:
         for name, content in files:
@@ -138,6 +148,4 @@ def _replace(folder: Path, files: Iterable[tuple[str, bytes]], scratch: Path) ->
             folder.rename(old)
         draft.rename(folder)
     finally:
-        if old.exists() and not folder.exists():
-            old.rename(folder)
-        shutil.rmtree(scratch)
+        clear()

@@ -3,6 +3,7 @@
 import hashlib
 import os
 import shutil
+import subprocess
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property
@@ -15,7 +16,7 @@ from aqua_kit.llm.client import Client
 from aqua_kit.llm.record import Recorder
 from aqua_kit.pipeline.params import Params
 from aqua_kit.sandbox.store import SEAL, Seal, Store, open_store
-from aqua_kit.storage import Record, digest, needing_room, read_record, read_yaml, validated, write_record
+from aqua_kit.storage import DRAFT, Record, digest, needing_room, read_record, read_yaml, validated, write_record
 
 PACKAGE = Path(__file__).parents[1]
 
@@ -35,6 +36,7 @@ RUN_LOCK, STAGE_LOCK = "run", "stage"
 """Of a command, and of a stage's function, which a notebook that is run by hand calls too."""
 KEEP_JOURNAL = "_AQUA_KIT_KEEP_JOURNAL"
 """Set for a kernel by its runner, which discards the journal once the charts are drawn and the notebook is stored."""
+_OTHER_REPOSITORY = ("GIT_DIR", "GIT_COMMON_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
 
 
 class Study:
@@ -91,11 +93,18 @@ class Study:
                 self.discard_journals(stage)
 
     def discard_journals(self, stage: str) -> None:
-        # Renamed first, since a journal that a kill left half deleted would be resumed.
-        discarded = self / SCRATCH / "discarded"
-        for folder in sorted((self / SCRATCH).glob(f"{stage}-*")):
-            shutil.rmtree(discarded, ignore_errors=True)
-            shutil.rmtree(folder.rename(discarded))
+        for folder in sorted((self / SCRATCH).glob(f"{stage}-{'[0-9a-f]' * 16}")):
+            # Renamed first, since a journal that a kill left half deleted would be resumed.
+            discarded = self / SCRATCH / f"journal{DRAFT}"
+            if folder.is_dir() and not folder.is_symlink():
+                shutil.rmtree(discarded, ignore_errors=True)
+                shutil.rmtree(folder.rename(discarded))
+
+    def call(self, *command: str) -> subprocess.CompletedProcess[str]:
+        """Run git or DVC on this study, even from a git hook, whose variables name another repository."""
+        variables = {key: value for key, value in os.environ.items() if key not in _OTHER_REPOSITORY}
+        variables["DVC_NO_ANALYTICS"] = "1"
+        return subprocess.run(command, cwd=self.folder, capture_output=True, text=True, env=variables)
 
     @contextmanager
     def locked(self, name: str, patience: float = 0) -> Iterator[None]:

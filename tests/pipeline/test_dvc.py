@@ -108,7 +108,7 @@ def test_experiments_plots_and_a_pulled_clone_that_verifies(study, tmp_path, cap
 def test_a_runner_killed_among_its_charts_takes_its_kernel_along_and_loses_no_work(finished, study):
     shutil.rmtree(study / "results/mine")
     (study / "results/notebooks/mine.ipynb").unlink()
-    killed = Run("aqua-kit run", "mine", study, ["kernel", "remove results/mine/.metrics.json.part", 0.05])
+    killed = Run("aqua-kit run", "mine", study, ["kernel", "remove results/mine/.metrics.json.aqua.part", 0.05])
     assert killed.until_paused() and killed.commits
     killed.signal("kill", [killed.top])
     killed.finish()

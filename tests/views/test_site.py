@@ -119,7 +119,7 @@ def test_a_failure_leaves_the_old_site(republished, study, site):
 
     with pytest.raises(OSError, match="No space"):
         republished(fail)
-    assert contents(study / "site") == contents(site) and not (study / ".aqua/site").exists()
+    assert contents(study / "site") == contents(site) and not list(study.glob(".aqua/site*"))
 
 
 @pytest.mark.parametrize("name", ["CNAME", "index.html", "manifest.json", "drafts/mine.txt"])

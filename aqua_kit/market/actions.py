@@ -5,8 +5,8 @@ from types import MappingProxyType
 from aqua_kit.storage import Record
 
 _SPELLINGS = {
-    "adj_factor": "factor adjfactor adjust_factor adjustfactor adjustment_factor price_factor cum_factor cum_adj_factor "
-    "cumadjfactor accumadjfactor accum_adj_factor ex_cum_factor hfq_factor backadjustfactor s_dq_adjfactor "
+    "adj_factor": "factor adjfactor adjust_factor adjustfactor adjustment_factor price_factor cum_factor "
+    "cum_adj_factor cumadjfactor accumadjfactor accum_adj_factor ex_cum_factor hfq_factor backadjustfactor s_dq_adjfactor "
     "复权因子 后复权因子 累计复权因子",
     "adj_divisor": "cfacpr dlycumfacpr ajexdi ajexm qfq_factor",
     "adj_reinvested": "trfd trfm",

@@ -23,8 +23,10 @@ from aqua_kit.market.facts import Facts
 from aqua_kit.market.layout import Values
 from aqua_kit.market.limits import check_values
 from aqua_kit.market.panel import Grid, Panel
+from aqua_kit.market.price_limits import limit_prices, rules_for
 from aqua_kit.market.resampling import narrow, resampled
 from aqua_kit.market.rows import Rows
+from aqua_kit.market.ticks import tick_of
 
 _VWAP_SLACK = 0.005
 """How far rounding may put a true vwap outside its bar."""
@@ -89,8 +91,13 @@ def build_panel(rows: Rows, rules: Rules, facts: Facts, sides: Sequence[Side]) -
     for name, lag in clock.card.lags.items():
         if name in grids:
             grids[name] = _lagged(grids[name], times, lag, clock)
+    limits = {}
+    if facts.price_limits:
+        own = [rules_for(symbol, facts.price_limits) for symbol in symbols]
+        limits = limit_prices(grids["close"], times, own, [tick_of(column) for column in grids["close"].T])
     if clock.card.resample:
         groups = panel.times.get_indexer(clock.coarse(times))
+        limits = resampled(limits, groups)
         grids, times = resampled(grids, groups), times[np.append(np.diff(groups) > 0, True)]
         if "returns" in panel.derived:
             grids["returns"] = narrow(_returns(grids["close"].astype(np.float64), np.full(len(symbols), np.nan)))
@@ -98,7 +105,7 @@ def build_panel(rows: Rows, rules: Rules, facts: Facts, sides: Sequence[Side]) -
     grids.update(_extras(sides, rules, panel, times))
     has_listed = np.logical_or.accumulate(~np.isnan(grids["close"]))
     priced = ~np.isnan(grids["close"])
-    trading = {"traded": priced & (grids["volume"] > 0) if "volume" in grids else priced}
+    trading = {"traded": priced & (grids["volume"] > 0) if "volume" in grids else priced} | limits
     if (shut := clock.shut(panel.times, symbols, priced)) is not None:
         trading["shut"] = shut
     return replace(panel, grids=grids, trading=trading, universe=has_listed & facts.membership(times, symbols))

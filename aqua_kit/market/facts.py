@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from fnmatch import fnmatchcase
 from pathlib import Path
 
 import numpy as np
@@ -13,6 +12,7 @@ from aqua_kit.market.card import Card
 from aqua_kit.market.columns import assign_roles, field_name
 from aqua_kit.market.files import find_files
 from aqua_kit.market.panel import Mask
+from aqua_kit.market.price_limits import LimitRule, limit_rules, rules_for
 from aqua_kit.market.stamps import read_times
 from aqua_kit.market.tables import Table, read_tables
 
@@ -28,14 +28,13 @@ class Facts:
     sectors: dict[str, str]
     spans: pd.DataFrame | None
     """`symbol`, `start` and `end` dates, both included. No end means still a member."""
-    price_limits: dict[str, float]
+    price_limits: tuple[LimitRule, ...]
 
     @classmethod
     def of(cls, card: Card, folder: Path) -> "Facts":
         sectors = _read_sectors(folder / card.sectors, card) if isinstance(card.sectors, Path) else card.sectors
         spans = _read_spans(folder / card.universe, card) if card.universe else None
-        limits = {"*": card.price_limit} if isinstance(card.price_limit, float) else card.price_limit
-        return cls(sectors or {}, spans, limits or {})
+        return cls(sectors or {}, spans, limit_rules(card.price_limit))
 
     def check(self, symbols: tuple[str, ...]) -> None:
         """Refuse a table that is about other symbols, as when one side has lost its exchange prefix."""
@@ -46,7 +45,7 @@ class Facts:
             check_spelt_alike(f"The card's `{key}`", named, symbols)
 
     def price_limit(self, symbol: str) -> float | None:
-        return next((limit for pattern, limit in self.price_limits.items() if fnmatchcase(symbol, pattern)), None)
+        return next((rule.limit for rule in rules_for(symbol, self.price_limits)), None)
 
     def membership(self, times: pd.DatetimeIndex, symbols: tuple[str, ...]) -> Mask:
         member = np.full((len(times), len(symbols)), self.spans is None)

@@ -107,6 +107,15 @@ class Panel:
         grids, trading = ({name: function(grid) for name, grid in it.items()} for it in (self.grids, self.trading))
         return replace(self, times=times, grids=grids, trading=trading, universe=function(self.universe))
 
+    def _trading_or_default(self, name: str) -> NDArray[Any]:
+        """A grid is kept only where it says something, so that one part of a market may have it and another not."""
+        if name in self.trading:
+            return self.trading[name]
+        if name == "traded":
+            return self.traded
+        defaults = {"shut": np.False_, "price_scale": np.float32(1)}
+        return np.broadcast_to(defaults.get(name, np.float32(np.nan)), self.shape)
+
     def followed_by(self, later: "Panel") -> "Panel":
         """This panel as the history of a later one, which has the same symbols and perhaps more."""
         columns = pd.Index(later.symbols).get_indexer(self.symbols)
@@ -119,6 +128,9 @@ class Panel:
             return joined
 
         grids = {name: join(grid, later.grids[name]) for name, grid in self.grids.items()}
-        trading = {name: join(grid, later.trading[name]) for name, grid in self.trading.items()}
+        trading = {
+            name: join(self._trading_or_default(name), later._trading_or_default(name))
+            for name in sorted(self.trading.keys() | later.trading.keys())
+        }
         universe = join(self.universe, later.universe)
         return replace(later, times=self.times.append(later.times), grids=grids, trading=trading, universe=universe)

@@ -1,7 +1,7 @@
 """A sealed store: a panel, the terms on which it is scored, and a hash over both."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -12,8 +12,9 @@ from safetensors.numpy import save_file
 
 from aqua_kit.errors import IntegrityError
 from aqua_kit.market.calendar import Calendar
-from aqua_kit.market.grids import stored
+from aqua_kit.market.grids import by_rows, stored
 from aqua_kit.market.panel import Panel
+from aqua_kit.market.price_limits import LimitRule, limit_prices
 from aqua_kit.market.quality import Finding
 from aqua_kit.sandbox.splits import Split, Splits
 from aqua_kit.scoring.backtest import Costs
@@ -37,7 +38,7 @@ class Terms(Record):
 
 
 class Seal(Record):
-    format: int = 1
+    format: int = 2
     hash: str = ""
     """Over every other key."""
     bars: str
@@ -51,7 +52,8 @@ class Seal(Record):
     quality: list[Finding]
     symbols: tuple[str, ...]
     sectors: tuple[str | None, ...]
-    price_limits: tuple[float | None, ...]
+    price_limits: tuple[float | None, ...] = ()
+    """Format 1 kept each symbol's limit here. Format 2 keeps the limit prices among the bars."""
     derived: tuple[str, ...] = ()
     causal_levels: bool = False
 
@@ -118,7 +120,18 @@ def open_store(folder: Path, follows: str | None = None) -> Store:
         trading=_under("trading/", tensors),
         causal_levels=seal.causal_levels,
     )
-    return Store(seal, panel)
+    return Store(seal, _from_format_1(panel, seal) if seal.format == 1 else panel)
+
+
+def _from_format_1(panel: Panel, seal: Seal) -> Panel:
+    """It had no grids of trading. These give the trades that it was scored on."""
+    close, trading = panel.grid("close"), dict[str, NDArray[Any]]()
+    if "volume" in panel:
+        trading["traded"] = by_rows(lambda price, size: np.isfinite(price) & (size > 0), close, panel.grid("volume"))
+    if any(seal.price_limits):
+        rules = [[LimitRule(limit=limit)] for limit in seal.price_limits]
+        trading |= limit_prices(close, panel.times, rules, [None] * len(rules))
+    return replace(panel, trading=trading)
 
 
 def _under(prefix: str, tensors: dict[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:

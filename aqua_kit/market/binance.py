@@ -1,5 +1,6 @@
 """Binance's public archives as a data folder: klines, with metrics, funding and the premium index as extras."""
 
+import hashlib
 import io
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor, as_completed
@@ -9,17 +10,19 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import pandas as pd
+import pyarrow as pa
 from filelock import FileLock, Timeout
 from pydantic import BeforeValidator, Field, StringConstraints, model_validator
 from ruamel.yaml import YAML
 from tqdm import tqdm
 
 from aqua_kit.errors import AquaError, DataError, SettingsError, some
+from aqua_kit.market.binance_files import KNOWN
+from aqua_kit.market.calendar import DAY
 from aqua_kit.market.card import CARD_NAME, Card, duration
 from aqua_kit.market.cells import read_numbers
 from aqua_kit.market.columns import KLINES, is_readable
 from aqua_kit.market.download import Downloader
-from aqua_kit.market.extras import KNOWN
 from aqua_kit.market.stamps import read_times
 from aqua_kit.market.tables import Table, read_tables
 from aqua_kit.storage import Record, read_record, read_yaml, replacing, write_record, write_text
@@ -27,6 +30,8 @@ from aqua_kit.storage import Record, read_record, read_yaml, replacing, write_re
 ARCHIVES = ".archives"
 MAX_ARCHIVES = 1_000_000
 _THREADS = 8
+_MARK = "aqua_kit_digest"
+"""Where a Parquet file holds the digest of the values that a fetch wrote to it."""
 _FIRST_DAY = date(2017, 7, 1)
 
 Interval = Literal["1m", "3m", "5m", "15m", "30m", "1h", "2h", "4h", "6h", "8h", "12h", "1d"]
@@ -122,6 +127,7 @@ class Fetched:
 
 def fetch(order: Order, folder: Path) -> Fetched:
     """Symbols and dates add to what the folder has. An archive is downloaded again only if Binance has replaced it."""
+    folder = folder.resolve()  # or absent/../mine would pass for a new folder
     _claim(folder, Holding(market=order.market, interval=order.interval))
     try:
         with FileLock(folder / ARCHIVES / "fetch.lock", timeout=0):
@@ -150,10 +156,16 @@ def _claim(folder: Path, holding: Holding) -> None:
     if record.is_file():
         if (held := read_record(record, Holding)) != holding:
             raise SettingsError(f"{folder} holds {held.interval} {held.market} data. Fetch this into another folder.")
-    elif folder.exists() and (not folder.is_dir() or any(path.name != ARCHIVES for path in folder.iterdir())):
+    elif folder.exists() and not _is_unused(folder, record):
         raise SettingsError(f"{folder} is neither empty nor an earlier fetch. Name a new folder.")
     else:
         write_record(record, holding)
+
+
+def _is_unused(folder: Path, record: Path) -> bool:
+    """Whether it is empty, but for what a fetch leaves that is stopped while it writes its record."""
+    leftovers = (record.parent, record.with_name(f".{record.name}.part"))
+    return folder.is_dir() and all(path in leftovers and not path.is_symlink() for path in folder.rglob("*"))
 
 
 def _download(order: Order, folder: Path) -> tuple[list[Archive], list[Archive]]:
@@ -181,6 +193,11 @@ def _download(order: Order, folder: Path) -> tuple[list[Archive], list[Archive]]
                     archive = jobs[job]
                     if job.result() or archive.local(folder).is_file():
                         found.append(archive)
+                        if archive.monthly and archive.kind.daily:
+                            whole = _whole_days(archive, order, folder)
+                            queue += [
+                                replace(archive, period=day) for day in months[archive.period] if day not in whole
+                            ]
                     elif archive.monthly and archive.kind.daily:
                         # A month is published some days after it ends.
                         queue += [replace(archive, period=day) for day in months[archive.period]]
@@ -193,21 +210,59 @@ def _download(order: Order, folder: Path) -> tuple[list[Archive], list[Archive]]
     return found, absent
 
 
+def _whole_days(archive: Archive, order: Order, folder: Path) -> set[str]:
+    """The days of which a monthly archive has every bar. Some lack days that the daily archives have."""
+    frames = _frames([archive.local(folder)], archive.kind)
+    if not frames:
+        return set()
+    bars = pd.concat(frames)[archive.kind.stamp].drop_duplicates().dt.floor("D").value_counts()
+    return {str(day.date()) for day in bars.index[bars >= DAY // duration(order.bar)]}
+
+
 def _unpack(kind: Kind, symbol: str, order: Order, folder: Path) -> None:
     """One Parquet file of all of a symbol's archives, which would take minutes to open at every read."""
-    paths = sorted((folder / ARCHIVES / kind.name / symbol).glob("[!.]*.zip"))
-    periods = {path.stem for path in paths}
-    paths = [path for path in paths if path.stem[:7] == path.stem or path.stem[:7] not in periods]
-    frames = [_frame(table, kind) for table in read_tables(paths, Card()) if len(table.cells)]
-    if not frames:
+    archives = folder / ARCHIVES / kind.name / symbol
+    monthly, daily = (_frames(sorted(archives.glob(name)), kind) for name in ("????-??.zip", "????-??-??.zip"))
+    if not monthly and not daily:
         return
-    frame = pd.concat(frames, ignore_index=True)
+    frame = pd.concat(monthly + daily, ignore_index=True)
+    # A daily archive only fills what its month lacks.
+    stamps, in_months = frame[kind.stamp], frame.index < sum(map(len, monthly))
+    frame = frame[in_months | ~stamps.isin(stamps[in_months])].sort_values(kind.stamp, kind="stable", ignore_index=True)
     if kind == PREMIUM:
         ends = frame[kind.stamp] + pd.Timedelta(seconds=duration(order.bar)) - pd.Timedelta(milliseconds=1)
         frame = pd.DataFrame({"close_time": ends, kind.name: frame["close"]})
     frame.insert(1, "symbol", symbol)
-    with replacing(folder / kind.name / f"{symbol}.parquet") as draft:
+    path = folder / kind.name / f"{symbol}.parquet"
+    if path.is_symlink() or (path.exists() and not _may_replace(path, frame)):
+        raise DataError(
+            f"{path} is not as a fetch left it, or has rows whose archives are gone, and writing it anew would lose "
+            "them. Move it out of the folder, and repeat the command."
+        )
+    frame.attrs[_MARK] = _digest(frame)
+    with replacing(path) as draft:
         frame.to_parquet(draft, index=False)
+
+
+def _may_replace(path: Path, frame: pd.DataFrame) -> bool:
+    """Whether `frame` has every row of the file, or else revises days that a fetch wrote and nobody has edited."""
+    try:
+        held = pd.read_parquet(path) if path.is_file() else pd.DataFrame()
+    except pa.ArrowException:
+        return False
+    if not held.dtypes.equals(frame.dtypes.reindex(held.columns)) or frame.columns[0] not in held:
+        return False
+    if held.attrs.get(_MARK) == _digest(held):
+        return bool(held.iloc[:, 0].dt.floor("D").isin(frame.iloc[:, 0].dt.floor("D").unique()).all())
+    return bool((held.merge(frame, how="left", indicator=True)["_merge"] == "both").all())
+
+
+def _digest(frame: pd.DataFrame) -> str:
+    return hashlib.sha256(pd.util.hash_pandas_object(frame, index=False).to_numpy().tobytes()).hexdigest()
+
+
+def _frames(paths: list[Path], kind: Kind) -> list[pd.DataFrame]:
+    return [_frame(table, kind) for table in read_tables(paths, Card()) if len(table.cells)]
 
 
 def _frame(table: Table, kind: Kind) -> pd.DataFrame:
@@ -228,10 +283,12 @@ def _write_card(order: Order, folder: Path) -> None:
     }
     extras[PREMIUM.name] = {"source": PREMIUM.name, "lag": "0s", "expires": order.bar}
     extras[PREMIUM.name]["columns"] = {"timestamp": "close_time"}
-    path, yaml, text = folder / CARD_NAME, YAML(), io.StringIO()
+    path, yaml, text = (folder / CARD_NAME).resolve(), YAML(), io.StringIO()
     card: dict[str, Any] = {"format": 1, "source": BARS.name, "timezone": "UTC", "sessions": ["00:00-24:00"]}
     if path.is_file() and read_yaml(path):
         card = yaml.load(path)
+    elif path.is_file():
+        text.write(f"{path.read_text(encoding='utf-8').rstrip()}\n")  # comments alone
     for name, extra in extras.items():
         if order.extras and (folder / extra["source"]).is_dir():
             card.setdefault("extras", {}).setdefault(name, extra)

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from pandas.api.types import is_datetime64_any_dtype
 
 from aqua_kit.errors import DataError, some, suggest
+from aqua_kit.market.binance_files import FUNDING_INTERVAL, known_extras
 from aqua_kit.market.calendar import midnights, moment, on_clock, seconds
 from aqua_kit.market.card import Card, Extra, duration
 from aqua_kit.market.clock import INSTANT, ONE_DAY
@@ -23,21 +24,9 @@ from aqua_kit.market.tables import Table
 
 _KEYS = ("timestamp", "symbol")
 _PERIOD = r"\d{4}(?:\.0|[-/.]\d\d?|\d\d|-?[QH]\d)?|[A-Za-z]{3,9}[- ]\d{2,4}"
-
-
-def _binance(lag: str, expires: str, sum: bool = False, **columns: str) -> Extra:
-    return Extra(source=Path(), lag=lag, expires=expires, timezone="UTC", columns=columns, sum=sum)
-
-
-# A metrics row's stamp ends its five minutes in older files and starts them in later ones.
-KNOWN = {
-    ("create_time", "sum_open_interest"): {"metrics": _binance("5min", "1h", timestamp="create_time")},
-    ("calc_time", "last_funding_rate"): {
-        "funding": _binance("0s", "9h", timestamp="calc_time", funding_rate="last_funding_rate"),
-        "funding_paid": _binance("0s", "9h", True, timestamp="calc_time", funding_paid="last_funding_rate"),
-    },
-}
-"""Tables that are never bars, by the columns that mark them, and how they are joined unless the card says otherwise."""
+_MINUTE, _HOUR = 60 * 10**6, 3_600 * 10**6
+"""In microseconds."""
+_USUAL_FUNDING_HOURS = 8
 FUNDING_PAID = "funding_paid"
 
 
@@ -48,9 +37,12 @@ class Side:
     name: str
     terms: Extra
     rows: Rows
+    intervals: NDArray[np.float64] | None = None
+    """For payments on a schedule, the hours between them as each row states it."""
 
     def before(self, boundary: pd.Timestamp) -> "Side":
-        return replace(self, rows=self.rows.before(moment(boundary.isoformat(), self.rows.times)))
+        rows = self.rows.before(moment(boundary.isoformat(), self.rows.times))
+        return replace(self, rows=rows, intervals=None if self.intervals is None else self.intervals[: len(rows)])
 
     @property
     def dated(self) -> bool:
@@ -95,31 +87,46 @@ class Side:
             if self.terms.expires:
                 stands &= closes[:, None] - since[latest] <= duration(self.terms.expires) * 10**6
             if self.terms.sum:
-                grid, at = np.zeros(latest.shape), at[since[at] > edges.as_unit("us").asi8[0]]
-                np.add.at(grid, (bars[at], columns[at]), values[at])
-                stands[bars[at], columns[at]] = True
+                grid, paid = np.zeros(latest.shape), at[since[at] > edges.as_unit("us").asi8[0]]
+                np.add.at(grid, (bars[paid], columns[paid]), values[paid])
+                stands[bars[paid], columns[paid]] = True
+                if self.intervals is not None:
+                    # A bar in which a payment fell due and has no row is missing. Later rows have no say in that.
+                    stamps, steps = (since + _MINUTE // 2) // _MINUTE * _MINUTE, (self.intervals * _HOUR).astype(int)
+                    stands &= closes[:, None] <= (stamps + steps)[latest]
+                    late = _after_holes(at, columns, stamps, steps)
+                    late = late[stamps[late] - steps[late] >= edges.as_unit("us").asi8[bars[late]]]
+                    stands[bars[late], columns[late]] = False
             else:
                 grid = values[latest]
             yield name, narrow(np.broadcast_to(np.where(stands, grid, np.nan), (len(closes), len(symbols))))
 
 
-def known_extras(table: Table) -> dict[str, Extra]:
-    headers = set(map(identifier, table.cells))
-    return next((extras for marks, extras in KNOWN.items() if headers.issuperset(marks)), {})
+def _after_holes(
+    at: NDArray[np.intp], columns: NDArray[np.intp], stamps: NDArray[np.int64], steps: NDArray[np.int64]
+) -> NDArray[np.intp]:
+    """Of the rows `at`, those whose symbol has no row for the payment before."""
+    at = at[np.argsort(columns[at], kind="stable")]
+    before = np.roll(at, 1)
+    follows = (columns[at] == columns[before]) & (before < at)
+    return at[~follows | (stamps[at] - stamps[before] > np.maximum(steps[at], steps[before]))]
 
 
 def read_side(name: str, terms: Extra, tables: Iterable[Table], card: Card) -> Side:
     readings: Readings = {}
-    settled, flawed = terms, False
+    settled, flawed, scheduled = terms, False, False
 
     def read(table: Table) -> Part:
-        nonlocal settled, flawed
+        nonlocal settled, flawed, scheduled
         if usual := known_extras(table):
             given = {key: getattr(terms, key) for key in terms.model_fields_set}
             first = next(iter(usual.values()))
             stamp = {"timestamp": first.columns["timestamp"]}
             settled = first.model_copy(update=given | {"columns": stamp | (terms.columns or first.columns)})
-            flawed = "metrics" in usual
+            flawed, scheduled = "metrics" in usual, FUNDING_PAID in usual and settled.sum
+            if scheduled and FUNDING_INTERVAL in map(identifier, table.cells):
+                columns = settled.columns | {FUNDING_INTERVAL: FUNDING_INTERVAL}
+                return _part(name, settled.model_copy(update={"columns": columns}), table, card, readings)
         return _part(name, settled, table, card, readings)
 
     # Binance's metrics repeat rows with other values, and write an outage as zero. No user can mend those.
@@ -133,7 +140,11 @@ def read_side(name: str, terms: Extra, tables: Iterable[Table], card: Card) -> S
         )
     if not len(rows):
         raise DataError(f"The extra `{name}` holds no numbers.")
-    side = Side(name, settled, replace(rows, readings=readings))
+    intervals = None
+    if scheduled:
+        stated = rows.values.pop(FUNDING_INTERVAL, np.zeros(len(rows)))
+        intervals = np.where(stated > 0, stated, _USUAL_FUNDING_HOURS)
+    side = Side(name, settled, replace(rows, readings=readings), intervals)
     if settled is terms and not side.dated:
         _check_no_bare_dates(side)
     return side

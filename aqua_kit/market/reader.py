@@ -9,12 +9,13 @@ from typing import Any, TypeAlias
 
 import pandas as pd
 
-from aqua_kit.errors import DataError
+from aqua_kit.errors import DataError, some
+from aqua_kit.market.binance_files import is_index, known_extras
 from aqua_kit.market.calendar import moment
 from aqua_kit.market.card import CARD_NAME, Card, Extra
 from aqua_kit.market.cleaning import Rules, build_panel, outline
 from aqua_kit.market.clock import Clock
-from aqua_kit.market.extras import Side, known_extras, read_side
+from aqua_kit.market.extras import Side, read_side
 from aqua_kit.market.facts import Facts
 from aqua_kit.market.files import find_files
 from aqua_kit.market.joining import read_rows
@@ -84,7 +85,10 @@ def read_market(source: Source, **keys: Any) -> Market:
         tables = read_tables(find_files(folder / extra.source), card.model_copy(update={"columns": extra.columns}))
         sides.append(read_side(name, extra, tables, card))
     found: dict[str, tuple[Extra, list[Table]]] = {}
-    rows = read_rows(_only_bars(_tables(source, card, folder), found), card)
+    indices: list[str] = []
+    rows = read_rows(_only_bars(_tables(source, card, folder), found, indices), card)
+    if indices:
+        rows.readings[some(indices, 2)] = "left out: Binance's premium index, mark price or index price"
     sides += [read_side(name, *found[name], card) for name in sorted(found)]
     if clash := found.keys() & card.extras.keys():
         raise DataError(f"Binance's {min(clash)} files lie among the bars. Give the card's extra another name.")
@@ -137,15 +141,25 @@ def _tables(source: Source, card: Card, folder: Path) -> Iterator[Table]:
         yield from read_tables(bar_files(card, folder), card)
 
 
-def _only_bars(tables: Iterable[Table], found: dict[str, tuple[Extra, list[Table]]]) -> Iterator[Table]:
-    """Sets aside in `found` the tables that are known to be extras."""
+def _only_bars(
+    tables: Iterable[Table], found: dict[str, tuple[Extra, list[Table]]], indices: list[str]
+) -> Iterator[Table]:
+    """Sets aside in `found` the tables that are known to be extras, and names in `indices` those that are left out."""
     bars = False
     for table in tables:
-        if not (extras := known_extras(table)):
+        if extras := known_extras(table):
+            for name, extra in extras.items():
+                found.setdefault(name, (extra, []))[1].append(table)
+        elif is_index(table):
+            indices.append(table.origin)
+        else:
             bars = True
             yield table
-        for name, extra in extras.items():
-            found.setdefault(name, (extra, []))[1].append(table)
+    if not bars and not found:
+        raise DataError(
+            f"{indices[0]} holds Binance's premium index, mark price or index price, at which nothing trades. Give "
+            "the klines, and join it to them with the card key `extras`."
+        )
     if not bars:
         name = min(found)
         raise DataError(

@@ -2,8 +2,9 @@
 
 import threading
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,9 @@ from cachetools import LRUCache
 from aqua_kit.formula.buffers import Buffers
 from aqua_kit.formula.kernels.common import frozen
 from aqua_kit.formula.kernels.layouts import by_sector, through_time
+from aqua_kit.formula.own_bars import Counts, OwnBars, earliest_read
 from aqua_kit.formula.tree import Node
+from aqua_kit.market.closures import first_closure
 from aqua_kit.market.grids import allocate, chunks
 from aqua_kit.market.panel import Grid, Panel
 
@@ -35,21 +38,6 @@ class _Pass:
     held: dict[Node, Grid] = field(default_factory=dict)
     """Each subtree until its last use."""
 
-    def need(self, node: Node, first: int) -> None:
-        if first < self.firsts.get(node, first + 1):
-            self.firsts[node] = first
-            for operand in node.operands:
-                self.need(operand, _reads_from(node, first))
-
-
-def _reads_from(node: Node, first: int) -> int:
-    """The bar from which an operator reads its operands, to give its values from `first` on."""
-    if not first or not node.operator or node.operator.family != "time series":
-        return first
-    n = int(node.literals[0])
-    # Windows are summed in blocks. These must fall where they do on the whole panel, or a last bit could differ.
-    return max((first - n + 1) // n * n if "n" in node.operator.arguments else first - n, 0)
-
 
 class Engine:
     """Computes formulas on one panel, and keeps the subtrees that recur between them. Threads may share it."""
@@ -57,6 +45,11 @@ class Engine:
     def __init__(self, panel: Panel):
         self.panel = panel
         self._buffers = Buffers(panel.universe.size)
+        self._own: OwnBars | None = None
+        self._early: Engine | None = None
+        if panel.shut is not None and (since := first_closure(panel.shut, panel.times)):
+            # Until the bars have shown a closure, a gap is a missing value. No later bar may change that.
+            self._own, self._early = OwnBars(panel.shut), Engine(panel.bars(0, since))
         self._kept = LRUCache(_KEPT_BYTES, lambda grid: max(grid.base.nbytes, _KEPT_BYTES // _MAX_KEPT))
         self._sightings = LRUCache(_MAX_SIGHTINGS)
         self._expected: dict[tuple[Node, int], int] = {}
@@ -101,8 +94,30 @@ class Engine:
             return out
         work = _Pass(stop, Counter(operand for node in set(formula.walk()) for operand in node.operands))
         if start:
-            work.need(formula, start)
-        return self._apply(formula, work)
+            self._need(formula, start, work)
+        out = self._apply(formula, work)
+        if self._early and start < (end := min(stop, self._early.panel.shape[0])):
+            out[: end - start] = self._early.between(formula, start, end)
+        return out
+
+    def _need(self, node: Node, first: int, work: _Pass) -> None:
+        if first < work.firsts.get(node, first + 1):
+            work.firsts[node] = first
+            start, _ = self._reads_from(node, first, work.stop)
+            for operand in node.operands:
+                self._need(operand, start, work)
+
+    def _reads_from(self, node: Node, first: int, stop: int) -> tuple[int, Counts | None]:
+        """The bar from which an operator reads its operands to give its values from `first` on, and each symbol's."""
+        if not node.operator or node.operator.family != "time series" or not (first or self._own):
+            return first, None
+        n, window = int(node.literals[0]), "n" in node.operator.arguments
+        start = int(earliest_read(np.array(first), n, window))
+        if self._own is None:
+            return start, None
+        starts = self._own.starts(first, stop, n, window)
+        start = min(start, int(starts.min()))
+        return start // n * n if window else start, starts
 
     def _grid(self, bars: int) -> Grid:
         return self._buffers.take(bars * self.panel.shape[1]).reshape(bars, self.panel.shape[1])
@@ -137,18 +152,18 @@ class Engine:
 
     def _apply(self, node: Node, work: _Pass) -> Grid:
         first = work.firsts.get(node, 0)
-        start = _reads_from(node, first)
+        start, starts = self._reads_from(node, first, work.stop)
         # The larger operand goes first, so that few buffers are held at once.
         largest_first = sorted(node.operands, key=lambda operand: -operand.complexity)
         values = {operand: self._operand(operand, start, work) for operand in largest_first}
-        out = self._run(node, [values[operand] for operand in node.operands], start, work.stop)
+        out = self._run(node, [values[operand] for operand in node.operands], start, work.stop, starts)
         for operand in node.operands:
             work.uses[operand] -= 1
             if not work.uses[operand]:
                 work.held.pop(operand, None)
         return out[first - start :]
 
-    def _run(self, node: Node, operands: list[Any], start: int, stop: int) -> Grid:
+    def _run(self, node: Node, operands: list[Any], start: int, stop: int, starts: Counts | None) -> Grid:
         assert node.operator is not None
         family, kernel, out = node.operator.family, node.operator.kernel, self._grid(stop - start)
         if family == "element-wise":
@@ -159,11 +174,20 @@ class Engine:
             kernel(out, *grids, self.panel.universe[start:stop], *node.literals)
         elif family == "group":
             by_sector(kernel, out, grids[0], self.panel.universe[start:stop], self.panel.sector_columns, scratch)
-        elif "n" in node.operator.arguments:
-            through_time(lambda *views: kernel(*views, *node.literals), out, grids, int(node.literals[0]), scratch)
+        elif self._own and starts is not None:
+            fills = node.operator.name == "ts_backfill"
+            self._own.run(partial(self._over_time, node), out, grids, start, starts, fills, scratch)
+        else:
+            self._over_time(node, out, grids)
+        return out
+
+    def _over_time(self, node: Node, out: Grid, grids: Sequence[Grid]) -> None:
+        assert node.operator is not None
+        kernel, n = node.operator.kernel, int(node.literals[0])
+        if "n" in node.operator.arguments:
+            through_time(lambda *views: kernel(*views, *node.literals), out, grids, n, self._buffers.take)
         else:
             kernel(out, *grids, *node.literals)
-        return out
 
 
 def _effort(node: Node) -> int:

@@ -22,7 +22,7 @@ class Node:
     value: float | None = field(default=None, compare=False, repr=False)
     """Set on a number. A leaf without it is a field."""
     lookback: int = field(default=0, compare=False, repr=False)
-    """How many earlier bars the value at a bar can depend on."""
+    """How many of a symbol's earlier bars the value at a bar can depend on."""
     complexity: int = field(default=1, compare=False, repr=False)
     """Operators, fields and numbers in the tree. Windows and other literals are free."""
     depth: int = field(default=0, compare=False, repr=False)

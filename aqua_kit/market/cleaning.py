@@ -57,7 +57,7 @@ class Rules:
         if not {"close", "adj_close"} & set(columns):
             raise DataError("The close column holds no prices.")
         _check_names(rows, card, sides)
-        calendar = Calendar.of(clock.coarse(clock.bars(rows).kept).unique())
+        calendar = clock.calendar(rows)
         extras = {side.name: Joining(side.rows.filled_fields(), side.dated) for side in sides if len(side.rows)}
         return cls(clock, calendar, columns, _vwap_source(rows, columns), extras)
 
@@ -106,7 +106,7 @@ def build_panel(rows: Rows, rules: Rules, facts: Facts, sides: Sequence[Side]) -
     has_listed = np.logical_or.accumulate(~np.isnan(grids["close"]))
     priced = ~np.isnan(grids["close"])
     trading = {"traded": priced & (grids["volume"] > 0) if "volume" in grids else priced} | limits
-    if (shut := clock.shut(panel.times, symbols, priced)) is not None:
+    if (shut := clock.shut(rows, panel.times, symbols)) is not None:
         trading["shut"] = shut
     return replace(panel, grids=grids, trading=trading, universe=has_listed & facts.membership(times, symbols))
 

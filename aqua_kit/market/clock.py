@@ -1,16 +1,17 @@
 """Which stamps are bars, when each bar ends, and which coarser bar it falls in."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from aqua_kit.errors import DataError
-from aqua_kit.market.calendar import DAY, bar_seconds, on_clock, seconds
+from aqua_kit.market.calendar import DAY, Calendar, TradingDay, bar_seconds, on_clock, seconds
 from aqua_kit.market.card import Card, duration, session_hours
+from aqua_kit.market.closures import absences, first_closure, own_calendars, thin_bars_kept
 from aqua_kit.market.panel import Mask
-from aqua_kit.market.rows import Rows
+from aqua_kit.market.periods import staggered
+from aqua_kit.market.rows import Flags, Rows
 
 ONE_DAY, INSTANT = pd.Timedelta(days=1), pd.Timedelta(microseconds=1)
 
@@ -20,12 +21,12 @@ class Bars:
     """Every distinct stamp of some rows, moved to the start of its bar, and why some are not bars of the panel."""
 
     times: pd.DatetimeIndex
-    closed: NDArray[np.bool_]
-    off_grid: NDArray[np.bool_]
-    stray: NDArray[np.bool_]
+    closed: Flags
+    off_grid: Flags
+    stray: Flags
 
     @property
-    def keeps(self) -> NDArray[np.bool_]:
+    def keeps(self) -> Flags:
         return ~(self.closed | self.off_grid | self.stray)
 
     @property
@@ -42,22 +43,36 @@ class Clock:
     """In seconds."""
     phase: float | None = None
     """Seconds by which intraday bars trail whole multiples of the bar size, or None if they keep to no such grid."""
+    day: TradingDay = field(default_factory=TradingDay)
+    apart: frozenset[str] = frozenset()
+    """Symbols that trade when most others are shut. Their stamps are bars, whatever `min_coverage` says."""
 
     @classmethod
     def fit(cls, rows: Rows, card: Card) -> "Clock":
-        covered = cls(card, bar_seconds(rows.times)).bars(rows).kept
-        clock = cls(card, bar_seconds(covered))
+        clock = cls(card, bar_seconds(rows.times))
+        closed, _, thin = clock._faults(rows)
+        clock = replace(clock, apart=own_calendars(rows, thin, ~thin & ~closed))
+        clock = replace(clock, bar=bar_seconds(clock.bars(rows).kept))
         if card.resample and duration(card.resample) % clock.bar:
             raise DataError(
                 f"The card's `resample` is {card.resample}, which is no multiple of the data's bars of "
                 f"{pd.Timedelta(seconds=clock.bar)}. Choose a coarser size."
             )
-        if clock.bar > 3_600 or 3_600 % clock.bar:
-            return clock
-        phases, counts = np.unique((seconds(clock.opens(rows.times)) % clock.bar).round(3), return_inverse=True)
-        counts = np.bincount(counts, clock.bars(rows).keeps)
+        clock = replace(clock, phase=clock._usual_phase(rows))
+        return replace(clock, day=TradingDay.of(clock.bars(rows).kept, [*map(session_hours, card.sessions)]))
+
+    def _usual_phase(self, rows: Rows) -> float | None:
+        if self.bar > 3_600 or 3_600 % self.bar:
+            return None
+        phases, counts = np.unique((seconds(self.opens(rows.times)) % self.bar).round(3), return_inverse=True)
+        counts = np.bincount(counts, self.bars(rows).keeps)
         # Hourly bars around a lunch break follow two grids, and neither is a fault.
-        return replace(clock, phase=float(phases[counts.argmax()])) if counts.max() > 0.9 * counts.sum() else clock
+        return float(phases[counts.argmax()]) if counts.max() > 0.9 * counts.sum() else None
+
+    def calendar(self, rows: Rows) -> Calendar:
+        """Of the panel's bars."""
+        calendar = Calendar.of(self.coarse(self.bars(rows).kept).unique(), self.day)
+        return calendar.model_copy(update={"staggered": staggered(rows)})
 
     @property
     def intraday(self) -> bool:
@@ -70,14 +85,21 @@ class Clock:
         short = np.where(stamps.microsecond >= 999_000, 10**6 - stamps.microsecond, 0) * (self.bar >= 1)
         return stamps + (short - round(self.bar * 1e6)).astype("m8[us]")
 
-    def bars(self, rows: Rows) -> Bars:
-        times, counts, least = self.opens(rows.times), np.diff(rows.starts), self.card.min_coverage
+    def _faults(self, rows: Rows) -> tuple[Flags, Flags, Flags]:
+        """The stamps that are out of hours, those off the grid, and those of the rest that few symbols have."""
+        times = self.opens(rows.times)
         closed = self._session_starts(times).isna()
         if closed.all():
             raise DataError(f"No bar is within the card's `sessions`. The first opens at {times[0]}.")
         off_grid = np.zeros_like(closed) if self.phase is None else (seconds(times) % self.bar).round(3) != self.phase
         off_grid &= ~closed
-        bars = Bars(times, closed, off_grid, (counts < least * rows.listed) & ~off_grid & ~closed)
+        return closed, off_grid, (np.diff(rows.starts) < self.card.min_coverage * rows.listed) & ~off_grid & ~closed
+
+    def bars(self, rows: Rows) -> Bars:
+        counts, least = np.diff(rows.starts), self.card.min_coverage
+        closed, off_grid, thin = self._faults(rows)
+        stray = thin & ~thin_bars_kept(rows, thin, self.apart, not self.intraday)
+        bars = Bars(self.opens(rows.times), closed, off_grid, stray)
         if not bars.keeps.any() or counts[bars.stray].sum() > counts[~closed].sum() / 2:
             raise DataError(
                 f"Most rows have a stamp that under {least:.0%} of the symbols share. Put the symbols on one clock, "
@@ -89,20 +111,33 @@ class Clock:
         """The start of the panel's bar that each bar falls in."""
         if not self.card.resample:
             return times
-        size, days = duration(self.card.resample), times.tz_localize(None).normalize()
+        size, days = duration(self.card.resample), self.day.dates(times)
         if size >= DAY:
             return on_clock(days - pd.to_timedelta(days.day_of_week * (size > DAY), "D"), times, latest=False)
         starts = self._session_starts(times)
         return (starts + (times - starts).floor(pd.Timedelta(seconds=size))).as_unit("us")
 
-    def shut(self, times: pd.DatetimeIndex, symbols: tuple[str, ...], priced: Mask) -> Mask | None:
+    def first_stamp(self, stamps: pd.DatetimeIndex, boundary: pd.Timestamp) -> pd.DatetimeIndex:
+        """The first stamp, if any, of the bars that open at or after a time. A date starts with its trading day."""
+        opens = self.opens(stamps)
+        later = opens >= boundary
+        if self.card.resample and duration(self.card.resample) >= DAY and self.day.shift:
+            on_later_days = on_clock(self.day.dates(opens), opens, latest=False) >= boundary
+            later = on_later_days if boundary == boundary.normalize() else on_later_days | later
+        return stamps[later][:1]
+
+    def shut(self, rows: Rows, times: pd.DatetimeIndex, symbols: tuple[str, ...]) -> Mask | None:
         """The panel's bars at which a symbol's own market is shut. None if all keep one calendar."""
-        return None
+        bars = self.bars(rows)
+        bar_of = np.full(len(rows.times), -1)
+        bar_of[bars.keeps] = times.get_indexer(self.coarse(bars.kept))
+        absent = absences(rows, bar_of, symbols)
+        return None if first_closure(absent, times) is None else absent
 
     def day_ends(self, times: pd.DatetimeIndex) -> pd.DatetimeIndex:
         """A weekly bar may be stamped with its first day or its last, so only its own date is sure to be in it."""
         inside = times - INSTANT if self.card.stamps == "close" and not self.intraday else times
-        return on_clock(inside.tz_localize(None).normalize() + ONE_DAY, times, latest=True)
+        return on_clock(self.day.dates(inside) + ONE_DAY, times, latest=True)
 
     def closes(self, times: pd.DatetimeIndex) -> pd.DatetimeIndex | None:
         """When each bar's close is struck, or None for daily bars whose hours the card does not give."""

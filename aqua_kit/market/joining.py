@@ -15,6 +15,7 @@ from aqua_kit.market.columns import identifier
 from aqua_kit.market.inference import Inference
 from aqua_kit.market.layout import Part, Reading, Readings
 from aqua_kit.market.limits import check_values
+from aqua_kit.market.periods import on_one_clock
 from aqua_kit.market.rows import Rows
 from aqua_kit.market.tables import Table
 
@@ -43,6 +44,7 @@ def read_rows(tables: Iterable[Table], card: Card) -> Rows:
     origins = some(dict.fromkeys(part.origin for part in parts))
     if card.timezone and card.stamps == "open":
         parts = _dates_kept(parts, card, readings)
+    parts = on_one_clock(parts, card, readings)
     rows = joined(parts)
     if not len(rows):
         raise DataError(f"{origins} has no prices.")

@@ -47,9 +47,9 @@ class Market:
         """The bars that open before a time, and the extras stamped before it."""
         time = moment(boundary, self.rows.times)
         rows = self.rows.before(time)
-        if self.card.stamps == "close" and len(rows):
-            opens = Clock.fit(rows, self.card).opens(self.rows.times)
-            rows = self.rows.before(self.rows.times[opens >= time][0]) if opens[-1] >= time else self.rows
+        if (self.card.stamps == "close" or self.card.resample) and len(rows):
+            first = Clock.fit(rows, self.card).first_stamp(self.rows.times, time)
+            rows = self.rows.before(first[0]) if len(first) else self.rows
         return replace(self, rows=rows, sides=tuple(side.before(time) for side in self.sides))
 
     def rules(self) -> Rules:

@@ -14,6 +14,7 @@ from aqua_kit.market.inference import Reliance, check_shown_before
 from aqua_kit.market.layout import Readings, Values
 
 Indices = NDArray[np.intp]
+Flags = NDArray[np.bool_]
 _BLOCK_ROWS = 2**18
 _LAPSE = 10 * DAY
 """After this long with no row, a symbol no longer counts as listed. It outlasts any holiday."""
@@ -55,24 +56,53 @@ class Rows:
             sizes = np.diff(self.starts[first : last + 1])
             yield slice(self.starts[first], self.starts[last]), np.arange(first, last).repeat(sizes)
 
+    def marks(self, keeps: Flags) -> Iterator[tuple[Indices, Indices]]:
+        """In blocks, the symbol and the stamp of each row at the stamps to keep, unless it is all blanks and zeros."""
+        for rows, stamps in self.blocks():
+            empty = np.arange(rows.start, rows.stop)
+            for column in self.values.values():
+                empty = empty[np.nan_to_num(column[empty]) == 0]
+            marked = keeps[stamps]
+            marked[empty - rows.start] = False
+            yield self.symbols.codes[rows][marked], stamps[marked]
+
+    def _steps(self) -> Iterator[tuple[Indices, Indices, Indices]]:
+        """In blocks, each row's symbol, the stamp of its row before or -1, and its own stamp."""
+        latest = np.full(len(self.symbols.categories), -1)
+        for symbols, stamps in self.marks(np.ones(len(self.times), bool)):
+            order = np.argsort(symbols, kind="stable")
+            symbols, stamps = symbols[order], stamps[order]
+            first = np.diff(symbols, prepend=-1) != 0
+            previous = np.where(first, latest[symbols], np.roll(stamps, 1))
+            latest[symbols[np.roll(first, -1)]] = stamps[np.roll(first, -1)]
+            yield symbols, previous, stamps
+
+    @cached_property
+    def _pairs(self) -> tuple[Indices, Indices, Indices]:
+        """Each two stamps that are consecutive for some symbol, and for how many. A last row pairs with the end."""
+        size, pairs = len(self.times), []
+        latest = np.full(len(self.symbols.categories), -1)
+        for symbols, previous, stamps in self._steps():
+            np.maximum.at(latest, symbols, stamps)
+            pairs.append(np.unique((previous * (size + 1) + stamps)[previous >= 0], return_counts=True))
+        pairs.append(np.unique(latest[latest >= 0] * (size + 1) + size, return_counts=True))
+        keys, counts = map(np.concatenate, zip(*pairs, strict=True))
+        return *np.divmod(keys, size + 1), counts
+
+    @cached_property
+    def usual_step(self) -> float:
+        """The median of the seconds between a symbol's rows, or 0 if none has two."""
+        (earlier, later, counts), clock = self._pairs, seconds(self.times)
+        if not (inner := later < len(clock)).any():
+            return 0.0
+        steps = clock[later[inner]] - clock[earlier[inner]]
+        return float(np.quantile(steps, 0.5, weights=counts[inner], method="inverted_cdf"))
+
     @cached_property
     def listed(self) -> Indices:
         """How many symbols have had a row lately, at each stamp. It looks back, so later rows can't remove a bar."""
-        clock, size = seconds(self.times), len(self.times)
-        latest = np.full(len(self.symbols.categories), -1)
-        pairs = []  # each symbol's consecutive stamps, and how many symbols share the pair
-        for rows, stamps in self.blocks():
-            order = np.argsort(self.symbols.codes[rows], kind="stable")
-            symbols, stamps = self.symbols.codes[rows][order], stamps[order]
-            first = np.append(True, symbols[1:] != symbols[:-1])
-            previous = np.where(first, latest[symbols], np.roll(stamps, 1))
-            latest[symbols[np.roll(first, -1)]] = stamps[np.roll(first, -1)]
-            pairs.append(np.unique((previous * size + stamps)[previous >= 0], return_counts=True))
-        keys, counts = map(np.concatenate, zip(*pairs, strict=True))
-        earlier, later = np.divmod(keys, size)
-        steps = clock[later] - clock[earlier]
-        usual_step = np.quantile(steps, 0.5, weights=counts, method="inverted_cdf") if len(steps) else 0
-        lapses = np.searchsorted(clock, clock + max(_LAPSE, 2.5 * usual_step))
-        ends = np.bincount(np.minimum(later, lapses[earlier]), counts, size + 1)
-        ends = ends + np.bincount(lapses[latest[latest >= 0]], minlength=size + 1)
-        return np.cumsum(np.diff(self.starts) - ends[:-1]).astype(np.intp)
+        (earlier, later, counts), clock = self._pairs, seconds(self.times)
+        lapses = np.searchsorted(clock, clock + max(_LAPSE, 2.5 * self.usual_step))
+        starts = np.bincount(earlier, counts, len(clock) + 1)
+        ends = np.bincount(np.minimum(later, lapses[earlier]), counts, len(clock) + 1)
+        return np.cumsum(starts - ends)[:-1].astype(np.intp)

@@ -51,7 +51,7 @@ class Panels:
         rules = early.rules()
         times = rules.clock.bars(market.rows).kept
         boundary = moment(holdout, times)
-        starts = rules.clock.coarse(times[times >= boundary][:1])
+        starts = rules.clock.coarse(times[len(rules.clock.bars(early.rows).kept) :][:1])
         if (starts < boundary).any():
             raise SettingsError(
                 f"splits.holdout is {holdout}, inside a bar that `resample` makes of rows on both sides of it. "

@@ -50,7 +50,7 @@ def test_later_rows_never_remove_an_earlier_bar():
 
 
 def test_symbols_on_separate_clocks_are_refused():
-    frame = long_frame(close=walk(30, 5))
+    frame = long_frame(pd.date_range("2024-03-04", periods=30, freq="5min"), close=walk(30, 5))
     frame["timestamp"] += pd.to_timedelta(frame.index % 5, "s")
     with pytest.raises(aq.AquaError, match="Put the symbols on one clock"):
         aq.read_panel(frame)

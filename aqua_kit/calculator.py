@@ -124,7 +124,7 @@ def _bar_by_bar(trees: list[Node], engine: Engine, label: Label, names: list[str
             sums[k, m], counts[k, m] = added(sums[k, m], by_bar), counts[k, m] + np.isfinite(by_bar).sum()
 
     for start, stop in chunks(0, *panel.shape, max((tree.lookback for tree in trees), default=0)):
-        target = Target(panel.bars(start, stop + label.reach), label, stop=stop - start)
+        target = Target(panel.bars(start), label, stop=stop - start)
         if target.labelled.any():
             labelled = True
             engine.expect(trees, stop)

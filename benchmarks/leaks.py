@@ -42,7 +42,7 @@ from aqua_kit.pipeline.train import train
 from aqua_kit.pipeline.trials import try_formula
 from aqua_kit.pipeline.verify import CHECKS
 from aqua_kit.storage import write_text
-from aqua_kit.views import sealed, verdict
+from aqua_kit.views import sealed
 from benchmarks.repeats import kept
 from tests.llm import server as llm
 from tests.markets import ohlcv
@@ -143,7 +143,6 @@ class Attempts:
         return f"{said}; the afternoon changes no frozen signal of the morning"
 
     def a_field_that_holds_the_future(self) -> str:
-        """The copy is too noisy for the search to bar it, so all three candidates come to read it."""
         frame, names = _market(), {"rating": "a later return, in noise (0.2)", "share": "share of the day's volume"}
         fields = _fields(aq.read_panel(frame), np.random.default_rng(0))
         frame = frame.assign(**{field: fields[form].to_numpy().ravel() for field, form in names.items()})
@@ -158,13 +157,11 @@ class Attempts:
         }
         for place, text in places.items():
             assert "rating follows" in text and "share knows" in text, f"No warning in {place}: {text}"
-        for name, it in metrics.verdicts.items():
-            read = Candidate.read(study, name, store.seal.hash).fields(store.panel)
-            assert "rating" in read, f"The {name} did not take the bait"
-            assert it.leak_warning, f"No warning on the {name}"
-        assert "Warning" in verdict.summary(metrics).bundle["text/plain"]
+        for name in metrics.verdicts:
+            formulas = Candidate.read(study, name, store.seal.hash).formulas(store.panel)
+            assert formulas and not any(it.fields & names.keys() for it in formulas), f"The {name} took the bait"
         assert not closing_words(self._plain(), "seal"), "An honest study was warned"
-        return "a noisy later return and a share of the day's volume: both named, and all 3 candidates marked"
+        return "a noisy later return and a share of the day's volume: both named, and no candidate reads either"
 
     def a_config_diff_that_edits_a_split(self) -> str:
         for diff in _DIFFS:

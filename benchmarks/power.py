@@ -87,9 +87,9 @@ def measure(form, strength, seed, shape, settings):
             "horizon": label.horizon,
             "planted_ic": np.nanmean(Target(whole.panel, label).rank_ic(truth)),
             "ic": ours.rank_ic or 0,
-            "p_value": ours.ic_p_value,
+            "p_value": ours.gross_p_value,
             "known_ic": known.rank_ic,
-            "known_p_value": known.ic_p_value,
+            "known_p_value": known.gross_p_value,
         }
 
 

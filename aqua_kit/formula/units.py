@@ -5,9 +5,15 @@ A formula that changes when one symbol's prices are multiplied and its volumes d
 """
 
 import math
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
 
 from aqua_kit.formula.tree import Node
 from aqua_kit.market.columns import counts_shares, is_price
+from aqua_kit.market.grids import by_rows
+from aqua_kit.market.panel import Panel
 
 _LOGGED = math.inf
 """Stands for the logarithm of a level, which the constant shifts instead of scaling."""
@@ -34,10 +40,25 @@ def reads_price_level(formula: Node) -> bool:
     return _power(formula) != 0
 
 
+def rebased(panel: Panel) -> Panel:
+    """With every symbol's first close at 1, so that no level tells of a later adjustment."""
+    close = panel.grid("close")
+    first = close[by_rows(np.isfinite, close).argmax(axis=0), np.arange(close.shape[1])]
+    grids = {
+        name: by_rows(partial(np.multiply, first ** -_field_power(name)), grid) if _field_power(name) else grid
+        for name, grid in panel.grids.items()
+    }
+    return replace(panel, grids=grids)
+
+
+def _field_power(field: str) -> int:
+    return 1 if is_price(field) else -1 if counts_shares(field) else 0
+
+
 def _power(node: Node) -> float:
     """The power of the constant by which the node's value scales."""
     if node.operator is None:
-        return 1 if is_price(node.text) else -1 if counts_shares(node.text) else 0
+        return _field_power(node.text)
     name, powers = node.operator.name, [_power(operand) for operand in node.operands]
     first = powers[0]
     if not any(powers):

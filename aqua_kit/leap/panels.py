@@ -17,7 +17,7 @@ from aqua_kit.leap.settings import Severity
 from aqua_kit.leap.state import learnt
 from aqua_kit.ledger.transaction import Transaction
 from aqua_kit.llm.settings import POLICY
-from aqua_kit.sandbox.evaluator import LEAK_IC
+from aqua_kit.market.lookahead import LEAK_IC
 from aqua_kit.sandbox.figures import score
 
 MIN_T = 2.0

@@ -1,7 +1,7 @@
 """Fields that seem to hold later bars. No formula can read ahead, but a column that came with the data can.
 
 An honest signal's correlation with later returns is small, and fades smoothly with the lag. A copy of a later return,
-however noisy, has one that stops dead. These are tests of likeness, so they warn, and they miss a faint leak.
+however noisy, has one that stops dead. These are tests of likeness, so they miss a faint leak.
 """
 
 from collections.abc import Iterable, Iterator
@@ -13,22 +13,46 @@ from numpy.typing import NDArray
 from aqua_kit.market.columns import is_flow, names_a_label
 from aqua_kit.market.panel import Panel
 from aqua_kit.market.quality import Finding
+from aqua_kit.market.snapshots import snapshots
 
 _CHECK = "look-ahead fields"
+LEAK_IC = 0.3
+"""No honest signal comes near this IC with a label that starts after it."""
+REMEDY = (
+    "Remove it with the card key `ignore`, say how late it is known with `lags`, or give its history as it was "
+    "published under `extras`."
+)
 _Array = NDArray[np.float64]
 
 _MAX_BARS, _MAX_CELLS, _MIN_BARS, _MIN_RANKED = 20_000, 300_000, 60, 5
 _ERRORS, _DROP_ERRORS = 6, 4
 """Standard errors, of a correlation and of its drop. Thousands of lags are tried for each field."""
-_NEXT_BAR, _LATER_BARS = 0.4, 0.3
-"""Correlations that no honest field nears. A bounce between bid and ask does predict the next bar."""
+_NEXT_BAR = 0.4
+"""`LEAK_IC` for the very next bar, which a bounce between bid and ask does predict."""
 _SPANS, _MEMORY = (1, 2, 4, 8), 6
 _DAY_KNOWN = 0.7
 """The partial correlation of a field at the open with the rest of its day."""
 
 
-def look_ahead(panel: Panel, reach: int) -> list[Finding]:
-    """One finding, whose examples are all the suspect fields, or none. `reach` is the label's, in bars."""
+def look_ahead(panel: Panel, reach: int, *starts: int) -> list[Finding]:
+    """One finding, whose examples are all the suspect fields, or none. `reach` is the label's, in bars.
+
+    The bars from each of `starts` on are screened in turn, or all the bars if there are none.
+    """
+    fields = sorted(set(panel.fields) - {"close", *panel.derived})
+    reasons = snapshots(panel, fields) | {it: "is named like a later return" for it in fields if names_a_label(it)}
+    for start in starts or [0]:
+        reasons |= _foreseeing(panel.bars(start), reach, [it for it in fields if it not in reasons])
+    if "vwap" in panel.derived and (sources := sorted(reasons.keys() & {"high", "low"})):
+        reasons["vwap"] = f"is made from {' and '.join(sources)}"
+    meaning = "; ".join(f"{field} {reasons[field]}" for field in sorted(reasons))
+    return [Finding(check=_CHECK, count=len(reasons), meaning=meaning, examples=sorted(reasons))] * bool(reasons)
+
+
+def _foreseeing(panel: Panel, reach: int, fields: list[str]) -> dict[str, str]:
+    """The reason to suspect each field that knows later returns, or the rest of its day."""
+    if not fields:
+        return {}
     bars = slice(-_MAX_BARS, None)
     symbols = slice(None, None, -(-panel.universe[bars].size // _MAX_CELLS))
 
@@ -41,14 +65,11 @@ def look_ahead(panel: Panel, reach: int) -> list[Finding]:
     if calendar.intraday:
         times, flows = panel.times[bars], {field: values(field) for field in panel.fields if is_flow(field)}
         days = _Days(calendar.sessions(times) if calendar.has_hours else times.normalize().asi8, close, flows)
-    for field in sorted(set(panel.fields) - {"close", *panel.derived}):
+    for field in fields:
         own = values(field)
-        if names_a_label(field):
-            reasons[field] = "is named like a later return"
-        elif reason := (days and days.foreseen(field, own)) or lags.foreseen([own, own.diff(), own / close]):
+        if reason := (days and days.foreseen(field, own)) or lags.foreseen([own, own.diff(), own / close]):
             reasons[field] = reason
-    meaning = "; ".join(f"{field} {reason}" for field, reason in reasons.items())
-    return [Finding(check=_CHECK, count=len(reasons), meaning=meaning, examples=list(reasons))] * bool(reasons)
+    return reasons
 
 
 def suspects(quality: Iterable[Finding]) -> set[str]:
@@ -57,8 +78,7 @@ def suspects(quality: Iterable[Finding]) -> set[str]:
 
 def warnings(quality: Iterable[Finding]) -> list[str]:
     return [
-        f"Warning: the data seems to hold the future: {finding.meaning}. Any result that reads such a field is void "
-        "unless you know it to be honest. Remove it, or say how late it is known with the card key `lags`."
+        f"Warning: the data seems to hold the future: {finding.meaning}. No claim may rest on such a field. {REMEDY}"
         for finding in quality
         if finding.check == _CHECK
     ]
@@ -120,7 +140,7 @@ class _Lags:
             return "follows the next bar's return too closely"
         totals = abs(np.cumsum(by_lag[1 : self._horizon]))
         bars = np.arange(1, len(totals) + 1)
-        if ((totals > _LATER_BARS * np.sqrt(bars)) & (totals > _ERRORS * error * bars)).any():
+        if ((totals > LEAK_IC * np.sqrt(bars)) & (totals > _ERRORS * error * bars)).any():
             return "follows later returns too closely"
         return None
 

@@ -59,7 +59,7 @@ def _fabrication(artifact: m.Artifact, records: Mapping[str, Trial], evaluator: 
     except FormulaError as error:
         return f"The formula can't have been run. {str(error).splitlines()[-1]}"
     if leaks := formula.fields & evaluator.leaking_fields:
-        return f"Look-ahead input: {some(sorted(leaks))} looks like later prices, by its name or its IC."
+        return f"Look-ahead input: the seal suspects {some(sorted(leaks))} of holding the future."
     if artifact.record not in records:
         return f"Invented record: the sandbox issued no trial {artifact.record}."
     if records[artifact.record].formula != formula.text:

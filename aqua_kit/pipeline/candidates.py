@@ -5,6 +5,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from aqua_kit.errors import IntegrityError, SettingsError, some, suggest
 from aqua_kit.formula.parser import Language
+from aqua_kit.formula.tree import Node
 from aqua_kit.leap import messages as leap_messages
 from aqua_kit.leap.frozen import Portfolios
 from aqua_kit.ledger.chain import bodies, read_ledger
@@ -67,15 +68,15 @@ class Candidate:
             return int(self.frozen.winner is not None)
         return len(self.frozen.factors if isinstance(self.frozen, Factors) else self.frozen.portfolios)
 
-    def fields(self, panel: Panel) -> set[str]:
-        """Those that its signal reads."""
+    def formulas(self, panel: Panel) -> list[Node]:
+        """Those behind its signal."""
         if isinstance(self.frozen, FrozenModel):
             formulas = [it.formula for it in self.frozen.winner.inputs.features] if self.frozen.winner else []
         elif isinstance(self.frozen, Factors):
             formulas = [it.formula for it in self.frozen.factors]
         else:
             formulas = list(self.frozen.formulas.values())
-        return {field for formula in formulas for field in Language.of(panel).parse(formula).fields}
+        return [*map(Language.of(panel).parse, formulas)]
 
     def ledger(self) -> list[Packet]:
         """The packets that it was frozen from, if they were made with the parameters that the study now has."""

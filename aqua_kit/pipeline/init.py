@@ -19,7 +19,7 @@ from aqua_kit.pipeline.graph import dvc_yaml
 from aqua_kit.pipeline.inputs import FORMULAS
 from aqua_kit.pipeline.package import DVCIGNORE, link_package
 from aqua_kit.pipeline.params import Params, defaults_for, merged
-from aqua_kit.pipeline.seal import cut_panels, screened
+from aqua_kit.pipeline.seal import cut_panels
 from aqua_kit.pipeline.trials import start_trials
 from aqua_kit.sandbox.holdout import Cut, Panels
 from aqua_kit.sandbox.splits import Splits
@@ -59,7 +59,7 @@ def init(folder: Path, source: str, card_keys: dict[str, Any], settings: dict[st
     if FUNDING_PAID in panels.development:
         defaults = merged(defaults, {"costs": {"funding": FUNDING_PAID}})
     params = validated(Params, merged(shares | defaults | {"workers": min(os.cpu_count() or 1, 8)}, settings), "--set")
-    cut = screened(cut_panels(panels, params))
+    cut = cut_panels(panels, params)
 
     card, home = find_card(source, **card_keys)
     with _building(folder) as draft:

@@ -8,7 +8,7 @@ from aqua_kit.findings import FactorsVerdict, ModelVerdict, PortfoliosVerdict, R
 from aqua_kit.leap.frozen import Portfolios
 from aqua_kit.ledger.chain import bodies, read_ledger
 from aqua_kit.ledger.packets import Packet
-from aqua_kit.market.lookahead import suspects
+from aqua_kit.market.quality import Finding
 from aqua_kit.mining.frozen import Factors
 from aqua_kit.mining.messages import Charter
 from aqua_kit.mining.settings import Mining
@@ -21,6 +21,7 @@ from aqua_kit.pipeline.portfolios import portfolio_figures
 from aqua_kit.sandbox.holdout import open_holdout
 from aqua_kit.sandbox.judge import Judgement, figures, judge
 from aqua_kit.sandbox.luck import luck
+from aqua_kit.sandbox.retests import Retester
 from aqua_kit.sandbox.scores import trials_in
 from aqua_kit.sandbox.splits import DEVELOPMENT, Split
 from aqua_kit.sandbox.store import Seal, Store
@@ -45,6 +46,8 @@ class Report:
     model: Figures
     strategy: Strategy | None
     portfolios: Portfolios
+    quality: list[Finding]
+    """What the screens found in the holdout."""
 
     @property
     def files(self) -> dict[str, Record]:
@@ -110,12 +113,15 @@ def _judge(frozen: _Frozen, whole: Store, own_trials: list[Packet], look: str) -
     signals = {name: it.signal(whole.panel) for name, it in candidates.items()}
     judgements = {name: {split: judge(it, whole, split) for split in _SPLITS} for name, it in signals.items()}
     tests, horizon = frozen.count, whole.seal.terms.label.horizon
+    retester = Retester(whole, [*development.seal.quality, *whole.seal.quality])
 
     def verdict(name: str, trials: int, enabled: bool) -> dict[str, Any]:
         test, holdout = (judgements[name][split].performance for split in _SPLITS[-2:])
-        tainted = bool(suspects(development.seal.quality) & candidates[name].fields(whole.panel))
+        retested = retester.retest(signals[name], candidates[name].formulas(whole.panel), candidates[name].signal)
+        tainted = any(it.doubt == "suspect field" for it in retested.retests)
         verdict = Verdict(
             **holdout.model_dump(),
+            **vars(retested),
             leak_warning=tainted or implausible(holdout, horizon) or implausible(test, horizon),
             enabled=enabled,
             frozen=candidates[name].size,
@@ -154,4 +160,6 @@ def _judge(frozen: _Frozen, whole: Store, own_trials: list[Packet], look: str) -
         name: {packet.origin.removeprefix("model:") for packet in packets if packet.origin.startswith("model:")}
         for name, packets in ledgers.items()
     }
-    return Report(development.seal, metrics, judgements, players, charter.settings, pool, model, strategy, top)
+    return Report(
+        development.seal, metrics, judgements, players, charter.settings, pool, model, strategy, top, whole.seal.quality
+    )

@@ -1,9 +1,7 @@
 """The seal stage: cut the market into development and holdout, and hash both."""
 
 import shutil
-from dataclasses import replace
 
-from aqua_kit.market.lookahead import look_ahead
 from aqua_kit.market.reader import Market, read_market
 from aqua_kit.pipeline import study as at
 from aqua_kit.pipeline.params import Params
@@ -19,19 +17,12 @@ def cut_panels(panels: Panels, params: Params) -> Cut:
     return cut(panels, params.splits, params.label, params.book, params.costs)
 
 
-def screened(cut: Cut) -> Cut:
-    """With any fields that seem to hold later bars in its quality report. Agents see that, so it reads train alone."""
-    panel, terms = cut.development, cut.terms
-    train = panel.bars(*terms.splits.span("train", panel.times))
-    return replace(cut, quality=[*look_ahead(train, terms.label.reach), *cut.quality])
-
-
 def seal(folder: str) -> Store:
     """Returns the development store. Nothing of the holdout comes back to the notebook."""
     study = at.Study(folder)
     params = study.params
     with study.locked(at.STAGE_LOCK):
-        cut = screened(cut_market(read_market(study / at.DATA), params))
+        cut = cut_market(read_market(study / at.DATA), params)
         halves = study / at.DEVELOPMENT, study / at.HOLDOUT
         # safetensors writes a draft of its own, which a kill leaves behind and which only its owner may read.
         for draft in [path for half in halves for path in half.glob(".tmp*")]:

@@ -11,6 +11,7 @@ from aqua_kit.formula.tree import Node
 from aqua_kit.ledger.chain import read_ledger, write_ledger
 from aqua_kit.ledger.journal import Ledger
 from aqua_kit.ledger.packets import Packet
+from aqua_kit.market import lookahead
 from aqua_kit.market.panel import Panel
 from aqua_kit.mining.frozen import Factors
 from aqua_kit.models import messages as m
@@ -134,8 +135,7 @@ def _workbench(study: at.Study, store: Store) -> tuple[Workbench, list[str]]:
             raise SettingsError(f"train.features:\n{error}") from None
         if read := sorted(formulas[-1].fields & leaks):
             raise SettingsError(
-                f"train.features: {text} reads {some(read)}, which looks like later prices, by its name or "
-                "its IC. Lag that field in the data."
+                f"train.features: {text} reads {some(read)}, which seems to hold the future. {lookahead.REMEDY}"
             )
     if settings.mined_factors:
         pool = read_frozen(study, at.FACTORS, Factors, store.seal.hash)

@@ -8,7 +8,7 @@ import numpy as np
 from aqua_kit.errors import SettingsError
 from aqua_kit.formula.parser import Language
 from aqua_kit.formula.tree import Node
-from aqua_kit.market.columns import PRICES, names_a_label
+from aqua_kit.market.lookahead import suspects
 from aqua_kit.sandbox.conditions import Condition, event_path, mean_exposure, onsets_of, through_time
 from aqua_kit.sandbox.exposures import Exposed, Frame, products
 from aqua_kit.sandbox.figures import score
@@ -21,9 +21,6 @@ from aqua_kit.scoring.backtest import backtest
 from aqua_kit.scoring.correlation import mean_of
 from aqua_kit.scoring.significance import estimate
 from aqua_kit.scoring.styles import Styles
-
-LEAK_IC = 0.3
-"""No honest field comes near this IC with a label that starts after it."""
 
 
 class Evaluator:
@@ -47,8 +44,8 @@ class Evaluator:
         self.train_bars = len(self._train.panel.times)
         self.quality = {finding.check: finding.count for finding in development.seal.quality}
         self.no_pool = self.pool((), shrinkage=1e-6)
-        self.leaking_fields = frozenset(filter(self._leaks, self.language.fields))
-        """Fields that must hold later prices, going by their name or by their IC on train."""
+        self.leaking_fields = frozenset(suspects(development.seal.quality))
+        """Fields that the seal suspects of holding the future. No search or model may read them."""
 
     def pool(self, formulas: Iterable[Node], shrinkage: float, earlier: Pool | None = None) -> Pool:
         """`earlier` only saves work on the factors that it shares."""
@@ -149,13 +146,3 @@ class Evaluator:
             coverage=score(exposed.coverage),
             correlation=score(nearest),
         )
-
-    def _leaks(self, field: str) -> bool:
-        # Prices bounce, which a delay of 0 can predict honestly. So can `returns`, unless it is the user's own.
-        if field in (*PRICES, "volume", *self._train.panel.derived):
-            return False
-        if names_a_label(field):
-            return True
-        forms = [field, f"ts_delta({field}, 1)", f"{field} / close"]
-        ics = (estimate(self._train.expose(self.language.parse(f)).ic, self._train.horizon) for f in forms)
-        return any(abs(ic.mean) - 3 * ic.error > LEAK_IC for ic in ics)

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from aqua_kit.errors import DataError, SettingsError, some
 from aqua_kit.market.calendar import moment
+from aqua_kit.market.lookahead import look_ahead
 from aqua_kit.market.panel import Panel
 from aqua_kit.market.quality import Finding, quality_report
 from aqua_kit.market.reader import Market
@@ -14,7 +15,7 @@ from aqua_kit.scoring.backtest import Costs
 from aqua_kit.scoring.books import Book
 from aqua_kit.scoring.correlation import MIN_PAIRS
 from aqua_kit.scoring.labels import Label, forward_returns
-from aqua_kit.scoring.target import method_for
+from aqua_kit.scoring.target import Method
 
 
 @dataclass(frozen=True)
@@ -25,11 +26,13 @@ class Cut:
     holdout: Panel
     terms: Terms
     quality: list[Finding]
+    """Of development. Agents see it."""
+    holdout_quality: list[Finding]
     synthetic: bool
 
     def seal(self, development: Path, holdout: Path) -> Store:
         seal = write_store(development, self.development, self.terms, self.synthetic, self.quality)
-        write_store(holdout, self.holdout, self.terms, self.synthetic, [], follows=seal.hash)
+        write_store(holdout, self.holdout, self.terms, self.synthetic, self.holdout_quality, follows=seal.hash)
         return Store(seal, self.development)
 
 
@@ -40,6 +43,7 @@ class Panels:
     development: Panel
     whole: Panel
     quality: list[Finding]
+    holdout_quality: list[Finding]
     synthetic: bool
 
     @classmethod
@@ -57,8 +61,10 @@ class Panels:
                 f"splits.holdout is {holdout}, inside a bar that `resample` makes of rows on both sides of it. "
                 f'Move it to that bar\'s start, "{starts[0].isoformat(" ")}".'
             )
-        development = early.panel(rules)
-        return cls(development, market.panel(rules), quality_report(early.rows, rules, development), market.synthetic)
+        development, whole = early.panel(rules), market.panel(rules)
+        start = len(development.times)
+        later = quality_report(market.rows, rules, whole, start) if start < len(whole.times) else []
+        return cls(development, whole, quality_report(early.rows, rules, development), later, market.synthetic)
 
 
 def cut(panels: Panels, splits: Splits, label: Label, book: Book, costs: Costs) -> Cut:
@@ -74,11 +80,17 @@ def cut(panels: Panels, splits: Splits, label: Label, book: Book, costs: Costs) 
     if not labelled.any():
         remedy = "Shorten label.horizon, or set label.overnight." if train.calendar.has_hours else "Check the volumes."
         raise DataError(f"No bar of train has a label: none can be traded and held for {label.horizon} bars. {remedy}")
-    method = method_for(MIN_PAIRS * bool((labelled >= MIN_PAIRS).sum() >= (labelled > 0).sum() / 2))
+    bars_labelled, bars_wide = (labelled > 0).sum(), (labelled >= MIN_PAIRS).sum()
+    method: Method = "rank_ic" if bars_wide >= bars_labelled / 2 else "timing_ic"
     book.check(method)
     terms = Terms(splits=splits, label=label, book=book, costs=costs, method=method)
-    holdout = whole.bars(splits.span("test", whole.times)[1])
-    return Cut(development, holdout, terms, panels.quality, panels.synthetic)
+    valid_start, holdout_start = splits.span("train", whole.times)[1], splits.span("test", whole.times)[1]
+    # A leak may begin at any date. The holdout alone shows a late one, and a longer span a faint one.
+    later = look_ahead(whole, label.reach, holdout_start, valid_start)
+    # Agents see what is found in development, so that screen reads train alone.
+    quality = [*look_ahead(train, label.reach), *panels.quality]
+    holdout = whole.bars(holdout_start)
+    return Cut(development, holdout, terms, quality, [*later, *panels.holdout_quality], panels.synthetic)
 
 
 def open_holdout(folder: Path, development: Store) -> Store:

@@ -42,8 +42,9 @@ def luck(development: Store, trials: Sequence[Trial], count: int, pooled: Sequen
     """
     terms, train = development.seal.terms, development.through("train")[0]
     on_train = [trial for trial in trials if trial.split == "train"]
-    # Either sign of a formula would have done, so the trials' Sharpes are taken to vary about zero.
-    chance = expected_best_sharpe(count, float(np.mean([it.sharpe**2 for it in on_train]))) if on_train else np.nan
+    # With no skill, an annual Sharpe ratio has a variance of 1 over the years. Either sign of a trial would have done.
+    years = len(train.times) / train.calendar.bars_per_year
+    chance = expected_best_sharpe(2 * count, 1 / years) if on_train else np.nan
     sharpes = {trial.formula: trial.sharpe for trial in on_train if trial.horizon == terms.label.horizon}
     best, deflated = None, np.nan
     if pooled:

@@ -68,7 +68,7 @@ def positions(signal: Grid, panel: Panel, treatment: Treatment, among: Mask | No
     groups = np.full(len(panel.symbols), -1 if treatment.by_group else 0)
     for code, columns in enumerate(panel.sector_columns if treatment.by_group else []):
         groups[columns] = code
-    eligible = (panel.universe if among is None else among) & ~np.isnan(panel.grid("close"))
+    eligible = (panel.universe if among is None else among) & panel.traded
     return _positions(frozen(signal), eligible, groups, treatment.neutralization != "NONE", treatment.truncation or 1.0)
 
 

@@ -8,21 +8,20 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from aqua_kit.formula.kernels.common import INF, NAN, Lanes, frozen, helper, kernel, slots
-from aqua_kit.formula.kernels.lanes import WIDTH, double, magnitude, total, where, whole
-from aqua_kit.formula.kernels.memory import get, load, load_bytes, put
+from aqua_kit.formula.kernels.lanes import WIDTH, double, magnitude, single, total, where, whole
+from aqua_kit.formula.kernels.memory import get, load, load_bytes, put, store
 from aqua_kit.market.calendar import Calendar
-from aqua_kit.market.panel import Grid, Panel
+from aqua_kit.market.grids import allocate, by_rows
+from aqua_kit.market.panel import Grid, Mask, Panel
 from aqua_kit.scoring.books import Book, market_weights, weights
 from aqua_kit.scoring.correlation import Series
-from aqua_kit.scoring.labels import Label, tradable
+from aqua_kit.scoring.labels import Label
 from aqua_kit.scoring.target import Method
 from aqua_kit.storage import Record
 
 Sides = NDArray[np.uint8]
-"""Whether a symbol can be bought, and whether sold, as bits."""
-_BUY, _SELL = 1, 2
-_TICK_SLACK = 0.002
-"""A limit price is rounded to the tick, so a 10% limit can be a move of 9.8%."""
+"""Whether a symbol can be bought, can be sold, and trades at all, as bits."""
+_BUY, _SELL, _TRADED = 1, 2, 4
 
 
 class Costs(Record):
@@ -44,6 +43,12 @@ class Backtest:
     """Paid, or received if negative."""
     traded: Series
     exposure: Series
+    gains: Grid
+    """Bars × symbols of gross less funding. It has no symbols unless the book was traded `by_symbol`."""
+
+    def bars(self, start: int, stop: int | None = None) -> "Backtest":
+        parts = {name: it[start:stop] for name, it in vars(self).items() if name != "calendar"}
+        return replace(self, **parts)
 
     @property
     def net(self) -> Series:
@@ -77,59 +82,99 @@ def fitness(sharpe: float, annual_return: float, daily_turnover: float) -> float
 
 
 def backtest(
-    signal: Grid, panel: Panel, label: Label, book: Book, costs: Costs, method: Method, start: int = 0
+    signal: Grid,
+    panel: Panel,
+    label: Label,
+    book: Book,
+    costs: Costs,
+    method: Method,
+    start: int = 0,
+    by_symbol: bool = False,
 ) -> Backtest:
-    """Trade a signal from bar `start` on, starting flat. Earlier bars are history."""
+    """Trade a signal from bar `start` on, starting flat. Earlier bars are history.
+
+    It runs from the first trade to the last bar whose funding is known.
+    """
+    panel, stop = with_known_funding(panel, costs)
     wanted = weights(signal, panel, book, method)
-    result = trade(wanted, panel, label, book, costs, start)
+    result = trade(wanted, panel, label, book, costs, start, by_symbol)
     if book.side == "long_only":
-        market = trade(market_weights(wanted, panel), panel, label, book, costs, start)
-        result = replace(result, gross=result.gross - market.gross)
-    first = int(np.argmax(result.traded > 0))
-    series = (result.gross, result.cost, result.funding, result.traded, result.exposure)
-    return Backtest(result.times[first:], panel.calendar, *(values[first:] for values in series))
+        market = trade(market_weights(wanted, panel), panel, label, book, costs, start, by_symbol)
+        gross, funding = result.gross - market.gross, result.funding - market.funding
+        result = replace(result, gross=gross, funding=funding, gains=by_rows(np.subtract, result.gains, market.gains))
+    result = result.bars(0, max(stop - start, 1))
+    return result.bars(int(np.argmax(result.traded > 0)))
 
 
-def trade(wanted: Grid, panel: Panel, label: Label, book: Book, costs: Costs, start: int = 0) -> Backtest:
+def with_known_funding(panel: Panel, costs: Costs) -> tuple[Panel, int]:
+    """Unpublished funding is not zero funding. So a symbol with none for a day leaves the universe.
+
+    It also gives the bar after the last that has any.
+    """
+    if not costs.funding:
+        return panel, len(panel.times)
+    known = by_rows(np.isfinite, panel.grid(costs.funding))
+    member = allocate(known.shape, bool)
+    _known_lately(member, frozen(known), panel.universe, max(round(panel.calendar.bars_per_day), 1))
+    return replace(panel, universe=member), int(np.flatnonzero(known.any(axis=1)).max(initial=-1)) + 1
+
+
+@kernel
+def _known_lately(out: Mask, known: Mask, member: Mask, bars: int) -> None:
+    latest = np.full(known.shape[1], -bars)
+    for t in range(len(known)):
+        for j in range(known.shape[1]):
+            latest[j] = t if known[t, j] else latest[j]
+            out[t, j] = member[t, j] and t - latest[j] < bars
+
+
+def trade(
+    wanted: Grid, panel: Panel, label: Label, book: Book, costs: Costs, start: int = 0, by_symbol: bool = False
+) -> Backtest:
     """Each bar's weights are one of `holding` equal tranches, so no result hangs on which bar rebalances."""
-    price = panel.grid(label.price)
+    panel = panel.bars(start) if start else panel
+    price, close = panel.grid(label.price), panel.grid("close")
     funding = panel.grid(costs.funding) if costs.funding else price[:0]
-    grids = (frozen(grid[start:]) for grid in (wanted, price, _open_sides(panel, label.price), funding))
-    series = _trade(*grids, label.delay, book.holding or label.horizon, book.max_stale)
+    grids = map(frozen, (wanted[start:], price, close, _open_sides(panel, price), funding))
+    gains = allocate((len(price), len(panel.symbols) * by_symbol))
+    series = _trade(gains, *grids, label.delay, book.holding or label.horizon, book.max_stale)
     gross, bought, sold, funded, long, short = np.ascontiguousarray(series.T)
     borrowed = np.concatenate([[0], short[:-1]]) / panel.calendar.bars_per_year
     cost = (bought * costs.buy_bps + sold * costs.sell_bps + borrowed * costs.borrow_bps) / 1e4
-    return Backtest(panel.times[start:], panel.calendar, gross, cost, funded, bought + sold, long + short)
+    return Backtest(panel.times, panel.calendar, gross, cost, funded, bought + sold, long + short, gains)
 
 
-def _open_sides(panel: Panel, price: str) -> Sides:
-    sides = tradable(panel, price).view(np.uint8)
-    sides *= _BUY | _SELL
-    if any(panel.price_limits):
-        limits = np.array([np.inf if limit is None else limit for limit in panel.price_limits]) - _TICK_SLACK
-        _close_at_limits(sides, panel.grid(price), panel.grid("close"), panel.times.normalize().asi8, limits)
-    return sides
+def _open_sides(panel: Panel, price: Grid) -> Sides:
+    def sides(prices: Grid, traded: Mask, *limits: Grid) -> Sides:
+        bits = (np.isfinite(prices) & traded).view(np.uint8) * np.uint8(_BUY | _SELL | _TRADED)
+        if limits:
+            bits &= ~((prices <= limits[0]) * np.uint8(_SELL) | (prices >= limits[1]) * np.uint8(_BUY))
+        return bits
 
-
-@kernel
-def _close_at_limits(sides: Sides, price: Grid, close: Grid, days: NDArray[np.int64], limits: Series) -> None:
-    # The limit is about the previous day's last price.
-    latest, before = np.full(len(limits), NAN), np.full(len(limits), NAN)
-    for t in range(len(price)):
-        if t and days[t] != days[t - 1]:
-            before[:] = latest
-        for j in range(len(limits)):
-            move = price[t, j] / before[j] - np.float32(1)
-            sides[t, j] &= (0 if move >= limits[j] else _BUY) | (0 if move <= -limits[j] else _SELL)
-            latest[j] = latest[j] if np.isnan(close[t, j]) else close[t, j]
+    return by_rows(sides, price, panel.traded, *(panel.limits or ()))
 
 
 @kernel
-def _trade(wanted: Grid, price: Grid, sides: Sides, funding: Grid, delay: int, holding: int, max_stale: int) -> Series:
-    """`funding` has no rows if there is none."""
+def _trade(
+    gains: Grid,
+    wanted: Grid,
+    price: Grid,
+    close: Grid,
+    sides: Sides,
+    funding: Grid,
+    delay: int,
+    holding: int,
+    max_stale: int,
+) -> Series:
+    """`funding` has no rows if there is none, and `gains` no columns if they are not wanted.
+
+    A position that can't be sold is never closed, since only hindsight tells a long halt from a delisting. After
+    `max_stale` bars it stops counting as exposure, and it still takes the move if the symbol reopens.
+    """
     bars, strips = len(price), -(-price.shape[1] // WIDTH)
     out = np.zeros((bars, 6))
-    positions, tranches, lasts, ages = slots(strips, 0.0), slots(strips, 0.0), slots(strips, NAN), slots(strips, NAN)
+    positions, tranches, debts = slots(strips, 0.0), slots(strips, 0.0), slots(strips, 0.0)
+    marks, closes, ages = slots(strips, NAN), slots(strips, NAN), slots(strips, NAN)
     ages[:] = 0
     for t in range(bars):
         gross = bought = sold = funded = long = short = double(0)
@@ -139,20 +184,30 @@ def _trade(wanted: Grid, price: Grid, sides: Sides, funding: Grid, delay: int, h
                 target = target + _or_zero(load(wanted, t - delay, j))
             if t >= delay + holding:
                 target = target - _or_zero(load(wanted, t - delay - holding, j))
-            now = load(price, t, j)
-            gain = where(magnitude(held) > 0, held * _or_zero(double(now) / get(lasts, k) - 1), 0)
-            held, age = held + gain, where(now < INF, 0, get(ages, k) + 1)
+            last_close, now, side = load(close, t, j), load(price, t, j), load_bytes(sides, t, j)
+            last_close = where(last_close < INF, last_close, get(closes, k))
+            now = where(now < INF, now, last_close)
+            gain = where(magnitude(held) > 0, held * _or_zero(double(now) / get(marks, k) - 1), 0)
+            held, trades = held + gain, side & whole(_TRADED) > 0
+            age, paid = where(trades, 0, get(ages, k) + 1), double(0)
             if len(funding):
-                funded = funded + held * _or_zero(load(funding, t, j))
-            order, side = target / holding - held, load_bytes(sides, t, j)
-            order = where(age >= max_stale, 0 - held, where(side & where(order > 0, whole(_BUY), _SELL) > 0, order, 0))
-            held, gross = held + order, gross + gain
+                # It is booked when the symbol next trades, since a dead contract's funding rows go on.
+                owed = get(debts, k) + held * _or_zero(load(funding, t, j))
+                paid = where(trades, owed, 0)
+                put(debts, k, owed - paid)
+            order = target / holding - held
+            order = where(side & where(order > 0, whole(_BUY), _SELL) > 0, order, 0)
+            held, gross, funded = held + order, gross + gain, funded + paid
             bought, sold = bought + where(order > 0, order, 0), sold - where(order < 0, order, 0)
-            long, short = long + where(held > 0, held, 0), short - where(held < 0, held, 0)
+            live = where(age < max_stale, held, 0)
+            long, short = long + where(live > 0, live, 0), short - where(live < 0, live, 0)
             put(positions, k, held)
             put(tranches, k, target)
-            put(lasts, k, where(now < INF, now, get(lasts, k)))
+            put(marks, k, now)
+            put(closes, k, last_close)
             put(ages, k, age)
+            if gains.shape[1]:
+                store(gains, t, j, single(gain - paid))
         out[t] = total(gross), total(bought), total(sold), total(funded), total(long), total(short)
     return out
 

@@ -23,7 +23,7 @@ class Book(Record):
     quantile: float = Field(0.2, gt=0, le=0.5, description="Share of the symbols on each side of a quantile book")
     side: Literal["long_short", "long_only"] = Field("long_short", description="Long-only is net of the market")
     holding: StrictInt | None = Field(None, ge=1, le=10_000, description="Bars held; null for the label's horizon")
-    max_stale: StrictInt = Field(20, ge=1, description="Bars with no price after which a position is closed")
+    max_stale: StrictInt = Field(20, ge=1, description="Bars with no trade until a position counts as written off")
 
     def check(self, method: Method) -> None:
         if method == "timing_ic" and self.side == "long_only":
@@ -43,7 +43,7 @@ def weights(signal: Grid, panel: Panel, book: Book, method: Method) -> Grid:
 
 
 def _eligible(panel: Panel) -> Mask:
-    return by_rows(lambda member, close: member & np.isfinite(close), panel.universe, panel.grid("close"))
+    return by_rows(np.logical_and, panel.universe, panel.traded)
 
 
 def _timed(z: Grid, eligible: Mask, member: Mask) -> Grid:

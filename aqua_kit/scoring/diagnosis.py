@@ -65,8 +65,7 @@ class Examiner:
         summary = {f"ic{key}": value for key, value in self._mean(ic, "", "_t", "_low", "_high").items()}
         summary |= {"ic_positive": mean_of(np.where(np.isnan(ic), np.nan, ic > 0)), "coverage": covered}
         if np.isnan(ic).all() or not book.traded.any():
-            why = "The formula is constant, or missing wherever there is a label, so there is nothing to score."
-            return Diagnosis(pd.Series(summary, dtype=float), {}, {"ic": why})
+            return Diagnosis(pd.Series(summary, dtype=float), {}, {"ic": self._why_unscored(signal)})
 
         by_bar, bins = pd.Series(ic, self.panel.times, name="ic"), self._bins(signal)
         months = by_bar.groupby([by_bar.index.year.rename("year"), by_bar.index.month.rename("month")])
@@ -109,6 +108,15 @@ class Examiner:
             if len(self._styles.formulas) < 4:
                 notes["liquidity"] = "The panel has no volume or size, so that style is left out."
         return Diagnosis(pd.Series(summary, dtype=float), tables, notes)
+
+    def _why_unscored(self, signal: Grid) -> str:
+        most = int((self.target.labelled & ~np.isnan(signal)).sum(axis=1).max())
+        if self.method == "rank_ic" and 0 < most < MIN_PAIRS:
+            return (
+                f"At most {most} symbols have both a value and a label on any bar, which is too few: a rank IC needs "
+                f"{MIN_PAIRS}. For an event, give the other symbols a neutral value, as in if_else(is_nan(x), 0, x)."
+            )
+        return "The formula is constant, or missing wherever there is a label, so there is nothing to score."
 
     def _mean(self, series: Series, *names: str, overlap: int | None = None) -> dict[str, float]:
         """The mean, its t and the ends of its 95% interval, under these names."""

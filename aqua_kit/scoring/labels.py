@@ -5,7 +5,7 @@ from typing import Literal, Self
 import numpy as np
 from pydantic import Field, StrictBool, StrictInt, model_validator
 
-from aqua_kit.formula.kernels.common import NAN, kernel
+from aqua_kit.formula.kernels.common import NAN, frozen, kernel
 from aqua_kit.market.grids import allocate, by_rows
 from aqua_kit.market.panel import Grid, Mask, Panel
 from aqua_kit.storage import Record
@@ -31,27 +31,49 @@ class Label(Record):
 
 
 def tradable(panel: Panel, price: str) -> Mask:
-    if "volume" not in panel:
-        return by_rows(np.isfinite, panel.grid(price))
-    return by_rows(lambda prices, volumes: np.isfinite(prices) & (volumes > 0), panel.grid(price), panel.grid("volume"))
+    return by_rows(lambda prices, traded: np.isfinite(prices) & traded, panel.grid(price), panel.traded)
 
 
-def forward_returns(panel: Panel, label: Label) -> Grid:
-    """The labels of the universe. Those that would reach past the panel's end are missing, which purges a split."""
-    price, out = panel.grid(label.price), allocate(panel.shape)
-    bars = max(len(price) - label.reach, 0)
-    entries, exits = slice(label.delay, label.delay + bars), slice(label.reach, label.reach + bars)
-    _returns(out[:bars], price[entries], price[exits], tradable(panel, label.price)[entries], panel.universe[:bars])
+def forward_returns(panel: Panel, label: Label, stop: int | None = None) -> Grid:
+    """What a holder earned from each bar up to `stop`. No label reaches past the panel's end, which purges a split.
+
+    A symbol that can't be sold at the exit is held until it next trades, or to its last price if it never does.
+    """
+    out = allocate((len(panel.times[:stop]), len(panel.symbols)))
+    bars = min(max(len(panel.times) - label.reach, 0), len(out))
+    grids = (panel.grid(label.price), panel.grid("close"), panel.traded, panel.universe)
+    _returns(out[:bars], *map(frozen, grids), label.delay, label.reach)
     out[bars:] = np.nan
     if not label.overnight:
-        sessions = panel.calendar.sessions(panel.times)
-        out[:bars][sessions[entries] != sessions[exits]] = np.nan
+        sessions = panel.calendar.sessions(panel.times[: bars + label.reach])
+        out[:bars][sessions[label.delay :][:bars] != sessions[label.reach :][:bars]] = np.nan
     return out
 
 
 @kernel
-def _returns(out: Grid, entries: Grid, exits: Grid, can_enter: Mask, member: Mask) -> None:
+def _returns(out: Grid, price: Grid, close: Grid, traded: Mask, member: Mask, delay: int, reach: int) -> None:
+    reopens, leaves_at = np.zeros(out.shape[1], np.intp), np.full(out.shape[1], NAN)
     for t in range(len(out)):
+        entry, end, stuck = t + delay, t + reach, False
         for j in range(out.shape[1]):
-            gain = np.float32(np.float64(exits[t, j]) / entries[t, j] - 1)
-            out[t, j] = gain if can_enter[t, j] & member[t, j] else NAN
+            entered = member[t, j] & traded[entry, j]
+            gain = np.float32(np.float64(price[end, j]) / price[entry, j] - 1)
+            out[t, j] = gain if entered else NAN
+            stuck |= entered & (~traded[end, j] | np.isnan(gain))
+        for j in range(out.shape[1] if stuck else 0):
+            if member[t, j] and traded[entry, j] and (not traded[end, j] or np.isnan(price[end, j])):
+                if reopens[j] < end:
+                    reopens[j], leaves_at[j] = _next_sale(price, close, traded, j, end)
+                out[t, j] = np.float64(leaves_at[j]) / price[entry, j] - 1
+
+
+@kernel
+def _next_sale(price: Grid, close: Grid, traded: Mask, j: int, end: int) -> tuple[int, float]:
+    """The first bar from `end` on at which symbol `j` trades, and its price. With none, the last close."""
+    for t in range(end, len(price)):
+        if traded[t, j] and not np.isnan(price[t, j]):
+            return t, price[t, j]
+    last = len(price) - 1
+    while last > 0 and np.isnan(close[last, j]):
+        last -= 1
+    return len(price), close[last, j]

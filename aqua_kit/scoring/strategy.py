@@ -8,7 +8,7 @@ import pandas as pd
 
 from aqua_kit.formula.kernels.ranking import rank
 from aqua_kit.market.panel import Grid, Panel
-from aqua_kit.scoring.backtest import Backtest, Costs, trade
+from aqua_kit.scoring.backtest import Backtest, Costs, trade, with_known_funding
 from aqua_kit.scoring.books import Book
 from aqua_kit.scoring.correlation import Series
 from aqua_kit.scoring.labels import Label
@@ -31,7 +31,7 @@ class Rule(Record):
 def sector_neutral(signal: Grid, panel: Panel) -> Grid:
     """Ranks less their sector's mean, as z-scores. The symbols that have no sector make one of their own."""
     score = np.empty_like(signal)
-    rank(score, signal, panel.universe & ~np.isnan(panel.grid("close")))
+    rank(score, signal, panel.universe & panel.traded)
     for columns in [*panel.sector_columns, np.flatnonzero([sector is None for sector in panel.sectors])]:
         score[:, columns] -= _mean(score[:, columns])
     score /= np.maximum(np.sqrt(_mean(score * score)), np.float32(1e-6))
@@ -68,6 +68,7 @@ class Strategies:
     """Every rule of a small grid, traded from bar `start` on, where the score has been fitted to no label."""
 
     def __init__(self, signal: Grid, panel: Panel, label: Label, book: Book, costs: Costs, method: Method, start: int):
+        panel, _ = with_known_funding(panel, costs)
         self._panel, self._label, self._costs, self._wide = panel.bars(start), label, costs, method == "rank_ic"
         self._book = book.model_copy(update={"holding": 1})
         self._score = sector_neutral(signal[start:], self._panel) if self._wide else standardized_signal(signal)[start:]
@@ -108,7 +109,8 @@ class Strategies:
             weights = threshold_weights(self._score, rule.threshold)
         else:
             listed = np.maximum(self._panel.universe.sum(axis=1, keepdims=True), 1)
-            weights = np.where(np.abs(self._score) > rule.threshold, np.sign(self._score), 0) / listed
+            held = self._panel.universe & (np.abs(self._score) > rule.threshold)
+            weights = np.where(held, np.sign(self._score), 0) / listed
         totals = np.cumsum(np.pad(weights, [(rule.holding, 0), (0, 0)]), axis=0, dtype=float)
         return ((totals[rule.holding :] - totals[: -rule.holding]) / rule.holding).astype(np.float32)
 

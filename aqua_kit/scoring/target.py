@@ -24,7 +24,7 @@ class Target:
     def __init__(self, panel: Panel, label: Label, start: int = 0, stop: int | None = None):
         """Bars from `stop` on only end the labels of earlier ones, and signals don't cover them."""
         self.label, self.start = label, start
-        self._history = forward_returns(panel, label)[:stop]
+        self._history = forward_returns(panel, label, stop)
         self.returns = self._history[start:]
 
     @cached_property

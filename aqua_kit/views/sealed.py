@@ -1,10 +1,13 @@
 """The development store."""
 
+from collections.abc import Iterable
+
 import altair as alt
 import numpy as np
 import pandas as pd
 
 from aqua_kit.errors import some
+from aqua_kit.market.quality import Finding
 from aqua_kit.sandbox.splits import DEVELOPMENT
 from aqua_kit.sandbox.store import Store
 from aqua_kit.scoring.correlation import MIN_PAIRS
@@ -69,9 +72,13 @@ def market(store: Store) -> Output:
     return chart(alt.vconcat(*rows))
 
 
-def quality(store: Store) -> Output:
+def findings(quality: Iterable[Finding], bars: str) -> Output:
     rows = [
         {"Finding": it.check, "Count": f"{it.count:,}", "What it means": it.meaning, "Such as": some(it.examples)}
-        for it in store.seal.quality
+        for it in quality
     ]
-    return table(rows, if_empty="No faults were found in the development bars.")
+    return table(rows, if_empty=f"No faults were found in the {bars} bars.")
+
+
+def quality(store: Store) -> Output:
+    return findings(store.seal.quality, "development")

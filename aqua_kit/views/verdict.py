@@ -12,9 +12,9 @@ from aqua_kit.sandbox.judge import Judgement
 from aqua_kit.sandbox.luck import SAMPLED
 from aqua_kit.sandbox.splits import Split
 from aqua_kit.sandbox.store import Seal
-from aqua_kit.sandbox.verdict import Verdict
+from aqua_kit.sandbox.verdict import Verdict, passes
 from aqua_kit.scoring.significance import LEVEL
-from aqua_kit.views import words
+from aqua_kit.views import doubts, words
 from aqua_kit.views.alphas import aim
 from aqua_kit.views.display import (
     ACCENT,
@@ -51,12 +51,13 @@ def headline(metrics: ReportMetrics) -> str:
     )
     if not metrics.candidates:
         return "Nothing was found."
-    if not predictive and not profitable:
+    causes = dict.fromkeys(doubts.CAUSES[doubt] for it in metrics.verdicts.values() for doubt in it.withheld)
+    if not predictive and causes:
+        return f"No claim is made: the result on the holdout rests on {' and on '.join(causes)}."
+    if not predictive:
         return "What was found is not significant on the holdout: it is shown neither to predict nor to profit."
     if not profitable:
         said = f"{_listed(predictive)} predicted returns on the holdout, but nothing is shown to profit after costs."
-    elif not predictive:
-        said = f"{_listed(profitable)} made money on the holdout after costs, but no IC is significant."
     else:
         earners = "" if profitable == predictive else f"{_listed(profitable)} "
         said = f"{_listed(predictive)} predicted returns on the holdout, and {earners}made money after costs."
@@ -69,7 +70,7 @@ def summary(metrics: ReportMetrics) -> Output:
     if suspects := [name for name, it in verdicts.items() if it.leak_warning]:
         paragraphs.append(
             f"Warning: for {_listed(suspects)}, a leak or a fault in the data is likelier than a discovery: the IC is "
-            "very high, or the seal warned of a field that the signal reads. Check when each field became known, and "
+            "very high, or the signal reads a suspect field. Check when each field became known, and "
             "how prices were adjusted, before reading on."
         )
     if not factors.sealed:
@@ -87,9 +88,8 @@ def summary(metrics: ReportMetrics) -> Output:
         "model": "The model",
         "portfolios": f"The blend of the top {words.plural(metrics.portfolios.frozen, 'portfolio')}",
     }
-    paragraphs += [
-        _finding(subjects[name], it) if it.frozen else _ABSENT[name][it.enabled] for name, it in verdicts.items()
-    ]
+    for name, it in verdicts.items():
+        paragraphs += _finding(subjects[name], it) if it.frozen else [_ABSENT[name][it.enabled]]
     if metrics.candidates:
         paragraphs.append(
             "What the data can't show: whether the symbols were picked with hindsight, what trading at size would "
@@ -99,25 +99,38 @@ def summary(metrics: ReportMetrics) -> Output:
     return prose(*paragraphs, heading=headline(metrics))
 
 
-def _finding(subject: str, it: Verdict) -> str:
+def _finding(subject: str, it: Verdict) -> list[str]:
     if it.ic is None:
-        return f"{subject} gave no signal on the holdout."
-    said = (
-        f"{subject} has a {'timing' if it.rank_ic is None else 'rank'} IC of {it.ic:.3f}, which "
-        f"{'is' if it.predictive else 'is not'} significant ({_chance(it.ic_p_value)})."
-    )
+        return [f"{subject} gave no signal on the holdout."]
+    said = f"{subject} has a {'timing' if it.rank_ic is None else 'rank'} IC of {it.ic:.3f}."
     if it.sharpe_gross is None or it.sharpe_net is None:
-        return f"{said} Its book never traded."
-    outcome = "is significant" if it.profitable else "could be luck" if it.sharpe_net > 0 else "is a loss"
-    return (
-        f"{said} Its Sharpe ratio is {it.sharpe_gross:.2f} before costs and {it.sharpe_net:.2f} after: "
-        f"{words.share(it.annual_return_net, 1)} a year, which {outcome}"
-        + (f" ({_chance(it.net_p_value)})." if it.sharpe_net > 0 else ".")
+        return [f"{said} Its book never traded."]
+
+    def outcome(claimed: bool, sharpe: float, p_value: float | None) -> str:
+        if sharpe <= 0 and not claimed:
+            return "is a loss"
+        unclaimed = "is not claimed" if passes(p_value, it.tests) else "could be luck"
+        return f"{'is significant' if claimed else unclaimed} ({_chance(p_value)})"
+
+    gross, net = (
+        outcome(it.predictive, it.sharpe_gross, it.gross_p_value),
+        outcome(it.profitable, it.sharpe_net, it.net_p_value),
     )
+    said += (
+        f" Its book's Sharpe ratio before costs is {it.sharpe_gross:.2f}, which {gross}. After costs it is "
+        f"{it.sharpe_net:.2f}, or {words.share(it.annual_return_net, 1)} a year, which {net}."
+    )
+    claim = "The claim of a profit" if it.predictive else "The claim"
+    withheld = " ".join([f"{claim} is withheld.", *doubts.reasons(it)]) * bool(it.withheld)
+    return list(filter(None, [said, withheld, doubts.dominance(it)]))
 
 
 def _chance(p_value: float | None) -> str:
     return "too few bars to test" if p_value is None else "p < 0.001" if p_value < 0.001 else f"p = {p_value:.3f}"
+
+
+def _answer(claimed: bool, withheld: bool) -> str:
+    return "yes" if claimed else "withheld" if withheld else "no"
 
 
 def figures(metrics: ReportMetrics, seal: Seal) -> Output:
@@ -128,8 +141,8 @@ def figures(metrics: ReportMetrics, seal: Seal) -> Output:
             "Sharpe, gross": words.figure(it.sharpe_gross, 2, it.sharpe_gross_interval),
             "Sharpe, net": words.figure(it.sharpe_net, 2, it.sharpe_net_interval),
             "Turnover a bar": words.share(it.turnover),
-            "Predictive": "yes" if it.predictive else "no",
-            "Profitable": "yes" if it.profitable else "no",
+            "Predictive": _answer(it.predictive, bool(it.withheld)),
+            "Profitable": _answer(it.profitable, bool(it.withheld) and passes(it.net_p_value, it.tests)),
         }
         for name, it in metrics.verdicts.items()
         if it.frozen
@@ -138,14 +151,15 @@ def figures(metrics: ReportMetrics, seal: Seal) -> Output:
 
 
 def method(metrics: ReportMetrics, seal: Seal, mining: Mining, players: Mapping[str, set[str]]) -> Output:
-    terms, tests = seal.terms, max(metrics.candidates, 1)
+    terms, tests = seal.terms, metrics.factors.tests
     cast = [f"{', '.join(sorted(models))} helped to find {_NAMES[name]}" for name, models in players.items() if models]
     return prose(
         f"The holdout runs from {terms.splits.holdout} to {metrics.factors.holdout_end.removesuffix(' 00:00:00')}. "
         f"The label is {words.label(terms.label)}. Each signal is traded as {words.book(terms)}.",
         aim(mining),
-        f"Intervals are 95%. With {words.plural(tests, 'candidate')}, a claim needs a one-sided p under "
-        f"{LEVEL / tests:.2g}.",
+        "A candidate is predictive if its book's mean return is above zero before trading costs, and profitable if it "
+        f"also is after them. With {words.plural(tests, 'candidate')} judged on these dates, in all looks, each claim "
+        f"needs a one-sided p under {LEVEL / tests:.2g}, here and in every retest below. Intervals are 95%.",
         f"Language models took part: {'; '.join(cast)}. The built-in policy played any other role."
         if cast
         else words.POLICY_ALONE,
@@ -156,12 +170,12 @@ def luck(result: FactorsVerdict) -> Output:
     paragraphs = []
     if result.deflated_sharpe is not None:
         paragraphs += [
-            f"With no skill, the best of {words.plural(result.trials, 'trial')} that vary as these did would have a "
+            f"With no skill, the best of {words.plural(result.trials, 'trial')} would have a "
             f"Sharpe ratio of {words.figure(result.chance_sharpe, 2)} on train. The pool's best single factor has "
             f"{words.figure(result.best_factor_sharpe, 2)} before costs. Its deflated Sharpe ratio, the probability "
             f"that it beats luck there, is {result.deflated_sharpe:.2f}.",
-            "That is harsh twice over: the trials are not independent, and a real effect widens their spread. It "
-            "can't be applied to the combination, since enough lucky factors together clear any such hurdle.",
+            "That is harsh, since the trials are not independent. It can't be applied to the combination, since "
+            "enough lucky factors together clear any such hurdle.",
         ]
     if result.overfitting_probability is not None:
         paragraphs.append(

@@ -56,7 +56,7 @@ def book(terms: Terms) -> str:
 
 
 def leak(fields: Iterable[str], reader: str) -> str:
-    return f"Warning: {some(fields)} looks like later prices, by its name or its IC. No {reader} reads it."
+    return f"Warning: {some(fields)} seems to hold the future, as the seal's report says. No {reader} reads it."
 
 
 def figure(value: float | None, digits: int, interval: tuple[float, float] | None = None) -> str:

@@ -3,7 +3,7 @@ import pytest
 
 from aqua_kit.scoring.backtest import Costs, backtest, fitness, trade
 from aqua_kit.scoring.books import Book, weights
-from aqua_kit.scoring.labels import Label
+from aqua_kit.scoring.labels import Label, forward_returns
 from tests.markets import panel_of, walk
 
 FREE = Costs(buy_bps=0, sell_bps=0)
@@ -48,13 +48,52 @@ def test_a_halted_position_is_carried_and_takes_the_whole_move(close, volume):
     assert result.gross == pytest.approx([0, 0, 0, -0.4])
 
 
-def test_a_delisted_position_is_closed_at_its_last_price():
-    result = run([1] * 6, [100, 90, NAN, NAN, NAN, 10], book=Book(max_stale=2))
+def test_a_long_halt_is_written_off_and_still_takes_its_reopening_move():
+    result = run([1] * 6, [100, 90, NAN, NAN, NAN, 9], book=Book(max_stale=2))
     assert result.exposure == pytest.approx([1, 1, 1, 0, 0, 1])
-    assert result.gross == pytest.approx([0, -0.1, 0, 0, 0, 0])
+    assert result.gross == pytest.approx([0, -0.1, 0, 0, 0, -0.9])
 
 
-@pytest.mark.parametrize(("close", "blocked"), [([10, 10.99], 1), ([10, 9.01], -1)])
+def test_a_position_at_the_open_ends_at_a_delisted_symbols_last_close():
+    def pair(values):
+        return np.column_stack([values, np.ones(4)])
+
+    panel = panel_of(open=pair([10, 10, NAN, NAN]), close=pair([10, 4, NAN, NAN]))
+    label = Label(horizon=1, price="open")
+    assert trade(np.float32([[1, 0]] * 4), panel, label, Book(), FREE).gross == pytest.approx([0, 0, -0.6, 0])
+    assert forward_returns(panel, label)[0, 0] == pytest.approx(-0.6)
+
+
+def test_a_dead_contract_that_goes_on_being_quoted_is_like_one_that_stops():
+    close, volume, rate = walk(80, 8), np.ones((80, 8)), np.full((80, 8), 0.001)
+    close[40:, 0], volume[40:, 0], rate[40:, 0] = close[39, 0], 0, 0.05
+    signal = np.float32([range(8)] * 80)
+    padded = {"close": close, "volume": volume, "rate": rate}
+    stopped = {name: np.where(volume > 0, grid, NAN) for name, grid in padded.items()}
+    one, other = (
+        backtest(signal, panel_of(**it), Label(), Book(), Costs(funding="rate"), "rank_ic") for it in (padded, stopped)
+    )
+    np.testing.assert_allclose(one.net, other.net)
+    assert one.exposure[-1] == pytest.approx(1)
+
+
+def test_unpublished_funding_is_not_zero_funding():
+    rate = np.full((60, 8), 0.001)
+    rate[50:] = rate[:, 7] = NAN
+    panel = panel_of(close=walk(60, 8), rate=rate)
+    result = backtest(np.float32([range(8)] * 60), panel, Label(), Book(), Costs(funding="rate"), "rank_ic", 0, True)
+    assert result.times[-1] == panel.times[49]
+    assert result.gains.any(axis=0).tolist() == [True, True, True, False, True, True, True, False]
+
+
+def test_a_long_only_book_and_its_market_both_pay_funding():
+    panel = panel_of(x=[[1, 2, 3, 4, 5]] * 4, rate=np.full((4, 5), 0.01))
+    costs = Costs(buy_bps=0, sell_bps=0, funding="rate")
+    result = backtest(panel.grid("x"), panel, Label(horizon=1), Book(side="long_only"), costs, "rank_ic")
+    assert result.net == pytest.approx([0, 0, 0], abs=1e-8)
+
+
+@pytest.mark.parametrize(("close", "blocked"), [([10.03, 11.03], 1), ([10.03, 9.03], -1)])
 def test_at_a_price_limit_only_the_other_side_fills(close, blocked):
     card = {"price_limit": {"X*": 0.2, "*": 0.1}}
     assert run([0, blocked], close, card=card).traded[1] == 0

@@ -17,7 +17,8 @@ def gappy():
 
 def labels_of(panel, horizon, delay):
     close = panel["close"].astype(float)
-    labels = close.shift(-delay - horizon) / close.shift(-delay) - 1
+    sales = close.where(panel["volume"] > 0).bfill().fillna(close.ffill().iloc[-1])
+    labels = sales.shift(-delay - horizon) / close.shift(-delay) - 1
     return labels.where(panel["volume"].shift(-delay) > 0).astype("float32")
 
 

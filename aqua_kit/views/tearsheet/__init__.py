@@ -15,8 +15,8 @@ from aqua_kit.formula.engine import Engine
 from aqua_kit.formula.parser import Language
 from aqua_kit.formula.tree import Node
 from aqua_kit.formula.units import reads_price_level
+from aqua_kit.market.lookahead import LEAK_IC
 from aqua_kit.market.panel import Panel
-from aqua_kit.sandbox.evaluator import LEAK_IC
 from aqua_kit.scoring.backtest import Costs
 from aqua_kit.scoring.books import Book
 from aqua_kit.scoring.diagnosis import Diagnosis, Examiner

@@ -52,6 +52,11 @@ def _zone(name: str) -> str:
     return name
 
 
+def _texts(given: object) -> object:
+    """One value stands for a list of it, and YAML reads a code such as 10 as a number."""
+    return [str(it) if type(it) is int else it for it in (given if isinstance(given, list | tuple) else [given])]
+
+
 Duration = Annotated[str, BeforeValidator(_duration)]
 Zone = Annotated[str, AfterValidator(_zone)]
 Sessions = Annotated[
@@ -71,6 +76,7 @@ class Extra(Record):
         "long", description="`wide` is the field NAME with a column per symbol, and `market` applies to every symbol"
     )
     columns: dict[str, str] = Field({}, description="Our name for a column: the file's. Naming a field drops the rest")
+    header: list[str] = Field([], description="The names of the columns, for files that have no header")
     timezone: Zone | None = Field(None, description="Zone of its stamps that have none, if not the card's")
     sum: StrictBool = Field(False, description="Add up the rows within each bar, as for payments, and carry nothing")
 
@@ -86,9 +92,15 @@ class Card(Record):
     synthetic: Synthetic = Field(Synthetic(), description="The market to generate, when `source` is `synthetic`")
     columns: dict[str, str] = Field({}, description="Our name for a column: the file's, as in `{close: PX_LAST}`")
     ignore: list[str] = Field([], description="Columns to leave out")
+    header: list[str] = Field([], description="The columns of files that have no header, as in `[date, close, volume]`")
+    keep: dict[str, Annotated[list[str], BeforeValidator(_texts)]] = Field(
+        {}, description="Read only the rows of bars that have these values, as in `{SERIES: [EQ, BE]}`"
+    )
     encoding: str = Field("utf-8-sig", description="Encoding of text files")
     decimal: Literal[".", ","] | None = Field(None, description="Decimal mark, where a file leaves it open")
-    date_format: str | None = Field(None, description="`strftime` pattern, where a file leaves day and month open")
+    date_format: str | None = Field(
+        None, description="`strftime` pattern, or whose day numbers the dates are: `excel`, `sas`, `stata` or `unix`"
+    )
     timezone: Zone | None = Field(None, description="Zone of stamps that have none, and the zone they are shown in")
     stamps: Literal["open", "close"] = Field("open", description="Which end of a bar its time of day marks")
     sessions: Sessions = Field([], description="Trading hours, as in `[09:30-11:30, 13:00-15:00]`; other bars are cut")

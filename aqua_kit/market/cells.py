@@ -1,23 +1,27 @@
 """Columns of cells as numbers. What is ambiguous is an error that names the card key to set."""
 
+import re
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 from pandas.api.types import is_numeric_dtype
 
 from aqua_kit.market.card import Card
+from aqua_kit.market.columns import BLANK
 from aqua_kit.market.inference import Inference
 from aqua_kit.market.tables import Table
 
-_BLANK = r"(?i)na|nan|n/a|n\.a\.?|#n/a|null|none|\.|-+|–|—|-?inf(inity)?"
-_DRESS = "[$€£¥' \u00a0\u202f\u2019]"
+_DRESS = "R\\$|[$€£¥₹₩' \u00a0\u202f\u2019]"
+_RATIO = re.compile(r"(?i)(\d+\.?\d*) ?(?::|/|-?for-?) ?([1-9]\d*\.?\d*)")
 _NUMBER = {
     ".": r"[-+]?(\d*|[1-9]\d{0,2}(,\d{2,3})*,\d{3})(\.\d*)?([eE][-+]?\d+)?",
     ",": r"[-+]?(\d*|[1-9]\d{0,2}(\.\d{3})+)(,\d*)?([eE][-+]?\d+)?",
 }
 _EITHER = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"
 _OTHER = {".": ",", ",": "."}
-_SCALES = {"K": 1e3, "M": 1e6, "B": 1e9, "%": 0.01}
+_SCALES = {"K": 1e3, "M": 1e6, "B": 1e9, "万": 1e4, "亿": 1e8, "%": 0.01}
 _MAX_PLACEHOLDERS = 3
 
 
@@ -50,12 +54,15 @@ def decimal_mark(table: Table, headers: list[str], card: Card) -> str:
     return mark
 
 
-def read_numbers(table: Table, header: str, decimal: str, required: bool) -> NDArray[np.float64] | None:
-    """A column's values. One that is not `required` and holds mostly text gives None."""
+def read_numbers(
+    table: Table, header: str, decimal: str, required: bool, letters: bool = False
+) -> NDArray[np.float64] | None:
+    """A column's values. One that is not `required` and holds mostly text gives None. Lone `letters` are missing."""
     column = table.cells[header]
     if is_numeric_dtype(column):
         return column.to_numpy(np.float64, na_value=np.nan) if column.dtype != np.float64 else column.to_numpy()
     codes, text = _distinct(table, header)
+    text = text.mask(text.str.fullmatch("[A-Z]")) if letters else text
     scale = text.str[-1:].map(_SCALES).to_numpy(np.float64, na_value=1)
     text = _unscaled(text)
     valid = _fits(text, decimal).to_numpy()
@@ -77,6 +84,30 @@ def read_numbers(table: Table, header: str, decimal: str, required: bool) -> NDA
     return np.append(plain.astype("float64[pyarrow]").to_numpy(np.float64, na_value=np.nan) * scale, np.nan)[codes]
 
 
+def read_words(table: Table, header: str) -> pd.Categorical:
+    codes, distinct = table.distinct(header)
+    if distinct.dtype.kind == "f" and (distinct % 1 == 0).all():  # a blank row turns whole numbers into floats
+        distinct = distinct.astype(np.int64)
+    texts = pd.Series(distinct).astype("str").str.strip().str.normalize("NFC")
+    # ="000001" and '000001 keep a spreadsheet from dropping the zeros.
+    merged, words = pd.factorize(texts.str.replace(r"^(?:=\"|')(\w+)\"?$", r"\1", regex=True).replace("", None))
+    return pd.Categorical.from_codes(np.append(merged, -1).astype(np.int32)[codes], words)
+
+
+def with_ratios(table: Table, header: str, decimal: str) -> Table:
+    """The table with splits such as 3:2 and 3-for-2 written as 1.5."""
+    if is_numeric_dtype(table.cells[header]):
+        return table
+
+    def number(cell: object) -> object:
+        ratio = _RATIO.fullmatch(str(cell))
+        return str(float(ratio[1]) / float(ratio[2])).replace(".", decimal) if ratio else cell
+
+    codes, distinct = table.distinct(header)
+    column = np.array([*map(number, distinct), None], object)[codes]
+    return replace(table, cells=pd.DataFrame({header: column}, table.cells.index))
+
+
 def _fits(text: pd.Series, mark: str) -> pd.Series:
     return text.str.fullmatch(_NUMBER[mark]) & text.str.contains(r"^[-+]?[.,]?\d")
 
@@ -89,8 +120,9 @@ def _distinct(table: Table, header: str) -> tuple[NDArray[np.signedinteger], pd.
     else:
         codes, distinct = table.distinct(header)
     text = pd.Series(distinct).astype("str").str.replace(_DRESS, "", regex=True).str.replace("−", "-", regex=False)
-    return codes, text.mask(text.str.fullmatch(_BLANK) | (text == "")).str.replace(r"^\((.*)\)$", r"-\1", regex=True)
+    text = text.replace("unch", "0")  # Barchart's word for no change
+    return codes, text.mask(text.str.fullmatch(BLANK) | (text == "")).str.replace(r"^\((.*)\)$", r"-\1", regex=True)
 
 
 def _unscaled(text: pd.Series) -> pd.Series:
-    return text.str.replace(r"(\d)[KMB%]$", r"\1", regex=True)
+    return text.str.replace(r"(\d)[KMB万亿%]$", r"\1", regex=True)

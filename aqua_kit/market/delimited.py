@@ -11,12 +11,14 @@ import pyarrow as pa
 from pyarrow import compute, csv
 
 from aqua_kit.market.card import Card
-from aqua_kit.market.columns import ROLES, identifier
+from aqua_kit.market.columns import ROLES, TIMES_OF_DAY, identifier
 from aqua_kit.market.heading import Heading
 
 _BLOCK_CHARACTERS = 2**22
 _BLOCK_ROWS = 200_000
-_MISSING = ["", "NA", "NaN", "nan", "N/A", "n/a", "#N/A", "null", "NULL", "None"]
+_SPARE_COLUMNS = 4
+"""For rows with more cells than the header, such as a disclaimer with commas in it."""
+_MISSING = ["", "NA", "NaN", "nan", "N/A", "n/a", "#N/A", "null", "NULL", "None", "#N/A N/A", "-", "--", "."]
 _PLAIN = {mark: re.compile(rf"-?(0|[1-9]\d*)([{mark}]\d+)?([eE][-+]?\d+)?") for mark in ".,"}
 _DRESSED = re.compile(r"[^\w:/]*\d[^a-zA-Z:/-]*[KMB]?")
 _WHOLE = re.compile(r"-?(0|[1-9]\d{0,17})")
@@ -74,7 +76,7 @@ def text_cells(stream: TextIO, heading: Heading) -> pd.DataFrame:
     blocks = pd.read_csv(
         stream,
         sep=heading.separator,
-        names=range(max(map(len, [heading.names, *heading.sample])) + 1),
+        names=range(max(map(len, [heading.names, *heading.sample])) + _SPARE_COLUMNS),
         index_col=False,
         dtype="str",
         na_filter=False,  # NA is a ticker
@@ -90,7 +92,8 @@ def plans(heading: Heading, card: Card) -> Iterator[Plan]:
     if not heading.sample or any(len(row) != len(heading.names) for row in heading.sample):
         return
     named = [header for role, header in card.columns.items() if identifier(role) in ("timestamp", "symbol", "sector")]
-    keys = {*ROLES["timestamp"], *ROLES["symbol"], "sector", *map(identifier, named)}
+    keys = {*ROLES["timestamp"], *ROLES["symbol"], *TIMES_OF_DAY, "sector", "iid"}
+    keys |= {*map(identifier, [*named, *card.keep])}
     columns = [
         None if identifier(name) in keys else {cell for cell in cells if cell not in _MISSING}
         for name, cells in zip(heading.names, zip(*heading.sample, strict=True), strict=True)

@@ -14,7 +14,9 @@ from aqua_kit.errors import DataError
 from aqua_kit.market import limits
 from aqua_kit.market.files import Member, check_archive
 
-_DATED = re.compile(r'(?m)(?:^|,)"?(?:\d{8,}|\d{1,4}[-/. ]\w{1,9}[-/. ]\d{1,4}|\w{3,9} \d\d?, \d{4}).*')
+_DATED = re.compile(
+    r'(?m)(?:^|,)"?(?:\d{8,}|\d{1,4}[-/. ]\w{1,9}[-/. ]\d{1,4}|\w{3,9} \d\d?, \d{4}|\d\d[A-Za-z]{3}\d{4}).*'
+)
 
 
 def sheets(member: Member) -> Iterator[Member]:

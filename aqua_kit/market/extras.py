@@ -16,7 +16,7 @@ from aqua_kit.market.clock import INSTANT, ONE_DAY
 from aqua_kit.market.columns import field_name, identifier, names_a_time
 from aqua_kit.market.facts import check_spelt_alike
 from aqua_kit.market.joining import gathered, joined
-from aqua_kit.market.layout import Part, Reading, Readings
+from aqua_kit.market.layout import Part, Reading, Readings, with_partitions
 from aqua_kit.market.panel import Grid
 from aqua_kit.market.resampling import narrow
 from aqua_kit.market.rows import Rows
@@ -113,6 +113,7 @@ def _after_holes(
 
 
 def read_side(name: str, terms: Extra, tables: Iterable[Table], card: Card) -> Side:
+    """The card's `columns` may name the symbol column of the bars, which is preferred if these tables have it too."""
     readings: Readings = {}
     settled, flawed, scheduled = terms, False, False
 
@@ -162,6 +163,7 @@ def _check_no_bare_dates(side: Side) -> None:
 
 
 def _part(name: str, terms: Extra, table: Table, card: Card, readings: Readings) -> Part:
+    table = with_partitions(table, Card(columns=terms.columns))
     headers = {identifier(header): header for header in table.cells}
     for header in terms.columns.values():
         if identifier(header) not in headers:
@@ -172,7 +174,8 @@ def _part(name: str, terms: Extra, table: Table, card: Card, readings: Readings)
     keys = {role: header for role, header in terms.columns.items() if identifier(role) in _KEYS}
     named = {headers[identifier(h)]: field_name(it) for it, h in terms.columns.items() if it not in keys}
     own = card.model_copy(update={"columns": keys, "ignore": [], "timezone": terms.timezone or card.timezone})
-    reading = Reading(table, own, readings, f"extras.{name}.columns")
+    keyed_by = (identifier(card.columns.get("symbol", "symbol")),)
+    reading = Reading(table, own, readings, f"extras.{name}.columns", keyed_by)
     stamp = reading.roles["timestamp"]
     dates = [header for header in reading.rest if names_a_time(identifier(header))]
     if dates and "timestamp" not in map(identifier, keys):

@@ -14,8 +14,25 @@ from aqua_kit.errors import DataError
 from aqua_kit.market import limits
 
 TEXT, PARQUET, EXCEL = (".csv", ".tsv", ".txt"), (".parquet", ".pq"), (".xlsx", ".xlsm", ".xls")
-SUFFIXES = (*TEXT, *PARQUET, *EXCEL, ".zip", ".gz")
-_NO_DATA = re.compile(r"(?i)[.~].*|__MACOSX|(readme|license)\b.*")
+ARROW, JSON = (".feather", ".ftr", ".arrow", ".ipc"), (".json", ".jsonl", ".ndjson")
+SUFFIXES = (*TEXT, *PARQUET, *EXCEL, *ARROW, *JSON, ".zip", ".gz")
+_NO_DATA = re.compile(r"(?i)[.~].*|__MACOSX|_delta_log|_temporary|(readme|license)\b.*")
+_REFUSALS = (
+    (
+        (".pkl", ".pickle", ".joblib"),
+        "is a pickle, which is never opened, since loading one can run any code. If you trust it, load it yourself "
+        "and save it as Parquet.",
+    ),
+    (
+        (".h5", ".hdf", ".hdf5", ".dta", ".sas7bdat", ".xpt", ".sav", ".rds", ".rdata", ".mat", ".npy", ".npz"),
+        "is in a format that is not read. Save it as Parquet or CSV.",
+    ),
+    ((".db", ".sqlite", ".duckdb", ".orc", ".avro", ".ods", ".xlsb"), "is not read. Export it as Parquet or CSV."),
+    (
+        (".bz2", ".xz", ".zst", ".7z", ".rar", ".tar", ".tgz"),
+        "is neither zipped nor gzipped. Unpack it first.",
+    ),
+)
 
 
 @dataclass(frozen=True)
@@ -28,7 +45,17 @@ class Member:
 
     @property
     def suffix(self) -> str:
-        return PurePath(self.origin.lower().removesuffix(".gz")).suffix
+        return format_of(self.origin)
+
+
+def format_of(name: str | PurePath) -> str:
+    return PurePath(str(name).lower().removesuffix(".gz")).suffix
+
+
+def _check_format(name: str | PurePath) -> None:
+    for suffixes, refusal in _REFUSALS:
+        if format_of(name) in suffixes:
+            raise DataError(f"{name} {refusal}")
 
 
 def find_files(source: Path) -> list[Path]:
@@ -37,6 +64,8 @@ def find_files(source: Path) -> list[Path]:
     if source.is_dir():
         found = [path for path in source.rglob("*") if _holds_data(path.relative_to(source))]
         if not found:
+            for path in sorted(source.rglob("*")):
+                _check_format(path)
             raise DataError(f"{source} holds no {', '.join(SUFFIXES)} file.")
     else:
         found = [Path(name) for name in glob.glob(str(source), recursive=True)]  # noqa: PTH207 (may be absolute)
@@ -47,11 +76,14 @@ def find_files(source: Path) -> list[Path]:
 
 
 def members(path: Path) -> Iterator[Member]:
+    _check_format(path)
     size, suffix = path.stat().st_size, path.suffix.lower()
     if suffix == ".zip":
         with ZipFile(path) as archive:
             check_archive(archive, size, str(path))
             inside = [it for it in archive.infolist() if _holds_data(PurePath(it.filename))]
+            for name in [] if inside else archive.namelist():
+                _check_format(f"{path}/{name}")
             if not inside or any(it.filename.lower().endswith((".zip", ".gz")) for it in inside):
                 raise DataError(f"{path} holds {'other archives' if inside else 'no table'}. Unpack it, and look.")
             if any(it.flag_bits & 1 for it in inside):
@@ -64,7 +96,7 @@ def members(path: Path) -> Iterator[Member]:
             if stream.read(1):
                 raise _expands(str(path), size)
         yield Member(str(path), partial(gzip.open, path))
-    elif size > limits.MAX_TEXT_BYTES and suffix not in PARQUET:
+    elif size > limits.MAX_TEXT_BYTES and suffix not in (*PARQUET, *ARROW):
         raise DataError(f"{path} is over the limit of {limits.MAX_TEXT_BYTES >> 30} GiB. Split it, or use Parquet.")
     else:
         yield Member(str(path), partial(path.open, "rb"))

@@ -10,7 +10,10 @@ from aqua_kit.errors import DataError
 from aqua_kit.market.columns import HEADERLESS, assign_roles
 
 Row = list[str]
-_DATE = re.compile(r"\d{1,4}([-/.])\d\d?\1\d{1,4}\b.*")
+_DATE = re.compile(r"(\d{1,4}([-/.])\d\d?\2\d{1,4}|\d\d?([- ]?)[A-Za-z]{3}\3\d{4}|[A-Za-z]{3,9} \d\d?, \d{4})\b.*")
+_COMPACT_DATE = re.compile(r"(19|20)\d\d[01]\d[0-3]\d")
+_NUMBER = re.compile(r"[-+$€£]?\d*[.,]?\d+")
+_CURRENCY = re.compile(r"USD|EUR|GB[Pp]|JPY|CNY|RMB|CHF|CAD|AUD|HKD|INR|\W+|元|[(\[].*")
 _DATUM = re.compile(rf"[-+$€£]?\d*[.,]\d+|{_DATE.pattern}")
 
 
@@ -26,7 +29,8 @@ class Heading:
     """The first rows of data."""
 
 
-def find_heading(head: list[str], origin: str) -> Heading:
+def find_heading(head: list[str], origin: str, given: Row) -> Heading:
+    """`given` are the names to use if the file has no header."""
     separator = max(",;\t|", key=lambda mark: _usual_width(list(csv.reader(head, delimiter=mark))))
     reader = csv.reader(head, delimiter=separator, skipinitialspace=True)
     numbered = [(reader.line_num, [cell.strip() for cell in row]) for row in reader]
@@ -35,23 +39,52 @@ def find_heading(head: list[str], origin: str) -> Heading:
     at = _header_row(rows, origin)
     if len(rows[at]) > 2 and all(map(_DATE.fullmatch, rows[at][1:])) and "symbol" in assign_roles(rows[at], {}):
         raise DataError(f"{origin} has its dates across the header. Transpose it, so that each row is a time.")
-    for pattern, names in HEADERLESS.items():
-        if re.fullmatch(pattern, ",".join(rows[at]).rstrip(",")):
-            return Heading(separator, ends[at] - 1, names.split(), None, rows[at:])
-    if _DATUM.fullmatch(rows[at][0]) or re.fullmatch(r"\d{8,}", rows[at][0]):
-        raise DataError(f"{origin} has no header: row {ends[at]} is data. Add a line that names the columns.")
+    if names := _missing_header(rows[at], head[ends[at - 1] - 1] if at else "", given, f"{origin}, row {ends[at]}"):
+        return Heading(separator, ends[at] - 1, names, None, rows[at:])
+    if _is_data(rows[at]):
+        raise DataError(
+            f"{origin} has no header: row {ends[at]} is data. Name its {len(rows[at])} columns with the card key "
+            "`header`, as in [date, open, high, low, close, volume], or in an extra with its own `header`."
+        )
     # Merged cells leave the upper level too short to pass for the header.
-    for upper in [at - 1] * (at > 0 and _repeats(rows[at])) + [at] * (at + 1 < len(rows)):
+    under_symbols = _repeats(rows[at]) or (not rows[at][0] and any(map(names_a_close, rows[at + 1 : at + 2])))
+    for upper in [at - 1] * (at > 0 and under_symbols) + [at] * (at + 1 < len(rows)):
         if levels := _levels(rows[upper], rows[upper + 1]):
             last = upper + 1
-            # pandas names the index on a line of its own.
-            last += last + 1 < len(rows) and not any(rows[last + 1][1:]) and not re.search(r"\d", rows[last + 1][0])
+            # pandas names the index on a line of its own, and Bloomberg adds a line of codes for the fields.
+            if last + 1 < len(rows) and not re.search(r"\d", (below := rows[last + 1])[0]):
+                last += not any(below[1:]) or "timestamp" in assign_roles(below[:1], {})
             return Heading(separator, ends[last], *levels, rows[last + 1 :])
     return Heading(separator, ends[at], rows[at], None, rows[at + 1 :])
 
 
 def names_a_close(names: Row) -> bool:
     return bool(assign_roles(names, {}).keys() & {"close", "adj_close"})
+
+
+def _missing_header(row: Row, above: str, given: Row, place: str) -> Row | None:
+    """The names of the columns, if `row` is the first row of data and they are known."""
+    width = max(at for at, cell in enumerate(row) if cell) + 1
+    shapes = (names for pattern, names in HEADERLESS.items() if re.fullmatch(pattern, ",".join(row[:width])))
+    usual = next(shapes, "").split()
+    is_data = _is_data(row) or (any(map(_NUMBER.fullmatch, row)) and row[0] and not assign_roles(row, {}))
+    if given and is_data and (not usual or "close" in usual):
+        if not width <= len(given) <= len(row):
+            raise DataError(f"{place} has {width} cells, and the card key `header` names {len(given)} columns.")
+        return given
+    # TDX splits its header by tabs, whatever splits its rows.
+    names = re.split(r"[\s,;|]+", above.strip())
+    if _is_data(row) and len(names) == width and names_a_close(names):
+        return names
+    return usual or None
+
+
+def _is_data(row: Row) -> bool:
+    if _DATUM.fullmatch(row[0]) or re.fullmatch(r"\d{8,}( \d+)?", row[0]):
+        return True
+    dated = [bool(_DATE.fullmatch(cell) or _COMPACT_DATE.fullmatch(cell)) for cell in row]
+    numbers = [cell for cell, date in zip(row, dated, strict=True) if not date and _NUMBER.fullmatch(cell)]
+    return bool(row[0] and any(dated) and numbers) and "timestamp" not in assign_roles(row, {})
 
 
 def _usual_width(rows: list[Row]) -> tuple[int, int]:
@@ -66,6 +99,12 @@ def _header_row(rows: list[Row], origin: str) -> int:
     full = [at for at, count in enumerate(filled) if count >= max(max(filled) - 1, 2)]
     if not full:
         raise DataError(f"{origin} has no table in it: it needs a header, then columns split by , ; | or tabs.")
+    # Bloomberg and others start with pairs such as Security, ZZ.
+    for at in full:
+        if names_a_close(rows[at]) and "timestamp" in assign_roles(rows[at], {}):
+            return at
+        if filled[at] > 2 or not rows[at][0] or _DATUM.fullmatch(rows[at][0]):
+            break
     return next((at for at, below in pairwise(full) if not _is_title(rows[at], rows[below])), full[-1])
 
 
@@ -87,16 +126,20 @@ def _levels(upper: Row, lower: Row) -> tuple[Row, Row] | None:
         lower = lower[:-1]
     if re.search(r"\d", lower[0]) or any(map(_DATUM.fullmatch, lower)) or len(lower) < 2:
         return None
-    merged = (upper + [""] * len(lower))[1 : len(lower)]
+    # An index that was reset leaves a column of row numbers before the times.
+    start = 2 if len(lower) > 2 and not lower[1] and "timestamp" in assign_roles(upper[1:2], {}) else 1
+    merged = (upper + [""] * len(lower))[start : len(lower)]
     first: Row = []
     for cell in merged:
         first.append(cell or "".join(first[-1:]))
-    second = lower[1:]
+    second = lower[start:]
     fields, symbols = (first, second) if names_a_close(first) else (second, first)
     if not names_a_close(fields) or fields == symbols or not all(first + second):
         return None
     if assign_roles(fields, {}).keys() & {"timestamp", "symbol"}:
         return None
     if fields is first and not lower[0] and not _repeats(fields) and "timestamp" in assign_roles(upper[:1], {}):
-        return None  # a row of units
-    return ["timestamp", *fields], ["", *symbols]
+        alike = len(set(symbols)) == 1
+        if not alike or (_CURRENCY.fullmatch(symbols[0]) and "volume" not in assign_roles(fields, {})):
+            return None  # a row of units
+    return [""] * (start - 1) + ["timestamp", *fields], [""] * start + symbols

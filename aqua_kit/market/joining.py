@@ -1,6 +1,6 @@
 """Tables joined into rows, with the checks that need them all."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -9,32 +9,48 @@ from numpy.typing import NDArray
 from pandas.api.types import union_categoricals
 
 from aqua_kit.errors import DataError, some, suggest
+from aqua_kit.market.actions import CRSP_RETURNS
 from aqua_kit.market.calendar import DAY, midnights, on_clock, seconds
 from aqua_kit.market.card import Card, session_hours
 from aqua_kit.market.columns import identifier
 from aqua_kit.market.inference import Inference
-from aqua_kit.market.layout import Part, Reading, Readings
+from aqua_kit.market.layout import Part, Reading, Readings, Values, with_partitions
 from aqua_kit.market.limits import check_values
 from aqua_kit.market.periods import on_one_clock
 from aqua_kit.market.rows import Rows
+from aqua_kit.market.selection import selected
 from aqua_kit.market.tables import Table
 
 _BLOCK_ROWS = 2**21
+_FACTORS = ("adj_factor", "adj_divisor", "adj_reinvested")
+_EVENTS = ("dividend", "dividend_extra", "split_ratio", "split_new_shares")
+_IN_ALL_OR_NONE = ("adj_close", "volume", *_FACTORS, *CRSP_RETURNS)
+"""A file that lacks a column of dividends has none to tell of. One that lacks these leaves them unknown."""
 
 
 def read_rows(tables: Iterable[Table], card: Card) -> Rows:
     readings: Readings = {}
     headers: dict[str, str] = {}
 
-    def read(table: Table) -> Part:
-        headers.update({identifier(header): header for header in table.cells})
-        return Reading(table, card, readings).bars()
+    def read() -> Iterator[Part]:
+        for whole in (with_partitions(table, card) for table in tables):
+            headers.update({identifier(header): header for header in whole.cells})
+            table = selected(whole, card, readings)
+            if len(table.cells) or whole.cells.empty:
+                yield Reading(table, card, readings).bars()
 
-    parts = gathered(map(read, tables))
-    for header in [*card.columns.values(), *card.ignore]:
+    parts = gathered(read())
+    for header in [*card.columns.values(), *card.ignore, *card.keep]:
         if identifier(header) not in headers:
             raise DataError(f"The card names a column {header}, which no file has.{suggest(header, headers.values())}")
-    for role in ("adj_close", "volume"):
+    if not parts:
+        raise DataError(f"No row has the values that the card key `keep` asks for: {card.keep}.")
+    if not any(part.values.keys() & {"close", "adj_close"} for part in parts):
+        raise DataError(
+            f"By its name, {parts[0].origin} holds {some(parts[0].values)}. Give closes, not {some(parts[0].values)} "
+            "alone: put a file named close.csv beside it, or rename it if it holds closes."
+        )
+    for role in _IN_ALL_OR_NONE:
         having = [part.origin for part in parts if role in part.values and not part.one_field]
         lacking = [part.origin for part in parts if role not in part.values and not part.one_field]
         if having and lacking:
@@ -133,6 +149,8 @@ def joined(parts: list[Part], strict: bool = True) -> Rows:
             values[name] = np.where(least == most, least, np.nan)
     if firsts is not None:
         keys, order = keys[firsts], order[firsts]
+    if (idle := _says_nothing(values)) is not None and idle.any():
+        keys, order, values = keys[~idle], order[~idle], {name: column[~idle] for name, column in values.items()}
     starts = keys.searchsorted(np.arange(len(times) + 1, dtype=keys.dtype) * width)
     used = np.diff(starts) > 0
     rows = Rows(times[used], starts[np.append(used, True)], symbols[order], values, reliances=reliances)
@@ -142,6 +160,17 @@ def joined(parts: list[Part], strict: bool = True) -> Rows:
     earliest = order[~pd.Series(rows.symbols).duplicated()]
     named = zip(symbols[earliest], sectors[earliest], strict=True)
     return replace(rows, sectors={symbol: sector for symbol, sector in named if pd.notna(sector)})
+
+
+def _says_nothing(values: Values) -> NDArray[np.bool_] | None:
+    """The rows that have only a factor, or a dividend or split of 0. Vendors pad these before a symbol lists."""
+    if "close" not in values or not values.keys() & {*_FACTORS, *_EVENTS}:
+        return None
+    idle = np.isnan(values["close"])
+    for name in values.keys() - set(_FACTORS):
+        none = (0, 1) if name == "split_ratio" else (0,) if name in _EVENTS else ()
+        idle[idle] = np.isnan(column := values[name][idle]) | np.isin(column, none)
+    return idle
 
 
 def _column(parts: list[Part], name: str) -> NDArray[np.float64]:

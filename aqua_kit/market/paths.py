@@ -2,22 +2,22 @@
 
 import re
 from pathlib import PurePath
+from urllib.parse import unquote
 
 import pandas as pd
 
-from aqua_kit.market.columns import ROLES, identifier
+from aqua_kit.market.columns import identifier
 from aqua_kit.market.files import SUFFIXES
 
 _ARCHIVE_NAME = re.compile(r"(?:.*[a-z]_)?(\w+)-(?:\d+[smhdw]|1mo|metrics|fundingRate)-\d{4}-\d\d(?:-\d\d)?")
 _PERIOD = re.compile(r"(?:(.*\w)[-_ ])?((?:19|20)\d\d)(?:[-_]?(?:[01]\d(?:[-_]?[0-3]\d)?|Q[1-4]))?")
+_DAY = re.compile(r"(?:.*[-_ ])?((?:19|20)\d\d-?[01]\d-?[0-3]\d)|\D*([0-3]\d[A-Z]{3}(?:19|20)\d\d)\D*")
+_NO_VALUE = "__HIVE_DEFAULT_PARTITION__"
 
 
 def symbol_in_path(origin: str, times: pd.DatetimeIndex) -> str:
-    """From a partition's folder, as in symbol=AAPL/, or from the file's name less the period that it covers."""
+    """The file's name less the period that it covers, or its folder's."""
     path, name = PurePath(origin), bare_name(origin)
-    for key, _, value in (folder.partition("=") for folder in path.parts[:-1]):
-        if value and identifier(key) in ROLES["symbol"]:
-            return value
     if archive := _ARCHIVE_NAME.fullmatch(name):
         return archive[1]
     if re.fullmatch(r"[0-3]?\d", name) and path.parent.name.isdigit():  # as in AAPL/2024/01.csv
@@ -34,9 +34,22 @@ def symbol_in_path(origin: str, times: pd.DatetimeIndex) -> str:
     return name
 
 
+def partitions(origin: str) -> dict[str, str | None]:
+    """What folders such as symbol=AAPL/ say of every row. Folders of a year, a month and a day give a `date`."""
+    pairs = (folder.partition("=") for folder in PurePath(origin).parts[:-1])
+    found = {identifier(key): None if value == _NO_VALUE else unquote(value) for key, _, value in pairs if value}
+    parts = [found.get(key) or "" for key in ("year", "month", "day")]
+    if parts[2].isdigit() and len(parts[2]) <= 2:
+        del found["day"]
+        if all(parts):
+            found.setdefault("date", "-".join(part.zfill(2) for part in parts))
+    return found
+
+
 def day_in_path(origin: str) -> str | None:
-    day = re.fullmatch(r"(?:.*[-_ ])?((?:19|20)\d\d-?[01]\d-?[0-3]\d)", bare_name(origin))
-    return day[1] if day else None
+    """From a name such as bars_20240102.csv or cm02JAN2024bhav.csv."""
+    day = _DAY.fullmatch(bare_name(origin))
+    return (day[1] or day[2]) if day else None
 
 
 def is_period(folder: str) -> bool:

@@ -66,9 +66,9 @@ class Market:
 def read_panel(source: Source, **card: Any) -> Panel:
     """Read bars into a `Panel`.
 
-    `source` is a CSV, Parquet, Excel or zip file, a folder or glob of them, a Qlib folder, a data card or its folder,
-    a DataFrame, `"sample"` or `"synthetic"`. A long table has a row per time and symbol. A wide one has a column of
-    closes per symbol. The keywords are the keys of the data card.
+    `source` is a CSV, Parquet, Feather, JSON, Excel or zip file, a folder or glob of them, a Qlib folder, a data card
+    or its folder, a DataFrame, `"sample"` or `"synthetic"`. A long table has a row per time and symbol. A wide one has
+    a column of closes per symbol. The keywords are the keys of the data card.
 
     >>> read_panel("bars.csv", timezone="America/New_York", sectors="sectors.csv")["close"]  # doctest: +SKIP
     """
@@ -77,18 +77,21 @@ def read_panel(source: Source, **card: Any) -> Panel:
 
 def read_market(source: Source, **keys: Any) -> Market:
     card, folder = find_card(source, **keys)
-    facts = Facts.of(card, folder)
-    if facts.spans is not None and not isinstance(source, pd.DataFrame) and qlib_of(card, folder):
-        facts = replace(facts, spans=facts.spans.assign(symbol=facts.spans["symbol"].str.upper()))
-    sides = []
-    for name, extra in card.extras.items():
-        tables = read_tables(find_files(folder / extra.source), card.model_copy(update={"columns": extra.columns}))
-        sides.append(read_side(name, extra, tables, card))
     found: dict[str, tuple[Extra, list[Table]]] = {}
     indices: list[str] = []
     rows = read_rows(_only_bars(_tables(source, card, folder), found, indices), card)
     if indices:
         rows.readings[some(indices, 2)] = "left out: Binance's premium index, mark price or index price"
+    # A table that has both PERMNO and TICKER must go by the same one as the bars.
+    key = next((header for header, reading in rows.readings.items() if reading == "symbol"), "symbol")
+    keyed = card.model_copy(update={"columns": {"symbol": key}, "header": []})
+    facts = Facts.of(keyed, folder)
+    if facts.spans is not None and not isinstance(source, pd.DataFrame) and qlib_of(card, folder):
+        facts = replace(facts, spans=facts.spans.assign(symbol=facts.spans["symbol"].str.upper()))
+    sides = []
+    for name, extra in card.extras.items():
+        own = card.model_copy(update={"columns": extra.columns, "header": extra.header})
+        sides.append(read_side(name, extra, read_tables(find_files(folder / extra.source), own), keyed))
     sides += [read_side(name, *found[name], card) for name in sorted(found)]
     if clash := found.keys() & card.extras.keys():
         raise DataError(f"Binance's {min(clash)} files lie among the bars. Give the card's extra another name.")

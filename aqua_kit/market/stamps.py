@@ -4,6 +4,7 @@ import re
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass
+from types import MappingProxyType
 
 import numpy as np
 import pandas as pd
@@ -16,10 +17,12 @@ from aqua_kit.errors import DataError
 from aqua_kit.market.calendar import midnights
 from aqua_kit.market.card import Card
 from aqua_kit.market.inference import Inference
+from aqua_kit.market.months import with_plain_months
 from aqua_kit.market.tables import Table
 
 _OFFSET = r"\d:\d\d.*(?:Z|UTC|GMT|[-+]\d\d:?(?:\d\d)?)$"
 _ISO = "ISO8601"
+_DAY_ZERO = MappingProxyType({"excel": "1899-12-30", "sas": "1960-01-01", "stata": "1960-01-01", "unix": "1970-01-01"})
 _LOCAL_MIDNIGHT = r"[ T]00:00(?::00)?(?:\.0*)? ?[-+]"
 
 
@@ -61,7 +64,8 @@ def read_times(table: Table, header: str, card: Card) -> Stamps:
     else:
         texts = pd.Series(distinct).astype("str").str.replace(r"^(\d+)\.0*$", r"\1", regex=True)
         if not card.date_format:
-            texts = texts.str.replace(r"^(\d{4})年(\d+)月(\d+)日", r"\1-\2-\3", regex=True)
+            texts = texts.str.replace(r"^(\d{4})[年년.] ?(\d\d?)[月월.] ?(\d\d?)[日일.]", r"\1-\2-\3", regex=True)
+            texts = with_plain_months(texts)
         zoned = texts.str.contains(_OFFSET)
         if zoned.nunique() > 1 and not card.timezone:
             problem = "mixes stamps with and without a time zone. Set the card key `timezone` for those without."
@@ -99,8 +103,11 @@ def _parse(texts: pd.Series, zoned: bool, card: Card, column: _Column) -> tuple[
         return times, card.date_format
     if texts.str.fullmatch(r"\d{9,19}").all() and not _is_compact(texts):
         return _epochs(texts, column), "since 1970"
-    if texts.str.fullmatch(r"[1-6]\d{4}(\.\d+)?").all():
-        return (pd.Timestamp("1899-12-30") + pd.to_timedelta(texts.astype(float), "D")).dt.round("s"), "Excel's days"
+    if texts.str.fullmatch(r"-?[1-6]?\d{1,4}(\.\d+)?").all():
+        numbers = texts.astype(float)
+        if card.date_format in _DAY_ZERO or (numbers >= 10_000).any():
+            origin = str(card.date_format) if card.date_format in _DAY_ZERO else _day_zero(numbers, column)
+            return _days_since(origin, numbers), f"days since {_DAY_ZERO[origin]}"
 
     # The card's pattern is for the files that need it. Its other tables may still have ISO dates.
     patterns = [card.date_format, _ISO] if card.date_format else _patterns(texts.iloc[0])
@@ -126,6 +133,29 @@ def _parse(texts: pd.Series, zoned: bool, card: Card, column: _Column) -> tuple[
             return texts.map(lambda text: pd.Timestamp(text).tz_localize(None)), "local midnights as dates"
         column.infer("the stamps are times and not dates", "Set the card key `timezone`.", dates, ~dates)
     return times, "year first" if whole[0] == _ISO else whole[0]
+
+
+def _days_since(origin: str, numbers: pd.Series) -> pd.Series:
+    return (pd.Timestamp(_DAY_ZERO[origin]) + pd.to_timedelta(numbers, "D")).dt.round("s")
+
+
+def _day_zero(numbers: pd.Series, column: _Column) -> str:
+    """Whose day numbers these are: the only reading that lands in our era, or else the only one with no weekends."""
+    readings = {origin: _days_since(origin, numbers) for origin in ("excel", "sas", "unix")}
+    absurd = {it: numbers < 10_000 if it == "excel" else times.dt.year >= 2040 for it, times in readings.items()}
+    # New York traded on Saturdays until 1952.
+    unlikely = {it: absurd[it] | ((times.dt.day_of_week > 4) & (numbers > 0)) for it, times in readings.items()}
+    fitting = [origin for origin in readings if not absurd[origin].any()]
+    if fitting != ["excel"]:
+        fitting = [origin for origin in readings if not unlikely[origin].any()]
+    remedy = "Set the card key `date_format` to excel, sas, stata or unix."
+    everywhere = numbers.notna()
+    if len(fitting) != 1:
+        excel, sas, unix = (times.iloc[0].date() for times in readings.values())
+        raise column.fault(everywhere, f"is {excel} in Excel, {sas} in SAS or Stata, and {unix} in Unix days. {remedy}")
+    for other in sorted(readings.keys() - set(fitting)):
+        column.infer(f"the day numbers are those of {fitting[0]}, not {other}", remedy, everywhere, unlikely[other])
+    return fitting[0]
 
 
 def _check_short_years(texts: pd.Series, times: pd.Series, pattern: str, zoned: bool, column: _Column) -> None:
@@ -174,6 +204,6 @@ def _patterns(first: str) -> Iterator[str]:
             pattern = guess_datetime_format(model, dayfirst=day_first)
         if pattern and "%d" in pattern:
             pattern = pattern.replace("%Y", "%y") if short_year else pattern
-            yield from (pattern, pattern.replace("%b", "%B"))
+            yield pattern
             if re.match(r"%[dm]\W%[dm]", pattern):  # so that the readings don't depend on which stamp is first
                 yield re.sub(r"(%[dm])(\W)(%[dm])", r"\3\2\1", pattern)

@@ -5,9 +5,9 @@ import io
 import re
 import zlib
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 from typing import TextIO
@@ -18,16 +18,17 @@ import pandas as pd
 import pyarrow as pa
 from numpy.typing import NDArray
 from pandas.api.types import is_list_like
-from pyarrow import parquet
 
 from aqua_kit.errors import DataError, some
 from aqua_kit.market.card import Card
+from aqua_kit.market.columns import ROLES, assign_roles, identifier
 from aqua_kit.market.delimited import plain_cells, plans, text_cells
 from aqua_kit.market.excel import sheets
-from aqua_kit.market.files import EXCEL, PARQUET, Member, members
+from aqua_kit.market.files import ARROW, EXCEL, JSON, PARQUET, Member, format_of, members
+from aqua_kit.market.footer import without_footer
+from aqua_kit.market.frames import read_arrow, read_json, read_parquet
 from aqua_kit.market.heading import Heading, find_heading, names_a_close
 from aqua_kit.market.inference import Inference
-from aqua_kit.market.limits import check_values
 
 _HEAD_LINES, _LINE_CHARACTERS = 50, 2**20
 _UNREADABLE = (OSError, EOFError, NotImplementedError, BadZipFile, zlib.error, csv.Error, pa.ArrowException)
@@ -43,6 +44,8 @@ class Table:
     """Whose columns these are, under a header of two levels."""
     inferences: list[Inference] = field(default_factory=list)
     """Those made so far in reading it."""
+    repeats: dict[str, str] = field(default_factory=dict)
+    """The name that was given to each later column of a repeated header, and that header."""
 
     def distinct(self, header: str) -> tuple[NDArray[np.signedinteger], pd.Index]:
         """Each cell's place among the column's distinct values, or -1 if it is empty, and those values."""
@@ -70,13 +73,18 @@ class Table:
         return DataError(f"{self.origin}, row {row}, column {header}: {shown} {problem}")
 
 
-def read_tables(paths: Iterable[Path], card: Card) -> Iterator[Table]:
+def read_tables(paths: Sequence[Path], card: Card) -> Iterator[Table]:
     """One at a time, so that the cells of many files are never held together."""
+    only_json = all(format_of(path) in JSON for path in paths)
     for path in paths:
         try:
             for member in members(path):
                 if member.suffix in PARQUET:
-                    yield from tables_of(_parquet(member), member.origin)
+                    yield from tables_of(read_parquet(member), member.origin)
+                elif member.suffix in ARROW:
+                    yield from tables_of(read_arrow(member), member.origin)
+                elif member.suffix in JSON:
+                    yield from _json_tables(member, card, only_json)
                 elif member.suffix in EXCEL:
                     for sheet in sheets(member):
                         yield from _text_tables(sheet, card.model_copy(update={"encoding": "utf-8", "decimal": None}))
@@ -100,19 +108,24 @@ def tables_of(frame: pd.DataFrame, origin: str) -> Iterator[Table]:
             raise DataError(f"{origin} has header levels other than a field and a symbol. Stack it into a long table.")
         fields, symbols = levels if names_a_close(levels[0]) else levels[::-1]
         cells = frame.set_axis(range(1, frame.shape[1] + 1), axis=1).reset_index(names=[0]).set_axis(rows)
-        yield from _by_symbol(cells, ["timestamp", *fields], ["", *symbols], origin, ",")
+        fields, symbols = ["timestamp", *fields], ["", *symbols]
+        if "timestamp" in assign_roles([fields[1], symbols[1]], {}) and not (fields[1] and symbols[1]):
+            fields[:2], symbols[1] = ["", "timestamp"], ""  # the index has been reset
+        yield from _by_symbol(cells, fields, symbols, origin, ",")
         return
     if any(frame.index.names) or not pd.api.types.is_integer_dtype(frame.index):
         frame = frame.reset_index(drop=all(name in frame.columns for name in frame.index.names), allow_duplicates=True)
-    yield Table(origin, _without_blanks(frame.set_axis(_headers(frame.columns, origin), axis=1).set_axis(rows)))
+    yield _named(frame.set_axis(rows), frame.columns, origin)
 
 
-def _parquet(member: Member) -> pd.DataFrame:
-    with member.open() as stream:
-        file = parquet.ParquetFile(stream)
-        rows, columns = file.metadata.num_rows, file.metadata.num_columns
-        check_values(rows * columns, f"{member.origin}, with {rows:,} rows × {columns:,} columns,")
-        return file.read(use_threads=False).to_pandas(use_threads=False, date_as_object=False)
+def _json_tables(member: Member, card: Card, required: bool) -> Iterator[Table]:
+    """Beside other formats, JSON that has neither times nor prices describes the data, and is passed over."""
+    frame = read_json(member, card.encoding)
+    roles = {} if frame is None else assign_roles([*map(str, frame.columns)], card.columns)
+    if frame is not None and (required or roles.keys() & {"timestamp", "close", "adj_close"}):
+        yield from tables_of(frame, member.origin)
+    elif required:
+        raise DataError(f'{member.origin} has no table in it: it needs records such as {{"date": ..., "close": ...}}.')
 
 
 @contextmanager
@@ -126,7 +139,7 @@ def _lines_after(count: int, member: Member, card: Card) -> Iterator[TextIO]:
 def _text_tables(member: Member, card: Card) -> Iterator[Table]:
     with _lines_after(0, member, card) as stream:
         head = list(islice(iter(lambda: stream.readline(_LINE_CHARACTERS), ""), _HEAD_LINES))
-    heading = find_heading(head, member.origin)
+    heading = find_heading(head, member.origin, card.header)
     for plan in plans(heading, card):
         with _lines_after(heading.lines, member, card) as stream:
             if (cells := plain_cells(stream, heading, plan)) is not None:
@@ -134,13 +147,16 @@ def _text_tables(member: Member, card: Card) -> Iterator[Table]:
     else:
         with _lines_after(heading.lines, member, card) as stream:
             cells = text_cells(stream, heading)
-    cells = _under_header(cells.set_axis(pd.RangeIndex(len(cells)) + heading.lines + 1), heading, member.origin)
+    cells = cells.set_axis(pd.RangeIndex(len(cells)) + heading.lines + 1)
+    stamp = assign_roles(heading.names, card.columns).get("timestamp", "" if not heading.names[0] else None)
+    cells = without_footer(cells, None if stamp is None else heading.names.index(stamp))
+    cells = _under_header(cells, heading, member.origin)
     if heading.symbols:
         yield from _by_symbol(cells, heading.names, heading.symbols, member.origin, heading.separator)
         return
-    cells = cells.set_axis(_headers(heading.names, member.origin), axis=1)
-    unused = [name for name, given in zip(cells, heading.names, strict=True) if not given and cells[name].isna().all()]
-    yield Table(member.origin, _without_blanks(cells.drop(columns=unused)), heading.separator)
+    used = [at for at, name in enumerate(heading.names) if name or cells[at].notna().any()]
+    names = [heading.names[at] or f"Unnamed {at + 1}" for at in used]
+    yield _named(cells if len(used) == cells.shape[1] else cells[used], names, member.origin, heading.separator)
 
 
 def _under_header(cells: pd.DataFrame, heading: Heading, origin: str) -> pd.DataFrame:
@@ -157,20 +173,32 @@ def _under_header(cells: pd.DataFrame, heading: Heading, origin: str) -> pd.Data
 
 def _by_symbol(cells: pd.DataFrame, fields: list[str], symbols: list[str], origin: str, mark: str) -> Iterator[Table]:
     columns: dict[str, list[int]] = {}
-    for at, symbol in enumerate(symbols[1:], 1):
-        columns.setdefault(symbol, [0]).append(at)
+    for at, symbol in enumerate(symbols):
+        if symbol:
+            columns.setdefault(symbol, [fields.index("timestamp")]).append(at)
     for symbol, own in columns.items():
-        named = cells[own].set_axis(_headers([fields[at] for at in own], origin), axis=1)
-        yield Table(origin, _without_blanks(named), mark, symbol)
+        yield replace(_named(cells[own], [fields[at] for at in own], origin, mark), symbol=symbol)
 
 
 def _without_blanks(cells: pd.DataFrame) -> pd.DataFrame:
     return cells.dropna(how="all") if cells.shape[1] and cells.iloc[:, 0].hasnans else cells
 
 
-def _headers(names: Iterable[object], origin: str) -> list[str]:
-    headers = [re.sub(r"\s+", " ", str(name)).strip() or f"Unnamed {i + 1}" for i, name in enumerate(names)]
-    repeated = [name for name, count in Counter(header.casefold() for header in headers).items() if count > 1]
-    if repeated:
-        raise DataError(f"{origin} has more than one column named {some(repeated)}. Rename or remove one.")
-    return headers
+def _named(cells: pd.DataFrame, names: Iterable[object], origin: str, separator: str = ",") -> Table:
+    """A chart's export repeats a header, such as EMA, for each copy of an indicator. The second becomes EMA 2."""
+    headers, repeats, seen = [], {}, Counter[str]()
+    for at, name in enumerate(names):
+        header = re.sub(r"\s+", " ", str(name)).strip() or f"Unnamed {at + 1}"
+        seen[header.casefold()] += 1
+        if (count := seen[header.casefold()]) > 1:
+            repeats[f"{header} {count}"] = header
+        headers.append(f"{header} {count}" if count > 1 else header)
+    keys = {"sector", "start", "end"}.union(*ROLES.values()) if repeats else set()
+    if clashes := [it for name, it in repeats.items() if identifier(it) in keys or name.casefold() in seen]:
+        raise repeated(origin, clashes)
+    return Table(origin, _without_blanks(cells.set_axis(headers, axis=1)), separator, repeats=repeats)
+
+
+def repeated(origin: str, headers: Iterable[str]) -> DataError:
+    names = dict.fromkeys(header.casefold() for header in headers)
+    return DataError(f"{origin} has more than one column named {some(names)}. Rename or remove one.")

@@ -114,7 +114,7 @@ def test_a_signal_on_three_symbols_is_scored_or_called_too_sparse():
 def test_weekends_of_coins_leave_the_windows_of_stocks_whole():
     # Fifteen closes give fourteen returns, and ten means of five.
     means = aq.compute("ts_mean(returns, 5)", read("mixed_calendars"))["QA"]
-    assert means[means.index.dayofweek < 5].count() == 10
+    assert means[means.index.day_of_week < 5].count() == 10
 
 
 def test_each_symbols_own_month_end_falls_on_one_bar():

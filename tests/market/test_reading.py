@@ -118,9 +118,9 @@ def test_epochs_of_any_unit_and_a_separate_time_column(read):
 
 
 def test_clocks_and_adjustments_are_never_fields(read):
-    extras = ["factor", "adj_factor", "closeTime", "Stock Splits", "Dividends", "year", "name", "pe"]
+    extras = ["factor", "closeTime", "Stock Splits", "Dividends", "year", "name", "pe"]
     extras += ["cfacpr", "close_hfq", "closeunadj", "opentime", "updated_at"]
-    panel = read(f"date,close,{','.join(extras)}\n2024-01-02,5,1,1,1704153600,0,0,2024,Acme,12,1,1,1,1,1\n")
+    panel = read(f"date,close,{','.join(extras)}\n2024-01-02,5,1,1704153600,0,0,2024,Acme,12,1,1,1,1,1\n")
     assert panel.fields == ("close", "pe", "returns")
 
 

@@ -16,7 +16,7 @@ from aqua_kit.scoring.correlation import MIN_PAIRS
 
 _MARKET_WIDE, _ALONE = -0.02, -0.08
 """Autocorrelations below which a whole market bounces, and a symbol in a market that does not."""
-_MIN_CHANGES, _MAX_MEMORY, _FORGOTTEN = 20, 20, 0.02
+_MIN_CHANGES, _MAX_MEMORY, _FORGOTTEN = 20, 20, 0.002
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,10 @@
 stages:
+  history:
+    cmd: aqua-kit run history
+    outs:
+    - .aqua/history/README.txt:
+        cache: false
+        persist: true
   seal:
     cmd: aqua-kit run seal
     deps:
@@ -88,7 +94,10 @@ stages:
     - results/train/model.safetensors
     - results/leap/ledger.jsonl
     - results/leap/portfolios.json
+    - looks.jsonl
+    - searches.jsonl
     - trials.jsonl
+    - .aqua/history
     outs:
     - results/report/curves.json
     - results/notebooks/report.ipynb

@@ -1,5 +1,9 @@
 """`results/report/metrics.json`: the verdict on each frozen candidate."""
 
+from typing import Self
+
+from pydantic import model_validator
+
 from aqua_kit.leap.frozen import PortfolioFigures
 from aqua_kit.sandbox.baselines import Baseline
 from aqua_kit.sandbox.luck import Luck
@@ -26,17 +30,48 @@ class PortfoliosVerdict(Verdict):
     top: PortfolioFigures
 
 
+class Tally(Record):
+    """What the study's history held when the report was made, over all its branches and experiments."""
+
+    looks: int
+    candidates: int
+    """Looks at dates that overlap the holdout's, and the distinct candidates that they judged."""
+    trials: int
+    variants: int
+    """Of formulas, and of models."""
+    searched_until: str | None = None
+    """If a search saw any of the holdout's dates, the earliest start of a holdout that none saw."""
+
+
 class ReportMetrics(Record):
-    format: int = 1
+    format: int = 2
     factors: FactorsVerdict
     model: ModelVerdict
     portfolios: PortfoliosVerdict
     look: str
-    """Names the data and parameters of its line in looks.jsonl."""
+    """The name of its line in looks.jsonl."""
     ledgers: str
     """A hash over the heads of the three stages' ledgers."""
     own_trials: str
     """The head that trials.jsonl had."""
+    history: Tally | None = None
+    """Null in format 1, which allowed for its own look and its own run's trials alone."""
+
+    @model_validator(mode="after")
+    def _has_a_history(self) -> Self:
+        if (self.history is None) != (self.format == 1):
+            raise ValueError("a report has `history` from format 2 on")
+        return self
+
+    def allowing_for(self, history: Tally) -> Self:
+        """With every claim decided for these looks and searches."""
+        tests, searched = history.candidates, history.searched_until is not None
+        return self.model_copy(update={name: it.allowing_for(tests, searched) for name, it in self.verdicts.items()})
+
+    @property
+    def claims(self) -> list[str]:
+        kinds = ("predictive", "profitable")
+        return [f"{name} {kind}" for name, it in self.verdicts.items() for kind in kinds if getattr(it, kind)]
 
     @property
     def verdicts(self) -> dict[str, Verdict]:

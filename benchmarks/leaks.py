@@ -40,7 +40,7 @@ from aqua_kit.pipeline.runner import closing_words
 from aqua_kit.pipeline.seal import seal
 from aqua_kit.pipeline.train import train
 from aqua_kit.pipeline.trials import try_formula
-from aqua_kit.pipeline.verify import CHECKS
+from aqua_kit.pipeline.verify import verify
 from aqua_kit.storage import write_text
 from aqua_kit.views import sealed
 from benchmarks.repeats import kept
@@ -153,7 +153,7 @@ class Attempts:
             "the terminal, after seal": " ".join(closing_words(study, "seal")),
             "the terminal, after report": " ".join(closing_words(study, "report")),
             "the seal's notebook": sealed.quality(store).bundle["text/html"],
-            "verify": CHECKS["seal"](study),
+            "verify": next(verify(study)),
         }
         for place, text in places.items():
             assert "rating follows" in text and "share knows" in text, f"No warning in {place}: {text}"

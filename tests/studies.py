@@ -1,5 +1,6 @@
 """Studies and searches small enough for tests."""
 
+import json
 import os
 import subprocess
 import sys
@@ -14,9 +15,10 @@ from aqua_kit.mining.settings import Mining
 from aqua_kit.mining.team import Team
 from aqua_kit.pipeline.leap import leap
 from aqua_kit.pipeline.mine import mine
-from aqua_kit.pipeline.params import Params
+from aqua_kit.pipeline.params import Params, merged
 from aqua_kit.pipeline.report import report
 from aqua_kit.pipeline.seal import cut_market, seal
+from aqua_kit.pipeline.study import Study
 from aqua_kit.pipeline.train import train
 from aqua_kit.pipeline.trials import start_trials
 from aqua_kit.sandbox.evaluator import Evaluator
@@ -71,6 +73,21 @@ def finish(study):
     for stage in (seal, mine, train, leap):
         stage(study)
     return report(study)
+
+
+def set_params(study, **changes):
+    params = Params.model_validate(merged(Study(study / "").params.model_dump(mode="json"), changes))
+    (study / "params.yaml").write_text(params.text(), encoding="utf-8")
+
+
+def edit(path, *keys, to):
+    """Change one value of a JSON file."""
+    content = json.loads(path.read_bytes())
+    inner = content
+    for key in keys[:-1]:
+        inner = inner[key]
+    inner[keys[-1]] = to(inner[keys[-1]])
+    path.write_text(json.dumps(content))
 
 
 def contents(folder):

@@ -11,10 +11,10 @@ from aqua_kit.cli import brain, fetch
 from aqua_kit.errors import AquaError, SettingsError
 from aqua_kit.market.reader import read_market
 from aqua_kit.pipeline.params import defaults_for, parse_assignments
-from aqua_kit.pipeline.study import REPORT_METRICS, Study
+from aqua_kit.pipeline.study import Study
 from aqua_kit.scoring.labels import Label
 from aqua_kit.scoring.target import method_for
-from aqua_kit.storage import validated
+from aqua_kit.storage import read_record, validated
 from aqua_kit.views import terminal
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
@@ -101,19 +101,19 @@ def _verify(folder: Folder = Path()) -> None:
     """Recompute a study's claims from its data and ledgers. The exit status is 1 if one fails."""
     from aqua_kit.pipeline.verify import verify
 
-    for passed in verify(Study.around(folder)):
-        print(terminal.printable(f"ok {passed}"), flush=True)
+    for line in verify(Study.around(folder)):
+        print(terminal.printable(line), flush=True)
 
 
 @app.command("publish")
 def _publish(folder: Folder = Path()) -> None:
     """Write the study's evidence to site/, as static pages that need no network."""
     from aqua_kit.pipeline.looks import statement
-    from aqua_kit.pipeline.publish import publish
+    from aqua_kit.pipeline.publish import MANIFEST, Manifest, publish
 
-    study = Study.around(folder)
-    site = publish(study)
-    looks = statement(study) if (study / REPORT_METRICS).exists() else []
+    site = publish(Study.around(folder))
+    report = read_record(site / MANIFEST, Manifest).report
+    looks = statement(report.history) if report and report.history else []
     print(terminal.printable("\n".join([*looks, f"Open {site / 'index.html'}"])))
 
 

@@ -9,19 +9,24 @@ from aqua_kit.ledger.packets import FORMAT, GENESIS, B, Packet
 from aqua_kit.storage import check_format, write_text
 
 
-def check_chain(lines: Iterable[str | bytes], origin: Path) -> list[Packet]:
+def check_chain(lines: Iterable[str | bytes], origin: Path, forks: bool = False) -> list[Packet]:
+    """With `forks`, a packet may follow any earlier one, as it does once two branches' files are merged."""
     packets: list[Packet] = []
+    heads = {GENESIS}
     for number, line in enumerate(lines, 1):
         try:
             content = json.loads(line)
             check_format(content.get("format"), FORMAT, origin)
             packet = Packet.model_validate(content)
-            intact = packet == packet.chained(packets[-1].hash if packets else GENESIS, packet.status)
+            intact = packet.previous in heads and packet == packet.chained(packet.previous, packet.status)
         except (ValueError, AttributeError):
             intact = False
         if not intact:
             raise IntegrityError(f"{origin}: the hash chain breaks at packet {number}. Restore the file as it was.")
         packets.append(packet)
+        if not forks:
+            heads.clear()
+        heads.add(packet.hash)
     return packets
 
 

@@ -1,7 +1,7 @@
 """The ledger of a running stage, kept in SQLite so that a kill loses no committed transaction."""
 
 import sqlite3
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 from aqua_kit.errors import IntegrityError, ProtocolError
@@ -15,7 +15,15 @@ from aqua_kit.storage import digest, unwritable
 class Ledger:
     """One writer's hash chain. Opening an existing journal resumes it; with no path, it lives in memory."""
 
-    def __init__(self, protocol: Protocol, journal: Path | None = None, earlier: Sequence[Packet] = ()):
+    def __init__(
+        self,
+        protocol: Protocol,
+        journal: Path | None = None,
+        earlier: Sequence[Packet] = (),
+        on_record: Callable[[Sequence[Packet]], None] = lambda packets: None,
+    ):
+        """`on_record` is given the packets that the ledger opens with, and then those of each transaction."""
+        self._on_record = on_record
         self.protocol, self.packets = protocol, list[Packet]()
         self._transactions: dict[str, list[Packet]] = {}
         self._journal = journal or Path(":memory:")
@@ -90,3 +98,4 @@ class Ledger:
         self.packets += packets
         for packet in packets:
             self._transactions.setdefault(packet.transaction, []).append(packet)
+        self._on_record(packets)

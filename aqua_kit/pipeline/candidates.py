@@ -68,6 +68,17 @@ class Candidate:
             return int(self.frozen.winner is not None)
         return len(self.frozen.factors if isinstance(self.frozen, Factors) else self.frozen.portfolios)
 
+    @property
+    def recipe(self) -> Any:
+        """All that its signal depends on, without the names, prose and hashes that say how it was found."""
+        frozen = self.frozen
+        if isinstance(frozen, Portfolios):
+            return sorted(sorted(frozen.formulas[name] for name in it.factors) for it in frozen.portfolios)
+        if isinstance(frozen, FrozenModel):
+            return frozen.winner and frozen.winner.model_dump(mode="json", exclude={"variant"}, exclude_defaults=True)
+        treatment = frozen.model_dump(mode="json", include={"residual", "treatment"}, exclude_defaults=True)
+        return [sorted((it.formula, it.weight) for it in frozen.factors), treatment]
+
     def formulas(self, panel: Panel) -> list[Node]:
         """Those behind its signal."""
         if isinstance(self.frozen, FrozenModel):

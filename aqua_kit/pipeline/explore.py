@@ -14,6 +14,7 @@ from aqua_kit.mining.lineages import Lineages
 from aqua_kit.mining.manager import factor_name
 from aqua_kit.mining.settings import Mining
 from aqua_kit.pipeline import study as at
+from aqua_kit.pipeline.history import History
 from aqua_kit.pipeline.trials import Bench
 from aqua_kit.sandbox.scores import Trial, trials_in
 from aqua_kit.sandbox.store import SEAL
@@ -61,7 +62,7 @@ class _Development:
         return packets
 
     def own_trials(self) -> list[Trial]:
-        return trials_in(read_ledger(self._study / at.TRIALS))
+        return trials_in(History(self._study).own_trials())
 
     def score(self, formula: str) -> Scores:
         tried = self._bench.score(self._parse(formula))

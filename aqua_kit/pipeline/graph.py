@@ -4,7 +4,7 @@ import io
 
 from ruamel.yaml import YAML
 
-from aqua_kit.pipeline import package
+from aqua_kit.pipeline import history, package
 from aqua_kit.pipeline import study as at
 
 _FROZEN = [at.LEDGER, at.FACTORS, at.TRAIN_LEDGER, at.MODEL, at.WEIGHTS, at.LEAP_LEDGER, at.PORTFOLIOS]
@@ -33,7 +33,7 @@ _STAGES: dict[str, dict[str, list[str]]] = {
         "metrics": [at.LEAP_METRICS],
     },
     "report": {
-        "deps": [at.DEVELOPMENT, at.HOLDOUT, *_FROZEN, at.TRIALS],
+        "deps": [at.DEVELOPMENT, at.HOLDOUT, *_FROZEN, *history.FILES, history.LINK],
         "outs": [at.CURVES["report"]],
         "metrics": [at.REPORT_METRICS],
     },
@@ -70,5 +70,5 @@ def dvc_yaml(*code: str) -> str:
         for name, stage in _STAGES.items()
     }
     text = io.StringIO()
-    YAML().dump({"stages": linking | stages, "plots": _plots()}, text)
+    YAML().dump({"stages": linking | {"history": history.STAGE} | stages, "plots": _plots()}, text)
     return text.getvalue()

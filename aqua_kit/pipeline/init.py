@@ -14,6 +14,7 @@ from aqua_kit.market import lookahead
 from aqua_kit.market.copying import copy_market
 from aqua_kit.market.extras import FUNDING_PAID
 from aqua_kit.market.reader import find_card, read_market
+from aqua_kit.pipeline import history
 from aqua_kit.pipeline import study as at
 from aqua_kit.pipeline.graph import dvc_yaml
 from aqua_kit.pipeline.inputs import FORMULAS
@@ -27,7 +28,8 @@ from aqua_kit.storage import DRAFT, validated, write_text
 
 _FILES = {
     ".gitignore": f"/{at.SCRATCH}/\n/results/\n/site/\n/dvc_plots/\n.ipynb_checkpoints/\n",
-    ".gitattributes": "# DVC pins these by hash, so git must not change their line endings.\n* -text\n",
+    ".gitattributes": "# DVC pins these by hash, so git must not change their line endings.\n* -text\n"
+    "# A merge keeps the lines of both sides.\n" + "".join(f"/{name} merge=union\n" for name in history.FILES),
     f"{at.RESEARCH}/{FORMULAS}": "# Your own formulas, one a line. The search tests each, and may build on it.\n",
     **{
         f"{folder}/README.txt": "A language model's replies to this stage are kept here.\n"
@@ -107,10 +109,8 @@ def _write(folder: Path, params: Params) -> None:
     for name, text in (_FILES | {"params.yaml": params.text()}).items():
         write_text(folder / name, text)
     start_trials(folder / at.TRIALS)
-    # A wheel carries the notebooks inside the package, and a checkout has them beside it.
-    home = at.PACKAGE if (at.PACKAGE / "notebooks").is_dir() else at.PACKAGE.parent
-    for path in sorted((home / "notebooks").glob("*.ipynb")):
-        write_text(folder / path.relative_to(home), path.read_text(encoding="utf-8"))
+    for path in sorted(at.shipped_notebooks().glob("*.ipynb")):
+        write_text(folder / "notebooks" / path.name, path.read_text(encoding="utf-8"))
 
 
 def _track(folder: Path) -> None:
@@ -123,4 +123,5 @@ def _track(folder: Path) -> None:
     call(sys.executable, "-m", "dvc", "init")
     write_text(folder / ".dvc" / "config", _DVC_CONFIG)
     call(sys.executable, "-m", "dvc", "add", at.DATA)
+    history.History(at.Study(folder)).gather()
     call("git", "add", "--all")

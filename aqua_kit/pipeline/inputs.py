@@ -14,7 +14,7 @@ from aqua_kit.market.panel import Panel
 from aqua_kit.mining.frozen import Memory
 from aqua_kit.mining.manager import Inheritance
 from aqua_kit.pipeline.study import PACKAGE
-from aqua_kit.storage import read_record
+from aqua_kit.storage import digest, read_record
 
 FORMULAS, READINGS, MEMORY = "formulas.txt", "readings", "memory.json"
 BRAIN_REPLIES = "brain"
@@ -48,6 +48,11 @@ def read_inheritance(folder: Path, seen: Panel) -> Inheritance:
             "it, or move the splits later."
         )
     return Inheritance([*dict.fromkeys(formulas + memory.formulas)], memory.beliefs, memory.trials, readings)
+
+
+def own_readings(inheritance: Inheritance) -> str:
+    """A hash of the user's readings, of which a ledger holds only the names."""
+    return digest({name: text for name, text in inheritance.readings.items() if name.startswith("own/")})
 
 
 def seeded(inheritance: Inheritance, libraries: Iterable[LibraryName], language: Language) -> Inheritance:

@@ -2,7 +2,6 @@
 
 import sys
 from collections import Counter
-from contextlib import closing
 from dataclasses import dataclass
 from statistics import fmean
 
@@ -23,6 +22,7 @@ from aqua_kit.pipeline import study as at
 from aqua_kit.pipeline.candidates import read_frozen
 from aqua_kit.pipeline.curves import curves
 from aqua_kit.pipeline.mine import SplitMetrics
+from aqua_kit.pipeline.searches import counted_ledger
 from aqua_kit.sandbox.composites import CompositeEvaluator
 from aqua_kit.sandbox.evaluator import Evaluator
 from aqua_kit.sandbox.figures import figure, score
@@ -75,10 +75,10 @@ def leap(folder: str) -> Leapt:
     study = at.Study(folder)
     params, store = study.params, study.development()
     pool = read_frozen(study, at.FACTORS, Factors, store.seal.hash)
-    settings = params.model_dump(mode="json", include={"seed", "mine", "leap", "llm"})
+    inputs = pool.model_dump(mode="json"), params.model_dump(mode="json", include={"seed", "mine", "leap", "llm"})
     # BLAS sums in another order on another number of threads.
-    with study.journal("leap", pool.model_dump(mode="json"), settings) as journal, threadpool_limits(1):
-        with closing(Ledger(m.PROTOCOL, journal / "ledger.sqlite")) as ledger:
+    with study.journal("leap", *inputs) as journal, threadpool_limits(1):
+        with counted_ledger(study, "leap", store, m.PROTOCOL, journal, inputs) as ledger:
             if params.leap.enabled and pool.factors:
                 course = _search(study, store, pool, ledger)
             else:

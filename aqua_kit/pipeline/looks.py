@@ -1,141 +1,88 @@
-"""The record of looks at the holdout. It lies outside DVC's graph, so that no rerun resets it."""
+"""Looks at the holdout, and what the study's whole history does to the claims of one of them."""
 
-import json
-from contextlib import suppress
-from pathlib import Path
-from typing import Any
+import hashlib
+from collections.abc import Iterable
+from datetime import datetime
 
-import pandas as pd
+import numpy as np
 
 from aqua_kit.errors import IntegrityError
-from aqua_kit.findings import ReportMetrics
+from aqua_kit.findings import ReportMetrics, Tally
+from aqua_kit.pipeline import searches
 from aqua_kit.pipeline import study as at
+from aqua_kit.pipeline.candidates import Candidate
+from aqua_kit.pipeline.history import History, Look
+from aqua_kit.sandbox.scores import trials_in
 from aqua_kit.sandbox.store import Store
-from aqua_kit.sandbox.verdict import passes
 from aqua_kit.scoring.significance import LEVEL
-from aqua_kit.storage import Record, canonical_json, check_format, digest, file_digest, read_record, write_text
+from aqua_kit.storage import digest
 from aqua_kit.views.words import plural
 
-_EXPERIMENTS = (".dvc", "tmp", "exps")
-_IDLE_KEYS: Any = {"workers": True, "llm": {"max_calls", "max_tokens", "timeout", "retries"}}
-"""They can stop a run, but change no result."""
+UPDATE = "Run `dvc repro`, or if that does nothing, `dvc repro --force --single-item report`."
+_CHUNK = 4_000_000
 
 
-class Look(Record):
-    """The same data, parameters and code are the same look, however often they are run."""
-
-    format: int = 1
-    data: str
-    parameters: str
-    """With everything in `research/`, and the recorded replies."""
-    code: str
-    first: str
-    last: str
-    candidates: int
-
-    @property
-    def name(self) -> str:
-        return digest([self.data, self.parameters])
-
-    def overlaps(self, other: "Look") -> bool:
-        first, last, other_first, other_last = pd.to_datetime(
-            [self.first, self.last, other.first, other.last], utc=True, format="ISO8601"
-        )
-        return first <= other_last and other_first <= last
+def look_at(whole: Store, candidates: Iterable[Candidate]) -> Look:
+    """Other bars on the same dates make another look, or a holdout could be cleaned until it gave a claim."""
+    holdout = whole.panel.bars(whole.through("holdout")[1])
+    first, last = (time.isoformat(" ") for time in holdout.times[[0, -1]])
+    bars = hashlib.sha256()
+    step = max(_CHUNK // len(holdout.symbols), 1)
+    for grid in (holdout.universe, *(holdout.grids[name] for name in sorted(holdout.grids))):
+        for rows in (grid[start : start + step] for start in range(0, len(grid), step)):
+            # A missing value has many bit patterns.
+            bars.update(np.where(np.isnan(rows), np.float32(np.inf), rows).tobytes())
+    terms = whole.seal.terms.model_dump(mode="json", exclude={"splits"}, exclude_defaults=True)
+    setting = [first, last, bars.hexdigest(), holdout.symbols, terms]
+    judged = [digest([setting, it.recipe]) for it in candidates if it.size]
+    return Look(name=digest([setting, judged]), first=first, last=last, candidates=judged)
 
 
-def record(study: at.Study, whole: Store, candidates: int) -> str:
-    """`dvc exp apply` and `git checkout` put an older record in place, so a copy lies where git does not reach."""
-    times = whole.panel.times[whole.through("holdout")[1] :]
-    first, last = (time.isoformat(" ") for time in times[[0, -1]])
-    keys = {"data": whole.seal.hash, "parameters": _parameters(study), "code": at.code_hash()}
-    look = Look(first=first, last=last, candidates=candidates, **keys)
-    with at.Study(_home(study.folder)).locked("looks", patience=60):
-        looks = list(dict.fromkeys([*_known(study), look]))
-        for path in _copies(study):
-            if _read(path) != looks:
-                write_text(path, "".join(canonical_json(it.model_dump()) + "\n" for it in looks))
-    return look.name
-
-
-def by_other_code(study: at.Study) -> bool:
-    """Whether the looks on record, as far as they can be read, were all by other versions of the package."""
-    with suppress(IntegrityError):
-        return bool(codes := {look.code for look in _known(study)}) and at.code_hash() not in codes
-    return False
-
-
-def statement(study: at.Study) -> list[str]:
-    """How often the stored report's dates were looked at, and what that does to its claims."""
-    metrics, looks = read_record(study / at.REPORT_METRICS, ReportMetrics), _known(study)
-    own = next((look for look in looks if look.name == metrics.look), None)
-    if own is None:
+def tally(history: History, name: str) -> Tally:
+    """What the look of this name must allow for."""
+    looks, runs = history.looks(), history.searches()
+    if (own := next((look for look in looks if look.name == name), None)) is None:
         raise IntegrityError(f"{at.LOOKS} lacks the look that made the report. Restore it from git.")
-    sentences = _effect(metrics, [look for look in looks if look.overlaps(own)])
-    if lost := len({*looks} - {*_read(study / at.LOOKS)}):
+    shared = [it for it in looks if not _before(it.last, own.first) and not _before(own.last, it.first)]
+    # Format 1 kept no searches, but each of its looks followed one on the bars before it.
+    ends = [it.until for it in runs if not _before(own.last, it.first)] + [it.first for it in looks if it.format == 1]
+    seen = [end for end in ends if _before(own.first, end)]
+    return Tally(
+        looks=len({(it.name, *it.candidates) for it in shared}),
+        # A look at no candidate still shows the libraries' figures.
+        candidates=len({candidate for it in shared for candidate in it.candidates or [it.name]}),
+        trials=searches.formula_trials(runs) + len(trials_in(history.own_trials())),
+        variants=searches.model_variants(runs),
+        searched_until=max(seen, default=None),
+    )
+
+
+def _before(one: str, other: str) -> bool:
+    """By the market's own clock, if either has no time zone."""
+    early, late = datetime.fromisoformat(one), datetime.fromisoformat(other)
+    return early < late if early.tzinfo and late.tzinfo else early.replace(tzinfo=None) < late.replace(tzinfo=None)
+
+
+def lapsed(history: History, metrics: ReportMetrics) -> list[str]:
+    """The claims of a stored report that the history does not support."""
+    standing = metrics.allowing_for(tally(history, metrics.look)).claims
+    return [claim for claim in metrics.claims if claim not in standing]
+
+
+def statement(counted: Tally) -> list[str]:
+    if counted.looks == 1:
+        sentences = [
+            "The holdout has had 1 look" + ("." if counted.searched_until else ", so the verdict stands as stated.")
+        ]
+    else:
+        sentences = [
+            f"The holdout's dates have had {counted.looks} looks, at {plural(counted.candidates, 'candidate')} in all. "
+            f"The verdict allows for them all: a claim needs a p under {LEVEL / counted.candidates:.2g}."
+        ]
+    if counted.searched_until:
+        start = counted.searched_until.partition(" 00:00:00")[0]
         sentences.append(
-            f"{at.LOOKS} has lost {plural(lost, 'look')} that {at.SCRATCH}/{at.LOOKS} has. Add those lines, "
-            "and commit it."
+            f"No claim is made, because this study has searched on bars before {start}, and some of them are now in "
+            f'the holdout. Set splits.holdout to "{start}" or later, for a holdout that no search has seen.'
         )
     return sentences
-
-
-def _effect(metrics: ReportMetrics, shared: list[Look]) -> list[str]:
-    if len(shared) == 1:
-        return ["The holdout has had 1 look, so the verdict stands as stated."]
-    tests = sum(max(look.candidates, 1) for look in shared)
-    claims = {
-        f"{name} {claim}": passes(p_value, tests)
-        for name, it in metrics.verdicts.items()
-        for claim, p_value in {"predictive": it.ic_p_value, "profitable": it.net_p_value}.items()
-        if getattr(it, claim)
-    }
-    sentences = [
-        f"The holdout's dates have had {len(shared)} looks, at {plural(tests, 'candidate')} in all. The report allows "
-        f"for one look. Allowing for them all, a claim needs a p under {LEVEL / tests:.2g}."
-    ]
-    for words, stands in {"These claims still stand": True, "These claims no longer stand": False}.items():
-        if named := [claim for claim in claims if claims[claim] == stands]:
-            sentences.append(f"{words}: {', '.join(named)}.")
-    return sentences + ["The report makes no claim, so that changes nothing."] * (not claims)
-
-
-def _copies(study: at.Study) -> list[Path]:
-    home = _home(study.folder)
-    return [home / at.LOOKS, home / at.SCRATCH / at.LOOKS, study / at.LOOKS]
-
-
-def _known(study: at.Study) -> list[Look]:
-    return list(dict.fromkeys(look for path in _copies(study) for look in _read(path)))
-
-
-def _home(folder: Path) -> Path:
-    """The study itself, where a queued or temporary experiment runs in a copy that will be deleted."""
-    for above in folder.resolve().parents:
-        if above.parts[-3:] == _EXPERIMENTS:
-            return above.parents[2]
-    return folder
-
-
-def _read(path: Path) -> list[Look]:
-    looks = []
-    for number, line in enumerate(path.read_bytes().splitlines() if path.exists() else [], 1):
-        try:
-            if line.strip():
-                check_format(json.loads(line).get("format"), Look.model_fields["format"].default, path)
-                looks.append(Look.model_validate_json(line))
-        except (ValueError, AttributeError):
-            raise IntegrityError(
-                f"{path}, line {number}, is not a look. After a merge, keep the lines of both sides and no others."
-            ) from None
-    return looks
-
-
-def _parameters(study: at.Study) -> str:
-    files = {
-        name: file_digest(path)
-        for folder in (at.RESEARCH, *at.REPLIES.values())
-        for path in (study / folder).rglob("*")
-        if path.is_file() and "/." not in (name := path.relative_to(study.folder).as_posix())
-    }
-    return digest([study.params.model_dump(mode="json", exclude=_IDLE_KEYS), files])

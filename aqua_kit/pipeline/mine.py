@@ -1,7 +1,7 @@
 """The mine stage: run the research team on train and valid, then freeze its pool and score that on test."""
 
 import sys
-from contextlib import AbstractContextManager, closing, nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict, dataclass
 
 from threadpoolctl import threadpool_limits
@@ -11,7 +11,6 @@ from aqua_kit.brain.client import Client as BrainClient
 from aqua_kit.errors import IntegrityError
 from aqua_kit.formula.parser import Language
 from aqua_kit.ledger.chain import bodies, read_ledger, write_ledger
-from aqua_kit.ledger.journal import Ledger
 from aqua_kit.ledger.packets import Packet
 from aqua_kit.market.panel import Panel
 from aqua_kit.mining.frozen import Factors, Memory, freeze
@@ -22,7 +21,8 @@ from aqua_kit.mining.settings import Mining
 from aqua_kit.mining.team import Team
 from aqua_kit.pipeline import study as at
 from aqua_kit.pipeline.curves import curves
-from aqua_kit.pipeline.inputs import BRAIN_REPLIES, anonymous, read_inheritance, seeded
+from aqua_kit.pipeline.inputs import BRAIN_REPLIES, anonymous, own_readings, read_inheritance, seeded
+from aqua_kit.pipeline.searches import counted_ledger
 from aqua_kit.sandbox.evaluator import Evaluator
 from aqua_kit.sandbox.judge import Judgement, judge
 from aqua_kit.sandbox.pool import Pool
@@ -91,7 +91,7 @@ def mine(folder: str) -> Mined:
     with study.journal("mine", *inputs) as journal, threadpool_limits(1):
         with (
             _hands(params.workers, store, settings, params.seed) as (evaluator, elsewhere),
-            closing(Ledger(PROTOCOL, journal / "ledger.sqlite")) as ledger,
+            counted_ledger(study, "mine", store, PROTOCOL, journal, inputs, own_readings(inheritance)) as ledger,
             tqdm(total=total, desc="mine", unit="pipeline", file=sys.stderr, mininterval=1) as bar,
         ):
 

@@ -13,14 +13,17 @@ from aqua_kit.storage import read_yaml
 
 _PACKAGES = ("aqua-kit", "numpy", "pandas", "numba", "scipy", "scikit-learn", "lightgbm", "torch", "dvc")
 _LOCK = "dvc.lock"
+_NO_COMMIT, _CHANGED = "none: the study has not been committed", ", with changes that are not committed"
+COMMIT = rf"^(|{_NO_COMMIT}|[0-9a-f]+({_CHANGED})?)$"
+"""The pattern of what `commit` returns."""
 
 
 def commit(study: at.Study, *ignored: str) -> str:
     head = study.call("git", "rev-parse", "--verify", "--quiet", "HEAD")
     if head.returncode:
-        return "none: the study has not been committed"
+        return _NO_COMMIT
     changes = study.call("git", "status", "--porcelain", "--", ".", *(f":!{name}" for name in ignored))
-    return head.stdout.strip() + ", with changes that are not committed" * bool(changes.stdout or changes.returncode)
+    return head.stdout.strip() + _CHANGED * bool(changes.stdout or changes.returncode)
 
 
 def data_hash(study: at.Study) -> str:

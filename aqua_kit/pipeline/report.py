@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from aqua_kit.errors import IntegrityError
-from aqua_kit.findings import FactorsVerdict, ModelVerdict, PortfoliosVerdict, ReportMetrics
+from aqua_kit.findings import FactorsVerdict, ModelVerdict, PortfoliosVerdict, ReportMetrics, Tally
 from aqua_kit.leap.frozen import Portfolios
-from aqua_kit.ledger.chain import bodies, read_ledger
+from aqua_kit.ledger.chain import bodies
 from aqua_kit.ledger.packets import Packet
 from aqua_kit.market.quality import Finding
 from aqua_kit.mining.frozen import Factors
@@ -17,7 +17,9 @@ from aqua_kit.pipeline import libraries, looks
 from aqua_kit.pipeline import study as at
 from aqua_kit.pipeline.candidates import CANDIDATES, Candidate
 from aqua_kit.pipeline.curves import curves
+from aqua_kit.pipeline.history import History, Search
 from aqua_kit.pipeline.portfolios import portfolio_figures
+from aqua_kit.pipeline.searches import finished, formula_trials, model_variants
 from aqua_kit.sandbox.holdout import open_holdout
 from aqua_kit.sandbox.judge import Judgement, figures, judge
 from aqua_kit.sandbox.luck import luck
@@ -58,13 +60,16 @@ class Report:
 def report(folder: str) -> Report:
     study = at.Study(folder)
     with study.locked(at.STAGE_LOCK):
-        frozen, own_trials = _Frozen.read(study), read_ledger(study / at.TRIALS)
-        if not own_trials:
-            raise IntegrityError(f"{at.TRIALS} is empty. Restore it from git.")
-        whole = open_holdout(study / at.HOLDOUT, frozen.development)
+        frozen, history = _Frozen.read(study), History(study)
+        history.gather()
+        # Results that were pulled, or made by an earlier version, may have come without their lines.
+        known = {it.tried for it in history.searches()}
+        history.add(at.SEARCHES, [it for it in frozen.searches() if it.tried not in known])
+        own_trials, whole = history.own_trials()[-1].hash, open_holdout(study / at.HOLDOUT, frozen.development)
+        look = looks.look_at(whole, frozen.candidates.values())
         # It goes on record before any figure exists, so that stopping the stage can't unsee one.
-        look = looks.record(study, whole, frozen.count)
-        result = _judge(frozen, whole, own_trials, look)
+        history.add(at.LOOKS, [look])
+        result = _judge(frozen, whole, own_trials, look.name, looks.tally(history, look.name))
         study.write(result.files)
     return result
 
@@ -75,14 +80,25 @@ def read_report(study: at.Study) -> ReportMetrics:
 
 def recompute(study: at.Study) -> Report:
     """The stored report, from the data. Any other candidates would be a new look, so the holdout stays shut to them."""
-    stored, frozen, own_trials = read_report(study), _Frozen.read(study), read_ledger(study / at.TRIALS)
+    stored, frozen, history = read_report(study), _Frozen.read(study), History(study)
     if stored.ledgers != frozen.heads:
         raise IntegrityError(f"{at.REPORT_METRICS} is of other results than the stages now have. Run `dvc repro`.")
+    own_trials = history.own_trials()
     heads = [packet.hash for packet in own_trials]
     if stored.own_trials not in heads:
         raise IntegrityError(f"{at.TRIALS} has lost trials that the report counted. Restore it from git.")
-    whole = open_holdout(study / at.HOLDOUT, frozen.development)
-    return _judge(frozen, whole, own_trials[: heads.index(stored.own_trials) + 1], stored.look)
+    whole, runs = open_holdout(study / at.HOLDOUT, frozen.development), frozen.searches()
+    least = Tally(looks=1, candidates=max(frozen.count, 1), trials=formula_trials(runs), variants=model_variants(runs))
+    if (counted := stored.history) is None:
+        by_hand = trials_in(own_trials[: heads.index(stored.own_trials) + 1])
+        counted = least.model_copy(update={"trials": least.trials + len(by_hand)})
+    elif stored.look != looks.look_at(whole, frozen.candidates.values()).name:
+        raise IntegrityError(f"{at.REPORT_METRICS} is of another look than these results make. Run `dvc repro`.")
+    elif counted.candidates < least.candidates or counted.trials < sum(it.trials for it in runs if it.stage != "train"):
+        raise IntegrityError(f"{at.REPORT_METRICS}: history counts fewer candidates or trials than the ledgers have.")
+    elif not {it.tried for it in runs} <= {it.tried for it in history.searches()}:
+        raise IntegrityError(f"{at.SEARCHES} lacks a search that the report counted. Restore it from git.")
+    return _judge(frozen, whole, stored.own_trials, stored.look, counted)
 
 
 @dataclass(frozen=True)
@@ -101,18 +117,23 @@ class _Frozen:
     def count(self) -> int:
         return sum(bool(it.size) for it in self.candidates.values())
 
+    def searches(self) -> list[Search]:
+        stages = {CANDIDATES[name].stage: packets for name, packets in self.ledgers.items()}
+        runs = (finished(stage, self.development, packets, packets[-1].hash) for stage, packets in stages.items())
+        return [it for it in runs if it.trials]
+
     @property
     def heads(self) -> str:
         return digest([packets[-1].hash for packets in self.ledgers.values()])
 
 
-def _judge(frozen: _Frozen, whole: Store, own_trials: list[Packet], look: str) -> Report:
+def _judge(frozen: _Frozen, whole: Store, own_trials: str, look: str, counted: Tally) -> Report:
     development, candidates, ledgers = frozen.development, frozen.candidates, frozen.ledgers
     pool, top = candidates["factors"].frozen, candidates["portfolios"].frozen
     assert isinstance(pool, Factors) and isinstance(top, Portfolios)
     signals = {name: it.signal(whole.panel) for name, it in candidates.items()}
     judgements = {name: {split: judge(it, whole, split) for split in _SPLITS} for name, it in signals.items()}
-    tests, horizon = frozen.count, whole.seal.terms.label.horizon
+    tests, horizon = counted.candidates, whole.seal.terms.label.horizon
     retester = Retester(whole, [*development.seal.quality, *whole.seal.quality])
 
     def verdict(name: str, trials: int, enabled: bool) -> dict[str, Any]:
@@ -133,7 +154,7 @@ def _judge(frozen: _Frozen, whole: Store, own_trials: list[Packet], look: str) -
 
     [charter] = bodies(ledgers["factors"], Charter)
     mined, knowledge = trials_in(ledgers["factors"]), Knowledge(ledgers["model"])
-    count = len(mined) + len(trials_in(ledgers["portfolios"])) + len(trials_in(own_trials)) + charter.inherited_trials
+    count = counted.trials
     model = figures(signals["model"], whole, "holdout", judgements["model"]["holdout"])
     strategy = judge_strategy(signals["model"], whole, "holdout") if candidates["model"].size else None
     metrics = ReportMetrics(
@@ -144,7 +165,7 @@ def _judge(frozen: _Frozen, whole: Store, own_trials: list[Packet], look: str) -
             libraries=libraries.compare(whole, charter.settings),
         ),
         model=ModelVerdict(
-            **verdict("model", len(knowledge.variants), knowledge.charter.settings.enabled),
+            **verdict("model", counted.variants, knowledge.charter.settings.enabled),
             ts_ic=model.ts_ic,
             r2=model.r2,
             strategy=strategy.figures if strategy else None,
@@ -154,8 +175,9 @@ def _judge(frozen: _Frozen, whole: Store, own_trials: list[Packet], look: str) -
         ),
         look=look,
         ledgers=frozen.heads,
-        own_trials=own_trials[-1].hash,
-    )
+        own_trials=own_trials,
+        history=counted,
+    ).allowing_for(counted)
     players = {
         name: {packet.origin.removeprefix("model:") for packet in packets if packet.origin.startswith("model:")}
         for name, packets in ledgers.items()

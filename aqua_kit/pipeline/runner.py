@@ -6,6 +6,7 @@ from aqua_kit.errors import SettingsError, some, suggest
 from aqua_kit.market import lookahead
 from aqua_kit.pipeline import study as at
 from aqua_kit.pipeline.graph import STAGES, executed_notebook
+from aqua_kit.pipeline.history import History
 from aqua_kit.pipeline.package import follow_package
 from aqua_kit.storage import read_record, write_text
 
@@ -14,6 +15,9 @@ NEEDLESS_IMPORT = "rfc3987_syntax"
 
 
 def run_stage(study: at.Study, stage: str) -> None:
+    if stage == "history":
+        History(study).gather()
+        return
     if stage not in STAGES:
         raise SettingsError(f"There is no stage {stage}.{suggest(stage, STAGES)} The stages are {some(STAGES)}.")
     _ = study.params  # a bad key is named before any kernel starts
@@ -22,12 +26,32 @@ def run_stage(study: at.Study, stage: str) -> None:
 
     with study.locked(at.RUN_LOCK):
         follow_package(study.folder)
-        executed = execute(study, stage, f"import sys; sys.modules.setdefault({NEEDLESS_IMPORT!r}, None)")
+        first_line = f"import sys; sys.modules.setdefault({NEEDLESS_IMPORT!r}, None)"
+        executed = execute(study, stage, first_line)
+        # Another experiment may have looked meanwhile, and DVC will take this report to have allowed for that.
+        if stage == "report" and _has_lapsed(study):
+            executed = execute(study, stage, first_line)
         write_text(study / executed_notebook(stage), executed)
         with study.locked(at.STAGE_LOCK):
             study.discard_journals(stage)
-    for line in closing_words(study, stage):
+        withdrawn = _withdraw_site(study)
+    for line in [*closing_words(study, stage), *withdrawn]:
         print(line)
+
+
+def _has_lapsed(study: at.Study) -> bool:
+    from aqua_kit.findings import ReportMetrics
+    from aqua_kit.pipeline.looks import lapsed
+
+    return bool(lapsed(History(study), read_record(study / at.REPORT_METRICS, ReportMetrics)))
+
+
+def _withdraw_site(study: at.Study) -> list[str]:
+    if not (study / at.SITE).is_dir():
+        return []
+    from aqua_kit.pipeline.publish import withdraw_if_lapsed  # the charts are slow to import
+
+    return withdraw_if_lapsed(study)
 
 
 def closing_words(study: at.Study, stage: str) -> list[str]:
@@ -44,6 +68,5 @@ def closing_words(study: at.Study, stage: str) -> list[str]:
         lines.append(f"{headline(metrics)} The report is {executed_notebook(stage)}.")
         if suspects := [name for name, it in metrics.verdicts.items() if it.leak_warning]:
             lines.append(f"Warning: the {some(suspects)} may rest on a leak. See {executed_notebook(stage)}.")
-        # The count stays out of the notebook, whose bytes must not depend on what else has been run.
-        lines += looks.statement(study)
+        lines += looks.statement(metrics.history) if metrics.history else []
     return lines

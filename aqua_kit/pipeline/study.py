@@ -5,7 +5,7 @@ import os
 import shutil
 import subprocess
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import cached_property
 from pathlib import Path
 
@@ -27,11 +27,11 @@ MINE_METRICS, REPORT_METRICS = "results/mine/metrics.json", "results/report/metr
 TRAIN_LEDGER, TRAIN_METRICS = "results/train/ledger.jsonl", "results/train/metrics.json"
 MODEL, WEIGHTS = "results/train/model.json", "results/train/model.safetensors"
 LEAP_LEDGER, LEAP_METRICS = "results/leap/ledger.jsonl", "results/leap/metrics.json"
-PORTFOLIOS, LOOKS = "results/leap/portfolios.json", "looks.jsonl"
+PORTFOLIOS, LOOKS, SEARCHES = "results/leap/portfolios.json", "looks.jsonl", "searches.jsonl"
 CURVES = {stage: f"results/{stage}/curves.json" for stage in ("mine", "train", "leap", "report")}
 REPLIES = {stage: f"replies/{stage}" for stage in ("mine", "train", "leap")}
 """Apart, so that one stage's new replies leave the others up to date."""
-SPENDING = "replies/spending.json"
+SPENDING, SITE = "replies/spending.json", "site"
 RUN_LOCK, STAGE_LOCK = "run", "stage"
 """Of a command, and of a stage's function, which a notebook that is run by hand calls too."""
 KEEP_JOURNAL = "_AQUA_KIT_KEEP_JOURNAL"
@@ -106,19 +106,28 @@ class Study:
         variables["DVC_NO_ANALYTICS"] = "1"
         return subprocess.run(command, cwd=self.folder, capture_output=True, text=True, env=variables)
 
-    @contextmanager
-    def locked(self, name: str, patience: float = 0) -> Iterator[None]:
-        lock = FileLock(self / SCRATCH / f"{name}.lock", timeout=patience)
-        try:
-            with needing_room(self / SCRATCH):
-                (self / SCRATCH).mkdir(exist_ok=True)
-                lock.acquire()
-        except Timeout:
-            raise AquaError("Another command is at work in this study. Wait for it to finish.") from None
-        try:
-            yield
-        finally:
-            lock.release()
+    def locked(self, name: str, patience: float = 0) -> AbstractContextManager[None]:
+        return locked(self / SCRATCH / f"{name}.lock", patience)
+
+
+@contextmanager
+def locked(path: Path, patience: float) -> Iterator[None]:
+    lock = FileLock(path, timeout=patience)
+    try:
+        with needing_room(path.parent):
+            path.parent.mkdir(exist_ok=True)
+            lock.acquire()
+    except Timeout:
+        raise AquaError("Another command is at work in this study. Wait for it to finish.") from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def shipped_notebooks() -> Path:
+    """A wheel carries them inside the package, and a checkout has them beside it."""
+    return (PACKAGE if (PACKAGE / "notebooks").is_dir() else PACKAGE.parent) / "notebooks"
 
 
 def code_hash() -> str:

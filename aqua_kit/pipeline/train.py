@@ -1,6 +1,5 @@
 """The train stage: develop a model on train and valid, then freeze the winner and score it on test."""
 
-from contextlib import closing
 from dataclasses import dataclass
 
 from safetensors.numpy import save
@@ -9,7 +8,6 @@ from aqua_kit.errors import FormulaError, IntegrityError, SettingsError, some
 from aqua_kit.formula.parser import Language
 from aqua_kit.formula.tree import Node
 from aqua_kit.ledger.chain import read_ledger, write_ledger
-from aqua_kit.ledger.journal import Ledger
 from aqua_kit.ledger.packets import Packet
 from aqua_kit.market import lookahead
 from aqua_kit.market.panel import Panel
@@ -20,6 +18,7 @@ from aqua_kit.models.knowledge import Knowledge
 from aqua_kit.pipeline import study as at
 from aqua_kit.pipeline.candidates import read_frozen
 from aqua_kit.pipeline.curves import curves
+from aqua_kit.pipeline.searches import counted_ledger
 from aqua_kit.sandbox.evaluator import Evaluator
 from aqua_kit.sandbox.features import FeatureSet, comparable, standard_formulas
 from aqua_kit.sandbox.judge import Judgement, figures, judge
@@ -73,9 +72,10 @@ def train(folder: str) -> Trained:
         leaking_fields=leaks,
     )
     endpoints = {name: endpoint.model_dump() for name, endpoint in params.llm.models.items()}
+    inputs = charter.model_dump(mode="json"), endpoints, params.llm.repairs
     with (
-        study.journal("train", charter.model_dump(mode="json"), endpoints, params.llm.repairs) as journal,
-        closing(Ledger(m.PROTOCOL, journal / "ledger.sqlite")) as ledger,
+        study.journal("train", *inputs) as journal,
+        counted_ledger(study, "train", store, m.PROTOCOL, journal, inputs) as ledger,
     ):
         if not ledger.packets:
             (opening := ledger.begin("charter")).send(SANDBOX, m.KNOWLEDGE, charter)

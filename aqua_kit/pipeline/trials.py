@@ -12,11 +12,13 @@ import pandas as pd
 from aqua_kit.brain.remote import BRAIN
 from aqua_kit.errors import IntegrityError
 from aqua_kit.formula.tree import Node
-from aqua_kit.ledger.chain import read_ledger, write_ledger
+from aqua_kit.ledger.chain import write_ledger
 from aqua_kit.ledger.journal import Ledger
 from aqua_kit.ledger.packets import Body, Packet
 from aqua_kit.ledger.routes import Protocol, Route
 from aqua_kit.pipeline import study as at
+from aqua_kit.pipeline.history import History
+from aqua_kit.pipeline.searches import by_hand
 from aqua_kit.sandbox.evaluator import Desk, Evaluator
 from aqua_kit.sandbox.scores import SANDBOX, Alpha, Simulation, Trial, trials_in
 from aqua_kit.sandbox.store import Seal, Store
@@ -44,16 +46,14 @@ def start_trials(path: Path) -> None:
 
 
 @contextmanager
-def own_desk(study: at.Study, command: str) -> Iterator[tuple[Desk, list[Packet]]]:
-    """What the desk is given joins the user's packets when the block ends."""
-    with (
-        study.locked("trials", patience=60),
-        closing(Ledger(_PROTOCOL, earlier=read_ledger(study / at.TRIALS))) as ledger,
-    ):
+def own_desk(study: at.Study, command: str, store: Store | None = None) -> Iterator[tuple[Desk, list[Packet]]]:
+    """What the desk is given joins the user's packets when the block ends. `store` saves opening development again."""
+    history = History(study)
+    with study.locked("trials", patience=60), closing(Ledger(_PROTOCOL, earlier=history.own_trials())) as ledger:
         desk = Desk(ledger.begin(f"{command}-{len(ledger.packets)}"), _USER)
         yield desk, ledger.packets
-        ledger.commit(desk.transaction)
-        write_ledger(study / at.TRIALS, ledger.packets)
+        history.add(at.SEARCHES, [by_hand(store or study.development())])
+        history.add(at.TRIALS, ledger.commit(desk.transaction))
 
 
 @dataclass(frozen=True)
@@ -96,7 +96,7 @@ class Bench:
         # Bars that were valid's when they were loaded may be the holdout's by now.
         if study.seal() != seal:
             raise IntegrityError("The study has been sealed again since it was opened. Run the cell again.")
-        with own_desk(study, "eval") as (desk, packets):
+        with own_desk(study, "eval", self._store) as (desk, packets):
             train, valid = evaluator.trial(desk, formula), evaluator.trial(desk, formula, split="valid")
             book = evaluator.simulate(desk, formula)
             for horizon in sorted(set(horizons) - {seal.terms.label.horizon}):

@@ -1,6 +1,7 @@
 """Notebook outputs that need no network and are the same bytes on every run."""
 
 import base64
+import json
 from dataclasses import dataclass
 from html import escape
 from typing import Any
@@ -33,12 +34,16 @@ class Output:
 def chart(drawing: Any) -> Output:
     """Live in JupyterLab, and a picture everywhere else."""
     spec = drawing.configure(**STYLE).to_dict()
-    picture = vl_convert.vegalite_to_svg(spec)
     spec["$schema"] = "https://vega.github.io/schema/vega-lite/v5.json"
+    return Output({VEGA_LITE: spec, **pictures(spec), "text/plain": "<chart>"})
+
+
+def pictures(spec: dict[str, Any]) -> dict[str, str]:
+    # With its keys in the order in which a notebook stores them, so that a stored chart gives the same pictures.
+    picture = vl_convert.vegalite_to_svg(json.dumps(spec | {"$schema": alt.SCHEMA_URL}, sort_keys=True))
     # In a notebook that the reader has not trusted, JupyterLab shows neither Vega nor SVG.
     pixels = base64.b64encode(vl_convert.svg_to_png(picture)).decode()
-    forms = {VEGA_LITE: spec, "image/svg+xml": picture, "image/png": pixels}
-    return Output(forms | {"text/plain": "<chart>"})
+    return {"image/svg+xml": picture, "image/png": pixels}
 
 
 def prose(*paragraphs: str, heading: str = "") -> Output:

@@ -27,7 +27,9 @@ def study(request, tmp_path):
 
 def test_it_verifies(study, capsys):
     app(["verify", str(study)], standalone_mode=False)
-    assert re.findall(r"(?m)^ok (\w+):", capsys.readouterr().out) == list(CHECKS)
+    # Format 1 came before corrections to its figures.
+    passes = "ok|corrected" if Study(study).seal().format == 1 else "ok"
+    assert re.findall(rf"(?m)^(?:{passes}) (\w+):", capsys.readouterr().out) == list(CHECKS)
 
 
 @pytest.mark.parametrize("candidate", ["factors", "model", "portfolios"])
@@ -64,7 +66,7 @@ def test_it_verifies_when_kernels_round_another_way(study, monkeypatch):
 
 def test_it_verifies_when_records_gain_keys_and_torch_has_no_vector_instructions(study):
     done = run(sys.executable, "-m", "tests.archive.later", study, cwd=ROOT, ATEN_CPU_CAPABILITY="default")
-    assert len(done.stdout.splitlines()) == len(CHECKS)
+    assert re.findall(r"(?m)^\w+ (\w+):", done.stdout) == list(CHECKS)
 
 
 def test_each_file_is_documented_and_states_its_format(study):

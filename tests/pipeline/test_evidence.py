@@ -1,6 +1,5 @@
 """A study with all five stages finished: its report, `verify`, the count of looks, and `open_study`."""
 
-import json
 import shutil
 
 import numpy as np
@@ -10,15 +9,19 @@ import pytest
 import aqua_kit as aq
 from aqua_kit.ledger.chain import read_ledger, write_ledger
 from aqua_kit.ledger.packets import GENESIS
-from aqua_kit.pipeline import looks, verify
+from aqua_kit.market.quality import Finding
+from aqua_kit.pipeline import verify
+from aqua_kit.pipeline.audit import Audit
+from aqua_kit.pipeline.mine import mine
 from aqua_kit.pipeline.report import read_report, report
+from aqua_kit.pipeline.seal import seal
 from aqua_kit.pipeline.study import Study
 from aqua_kit.pipeline.train import train
-from aqua_kit.pipeline.trials import try_formula
-from aqua_kit.sandbox.holdout import open_holdout
+from aqua_kit.sandbox.store import Seal
+from aqua_kit.storage import read_record, write_record, write_text
 from aqua_kit.views import verdict
 from tests.markets import long_frame, ohlcv, walk
-from tests.studies import SMALL, SMALL_LEAPING, SMALL_TRAINING, bare_study, contents, finish
+from tests.studies import SMALL, SMALL_LEAPING, SMALL_TRAINING, bare_study, contents, edit, finish
 
 PRICES = walk(1400, 16, reversal=0.25)
 FRAME = long_frame(close=PRICES[:1000])
@@ -37,19 +40,10 @@ def study(finished, tmp_path):
     return Study(shutil.copytree(finished.folder, tmp_path / "study"))
 
 
-def edit(path, *keys, to):
-    content = json.loads(path.read_text())
-    inner = content
-    for key in keys[:-1]:
-        inner = inner[key]
-    inner[keys[-1]] = to(inner[keys[-1]])
-    path.write_text(json.dumps(content))
-
-
 def fails(study, says, only=None):
     """`only` spares the time of the checks before it."""
     with pytest.raises(aq.AquaError, match=says):
-        verify.CHECKS[only](study) if only else list(verify.verify(study))
+        verify.CHECKS[only](Audit(study)) if only else list(verify.verify(study))
 
 
 def test_the_report_judges_three_candidates_and_counts_every_trial(finished):
@@ -66,8 +60,8 @@ def test_the_report_judges_three_candidates_and_counts_every_trial(finished):
 def test_an_honest_study_verifies_and_is_left_as_it_was(study):
     before = contents(study / "results"), (study / "looks.jsonl").read_bytes()
     passed = list(verify.verify(study))
-    assert [line.partition(":")[0] for line in passed] == list(verify.CHECKS)
-    assert "1 look" in passed[-1]
+    assert [line.partition(":")[0] for line in passed] == [f"ok {name}" for name in verify.CHECKS]
+    assert "1 look" in passed[-3]
     assert (contents(study / "results"), (study / "looks.jsonl").read_bytes()) == before
 
 
@@ -152,15 +146,6 @@ def test_neither_verify_nor_a_hand_run_report_shows_the_holdout_to_uncounted_res
         report(study.folder)
 
 
-def test_trials_made_after_the_report_are_mentioned_and_lost_ones_fail(study):
-    first = (study / "trials.jsonl").read_bytes()
-    try_formula(study, "close")
-    assert "by hand since then" in verify.CHECKS["report"](study)
-    report(study.folder)
-    (study / "trials.jsonl").write_bytes(first)
-    fails(study, "has lost trials", only="report")
-
-
 def test_a_study_of_one_symbol_verifies(tmp_path):
     frame, settings = long_frame(close=walk(3000, 1, reversal=0.3)), {"train": SMALL_TRAINING, "leap": SMALL_LEAPING}
     result = finish(bare_study(tmp_path, frame, label={"horizon": 1}, **settings))
@@ -169,52 +154,55 @@ def test_a_study_of_one_symbol_verifies(tmp_path):
     assert len(list(verify.verify(Study(tmp_path)))) == len(verify.CHECKS)
 
 
-def look_again(folder, old, new):
-    params = folder / "params.yaml"
-    params.write_text(params.read_text(encoding="utf-8").replace(old, new), encoding="utf-8")
-    study = Study(folder)
-    whole = open_holdout(study / "results/holdout", study.development())
-    looks.record(study, whole, 3)
+@pytest.mark.parametrize(
+    ("name", "text", "says"),
+    [
+        ("formulas.txt", "close", "formulas.txt does not hold the formulas"),
+        ("readings/note.md", "Buy low.", "readings/ is not what the search was given"),
+        ("memory.json", '{"format":1,"last_bar":"2000-01-01","trials":9,"beliefs":{},"formulas":[]}', "not the memory"),
+    ],
+)
+def test_research_that_the_search_was_not_given_is_named(study, name, text, says):
+    write_text(study / "research" / name, text)
+    fails(study, says, only="research")
 
 
-def test_reproducing_is_no_new_look(study):
-    before = (study / "looks.jsonl").read_bytes()
-    try_formula(study, "close")
-    look_again(study.folder, "workers: 2", "workers: 1")
-    assert (study / "looks.jsonl").read_bytes() == before
-    assert looks.statement(study) == ["The holdout has had 1 look, so the verdict stands as stated."]
+def test_research_may_gain_comments_but_not_lose_a_formula(tmp_path):
+    study = Study(bare_study(tmp_path, FRAME, mine={"runs": 1, "pipelines": 1}))
+    write_text(study / "research/formulas.txt", "-returns\nts_sum(returns, 9)\n")
+    write_text(study / "research/readings/note.md", "Buy low.")
+    seal(tmp_path), mine(tmp_path)
+    write_text(study / "research/formulas.txt", "# why\n- Returns\nts_sum(returns,9)\n")
+    assert verify.CHECKS["research"](Audit(study)).status == "ok"
+    write_text(study / "research/readings/note.md", "Buy high.")
+    fails(study, "readings/ is not what", only="research")
+    write_text(study / "research/formulas.txt", "-returns\n")
+    fails(study, "does not hold the formulas", only="research")
 
 
-def test_looks_add_up_outlive_a_checkout_and_can_undo_a_claim(study):
-    first = (study / "looks.jsonl").read_bytes()
-    look_again(study.folder, "seed: 0", "seed: 1")
-    (study / "looks.jsonl").write_bytes(first)
-    assert "has lost 1 look" in looks.statement(study)[-1]
-    (study / "research/formulas.txt").write_text("close")
-    look_again(study.folder, "", "")
-    edit(study / "results/report/metrics.json", "model", "ic_p_value", to=lambda p: 0.01)
-    said = " ".join(looks.statement(study))
-    assert "3 looks, at 9 candidates" in said and "p under 0.0056" in said
-    assert "still stand: factors predictive" in said and "no longer stand: model predictive" in said
+@pytest.mark.parametrize("store", ["development", "holdout"])
+@pytest.mark.parametrize("part", ["quality", "causal_levels"])
+def test_a_seal_whose_hash_was_made_again_is_still_caught(study, store, part):
+    def reseal(name, **changes):
+        seal = read_record(study / f"results/{name}/seal.json", Seal).model_copy(update=changes)
+        seal = seal.model_copy(update={"hash": seal.content_hash()})
+        write_record(study / f"results/{name}/seal.json", seal)
+        return seal.hash
+
+    finding = Finding(check="invented", count=1, meaning="", examples=[])
+    changed = reseal(store, **{part: [finding] if part == "quality" else not study.seal().causal_levels})
+    if store == "development":
+        reseal("holdout", follows=changed)
+    fails(study, f"results/{store} is not what .* differs in {part}", only="seal")
 
 
-def test_a_look_at_other_dates_does_not_count_and_one_in_a_temporary_experiment_does(study):
-    lines = (study / "looks.jsonl").read_text()
-    (study / "looks.jsonl").write_text(lines + lines.replace('"data":"', '"data":"x').replace("2018-", "2019-"))
-    assert "1 look" in looks.statement(study)[0]
-    copy = shutil.copytree(study.folder, study.folder.parent / "copy")
-    (study / ".dvc/tmp/exps/standalone").mkdir(parents=True)
-    look_again(copy.rename(study / ".dvc/tmp/exps/standalone/tmp1"), "seed: 0", "seed: 1")
-    shutil.rmtree(study / ".dvc")
-    assert "2 looks" in looks.statement(study)[0]
-
-
-def test_a_lost_or_damaged_record_of_looks_fails(study):
-    shutil.rmtree(study / ".aqua")
-    (study / "looks.jsonl").write_text("<<<<<<< HEAD\n")
-    fails(study, "line 1, is not a look", only="looks")
-    (study / "looks.jsonl").unlink()
-    fails(study, "lacks the look that made the report", only="looks")
+def test_a_report_that_calls_itself_format_1_does_not_pass_for_one(study):
+    path = study / "results/report/metrics.json"
+    edit(path, "factors", "sharpe_net", to=lambda x: x + 1)
+    edit(path, "format", to=lambda _: 1)
+    fails(study, "is damaged")
+    edit(path, "history", to=lambda _: None)
+    fails(study, "has an earlier format than")
 
 
 @pytest.mark.parametrize("candidate", CANDIDATES)

@@ -11,7 +11,7 @@ from aqua_kit.market.copying import copy_market
 from aqua_kit.market.reader import find_card
 from aqua_kit.pipeline import init as making
 from aqua_kit.pipeline.package import LINK, link_package
-from aqua_kit.pipeline.publish import _replace
+from aqua_kit.pipeline.publish import Manifest, _replace
 from aqua_kit.pipeline.study import PACKAGE, Study
 from aqua_kit.storage import DRAFT, write_text
 from tests.markets import ohlcv
@@ -168,12 +168,12 @@ def test_linking_the_package_loses_nothing_that_was_in_its_place(here, kind):
 def test_a_site_never_replaces_a_link(here, target):
     (here / "site").symlink_to(target)
     with pytest.raises(aq.AquaError, match="a file or a link"):
-        _replace(here / "site", [("index.html", b"new")], here / "scratch")
+        _replace(here / "site", [("index.html", b"new")], here / "scratch", Manifest())
     assert (here / "site").is_symlink() and (here / "project/thesis.txt").exists()
 
 
 def test_a_file_that_reaches_the_old_site_as_it_is_replaced_is_kept(here, monkeypatch):
-    _replace(here / "site", [("index.html", b"old")], here / "scratch")
+    _replace(here / "site", [("index.html", b"old")], here / "scratch", Manifest())
     rename = Path.rename
 
     def late(path, to):
@@ -183,14 +183,14 @@ def test_a_file_that_reaches_the_old_site_as_it_is_replaced_is_kept(here, monkey
 
     monkeypatch.setattr(Path, "rename", late)
     with pytest.raises(aq.AquaError, match="scratch.old holds CNAME"):
-        _replace(here / "site", [("index.html", b"new")], here / "scratch")
+        _replace(here / "site", [("index.html", b"new")], here / "scratch", Manifest())
     assert (here / "scratch/old/CNAME").read_text() == "mine"
 
 
 def test_a_site_that_a_kill_left_aside_comes_back(here):
-    _replace(here / "site", [("index.html", b"old")], here / "scratch")
+    _replace(here / "site", [("index.html", b"old")], here / "scratch", Manifest())
     (here / "scratch").mkdir()
     (here / "site").rename(here / "scratch/old")
     with pytest.raises(KeyboardInterrupt):
-        _replace(here / "site", iter(interrupt, None), here / "scratch")
+        _replace(here / "site", iter(interrupt, None), here / "scratch", Manifest())
     assert (here / "site/index.html").read_bytes() == b"old"

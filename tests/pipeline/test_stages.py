@@ -122,7 +122,7 @@ def test_a_study_starts_from_own_formulas_and_an_earlier_memory(finished, study)
     given = [assignment.given for assignment in research.assignments.values() if assignment.given]
     assert given == ["ts_delay(returns, 3)", *memory["formulas"]]
     assert research.charter.beliefs["short_term_reversal"].supported
-    assert report(study).metrics.factors.trials == research.trials + memory["trials"]
+    assert report(study).metrics.factors.trials == research.trials + memory["trials"], "the memory's count once"
 
 
 @pytest.mark.parametrize(

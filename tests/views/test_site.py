@@ -9,9 +9,8 @@ import pytest
 from bs4 import BeautifulSoup
 
 import aqua_kit as aq
-from aqua_kit.leap.settings import Leaping
-from aqua_kit.models.settings import Training
 from aqua_kit.pipeline import pins
+from aqua_kit.pipeline.history import History
 from aqua_kit.pipeline.leap import leap
 from aqua_kit.pipeline.publish import publish
 from aqua_kit.pipeline.report import report
@@ -23,7 +22,7 @@ from aqua_kit.views.site import Site
 from aqua_kit.views.site.redaction import Redactor
 from tests import studies
 from tests.markets import long_frame, walk
-from tests.studies import contents, run
+from tests.studies import contents, run, set_params
 from tests.views.texts import KEY, MARKUP
 
 
@@ -62,10 +61,12 @@ def test_the_index_pins_the_study_and_every_link_leads_somewhere(pages, site, mi
 
 def test_the_index_gives_the_verdict_and_counts_every_look(mined, tmp_path, monkeypatch):
     study = Study(shutil.copytree(mined, tmp_path / "study", ignore=shutil.ignore_patterns("site")))
-    for variants in (1, 2):
-        idle = {"train": Training(enabled=False, variants=variants), "leap": Leaping(enabled=False)}
-        (study / "params.yaml").write_text(study.params.model_copy(update=idle).text(), "utf-8")
-        _, _, result = (stage(study.folder) for stage in (train, leap, report))
+    set_params(study, train={"enabled": False}, leap={"enabled": False})
+    for stage in (train, leap, report):
+        stage(study.folder)
+    [own] = History(study).looks()
+    History(study).add("looks.jsonl", [own.model_copy(update={"name": "other", "candidates": ["other"]})])
+    result = report(study.folder)
     nbformat.write(nbformat.v4.new_notebook(), study / "results/notebooks/report.ipynb")
     monkeypatch.setattr(Site, "files", lambda self, redact, every=Site.files: islice(every(self, redact), 1))
     index = BeautifulSoup((publish(study) / "index.html").read_text("utf-8"), "html.parser")

@@ -89,6 +89,7 @@ def read_words(table: Table, header: str) -> pd.Categorical:
     if distinct.dtype.kind == "f" and (distinct % 1 == 0).all():  # a blank row turns whole numbers into floats
         distinct = distinct.astype(np.int64)
     texts = pd.Series(distinct).astype("str").str.strip().str.normalize("NFC")
+    texts = texts.str.replace(r"^(\d+)\.0+$", r"\1", regex=True)
     # ="000001" and '000001 keep a spreadsheet from dropping the zeros.
     merged, words = pd.factorize(texts.str.replace(r"^(?:=\"|')(\w+)\"?$", r"\1", regex=True).replace("", None))
     return pd.Categorical.from_codes(np.append(merged, -1).astype(np.int32)[codes], words)

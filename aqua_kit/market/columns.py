@@ -144,6 +144,7 @@ def assign_roles(headers: list[str], named: dict[str, str]) -> dict[str, str]:
     """The header that plays each role. `named` is the card's own assignment, which comes first."""
     by_name = {identifier(header): header for header in headers}
     roles = {identifier(role): by_name[identifier(h)] for role, h in named.items() if identifier(h) in by_name}
+    by_name = {re.sub("_[元股手]$", "", name): header for name, header in by_name.items()} | by_name  # Wind's units
     # One letter could as well be a ticker in a wide table: C, V and L are.
     letters_are_roles = all(letter in by_name for letter in "ohlc")
     for role, spellings in ROLES.items():

@@ -33,7 +33,7 @@ def without_footer(cells: pd.DataFrame, stamp: int | None) -> pd.DataFrame:
 
 def _is_note(row: list[str], stamp: int, first_stamp: str) -> bool:
     filled = [*filter(None, row)]
-    if not row[stamp]:
+    if not re.search(r"\w", row[stamp]):
         return not any(map(_NUMBER.fullmatch, filled)) or bool(_LABEL.fullmatch(filled[0]))
     if _starts_with_prose(row[stamp]):
         return not _starts_with_prose(first_stamp) or not re.search(r"\d", row[stamp])

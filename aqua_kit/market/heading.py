@@ -13,7 +13,7 @@ Row = list[str]
 _DATE = re.compile(r"(\d{1,4}([-/.])\d\d?\2\d{1,4}|\d\d?([- ]?)[A-Za-z]{3}\3\d{4}|[A-Za-z]{3,9} \d\d?, \d{4})\b.*")
 _COMPACT_DATE = re.compile(r"(19|20)\d\d[01]\d[0-3]\d")
 _NUMBER = re.compile(r"[-+$€£]?\d*[.,]?\d+")
-_CURRENCY = re.compile(r"USD|EUR|GB[Pp]|JPY|CNY|RMB|CHF|CAD|AUD|HKD|INR|\W+|元|[(\[].*")
+_CURRENCY = re.compile(r"USD|EUR|GB[Pp]|JPY|CNY|RMB|CHF|CAD|AUD|HKD|INR|元|[(\[].*")
 _DATUM = re.compile(rf"[-+$€£]?\d*[.,]\d+|{_DATE.pattern}")
 
 
@@ -138,8 +138,8 @@ def _levels(upper: Row, lower: Row) -> tuple[Row, Row] | None:
         return None
     if assign_roles(fields, {}).keys() & {"timestamp", "symbol"}:
         return None
-    if fields is first and not lower[0] and not _repeats(fields) and "timestamp" in assign_roles(upper[:1], {}):
-        alike = len(set(symbols)) == 1
+    if fields is first and not _repeats(fields) and "timestamp" in assign_roles(upper[:1], {}):
+        alike = len(set(symbols)) == 1 and re.search(r"\w", symbols[0])
         if not alike or (_CURRENCY.fullmatch(symbols[0]) and "volume" not in assign_roles(fields, {})):
             return None  # a row of units
     return [""] * (start - 1) + ["timestamp", *fields], [""] * start + symbols

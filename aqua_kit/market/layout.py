@@ -86,7 +86,7 @@ class Reading:
             # A file for each day.
             table = self.table = replace(table, cells=table.cells.assign(**{"(file name)": day}))
             roles["timestamp"] = "(file name)"
-        if "timestamp" not in roles and identifier(headers[0]).startswith(("unnamed", "index", "level")):
+        if "timestamp" not in roles and _is_index(headers[0]):
             roles["timestamp"] = headers[0]
         if "timestamp" not in roles:
             raise self.lacks("timestamp")
@@ -119,7 +119,7 @@ class Reading:
     def _check_closes(self, closes: NDArray[np.float64]) -> None:
         """Nothing but its shape says that a table is wide."""
         in_words = sum(header != header.upper() or not header.isascii() for header in self.rest) > len(self.rest) / 2
-        if any("%" in header for header in self.rest) or (in_words and _forms_bars(closes)):
+        if any(re.fullmatch(r"\D*%\D*", header) for header in self.rest) or (in_words and _forms_bars(closes)):
             raise self.lacks("close", " If each column is a symbol's closes, name the file close.csv.")
         if (closes < 0).sum() > np.isfinite(closes).sum() / 10:
             raise DataError(
@@ -245,12 +245,19 @@ def with_partitions(table: Table, card: Card) -> Table:
     roles, present = assign_roles(list(table.cells), card.columns), set(map(identifier, table.cells))
     if "timestamp" in roles and _holds_times_of_day(table, roles["timestamp"]):
         del roles["timestamp"]
+    for index in filter(_is_index, table.cells.columns[:1]):
+        if not table.cells[index][:1].astype("str").str.fullmatch(r"\d{1,7}").all():  # times, not row numbers
+            roles["timestamp"] = index
     used = {"sector", *SERIES, *map(identifier, [*card.columns.values(), *card.keep])}
     columns = {key: value for key, value in found.items() if key in used and key not in present}
     for role, key in assign_roles(list(found), card.columns).items():
         if role in ("timestamp", "symbol") and role not in roles and not (role == "symbol" and table.symbol):
             columns["date" if role == "timestamp" and key not in used else key] = found[key]
     return replace(table, cells=table.cells.assign(**columns))
+
+
+def _is_index(header: str) -> bool:
+    return identifier(header).startswith(("unnamed", "index", "level"))
 
 
 def _holds_times_of_day(table: Table, header: str) -> bool:

@@ -105,7 +105,7 @@ def _parse(texts: pd.Series, zoned: bool, card: Card, column: _Column) -> tuple[
         return _epochs(texts, column), "since 1970"
     if texts.str.fullmatch(r"-?[1-6]?\d{1,4}(\.\d+)?").all():
         numbers = texts.astype(float)
-        if card.date_format in _DAY_ZERO or (numbers >= 10_000).any():
+        if card.date_format in _DAY_ZERO or (numbers >= 2_200).any():  # smaller ones are years
             origin = str(card.date_format) if card.date_format in _DAY_ZERO else _day_zero(numbers, column)
             return _days_since(origin, numbers), f"days since {_DAY_ZERO[origin]}"
 

@@ -39,7 +39,7 @@ def dates(market):
 
 EXPORTS = {
     "TDX": "699999 虚构 日线 不复权\n   日期\t  开盘\t  最高\t  最低\t  收盘\t  成交量\n" + ROWS + "#数据来源:通达信\n",
-    "Wind": "代码,名称,日期,开盘价,最高价,最低价,收盘价,成交量\n"
+    "Wind": "代码,名称,日期,开盘价(元),最高价(元),最低价(元),收盘价(元),成交量(股)\n"
     + "".join(f"ZZ,虚构,{row}\n" for row in ROWS.split())
     + ",,,,,,,\n数据来源\uff1aWind,,,,,,,\n",
     "Barchart": CLEAN + '"Downloaded from Barchart.com as of 03-14-2024 04:00pm CDT"\n',
@@ -48,6 +48,7 @@ EXPORTS = {
     "a disclaimer": CLEAN
     + "\nMarket data is late, may be wrong, and is not advice, an offer, a quote, a price, or true\n",
     "a count": CLEAN + "(2 rows)\n",
+    "a fence": f"```\n{CLEAN}```\n",
     "padding": CLEAN + "#N/A,#N/A,#N/A,#N/A,#N/A,#N/A\n",
     "Bloomberg": "Security,ZZ Equity\nStart Date,3/8/2024\nPeriod,D\n\nDates,PX_OPEN,PX_HIGH,PX_LOW,PX_LAST,PX_VOLUME\n"
     + ROWS,
@@ -132,7 +133,7 @@ def numbered(days, zero):
 def test_day_numbers_are_told_apart_by_their_era_and_weekdays(market, start, name, zero):
     days = pd.bdate_range(start, periods=15)
     assert list(market(numbered(days, zero), date_format=name).rows.times) == list(days)
-    if (days[-1] - pd.Timestamp(zero)).days >= 10_000:
+    if (days[-1] - pd.Timestamp(zero)).days >= 2_200:  # smaller ones are years
         assert list(market(numbered(days, zero)).rows.times) == list(days)
 
 
@@ -321,6 +322,20 @@ def test_every_format_gives_the_same_panel_also_in_a_study(tmp_path, name):
 def test_a_path_gives_the_day_of_rows_that_have_only_a_time(tmp_path, name):
     write(tmp_path, {name.format(day=day): "symbol,time,close\nZZ,09:30,1\nZZ,09:35,2\n" for day in DAYS})
     assert [*map(str, read_market(tmp_path).rows.times)] == [f"{day} 09:{m}:00" for day in DAYS for m in (30, 35)]
+
+
+def test_a_partition_does_not_replace_a_files_own_dates(market):
+    assert dates(market(",A,B\n2024-03-08,1,2\n2024-03-13,1,2\n", "dt=2024-04-01/bars.csv")) == DAYS
+
+
+@pytest.mark.parametrize("units", ["-,-,-", ",USD,shares", "day,USD,shares"])
+def test_a_row_of_units_names_no_symbol(market, units):
+    with pytest.raises(aq.AquaError, match="row 2, column date"):
+        market(f"date,close,volume\n{units}\n2024-03-08,1,2\n")
+
+
+def test_an_id_saved_as_a_decimal_is_the_same_id(market):
+    assert market("date,permno,prc\n2024-03-08,501.0,1\n2024-03-13,501,1\n").panel().symbols == ("501",)
 
 
 def test_the_card_may_use_any_partition(tmp_path):

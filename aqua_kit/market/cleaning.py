@@ -6,7 +6,7 @@ can't move them.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,26 +14,26 @@ from numpy.typing import NDArray
 
 from aqua_kit.errors import DataError, some, suggest
 from aqua_kit.market.actions import ACTIONS
-from aqua_kit.market.calendar import Calendar, seconds
+from aqua_kit.market.adjusting import DELISTING, Scales
+from aqua_kit.market.calendar import DAY, Calendar, seconds
 from aqua_kit.market.card import Card, duration
 from aqua_kit.market.clock import Bars, Clock
-from aqua_kit.market.columns import PRICES, ROLES, counts_shares, is_price
+from aqua_kit.market.columns import PRICES
 from aqua_kit.market.extras import Side, check_symbols
 from aqua_kit.market.facts import Facts
-from aqua_kit.market.layout import Values
+from aqua_kit.market.history import Array
 from aqua_kit.market.limits import check_values
-from aqua_kit.market.panel import Grid, Panel
+from aqua_kit.market.panel import Grid, Mask, Panel
 from aqua_kit.market.price_limits import limit_prices, rules_for
-from aqua_kit.market.resampling import narrow, resampled
+from aqua_kit.market.pricing import TRADING, Pricing
+from aqua_kit.market.resampling import narrow, resampled, resampled_trading
 from aqua_kit.market.rows import Rows
-from aqua_kit.market.ticks import tick_of
+from aqua_kit.market.volumes import trading_bars
 
-_VWAP_SLACK = 0.005
-"""How far rounding may put a true vwap outside its bar."""
+_DEAD_AFTER = 5
+"""Bars at its last price with no volume, after which a symbol has ended. A day's bars, if those are more."""
 _TRADED = (*PRICES, "adj_close", "volume", "returns")
 """What labels and books are made of. No lag or extra may stand in for these."""
-
-VwapSource = Literal["given", "traded value", "typical price"] | None
 
 
 @dataclass(frozen=True)
@@ -46,9 +46,7 @@ class Joining:
 class Rules:
     clock: Clock
     calendar: Calendar
-    columns: tuple[str, ...]
-    vwap: VwapSource
-    """Where vwap comes from."""
+    pricing: Pricing
     extras: dict[str, Joining]
 
     @classmethod
@@ -59,12 +57,12 @@ class Rules:
         _check_names(rows, card, sides)
         calendar = clock.calendar(rows)
         extras = {side.name: Joining(side.rows.filled_fields(), side.dated) for side in sides if len(side.rows)}
-        return cls(clock, calendar, columns, _vwap_source(rows, columns), extras)
+        return cls(clock, calendar, Pricing.fit(rows, columns, card, clock.bar), extras)
 
 
 def outline(rows: Rows, rules: Rules, facts: Facts) -> Panel:
     """The panel's bars and symbols, with no field and no universe yet."""
-    bars = rules.clock.bars(rows)
+    bars, pricing = rules.clock.bars(rows), rules.pricing
     present = np.zeros(len(rows.symbols.categories), bool)
     present[rows.symbols.codes[bars.keeps.repeat(np.diff(rows.starts))]] = True
     symbols = tuple(rows.symbols.categories[present])
@@ -77,42 +75,68 @@ def outline(rows: Rows, rules: Rules, facts: Facts) -> Panel:
         universe=np.broadcast_to(False, (len(times), len(symbols))),
         calendar=rules.calendar,
         sectors=tuple((facts.sectors or rows.sectors).get(symbol) for symbol in symbols),
-        price_limits=tuple(facts.price_limit(symbol) for symbol in symbols),
-        derived=("returns",) * ("returns" not in rules.columns) + ("vwap",) * (rules.vwap not in ("given", None)),
+        derived=("returns",) * ("returns" not in pricing.columns) + ("vwap",) * (pricing.vwap not in ("given", None)),
+        causal_levels=pricing.causal_levels,
     )
 
 
 def build_panel(rows: Rows, rules: Rules, facts: Facts, sides: Sequence[Side]) -> Panel:
     panel, clock = outline(rows, rules, facts), rules.clock
     bars, symbols = clock.bars(rows), panel.symbols
-    times, count = bars.kept, len(rules.columns) + 2 + sum(len(it.fields) for it in rules.extras.values())
+    times, count = bars.kept, len(rules.pricing.columns) + 2 + sum(len(it.fields) for it in rules.extras.values())
     check_values(len(times) * len(symbols) * count, f"{len(times):,} bars × {len(symbols):,} symbols × {count} fields")
-    grids = _grids(rows, rules, bars, symbols)
+    pricing = rules.pricing.completed(rows)
+    grids = _grids(rows, pricing, bars, symbols)
+    trading, ended = _trading(grids, times, symbols, pricing, facts, clock.bar)
     for name, lag in clock.card.lags.items():
         if name in grids:
             grids[name] = _lagged(grids[name], times, lag, clock)
-    limits = {}
-    if facts.price_limits:
-        own = [rules_for(symbol, facts.price_limits) for symbol in symbols]
-        limits = limit_prices(grids["close"], times, own, [tick_of(column) for column in grids["close"].T])
     if clock.card.resample:
         groups = panel.times.get_indexer(clock.coarse(times))
-        limits = resampled(limits, groups)
-        grids, times = resampled(grids, groups), times[np.append(np.diff(groups) > 0, True)]
+        ends = np.append(np.diff(groups) > 0, True)
+        grids, trading, ended, times = (
+            resampled(grids, groups),
+            resampled_trading(trading, grids["close"], groups),
+            ended[ends],
+            times[ends],
+        )
         if "returns" in panel.derived:
-            grids["returns"] = narrow(_returns(grids["close"].astype(np.float64), np.full(len(symbols), np.nan)))
+            grids["returns"] = narrow(_returns(grids["close"].astype(np.float64), np.full(len(symbols), np.nan))[0])
     # From here `times` is the last fine bar in each bar, whose close is that bar's close.
     grids.update(_extras(sides, rules, panel, times))
     has_listed = np.logical_or.accumulate(~np.isnan(grids["close"]))
-    priced = ~np.isnan(grids["close"])
-    trading = {"traded": priced & (grids["volume"] > 0) if "volume" in grids else priced} | limits
     if (shut := clock.shut(rows, panel.times, symbols)) is not None:
         trading["shut"] = shut
-    return replace(panel, grids=grids, trading=trading, universe=has_listed & facts.membership(times, symbols))
+    return replace(panel, grids=grids, trading=trading, universe=has_listed & ~ended & facts.membership(times, symbols))
 
 
-def traded_value_column(columns: tuple[str, ...]) -> str | None:
-    return next((name for name in ROLES["amount"] if name in columns), None)
+def _trading(
+    grids: dict[str, Grid],
+    times: pd.DatetimeIndex,
+    symbols: tuple[str, ...],
+    pricing: Pricing,
+    facts: Facts,
+    bar: float,
+) -> tuple[dict[str, NDArray[Any]], Mask]:
+    """The panel's grids of trading, some of which it takes out of `grids`, and where each symbol has ended."""
+    close = grids["close"]
+    implied, scale, ex_rights = (grids.pop(TRADING + it, None) for it in ("implied", "price_scale", "ex_rights"))
+    if "volume" in grids:
+        unreported = np.array([symbol in pricing.without_volume for symbol in symbols])
+        traded, ended = trading_bars(close, grids["volume"], unreported, max(_DEAD_AFTER, round(DAY / bar)))
+    else:
+        traded, ended = ~np.isnan(close), np.broadcast_to(False, close.shape)
+    trading: dict[str, NDArray[Any]] = {"traded": traded if implied is None else traded & np.isnan(implied)}
+    if scale is not None and (np.abs(scale - 1) > 0).any():
+        trading["price_scale"] = scale
+    # A daily limit says nothing of a week's move.
+    if facts.price_limits and bar <= DAY:
+        rules = [rules_for(symbol, facts.price_limits) for symbol in symbols]
+        trading |= limit_prices(close, times, rules, pricing.ticks_of(symbols), scale, ex_rights)
+    if pricing.limit_columns:
+        for side, name, slack in zip(("lower_limit", "upper_limit"), pricing.limit_columns, (1e-5, -1e-5), strict=True):
+            trading[side] = np.where(grids[name] > 0, grids[name] * (1 + slack), trading.get(side, np.float32(np.nan)))
+    return trading, ended
 
 
 def _check_names(rows: Rows, card: Card, sides: Sequence[Side]) -> None:
@@ -132,30 +156,53 @@ def _check_names(rows: Rows, card: Card, sides: Sequence[Side]) -> None:
         taken |= side.rows.values.keys()
 
 
-def _grids(rows: Rows, rules: Rules, bars: Bars, symbols: tuple[str, ...]) -> dict[str, Grid]:
+def _grids(rows: Rows, pricing: Pricing, bars: Bars, symbols: tuple[str, ...]) -> dict[str, Grid]:
     keeps = bars.keeps
     bar_of, column_of = np.cumsum(keeps) - 1, pd.Index(symbols).get_indexer(rows.symbols.categories)
     grids: dict[str, Grid] = {}
-    last_close = np.full(len(symbols), np.nan)
+    last_close, scales = np.full(len(symbols), np.nan), pricing.scales(rows)
     for block, stamps in rows.blocks():
         if not (kept := keeps[stamps]).any():
             continue
         at, columns = bar_of[stamps[kept]], column_of[rows.symbols.codes[block][kept]]
         spreads = {}
-        for name, values in _adjusted(_with_vwap(_values(rows, block, rules.columns), rules.vwap)).items():
+        for name, values in pricing.values(rows, block, scales).items():
             spreads[name] = np.full((at[-1] + 1 - at[0], len(symbols)), np.nan)
             spreads[name][at - at[0], columns] = values[kept]
         if "returns" not in spreads:
-            spreads["returns"], last_close = _returns(spreads["close"], last_close), spreads["close"][-1]
+            spreads["returns"], last_close = _returns(spreads["close"], last_close)
         for name, spread in spreads.items():
             if name not in grids:
                 grids[name] = np.empty((bar_of[-1] + 1, len(symbols)), np.float32)
             grids[name][at[0] : at[-1] + 1] = narrow(spread)
+    if DELISTING in rows.values:
+        _place_stray_delistings(grids, rows, pricing, scales, keeps, column_of)
     return grids
 
 
-def _returns(close: NDArray[np.float64], before: NDArray[np.float64]) -> NDArray[np.float64]:
-    return close / np.vstack([before, close[:-1]]) - 1
+def _place_stray_delistings(
+    grids: dict[str, Grid], rows: Rows, pricing: Pricing, scales: Scales, keeps: Mask, column_of: NDArray[np.intp]
+) -> None:
+    """A delisting may be dated on a day that is no bar. Its holders take it on the next."""
+    close, marked = grids["close"], np.flatnonzero(rows.values[DELISTING] >= -1)
+    stamps = rows.starts.searchsorted(marked, side="right") - 1
+    for row, stamp in zip(marked[~keeps[stamps]], stamps[~keeps[stamps]], strict=True):
+        t, j = keeps[:stamp].sum(), column_of[rows.symbols.codes[row]]
+        if j < 0 or t == len(close) or not np.isnan(close[t, j]) or np.isnan(close[:t, j]).all():
+            continue
+        price = pricing.values(rows, slice(row, row + 1), scales)["close"][0]
+        if "returns" not in pricing.columns:
+            grids["returns"][t, j] = price / close[:t, j][~np.isnan(close[:t, j])][-1] - 1
+        if TRADING + "implied" not in grids:
+            grids[TRADING + "implied"] = np.full_like(close, np.nan)
+        for name in grids.keys() & {*PRICES, TRADING + "implied"}:
+            grids[name][t, j] = price
+
+
+def _returns(close: Array, before: Array) -> tuple[Array, Array]:
+    """From each symbol's last close, however long ago that was. And the last closes, for the next bars."""
+    last = pd.DataFrame(np.vstack([before, close]), copy=False).ffill().to_numpy()
+    return close / last[:-1] - 1, last[-1]
 
 
 def _lagged(grid: Grid, times: pd.DatetimeIndex, lag: str, clock: Clock) -> Grid:
@@ -179,63 +226,3 @@ def _extras(sides: Sequence[Side], rules: Rules, panel: Panel, last: pd.Datetime
             )
         edges = panel.times[:1].append(closes)
         yield from side.grids(joining.fields, side.known(joining.dated, panel.times), edges, panel.symbols)
-
-
-def _values(rows: Rows, block: slice, columns: tuple[str, ...]) -> Values:
-    values = {name: rows.values[name][block] for name in columns}
-    for name in values.keys() & {*PRICES, "adj_close"}:
-        values[name] = np.where(values[name] > 0, values[name], np.nan)
-    if "volume" in values:
-        values["volume"] = np.where(values["volume"] >= 0, values["volume"], np.nan)
-    if "close" not in values:
-        values["close"] = values.pop("adj_close")
-    return values
-
-
-def _traded_vwap(values: Values) -> NDArray[np.float64]:
-    volume = values["volume"]
-    return values[traded_value_column(tuple(values)) or ""] / np.where(volume > 0, volume, np.nan)
-
-
-def _outside_bar(vwap: NDArray[np.float64], values: Values) -> NDArray[np.bool_]:
-    return (vwap < values["low"] * (1 - _VWAP_SLACK)) | (vwap > values["high"] * (1 + _VWAP_SLACK))
-
-
-def _vwap_source(rows: Rows, columns: tuple[str, ...]) -> VwapSource:
-    if "vwap" in columns:
-        return "given"
-    if not {"high", "low"} <= set(columns):
-        return None
-    if "volume" in columns and traded_value_column(columns):
-        outside = priced = 0
-        for block, _ in rows.blocks():
-            values = _values(rows, block, columns)
-            vwap = _traded_vwap(values)
-            outside, priced = outside + _outside_bar(vwap, values).sum(), priced + np.isfinite(vwap).sum()
-        # Outside the bar it is in other units or on another adjustment, and vwap / close would encode later splits.
-        if outside < 0.01 * priced:
-            return "traded value"
-    return "typical price"
-
-
-def _with_vwap(values: Values, source: str | None) -> Values:
-    if source == "traded value":
-        vwap = _traded_vwap(values)
-        return values | {"vwap": np.where(_outside_bar(vwap, values), np.nan, vwap)}
-    if source == "typical price":
-        return values | {"vwap": (values["high"] + values["low"] + values["close"]) / 3}
-    return values
-
-
-def _adjusted(values: Values) -> Values:
-    if "adj_close" not in values:
-        return values
-    adjusted = dict(values)
-    close = adjusted.pop("adj_close")
-    ratio = close / values["close"]
-    for name in adjusted:
-        if is_price(name):
-            adjusted[name] = values[name] * ratio
-        elif counts_shares(name):
-            adjusted[name] = values[name] / ratio
-    return adjusted | {"close": close}

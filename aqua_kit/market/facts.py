@@ -12,7 +12,8 @@ from aqua_kit.market.card import Card
 from aqua_kit.market.columns import assign_roles, field_name
 from aqua_kit.market.files import find_files
 from aqua_kit.market.panel import Mask
-from aqua_kit.market.price_limits import LimitRule, limit_rules, rules_for
+from aqua_kit.market.price_limits import LimitRule, limit_rules
+from aqua_kit.market.qlib import INDICES, lists_everything
 from aqua_kit.market.stamps import read_times
 from aqua_kit.market.tables import Table, read_tables
 
@@ -34,6 +35,9 @@ class Facts:
     def of(cls, card: Card, folder: Path) -> "Facts":
         sectors = _read_sectors(folder / card.sectors, card) if isinstance(card.sectors, Path) else card.sectors
         spans = _read_spans(folder / card.universe, card) if card.universe else None
+        if spans is not None and card.universe and lists_everything(folder / card.universe):
+            stocks = spans[~spans["symbol"].str.fullmatch(INDICES)]
+            spans = stocks if len(stocks) else spans
         return cls(sectors or {}, spans, limit_rules(card.price_limit))
 
     def check(self, symbols: tuple[str, ...]) -> None:
@@ -43,9 +47,6 @@ class Facts:
             if named and not set(named) & set(symbols):
                 raise DataError(f"The card's `{key}` names {some(named, 3)}, but the bars have {some(symbols, 3)}.")
             check_spelt_alike(f"The card's `{key}`", named, symbols)
-
-    def price_limit(self, symbol: str) -> float | None:
-        return next((rule.limit for rule in rules_for(symbol, self.price_limits)), None)
 
     def membership(self, times: pd.DatetimeIndex, symbols: tuple[str, ...]) -> Mask:
         member = np.full((len(times), len(symbols)), self.spans is None)

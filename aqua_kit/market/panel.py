@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from aqua_kit.errors import DataError, some, suggest
 from aqua_kit.market.calendar import Calendar
+from aqua_kit.market.columns import ROLES
 from aqua_kit.market.grids import allocate, by_rows
 
 Grid = NDArray[np.float32]
@@ -22,8 +23,9 @@ Mask = NDArray[np.bool_]
 class Panel:
     """Bars × symbols of every field, as made by `read_panel`.
 
-    `panel["close"]` is a DataFrame. `panel.fields`, `panel.symbols` and `panel.times` name its contents; the other
-    attributes are internal.
+    `panel["close"]` is a DataFrame. `panel.fields`, `panel.symbols` and `panel.times` name its contents.
+    `panel.frame(panel.traded_price)` and `panel.frame(panel.traded_value)` are the unadjusted close and the value
+    traded. The other attributes are internal.
     """
 
     times: pd.DatetimeIndex
@@ -33,7 +35,6 @@ class Panel:
     """Who is in the cross-section at each bar: symbols that have listed, while they are members."""
     calendar: Calendar
     sectors: tuple[str | None, ...]
-    price_limits: tuple[float | None, ...]
     derived: tuple[str, ...] = ()
     """The fields that the reader computed from prices, because the data did not have them."""
     trading: Mapping[str, NDArray[Any]] = field(default_factory=dict)
@@ -81,6 +82,19 @@ class Panel:
     def limits(self) -> tuple[Grid, Grid] | None:
         """On the scale of `close`: a sell fails at or below the first, and a buy at or above the second."""
         return (self.trading["lower_limit"], self.trading["upper_limit"]) if "upper_limit" in self.trading else None
+
+    @property
+    def traded_price(self) -> Grid:
+        """The close before any adjustment that the data tells of. `panel.frame(panel.traded_price)` is a DataFrame."""
+        close, scale = self.grid("close"), self.trading.get("price_scale")
+        return close if scale is None else by_rows(np.divide, close, scale)
+
+    @property
+    def traded_value(self) -> Grid | None:
+        """The data's own column of it, or else close times volume. None if it has neither."""
+        if own := next((name for name in ROLES["amount"] if name in self), None):
+            return self.grid(own)
+        return by_rows(np.multiply, self.grid("close"), self.grid("volume")) if "volume" in self else None
 
     @cached_property
     def sector_columns(self) -> list[NDArray[np.intp]]:

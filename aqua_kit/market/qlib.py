@@ -13,6 +13,14 @@ from aqua_kit.market.limits import check_values
 from aqua_kit.market.stamps import read_times
 from aqua_kit.market.tables import Table
 
+INDICES = r"(?i)SH000\d{3}|SZ399\d{3}|BJ899\d{3}|\^.*"
+"""Qlib keeps its benchmarks among the stocks."""
+
+
+def lists_everything(path: Path) -> bool:
+    """Whether this is a Qlib folder's list of all instruments."""
+    return path.match("instruments/all.txt") and (path.parent.parent / "features").is_dir()
+
 
 @dataclass(frozen=True)
 class Qlib:
@@ -70,6 +78,10 @@ class Qlib:
         if not series:
             raise DataError(f"{self.folder} has no prices.")
 
+        for own in series.values():
+            if "close" in own:
+                # The Yahoo collector's updates rebase `close` alone, so `adjclose` jumps where two downloads meet.
+                own.pop("adjclose", None)
         spans = [
             (min(at for at, _ in it.values()), max(at + len(x) for at, x in it.values())) for it in series.values()
         ]

@@ -9,10 +9,11 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from aqua_kit.market.calendar import DAY, seconds
-from aqua_kit.market.cleaning import Rules, traded_value_column
+from aqua_kit.market.cleaning import Rules
 from aqua_kit.market.columns import PRICES
 from aqua_kit.market.panel import Grid, Panel
 from aqua_kit.market.rows import Rows
+from aqua_kit.market.volumes import traded_value_column
 from aqua_kit.storage import Record
 
 _SPLIT_RATIOS = np.array([1.5, 2, 3, 4, 5, 6, 7, 8, 10, 15, 20])
@@ -31,7 +32,14 @@ class Finding(Record):
 def quality_report(rows: Rows, rules: Rules, panel: Panel, start: int = 0) -> list[Finding]:
     """The checks that found something from bar `start` on. Earlier bars are history."""
     span = _Span(panel, start)
-    findings = [*_clock(rows, rules, span), *_lives(span), *_prices(rows, span), *_moves(span), *_notes(rules, span)]
+    findings = [
+        *_clock(rows, rules, span),
+        *_lives(span),
+        *_prices(rows, span),
+        *_moves(span),
+        *_notes(rules, span),
+        *_decisions(rows, rules, start),
+    ]
     return [finding for finding in findings if finding.count]
 
 
@@ -111,6 +119,9 @@ def _lives(span: _Span) -> Iterator[Finding]:
     first[1:], last[:-1] = listed[1:] & ~listed[:-1], alive[:-1] & ~alive[1:]
     yield span.cells("late listings", "symbols that start after the first bar", first)
     yield span.cells("early ends", "symbols that stop trading before the last bar", last)
+    outside = [symbol for symbol, member in zip(panel.symbols, panel.universe.any(axis=0), strict=True) if not member]
+    meaning = "symbols that are never ranked or held, such as a Qlib folder's indices"
+    yield _finding("outside the universe", meaning, outside * (not span.start))
     halted = listed & alive & ~traded
     if panel.shut is not None:
         halted &= ~panel.shut
@@ -149,10 +160,18 @@ def _moves(span: _Span) -> Iterator[Finding]:
     yield span.cells("extreme moves", meaning, np.where((jump > 2) & ~split, jump, 0))
 
 
+def _decisions(rows: Rows, rules: Rules, start: int) -> Iterator[Finding]:
+    """Later bars add only the decisions that the rules had left open."""
+    notes, earlier = rules.pricing.completed(rows).notes(rows), rules.pricing.notes(rows) if start else {}
+    for column, note in notes.items():
+        if column not in earlier:
+            yield Finding(check=f"column {column}", count=1, meaning=note, examples=[])
+
+
 def _notes(rules: Rules, span: _Span) -> Iterator[Finding]:
     panel = span.panel
-    if rules.vwap == "typical price":
-        value = traded_value_column(rules.columns)
+    if rules.pricing.vwap == "typical price":
+        value = traded_value_column(rules.pricing.columns)
         reason = f"{value} over volume falls outside the bars" if value else "there is no traded value"
         meaning = f"{reason}, so vwap is the mean of high, low and close"
         yield Finding(check="approximate vwap", count=1, meaning=meaning, examples=[])

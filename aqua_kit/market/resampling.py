@@ -1,6 +1,7 @@
 """Coarser bars from finer ones."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -37,6 +38,15 @@ def resampled(grids: Mapping[str, Grid], groups: NDArray[np.intp]) -> dict[str, 
             values = over(grid, rule)
         coarse[name] = narrow(values)
     return coarse
+
+
+def resampled_trading(
+    trading: Mapping[str, NDArray[Any]], close: Grid, groups: NDArray[np.intp]
+) -> dict[str, NDArray[Any]]:
+    """A coarse bar is traded if any of its fine ones is. Its scale and limits are those of its close."""
+    at_close = {name: np.where(np.isnan(close), np.nan, grid) for name, grid in trading.items() if name != "traded"}
+    starts = np.flatnonzero(np.diff(groups, prepend=-1))
+    return {"traded": np.logical_or.reduceat(trading["traded"], starts)} | resampled(at_close, groups)
 
 
 def narrow(values: NDArray[np.float64]) -> Grid:

@@ -40,7 +40,7 @@ from aqua_kit.views.words import plural
 
 _TRIAL_CELLS, _LEAST_TRIALS = 200_000_000, 100
 _CORRECTED = "aqua-kit has been corrected since this study was run. `dvc repro` runs it again."
-_FACTS = ("symbols", "sectors", "price_limits", "calendar", "fields", "derived", "causal_levels")
+_FACTS = ("symbols", "sectors", "calendar", "fields", "derived", "causal_levels")
 _SHOWN = 8
 
 

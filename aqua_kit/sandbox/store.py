@@ -90,7 +90,6 @@ def write_store(
         quality=quality,
         symbols=panel.symbols,
         sectors=panel.sectors,
-        price_limits=panel.price_limits,
         derived=panel.derived,
         causal_levels=panel.causal_levels,
     )
@@ -115,7 +114,6 @@ def open_store(folder: Path, follows: str | None = None) -> Store:
         universe=tensors["universe"],
         calendar=seal.calendar,
         sectors=seal.sectors,
-        price_limits=seal.price_limits,
         derived=seal.derived,
         trading=_under("trading/", tensors),
         causal_levels=seal.causal_levels,

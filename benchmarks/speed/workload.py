@@ -49,7 +49,6 @@ def panel_of(grids: Mapping[str, Grid], universe: Mask | None = None) -> Panel:
         universe=np.ones((bars, symbols), bool) if universe is None else universe,
         calendar=Calendar.of(times),
         sectors=(None,) * symbols,
-        price_limits=(None,) * symbols,
     )
 
 

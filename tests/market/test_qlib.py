@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 import aqua_kit as aq
+from aqua_kit.market.reader import read_market
 from tests.market.reading import column, write
 from tests.markets import SHARED_DATA, needs_real_data
 
@@ -54,11 +55,23 @@ def test_a_file_that_does_not_fit_the_calendar_is_named(tmp_path, data):
 
 @needs_real_data
 def test_a_real_folder_agrees_with_the_same_bars_in_parquet():
-    panel = aq.read_panel(SHARED_DATA / "qlib_sample", universe="csi300")
-    spans = panel.frame(panel.universe)["SH600022"]
+    market = read_market(SHARED_DATA / "qlib_sample", universe="csi300")
+    panel = market.panel()
+    spans = panel.frame(market.facts.membership(panel.times, panel.symbols))["SH600022"]
     assert spans[["2010-12-13", "2010-12-14", "2012-12-17", "2016-06-13", "2016-06-14"]].tolist() == [1, 0, 1, 1, 0]
     path = SHARED_DATA / "cn_csi1000_daily_2018_2026.parquet"
     other = aq.read_panel(pd.read_parquet(path, filters=[("symbol", "in", list(panel.symbols))]))
     assert len(other.symbols) > 5
     for field in ("open", "close", "volume"):
         np.testing.assert_array_equal(panel[field].loc[other.times, list(other.symbols)], other[field])
+
+
+def test_adjclose_is_left_out_and_an_index_is_in_no_cross_section(tmp_path):
+    index = {
+        "features/sh000300/close.day.bin": floats(0, 7, 8, 9, 8, 7),
+        "instruments/all.txt": FOLDER["instruments/all.txt"] + "SH000300\t2024-01-01\t2024-01-05\n",
+        "features/sh600000/adjclose.day.bin": floats(1, 56, 58, 29.5),
+    }
+    panel = aq.read_panel(write(tmp_path, FOLDER | index))
+    assert column(panel, "close", "SH600000") == [None, 5.6, 5.8, 5.9, None]
+    assert panel.frame(panel.universe).any().to_dict() == {"PRN": True, "SH000300": False, "SH600000": True}

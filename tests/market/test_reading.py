@@ -181,7 +181,7 @@ def test_a_card_in_a_folder_names_its_tables(tmp_path):
     (tmp_path / "groups.csv").write_text("Ticker,Sector\nBB,banks\n")
     (tmp_path / "market.yaml").write_text("sectors: groups.csv\nprice_limit: 1e-1\n")
     panel = aq.read_panel(tmp_path)
-    assert (panel.sectors, panel.price_limits) == ((None, "banks"), (0.1, 0.1))
+    assert (panel.sectors, panel.limits is None) == ((None, "banks"), False)
 
 
 def test_a_sector_column_is_read_from_each_symbols_first_row():

@@ -86,7 +86,7 @@ def test_a_holdout_opens_only_with_its_own_development_store(tmp_path):
     [
         (FRAME[:800], {}, "Too little history: train has 50 bars, and needs 66"),
         (FRAME, {"splits": SPLITS.model_copy(update={"holdout": "2030-01-01"})}, "holdout has 0 bars"),
-        (FRAME.assign(volume=0), {}, "No bar of train has a label"),
+        (FRAME.assign(volume=(FRAME.index < 8) * 1.0), {}, "No bar of train has a label"),
         (FRAME, {"costs": {"funding": "rate"}}, "costs.funding is rate"),
         (ohlcv(400, 3), {"book": {"side": "long_only"}}, "at least 5 symbols"),
     ],

@@ -2,7 +2,8 @@
 
     python -m benchmarks.false_discoveries OUT --data PANEL.parquet ...
 
-Each kind of market takes turns over 50 symbols or 4, and a horizon of 1 or 20 bars. Every figure is the report's own.
+Each kind of market takes turns over 50 symbols or 4, and a horizon of 1 or 20 bars. The pool is
+judged as the only candidate, so at the whole 5%, and a few further markets go through every stage.
 Each market's result is kept in OUT, so the command resumes.
 """
 
@@ -15,7 +16,9 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from aqua_kit.formula.parser import Language
 from aqua_kit.market.reader import read_market
+from aqua_kit.mining.settings import Mining
 from aqua_kit.pipeline import study as at
 from aqua_kit.pipeline.leap import leap
 from aqua_kit.pipeline.mine import mine
@@ -23,16 +26,17 @@ from aqua_kit.pipeline.report import report
 from aqua_kit.pipeline.seal import seal
 from aqua_kit.pipeline.train import train
 from aqua_kit.pipeline.trials import start_trials
+from aqua_kit.sandbox.scores import trials_in
 from aqua_kit.sandbox.verdict import passes
 from benchmarks.nulls import KINDS, mirrored, null_market
 from benchmarks.repeats import kept, print_table, share
-from benchmarks.searches import params_for
+from benchmarks.searches import opened, params_for, search, verdict_on
 
 BARS = {50: 1_500, 4: 4_000}
 """The most bars of a market, by its symbols."""
 HORIZONS = (1, 20)
 REAL = "real, mirrored"
-EFFECT = 0.04
+EFFECT = 0.05
 """The planted effect's correlation with the next return, before a kind adds noise of its own."""
 SMALL_STAGES = {
     "train": {
@@ -43,7 +47,6 @@ SMALL_STAGES = {
     },
     "leap": {"cycles": 10, "warmup": 3, "candidates": 6, "holdings": 10},
 }
-_POOL_ALONE = {"train": {"enabled": False}, "leap": {"enabled": False}}
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,10 @@ class Market:
     def __str__(self):
         source = self.file.stem if self.file else self.kind.replace(" ", "-")
         return f"{source}-{self.symbols}-symbols-horizon-{self.horizon}-effect-{self.effect}-seed-{self.seed}"
+
+    @property
+    def label(self):
+        return {"horizon": self.horizon, "overnight": True}
 
     def bars(self):
         length, rng = BARS[self.symbols], np.random.default_rng(self.seed)
@@ -91,9 +98,16 @@ def planted(turns):
     ]
 
 
-def studied(market, stages):
-    bars, label = market.bars(), {"horizon": market.horizon, "overnight": True}
-    params = params_for(read_market(bars), seed=market.seed, workers=1, label=label, **stages)
+def searched(market, mining):
+    with opened(read_market(market.bars()), label=market.label) as (development, whole):
+        pool, packets = search(development, Mining(**mining), market.seed)
+        formulas = [Language.of(whole.panel).parse(it.formula) for it in pool.factors]
+        return _row([verdict_on(pool.signal, formulas, development, whole)], len(trials_in(packets)))
+
+
+def studied(market, mining):
+    bars = market.bars()
+    params = params_for(read_market(bars), seed=market.seed, workers=1, label=market.label, mine=mining, **SMALL_STAGES)
     with tempfile.TemporaryDirectory() as folder:
         study = at.Study(folder)
         for part in (at.DATA, at.RESEARCH):
@@ -104,10 +118,12 @@ def studied(market, stages):
         for stage in (seal, mine, train, leap):
             stage(folder)
         metrics = report(folder).metrics
-    verdicts = metrics.verdicts.values()
+    return _row(metrics.verdicts.values(), metrics.factors.trials)
+
+
+def _row(verdicts, trials):
     return {
-        "trials": metrics.factors.trials,
-        "candidates": metrics.candidates,
+        "trials": trials,
         "claim": any(it.predictive or it.profitable for it in verdicts),
         "profitable": any(it.profitable for it in verdicts),
         "withheld": sorted({doubt for it in verdicts for doubt in it.withheld}),
@@ -118,7 +134,7 @@ def studied(market, stages):
 
 def publish(null_rows, planted_rows):
     frame, found = pd.DataFrame(null_rows), pd.DataFrame(planted_rows, columns=["kind", "claim"])
-    print(f"\nStudies of {frame.trials.mean():,.0f} trials and {frame.candidates.mean():.1f} candidates on average:")
+    print(f"\nStudies of {frame.trials.mean():,.0f} trials on average:")
     rows = []
     for kind, it in [*frame.groupby("kind", sort=False), ("all", frame)]:
         power = found.claim[(found.kind == kind) | (kind == "all")]
@@ -139,18 +155,18 @@ def main(arguments=None):
     parser.add_argument("--runs", type=int, default=2, help="of the search; the default is a small one")
     parser.add_argument("--pipelines", type=int, default=20)
     args = parser.parse_args(arguments)
-    search = {"mine": {"runs": args.runs, "pipelines": args.pipelines}}
+    mining = {"runs": args.runs, "pipelines": args.pipelines}
 
-    def measured(markets, name, stages):
-        path = args.out / f"{name}-{args.runs}x{args.pipelines}"
-        return [kept(path / f"{it}.json", studied, it, search | stages) | {"kind": it.kind} for it in markets]
+    def measured(markets, measure):
+        folder = args.out / f"{measure.__name__}-{args.runs}x{args.pipelines}"
+        return [kept(folder / f"{it}.json", measure, it, mining) | {"kind": it.kind} for it in markets]
 
     turns = range(args.first, args.first + args.markets + args.planted + args.studies)
     if args.markets:
-        null_rows = measured(nulls(turns[: args.markets], args.data), "pool", _POOL_ALONE)
-        publish(null_rows, measured(planted(turns[args.markets :][: args.planted]), "pool", _POOL_ALONE))
+        null_rows = measured(nulls(turns[: args.markets], args.data), searched)
+        publish(null_rows, measured(planted(turns[args.markets :][: args.planted]), searched))
     if args.studies:
-        publish(measured(nulls(turns[-args.studies :], args.data), "all", SMALL_STAGES), [])
+        publish(measured(nulls(turns[-args.studies :], args.data), studied), [])
 
 
 if __name__ == "__main__":

@@ -13,7 +13,10 @@ from aqua_kit.pipeline.params import Params, defaults_for, merged
 from aqua_kit.pipeline.seal import cut_market
 from aqua_kit.sandbox.evaluator import Evaluator
 from aqua_kit.sandbox.holdout import open_holdout
+from aqua_kit.sandbox.judge import judge
+from aqua_kit.sandbox.retests import Retester
 from aqua_kit.sandbox.splits import Splits
+from aqua_kit.sandbox.verdict import Verdict
 
 
 def params_for(market, **settings):
@@ -42,3 +45,11 @@ def search(store, settings, seed):
     with closing(Ledger(PROTOCOL)) as ledger:
         manager = Manager(Team.assemble(Evaluator(store), settings, seed), ledger, seed, Inheritance())
         return freeze(manager.research, manager.run(), store.seal.terms.method, ledger.head), ledger.packets
+
+
+def verdict_on(signal_of, formulas, development, whole):
+    """As the report would judge a signal that is its only candidate."""
+    signal, retester = signal_of(whole.panel), Retester(whole, [*development.seal.quality, *whole.seal.quality])
+    figures = judge(signal, whole, "holdout").performance.model_dump()
+    facts = {"leak_warning": False, "enabled": True, "frozen": 1, "trials": 0, "synthetic": True, "holdout_end": ""}
+    return Verdict(**figures, **vars(retester.retest(signal, formulas, signal_of)), **facts).allowing_for(1)

@@ -22,7 +22,7 @@ def snapshots(panel: Panel, fields: Iterable[str]) -> dict[str, str]:
     if panel.times[-1] - panel.times[0] < _LEAST_SPAN:
         return {}
     sample = slice(None, None, -(-len(panel.times) // _BARS)), slice(None, None, -(-len(panel.symbols) // _SYMBOLS))
-    prices = [_logarithm(pd.DataFrame(grid[sample], dtype=float)) for grid in (panel.grid("close"),)]
+    prices = [_logarithm(pd.DataFrame(grid[sample], dtype=float)) for grid in (panel.grid("close"), panel.traded_price)]
     reasons = {}
     for field in (it for it in fields if it not in (*PRICES, "volume")):
         values = pd.DataFrame(panel.grid(field)[sample], dtype=float)

@@ -8,11 +8,10 @@ from aqua_kit.formula.engine import Engine
 from aqua_kit.formula.parser import Language
 from aqua_kit.market.lookahead import look_ahead, suspects
 from aqua_kit.market.reader import read_market
-from aqua_kit.sandbox.judge import judge
-from aqua_kit.sandbox.retests import Retester
 from aqua_kit.sandbox.verdict import Verdict, passes
 from aqua_kit.scoring.significance import earning_p_value, estimate
 from aqua_kit.views import doubts
+from benchmarks import searches
 from benchmarks.nulls import null_market
 from benchmarks.searches import opened
 from tests.markets import long_frame, panel_of, walk
@@ -23,11 +22,7 @@ _FACTS = {"leak_warning": False, "enabled": True, "frozen": 1, "trials": 1, "syn
 def verdict_on(text, bars, **label):
     with opened(read_market(bars), label={"horizon": 1} | label) as (development, whole):
         formula = Language.of(whole.panel).parse(text)
-        signal = Engine(whole.panel).compute(formula)
-        retester = Retester(whole, [*development.seal.quality, *whole.seal.quality])
-        retested = retester.retest(signal, [formula], lambda panel: Engine(panel).compute(formula))
-        figures = judge(signal, whole, "holdout").performance.model_dump()
-    return Verdict(**figures, **vars(retested), **_FACTS).allowing_for(1)
+        return searches.verdict_on(lambda panel: Engine(panel).compute(formula), [formula], development, whole)
 
 
 def test_a_real_edge_passes_every_retest():

@@ -66,6 +66,8 @@ class Engine:
                     visit(operand, within)
                 uses[operand] += 1
 
+        if self._early:
+            self._early.expect(formulas := list(formulas), min(stop, self._early.panel.shape[0]))
         for formula in formulas:
             visit(formula, set())
         with self._lock:
@@ -92,13 +94,15 @@ class Engine:
             out = self._grid(stop - start)
             out[:] = self._leaf(formula, start, stop)
             return out
+        if self._early and start < (since := self._early.panel.shape[0]):
+            if stop <= since:
+                return self._early.between(formula, start, stop)
+            parts = self._early.between(formula, start, since), self.between(formula, since, stop)
+            return np.concatenate(parts, out=self._grid(stop - start))
         work = _Pass(stop, Counter(operand for node in set(formula.walk()) for operand in node.operands))
         if start:
             self._need(formula, start, work)
-        out = self._apply(formula, work)
-        if self._early and start < (end := min(stop, self._early.panel.shape[0])):
-            out[: end - start] = self._early.between(formula, start, end)
-        return out
+        return self._apply(formula, work)
 
     def _need(self, node: Node, first: int, work: _Pass) -> None:
         if first < work.firsts.get(node, first + 1):

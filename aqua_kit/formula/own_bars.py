@@ -7,10 +7,12 @@ from numpy.typing import NDArray
 
 from aqua_kit.formula.kernels.common import NAN, frozen, kernel
 from aqua_kit.formula.kernels.layouts import Columns, Scratch
+from aqua_kit.formula.kernels.memory import prefetch
 from aqua_kit.market.panel import Grid, Mask
 
 Counts = NDArray[np.intp]
 _STRIDE = 256
+"""Bars between the running counts of shut bars that are kept."""
 
 
 def earliest_read(first: Counts, n: int, window: bool) -> Counts:
@@ -74,7 +76,7 @@ def _walk_back(shut: Mask, columns: Columns, needed: Counts, first: int) -> Coun
     return starts
 
 
-# Both loops are free of branches, which a thin market's gaps would defeat. Unsigned indices spare numba a test.
+# The symbols of a thin market drift apart in the packed grid, so each fetches its next row ahead.
 
 
 @kernel
@@ -86,6 +88,7 @@ def _gather(own: Grid, x: Grid, shut: Mask, columns: Columns, starts: Counts) ->
         values, closed = x[t], shut[t]
         for k in range(width):
             j, place = np.uintp(columns[k]), places[k]
+            prefetch(own, 0, place + width)
             cells[np.uintp(place)] = values[j]
             places[k] = place + width * ((t >= starts[k]) & ~closed[j])
     bars = places.max() // width
@@ -102,6 +105,7 @@ def _scatter(out: Grid, own: Grid, shut: Mask, columns: Columns, starts: Counts,
         values, closed = out[t], shut[t]
         for k in range(width):
             j, place = np.uintp(columns[k]), places[k]
+            prefetch(own, 0, place + width)
             is_own, value, other = (t >= starts[k]) & ~closed[j], cells[np.uintp(place)], values[j] if fills else NAN
             values[j] = value if is_own else other
             places[k] = place + width * is_own

@@ -37,22 +37,25 @@ class TradingDay(Record):
         if hours:
             return cls._of_sessions(wall, hours)
         steps, of_day = np.diff(seconds(times)), seconds(wall) % DAY
-        crossings = ((np.diff(of_day) < 0) & (steps - bar < CLOSURE)).sum()
+        crossings = ((np.diff(of_day) < 0) & (steps < 1.5 * bar)).sum()
         if crossings <= wall.normalize().nunique() / 10:
             return cls()
+        reopenings = times[1:][steps > DAY]
+        if (wall[0].day_of_week, wall[-1].day_of_week) == (6, 4) and (wall[-1] - wall[0]).days < 6:
+            reopenings = times[:1]  # one week, from Sunday to Friday
+        # Outages are rarer than weekends.
+        has_weekends = len(reopenings) > (wall[-1] - wall[0]).days / 30
+
         opens, counts = np.unique(of_day, return_counts=True)
         opens = opens[counts >= counts.max() / 20]
         pauses = np.diff(opens, append=opens[0] + DAY) - bar
-        if pauses.max() >= CLOSURE:
-            # The middle of the night is clear of the hours that daylight saving moves.
-            start = int(opens[pauses.argmax()] + bar + pauses.max() / 2) % DAY
+        dusk, night = opens[pauses.argmax()] + bar, pauses.max()
+        # Among several zones, the longest pause may lie within the day. A night also ends the weekend.
+        ends_weekends = (seconds(reopenings.tz_localize(None)) - dusk) % DAY <= night + CLOSURE
+        if night >= CLOSURE and (not has_weekends or ends_weekends.mean() > 1 / 2):
+            start = int(dusk + night / 2) % DAY  # clear of the hours that daylight saving moves
             return cls(shift=DAY - start if (of_day < start).mean() > 1 / 2 else -start)
-        after_weekends = times[1:][steps > DAY]
-        if len(after_weekends) <= (times[-1] - times[0]).days / 30:
-            # Outages are no weekends, but a single week of bars may start on a Sunday and end on a Friday.
-            one_week = (wall[0].day_of_week, wall[-1].day_of_week) == (6, 4) and (wall[-1] - wall[0]).days < 6
-            return cls._of_reopenings(times[:1]) if one_week else cls()
-        return cls._of_reopenings(after_weekends)
+        return cls._of_reopenings(reopenings) if has_weekends else cls()
 
     @classmethod
     def _of_sessions(cls, wall: pd.DatetimeIndex, hours: Sequence[tuple[int, int]]) -> "TradingDay":

@@ -8,7 +8,7 @@ import pandas as pd
 from aqua_kit.errors import DataError
 from aqua_kit.market.calendar import DAY, Calendar, TradingDay, bar_seconds, on_clock, seconds
 from aqua_kit.market.card import Card, duration, session_hours
-from aqua_kit.market.closures import absences, first_closure, own_calendars, thin_bars_kept
+from aqua_kit.market.closures import absences, first_closure, own_calendars, thin_bars_kept, usual_coverage
 from aqua_kit.market.panel import Mask
 from aqua_kit.market.periods import staggered
 from aqua_kit.market.rows import Flags, Rows
@@ -44,12 +44,14 @@ class Clock:
     phase: float | None = None
     """Seconds by which intraday bars trail whole multiples of the bar size, or None if they keep to no such grid."""
     day: TradingDay = field(default_factory=TradingDay)
+    coverage: float = 1.0
+    """The share of the listed symbols that a usual bar has. `min_coverage` is a share of that."""
     apart: frozenset[str] = frozenset()
     """Symbols that trade when most others are shut. Their stamps are bars, whatever `min_coverage` says."""
 
     @classmethod
     def fit(cls, rows: Rows, card: Card) -> "Clock":
-        clock = cls(card, bar_seconds(rows.times))
+        clock = cls(card, bar_seconds(rows.times), coverage=usual_coverage(rows))
         closed, _, thin = clock._faults(rows)
         clock = replace(clock, apart=own_calendars(rows, thin, ~thin & ~closed))
         clock = replace(clock, bar=bar_seconds(clock.bars(rows).kept))
@@ -93,7 +95,8 @@ class Clock:
             raise DataError(f"No bar is within the card's `sessions`. The first opens at {times[0]}.")
         off_grid = np.zeros_like(closed) if self.phase is None else (seconds(times) % self.bar).round(3) != self.phase
         off_grid &= ~closed
-        return closed, off_grid, (np.diff(rows.starts) < self.card.min_coverage * rows.listed) & ~off_grid & ~closed
+        few = np.diff(rows.starts) < self.card.min_coverage * self.coverage * rows.listed
+        return closed, off_grid, few & ~off_grid & ~closed
 
     def bars(self, rows: Rows) -> Bars:
         counts, least = np.diff(rows.starts), self.card.min_coverage

@@ -41,10 +41,22 @@ def absences(rows: Rows, bar_of: Indices, symbols: tuple[str, ...]) -> Mask:
     return np.logical_or.accumulate(present) & ~present
 
 
+def usual_coverage(rows: Rows) -> float:
+    """The share of the listed symbols that a typical row's stamp has. It is low in a thin market, or among zones."""
+    counts = np.diff(rows.starts)
+    if _out_of_step(rows):
+        return 1.0
+    return min(float(np.quantile(counts / np.maximum(rows.listed, 1), 0.5, weights=counts, method="inverted_cdf")), 1)
+
+
+def _out_of_step(rows: Rows) -> bool:
+    """Whether the stamps lie closer than the symbols' own do: their clocks differ then, and not their calendars."""
+    return bar_seconds(rows.times) < 0.9 * rows.step(0.1)
+
+
 def own_calendars(rows: Rows, thin: Flags, full: Flags) -> frozenset[str]:
     """The symbols whose rows at `thin` stamps are another market's hours. Most symbols have the `full` stamps."""
-    # Stamps closer than any symbol's own are clocks out of step, and not calendars.
-    if not thin.any() or bar_seconds(rows.times) < 0.9 * rows.usual_step:
+    if not thin.any() or _out_of_step(rows):
         return frozenset()
     apart = _counts(rows, thin) >= _HABIT
     if bar_seconds(rows.times) < DAY:
@@ -58,7 +70,11 @@ def _on_other_days(rows: Rows, thin: Flags, full: Flags) -> Flags:
     edges = np.concatenate([[-np.inf], clock[full], [np.inf]])
     after = edges.searchsorted(clock)
     far = np.minimum(clock - edges[after - 1], edges[after] - clock) > DAY / 2
-    return _counts(rows, thin & far & (after > 1) & (after < len(edges) - 1)) >= _HABIT
+    days = [
+        pd.DataFrame({"symbol": symbols, "day": clock[stamps] // DAY}).drop_duplicates()
+        for symbols, stamps in rows.marks(thin & far & (after > 1) & (after < len(edges) - 1))
+    ]
+    return np.bincount(pd.concat(days).drop_duplicates()["symbol"], minlength=len(rows.symbols.categories)) >= _HABIT
 
 
 def _at_other_hours(rows: Rows, thin: Flags, full: Flags) -> Flags:

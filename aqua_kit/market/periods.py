@@ -57,11 +57,11 @@ def _is_intraday(part: Part) -> bool:
     """A quick look at one symbol, which spares a large intraday file the rest."""
     rows = np.flatnonzero(part.symbols.codes == part.symbols.codes[0])
     own = part.times[rows[_filled(part, rows)]].unique().sort_values()[:_EARLY]
-    return len(own) > 1 and np.median(np.diff(seconds(own))) < DAY / 2
+    return len(own) > 1 and float(np.median(np.diff(seconds(own)))) < DAY / 2
 
 
 def _usual_days(parts: list[Part]) -> float:
-    """The median step between a symbol's rows, over the first dates. 0 if none has two."""
+    """A short step between a symbol's rows, the lower quartile, over the first dates. 0 if none has two."""
     walls = [_wall(part.times) for part in parts]
     end = (np.unique(_distinct(walls) // DAY)[:_EARLY][-1] + 1) * DAY
     chosen = [(part, wall, wall < end) for part, wall in zip(parts, walls, strict=True)]
@@ -70,7 +70,7 @@ def _usual_days(parts: list[Part]) -> float:
     symbols, times = map(np.concatenate, zip(*early, strict=True))
     rows = pd.DataFrame({"symbol": symbols, "time": times}).drop_duplicates().sort_values("time")
     steps = rows.groupby("symbol")["time"].diff().dropna()
-    return steps.median() / DAY if len(steps) else 0.0
+    return steps.quantile(0.25) / DAY if len(steps) else 0.0
 
 
 def _by_date(parts: list[Part], card: Card, readings: Readings) -> list[Part]:

@@ -89,20 +89,19 @@ class Rows:
         keys, counts = map(np.concatenate, zip(*pairs, strict=True))
         return *np.divmod(keys, size + 1), counts
 
-    @cached_property
-    def usual_step(self) -> float:
-        """The median of the seconds between a symbol's rows, or 0 if none has two."""
+    def step(self, quantile: float) -> float:
+        """A quantile of the seconds between a symbol's rows, or 0 if none has two."""
         (earlier, later, counts), clock = self._pairs, seconds(self.times)
         if not (inner := later < len(clock)).any():
             return 0.0
         steps = clock[later[inner]] - clock[earlier[inner]]
-        return float(np.quantile(steps, 0.5, weights=counts[inner], method="inverted_cdf"))
+        return float(np.quantile(steps, quantile, weights=counts[inner], method="inverted_cdf"))
 
     @cached_property
     def listed(self) -> Indices:
         """How many symbols have had a row lately, at each stamp. It looks back, so later rows can't remove a bar."""
         (earlier, later, counts), clock = self._pairs, seconds(self.times)
-        lapses = np.searchsorted(clock, clock + max(_LAPSE, 2.5 * self.usual_step))
+        lapses = np.searchsorted(clock, clock + max(_LAPSE, 2.5 * self.step(0.5)))
         starts = np.bincount(earlier, counts, len(clock) + 1)
         ends = np.bincount(np.minimum(later, lapses[earlier]), counts, len(clock) + 1)
         return np.cumsum(starts - ends)[:-1].astype(np.intp)

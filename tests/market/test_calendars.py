@@ -69,6 +69,7 @@ def assert_holdout_changes_nothing(frame, boundary, early, **card):
 
 ROUND_THE_CLOCK = pd.date_range("2023-01-02", "2023-03-25", freq="30min", tz="UTC")
 NEW_YORK, TOKYO = hours("America/New_York", "09:30", "15:30"), hours("Asia/Tokyo", "09:00", "14:30")
+LONDON, SYDNEY = hours("Europe/London", "08:00", "16:00"), hours("Australia/Sydney", "10:00", "15:30")
 
 
 @pytest.mark.parametrize(
@@ -81,13 +82,28 @@ NEW_YORK, TOKYO = hours("America/New_York", "09:30", "15:30"), hours("Asia/Tokyo
         many(6, EVERY_DAY) | {"STOCK": WEEKDAYS[100:]},
         {f"S{j}": WEEKDAYS[np.random.default_rng(j).random(len(WEEKDAYS)) > 0.1 * j] for j in range(7)},
         many(6, NEW_YORK) | {"TOKYO": TOKYO},
-        many(6, NEW_YORK) | {"LONDON": hours("Europe/London", "08:00", "16:00")},
+        many(6, NEW_YORK) | {"LONDON": LONDON},
         many(6, NEW_YORK) | {"COIN": ROUND_THE_CLOCK},
+        many(2, NEW_YORK) | many(2, TOKYO, "T") | many(2, LONDON, "L") | many(2, SYDNEY, "A"),
     ],
-    ids=["five exchanges", "two", "one abroad", "a coin", "a stock", "thin", "tokyo", "london", "a coin by the hour"],
+    ids=["five", "two", "one abroad", "a coin", "a stock", "thin", "tokyo", "london", "hourly coin", "four zones"],
 )
 def test_a_symbol_keeps_its_bars_and_windows_beside_other_calendars(calendars):
     assert_as_alone(rows(**calendars))
+
+
+def test_coverage_is_judged_against_a_thin_markets_usual_bar():
+    frame = rows(**{f"S{j}": NEW_YORK[np.random.default_rng(j).random(len(NEW_YORK)) < 0.25] for j in range(60)})
+    counts = frame.groupby("time").size()
+    kept = counts.index.isin(aq.read_panel(frame).times)
+    assert kept[counts > 5].all()  # a third of the usual 15, and a twelfth of the 60 listed
+    assert not kept[counts < 5].any()
+
+
+def test_one_symbols_stray_day_of_intraday_bars_is_left_out():
+    saturday = hours("America/New_York", "09:30", "15:30", pd.DatetimeIndex(["2023-01-14"]))
+    panel = aq.read_panel(rows(**many(9, NEW_YORK), ODD=NEW_YORK.union(saturday)))
+    assert (len(panel.times), panel.shut) == (len(NEW_YORK), None)
 
 
 def test_a_shut_day_is_the_same_as_an_absent_row_as_blanks_and_as_zeros():
@@ -260,6 +276,13 @@ def test_an_overnight_session_is_one_day(opens, closes, clock):
         assert_days(stamps, days, sessions=f"{opens}-{closes}")
 
 
+@pytest.mark.parametrize("east", [TOKYO, SYDNEY], ids=["tokyo", "sydney"])
+def test_sessions_in_several_zones_make_one_day(east):
+    panel = aq.read_panel(rows(**many(3, NEW_YORK), **many(3, east, "E")), resample="1d")
+    assert panel.times.tz_localize(None).tolist() == WEEKDAYS[:60].tolist()
+    assert panel["close"].notna().all(axis=None)
+
+
 def test_extended_hours_that_pass_midnight_in_utc_stay_in_their_day():
     times = hours("America/New_York", "04:00", "19:30")
     assert_days(times, WEEKDAYS[:60].repeat(32))
@@ -275,6 +298,16 @@ def test_fridays_night_session_is_mondays(night):
     ]
     times = pd.DatetimeIndex(np.ravel(sessions))
     assert_days(times, days[1:].repeat(length + 3), sessions=[f"21:00-{night}", "09:00-11:00", "14:00-15:00"])
+
+
+def test_price_limits_and_membership_start_with_the_trading_day(tmp_path):
+    times, days = overnight("18:00", "17:00", days=WEEKDAYS[:15])
+    write(tmp_path, {"spans.csv": "symbol,start,end\nS0000,2023-01-10,2023-01-11\n"})
+    close = 100.0 + 2 * np.arange(len(times))
+    panel = panel_of(times, {"price_limit": 0.5, "universe": tmp_path / "spans.csv"}, close=close)
+    settled = pd.Series(close).groupby(days).last().shift()[days]
+    np.testing.assert_allclose(panel.limits[1][:, 0], 1.5 * settled, atol=1)
+    np.testing.assert_array_equal(panel.universe[:, 0], days.isin(WEEKDAYS[6:8]))
 
 
 def test_a_market_that_never_shuts_starts_its_day_at_midnight():

@@ -87,7 +87,7 @@ def build_panel(rows: Rows, rules: Rules, facts: Facts, sides: Sequence[Side]) -
     check_values(len(times) * len(symbols) * count, f"{len(times):,} bars × {len(symbols):,} symbols × {count} fields")
     pricing = rules.pricing.completed(rows)
     grids = _grids(rows, pricing, bars, symbols)
-    trading, ended = _trading(grids, times, symbols, pricing, facts, clock.bar)
+    trading, ended = _trading(grids, clock.day.dates(times), symbols, pricing, facts, clock.bar)
     for name, lag in clock.card.lags.items():
         if name in grids:
             grids[name] = _lagged(grids[name], times, lag, clock)
@@ -107,7 +107,8 @@ def build_panel(rows: Rows, rules: Rules, facts: Facts, sides: Sequence[Side]) -
     has_listed = np.logical_or.accumulate(~np.isnan(grids["close"]))
     if (shut := clock.shut(rows, panel.times, symbols)) is not None:
         trading["shut"] = shut
-    return replace(panel, grids=grids, trading=trading, universe=has_listed & ~ended & facts.membership(times, symbols))
+    members = facts.membership(clock.day.dates(times), symbols)
+    return replace(panel, grids=grids, trading=trading, universe=has_listed & ~ended & members)
 
 
 def _trading(

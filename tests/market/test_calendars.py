@@ -46,7 +46,7 @@ def hours(zone, first, last, days=WEEKDAYS[:60], size="30min"):
     return local[0].append(local[1:]).tz_convert("UTC")
 
 
-def assert_as_alone(frame, formula="ts_mean(ts_delta(close, 1), 120)"):
+def assert_as_alone(frame, formula="ts_sum(returns, 120)"):
     together = aq.compute(formula, aq.read_panel(frame))
     for symbol, own in frame.groupby("symbol"):
         alone = aq.compute(formula, aq.read_panel(own))[symbol].dropna()

@@ -37,7 +37,8 @@ KNOWN = {
 
 def known_extras(table: Table) -> dict[str, Extra]:
     headers = {identifier(header): header for header in table.cells}
-    if is_index(table) and any(re.search("(?i)premium", part) for part in PurePath(table.origin).parts[-_DEPTH:]):
+    kinds = re.findall("premium|mark_?price|index_?price", "/".join(PurePath(table.origin).parts[-_DEPTH:]).lower())
+    if kinds[-1:] == ["premium"] and is_index(table):
         first, card = replace(table, cells=table.cells[:1], inferences=[]), Card(timezone="UTC")
         opens, closes = (read_times(first, headers[name], card).times[0] for name in ("open_time", "close_time"))
         bar = f"{round(abs(closes - opens).total_seconds())}s"

@@ -125,6 +125,11 @@ def names_a_time(name: str) -> bool:
     return bool(_TIMES.fullmatch(name))
 
 
+def names_an_index(header: str) -> bool:
+    """Whether a header is what pandas writes over an index that has no name."""
+    return identifier(header).startswith(("unnamed", "index", "level"))
+
+
 def names_a_label(field: str) -> bool:
     """Whether a field says that it holds later prices. At another horizon than the study's, its IC may not show it."""
     return bool(_LABELS.fullmatch(field))

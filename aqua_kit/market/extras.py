@@ -16,8 +16,9 @@ from aqua_kit.market.clock import INSTANT, ONE_DAY
 from aqua_kit.market.columns import field_name, identifier, names_a_time
 from aqua_kit.market.facts import check_spelt_alike
 from aqua_kit.market.joining import gathered, joined
-from aqua_kit.market.layout import Part, Reading, Readings, with_partitions
+from aqua_kit.market.layout import Part, Reading, Readings
 from aqua_kit.market.panel import Grid
+from aqua_kit.market.paths import with_partitions
 from aqua_kit.market.resampling import narrow
 from aqua_kit.market.rows import Rows
 from aqua_kit.market.tables import Table

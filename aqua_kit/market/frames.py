@@ -63,6 +63,8 @@ def _json_table(value: Any) -> pd.DataFrame | None:
         frame = pd.DataFrame(lists[0])
         named = {key: value[key] for key in ("symbol", "ticker") if isinstance(value.get(key), str)}
         return frame.assign(**{key: symbol for key, symbol in named.items() if key not in frame})
+    if len(lists) == len(value) and len({frozenset(it[0]) for it in lists}) == 1:  # records by symbol
+        return pd.DataFrame([{"symbol": symbol} | record for symbol, records in value.items() for record in records])
     try:
         if value.keys() - {"index"} == {"columns", "data"}:
             frame = pd.DataFrame(**value)

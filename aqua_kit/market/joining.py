@@ -14,15 +14,16 @@ from aqua_kit.market.calendar import DAY, midnights, on_clock, seconds
 from aqua_kit.market.card import Card, session_hours
 from aqua_kit.market.columns import identifier
 from aqua_kit.market.inference import Inference
-from aqua_kit.market.layout import Part, Reading, Readings, Values, with_partitions
+from aqua_kit.market.layout import Part, Reading, Readings, Values
 from aqua_kit.market.limits import check_values
+from aqua_kit.market.paths import with_partitions
 from aqua_kit.market.periods import on_one_clock
 from aqua_kit.market.rows import Rows
 from aqua_kit.market.selection import selected
 from aqua_kit.market.tables import Table
 
 _BLOCK_ROWS = 2**21
-_FACTORS = ("adj_factor", "adj_divisor", "adj_reinvested")
+_FACTORS = ("factor", "adj_factor", "adj_divisor", "adj_reinvested")
 _EVENTS = ("dividend", "dividend_extra", "split_ratio", "split_new_shares")
 _IN_ALL_OR_NONE = ("adj_close", "volume", *_FACTORS, *CRSP_RETURNS)
 """A file that lacks a column of dividends has none to tell of. One that lacks these leaves them unknown."""

@@ -17,15 +17,15 @@ from aqua_kit.market.cells import decimal_mark, read_numbers, read_words, with_r
 from aqua_kit.market.columns import (
     PERMANENT_IDS,
     ROLES,
-    SERIES,
     TIMES_OF_DAY,
     assign_roles,
     field_name,
     identifier,
     is_readable,
+    names_an_index,
 )
 from aqua_kit.market.inference import Inference
-from aqua_kit.market.paths import bare_name, day_in_path, partitions, symbol_in_path
+from aqua_kit.market.paths import bare_name, day_in_path, holds_times_of_day, symbol_in_path
 from aqua_kit.market.stamps import read_times
 from aqua_kit.market.tables import Table, repeated
 
@@ -77,16 +77,16 @@ class Reading:
             raise DataError(f"{table.origin} has no rows.")
         # DAY, SYM and TIME are tickers too, and then their columns hold prices.
         keys = {*ROLES["timestamp"], *ROLES["symbol"]} - {"timestamp", "date", "datetime"}
-        plausible = [h for h in headers if identifier(h) not in keys or not _has_fractions(table.cells[h])]
+        plausible = [h for h in headers if identifier(h) not in keys or not _holds_prices(h, table.cells[h])]
         present = {identifier(header) for header in plausible}
         preferred = [{"symbol": name} for name in self.keyed_by if name in present]
         roles = self.roles = assign_roles(plausible, (preferred[0] if preferred else {}) | card.columns)
         day = day_in_path(table.origin)
-        if day and (_holds_times_of_day(table, roles["timestamp"]) if "timestamp" in roles else "symbol" in roles):
+        if day and (holds_times_of_day(table, roles["timestamp"]) if "timestamp" in roles else "symbol" in roles):
             # A file for each day.
             table = self.table = replace(table, cells=table.cells.assign(**{"(file name)": day}))
             roles["timestamp"] = "(file name)"
-        if "timestamp" not in roles and _is_index(headers[0]):
+        if "timestamp" not in roles and names_an_index(headers[0]):
             roles["timestamp"] = headers[0]
         if "timestamp" not in roles:
             raise self.lacks("timestamp")
@@ -238,33 +238,6 @@ class Reading:
         return symbols
 
 
-def with_partitions(table: Table, card: Card) -> Table:
-    """The table with the columns that its folders stand for, as in date=2024-01-02/, where they have a use."""
-    if not (found := partitions(table.origin)):
-        return table
-    roles, present = assign_roles(list(table.cells), card.columns), set(map(identifier, table.cells))
-    if "timestamp" in roles and _holds_times_of_day(table, roles["timestamp"]):
-        del roles["timestamp"]
-    for index in filter(_is_index, table.cells.columns[:1]):
-        if not table.cells[index][:1].astype("str").str.fullmatch(r"\d{1,7}").all():  # times, not row numbers
-            roles["timestamp"] = index
-    used = {"sector", *SERIES, *map(identifier, [*card.columns.values(), *card.keep])}
-    columns = {key: value for key, value in found.items() if key in used and key not in present}
-    for role, key in assign_roles(list(found), card.columns).items():
-        if role in ("timestamp", "symbol") and role not in roles and not (role == "symbol" and table.symbol):
-            columns["date" if role == "timestamp" and key not in used else key] = found[key]
-    return replace(table, cells=table.cells.assign(**columns))
-
-
-def _is_index(header: str) -> bool:
-    return identifier(header).startswith(("unnamed", "index", "level"))
-
-
-def _holds_times_of_day(table: Table, header: str) -> bool:
-    clock = r"\d\d?:\d\d(:[\d.]+)?( ?[AP]M)?"
-    return identifier(header) in TIMES_OF_DAY and any(re.fullmatch(clock, str(it)) for it in table.cells[header][:1])
-
-
 def _forms_bars(columns: NDArray[np.float64]) -> bool:
     """Whether two columns stay close around two others, as a high and a low do around an open and a close."""
     if len(columns) < 2 or columns.shape[1] > _MAX_FIELDS:
@@ -272,14 +245,17 @@ def _forms_bars(columns: NDArray[np.float64]) -> bool:
     first = columns[:200].T
     for one, other in combinations(first, 2):
         low, high = (one, other) if np.nansum(other - one) > 0 else (other, one)
-        if (high > low).any() and (high < 1.2 * low).mean() > 0.5:
+        # A bar's range is a few times its move. Symbols that keep their order lie much further apart.
+        if (high < 1.2 * low).mean() > 0.5 and 0 < np.nansum((high - low)[1:]) < 8 * np.nansum(np.abs(np.diff(low))):
             within = ((first >= low) & (first <= high)).sum(axis=1)
             if (within >= 0.98 * (high >= low).sum()).sum() >= 4:
                 return True
     return False
 
 
-def _has_fractions(column: pd.Series) -> bool:
+def _holds_prices(header: str, column: pd.Series) -> bool:
+    if header in ("DATA", "DAY", "FIGI", "SYM", "T", "TIC") and column.isna().all():  # a ticker with no history
+        return True
     return any(re.fullmatch(r"\d{1,7}[.,]\d*[1-9]0*", str(cell)) for cell in column.dropna()[:20])
 
 

@@ -1,13 +1,16 @@
 """What the path of a file says of its rows: whose they are, and of which day."""
 
 import re
+from dataclasses import replace
 from pathlib import PurePath
 from urllib.parse import unquote
 
 import pandas as pd
 
-from aqua_kit.market.columns import identifier
+from aqua_kit.market.card import Card
+from aqua_kit.market.columns import SERIES, TIMES_OF_DAY, assign_roles, identifier, names_an_index
 from aqua_kit.market.files import SUFFIXES
+from aqua_kit.market.tables import Table
 
 _ARCHIVE_NAME = re.compile(r"(?:.*[a-z]_)?(\w+)-(?:\d+[smhdw]|1mo|metrics|fundingRate)-\d{4}-\d\d(?:-\d\d)?")
 _PERIOD = re.compile(r"(?:(.*\w)[-_ ])?((?:19|20)\d\d)(?:[-_]?(?:[01]\d(?:[-_]?[0-3]\d)?|Q[1-4]))?")
@@ -34,7 +37,30 @@ def symbol_in_path(origin: str, times: pd.DatetimeIndex) -> str:
     return name
 
 
-def partitions(origin: str) -> dict[str, str | None]:
+def with_partitions(table: Table, card: Card) -> Table:
+    """The table with the columns that its folders stand for, as in date=2024-01-02/, where they have a use."""
+    if not (found := _partitions(table.origin)):
+        return table
+    roles, present = assign_roles(list(table.cells), card.columns), set(map(identifier, table.cells))
+    if "timestamp" in roles and holds_times_of_day(table, roles["timestamp"]):
+        del roles["timestamp"]
+    for index in filter(names_an_index, table.cells.columns[:1]):
+        if not table.cells[index][:1].astype("str").str.fullmatch(r"\d{1,7}").all():  # times, not row numbers
+            roles["timestamp"] = index
+    used = {"sector", *SERIES, *map(identifier, [*card.columns.values(), *card.keep])}
+    columns = {key: value for key, value in found.items() if key in used and key not in present}
+    for role, key in assign_roles(list(found), card.columns).items():
+        if role in ("timestamp", "symbol") and role not in roles and not (role == "symbol" and table.symbol):
+            columns["date" if role == "timestamp" and key not in used else key] = found[key]
+    return replace(table, cells=table.cells.assign(**columns))
+
+
+def holds_times_of_day(table: Table, header: str) -> bool:
+    clock = r"\d\d?:\d\d(:[\d.]+)?( ?[AP]M)?"
+    return identifier(header) in TIMES_OF_DAY and any(re.fullmatch(clock, str(it)) for it in table.cells[header][:1])
+
+
+def _partitions(origin: str) -> dict[str, str | None]:
     """What folders such as symbol=AAPL/ say of every row. Folders of a year, a month and a day give a `date`."""
     pairs = (folder.partition("=") for folder in PurePath(origin).parts[:-1])
     found = {identifier(key): None if value == _NO_VALUE else unquote(value) for key, _, value in pairs if value}

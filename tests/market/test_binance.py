@@ -232,6 +232,7 @@ def index_klines(level):
         ("premiumIndexKlines/AAUSDT/12h", -0.001, True),
         ("premium", 0.002, True),
         ("markPriceKlines/AAUSDT/12h", 101.5, False),
+        ("premium/mark_price", 101.5, False),
         ("downloads", -0.001, False),
         ("downloads", 101.5, False),
     ],

@@ -173,6 +173,15 @@ def test_fields_in_an_unknown_language_are_no_symbols(market):
     )
 
 
+def test_wide_tables_that_only_resemble_other_layouts_stay_wide():
+    days = pd.bdate_range("2024-01-01", periods=30)
+    bonds = pd.DataFrame(
+        100 + np.arange(4) + np.arange(30)[:, None] / 10, days, ["Short", "Mid", "Long", "UST 4% 2050"]
+    )
+    assert len(aq.read_panel(bonds).symbols) == 4
+    assert aq.read_panel(pd.DataFrame({"DATA": np.nan, "TIC": np.nan, "ZZ": 1.5}, days)).symbols == ("ZZ",)
+
+
 def test_a_repeated_indicator_is_numbered_and_a_repeated_symbol_refused(market):
     text = "time,close,EMA,EMA,Change,Change %\n2024-03-08,5,1,2,unch,4%\n"
     assert [values(market(text), it) for it in ("ema", "ema_2", "change", "change_pct")] == [[1], [2], [0], [0.04]]
@@ -248,7 +257,7 @@ ACTIONS = pd.DataFrame(
         "close": [10, 5, np.nan, 7],
         "Dividends": [0, 0.25, 0, 0],
         "Stock Splits": [0, 2, 0, 0],
-        "factor": [1, 2, 1, 1],
+        "adj_factor": [1, 2, 1, 1],
     }
 )
 
@@ -302,6 +311,9 @@ FORMATS = {
     "table.json": lambda path: DATED.to_json(path, orient="table"),
     "lines.json": lambda path: DATED.to_json(path, orient="records", lines=True),
     "bars.jsonl.gz": lambda path: DATED.to_json(path, orient="records", lines=True),
+    "symbols.json": lambda path: path.write_text(
+        json.dumps({name: it.drop(columns="symbol").to_dict("records") for name, it in DATED.groupby("symbol")})
+    ),
     "by date": lambda path: DATED.rename(columns={"timestamp": "date"}).to_parquet(path, partition_cols=["date"]),
     "by time": lambda path: FRAME.to_parquet(path, partition_cols=["timestamp"]),
     "by both": lambda path: DATED.assign(lot=1).to_parquet(path, partition_cols=["lot", "symbol", "timestamp"]),

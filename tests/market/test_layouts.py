@@ -268,8 +268,10 @@ def test_real_vendor_files_give_every_value_that_they_show(pattern, skip, at):
     cells = cells[::-1] if pattern in ("nasdaq*", "tushare*") else cells
     panel = aq.read_panel(path, **{"encoding": "gbk"} if "gbk" in path.name else {})
     ratio = cells[5].map(float) / cells[4].map(float) if pattern == "yahoo*" else 1
-    if pattern == "tushare*":  # its previous close is less that day's dividend
-        ratio = (cells[6].map(float).shift() / cells[7].map(float)).fillna(1).cumprod()
+    if pattern == "tushare*":  # its own return has the dividend, on the day that its previous close lacks it
+        close, previous, percent = (cells[place].map(float) for place in (6, 7, 9))
+        steps = (1 + percent / 100) * close.shift() / close
+        ratio = steps.where(previous != close.shift()).fillna(1).cumprod()
     for field, place in zip(OHLCV, at, strict=True):
         shown = cells[place].map(lambda cell: float(cell.strip(" $"))) * (1 / ratio if field == "volume" else ratio)
         np.testing.assert_allclose(panel.grid(field)[:, 0], shown, rtol=2e-7)

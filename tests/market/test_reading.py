@@ -177,7 +177,7 @@ def test_bad_sources_and_keys(read, tmp_path):
 
 
 def test_a_card_in_a_folder_names_its_tables(tmp_path):
-    (tmp_path / "bars.csv").write_text(CLEAN)
+    (tmp_path / "bars.csv").write_text(CLEAN.replace("-15", "-11"))  # daily bars, which a limit is for
     (tmp_path / "groups.csv").write_text("Ticker,Sector\nBB,banks\n")
     (tmp_path / "market.yaml").write_text("sectors: groups.csv\nprice_limit: 1e-1\n")
     panel = aq.read_panel(tmp_path)

@@ -9,6 +9,7 @@ import torch
 
 from aqua_kit.errors import SettingsError
 from aqua_kit.models.config import Config
+from aqua_kit.models.cuda import require_gpus
 from aqua_kit.models.network import Network
 from aqua_kit.models.parallel import fit_in_parallel
 from aqua_kit.models.settings import Training
@@ -21,11 +22,8 @@ Fitter = Callable[[Network, Config, Budget, int], Fit]
 
 def fit_here(bench: Workbench, network: Network, config: Config, budget: Budget, processes: int) -> Fit:
     """On the machine that calls it, which may be a worker of a cluster."""
-    if budget.device == "cuda" and torch.cuda.device_count() < processes:
-        raise SettingsError(
-            f"train.device is cuda and train.processes is {processes}, but torch sees {torch.cuda.device_count()} "
-            "GPUs on the machine that trains. Install its CUDA build, or set train.device to cpu."
-        )
+    if budget.device == "cuda":
+        require_gpus(processes)
     if processes == 1:
         return fit(network, config, bench.examples, budget)
     if current_process().daemon:

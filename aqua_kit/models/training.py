@@ -2,6 +2,7 @@
 
 import copy
 import math
+from contextlib import nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -10,6 +11,7 @@ from safetensors.torch import load, save
 from torch import Tensor, distributed, nn
 
 from aqua_kit.models.config import Config
+from aqua_kit.models.cuda import on_gpu
 from aqua_kit.models.losses import loss
 from aqua_kit.models.messages import Course
 from aqua_kit.models.network import Network
@@ -58,9 +60,15 @@ def fit(network: Network, config: Config, examples: Examples, budget: Budget) ->
     In a process group it is one rank of distributed data parallel.
     """
     torch.set_num_threads(budget.threads)
+    with nullcontext() if budget.device == "cpu" else on_gpu():
+        return _fit(network, config, examples, budget)
+
+
+def _fit(network: Network, config: Config, examples: Examples, budget: Budget) -> Fit:
     device, steps, shared = budget.device, budget.steps, distributed.is_initialized()
     rank, processes = (distributed.get_rank(), distributed.get_world_size()) if shared else (0, 1)
-    averaged = copy.deepcopy(network.to(device))
+    # Copied before the move, which packs a recurrent cell's weights for cuDNN. A later copy would unpack them.
+    averaged, network = copy.deepcopy(network).to(device), network.to(device)
     trained = nn.parallel.DistributedDataParallel(network) if shared else network
     weights, means = list(network.parameters()), list(averaged.parameters())
     groups = [

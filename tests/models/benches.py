@@ -1,9 +1,12 @@
 """Inputs and configs small enough for tests."""
 
 import numpy as np
+import torch
 
 from aqua_kit.formula.parser import Language
+from aqua_kit.models.blocks import BLOCKS
 from aqua_kit.models.config import Config
+from aqua_kit.models.network import Network
 from aqua_kit.sandbox.features import Feature, FeatureSet, Inputs, standard_formulas
 from aqua_kit.sandbox.workbench import Workbench
 from tests.studies import TINY_MODEL
@@ -25,6 +28,14 @@ LISTING_2 = {
     "loss": ["spearman_ic", "huber_csz", "turnover_reg"],
     "optim": {"kind": "adamw", "lr": 3e-4, "schedule": "cosine"},
 }
+PLACES = ["multi_resolution.fine", "multi_resolution.coarse", "block_repeat"]
+DIFFS = {f"{block} in {place}": {f"arch.{place}.block": [block]} for block in BLOCKS for place in PLACES} | {
+    "listing 2": LISTING_2,
+    "latest step, odd stride": {"arch.multi_resolution": {"fuse": "latest", "coarse.stride": 5}},
+    "cross-attention, odd stride": {"arch.multi_resolution.coarse.stride": 5},
+    "pools and embeddings": {"arch.readout": {"pool": ["mean", "attn"], "embed": ["symbol", "time", "sector"]}},
+    "mlp head": {"arch.readout.head": "mlp"},
+}
 FEATURES = FeatureSet(
     features=[Feature(formula=f"x{k}", centre=0, scale=1) for k in range(3)],
     symbols=list("abcdefg"),
@@ -38,6 +49,14 @@ def tiny(*diffs):
     for diff in (*diffs, TINY_MODEL):
         config = config.changed(diff)
     return config
+
+
+def shaken(diff):
+    """With every weight moved, so that no path is silent because it starts at zero."""
+    network, generator = Network.seeded(tiny(diff), FEATURES, 0), torch.Generator().manual_seed(1)
+    for weight in network.parameters():
+        weight.data += 0.05 * torch.randn(weight.shape, generator=generator)
+    return network
 
 
 def random_inputs(bars=70, symbols=7, seed=0):

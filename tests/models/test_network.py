@@ -7,28 +7,10 @@ import torch
 
 from aqua_kit.models.blocks import BLOCKS
 from aqua_kit.models.config import BlockName
-from aqua_kit.models.network import Network
 from aqua_kit.models.prediction import predict
 from aqua_kit.models.scan import decayed_scan
 from aqua_kit.models.windows import cut
-from tests.models.benches import FEATURES, LISTING_2, random_inputs, tiny
-
-PLACES = ["multi_resolution.fine", "multi_resolution.coarse", "block_repeat"]
-DIFFS = {f"{block} in {place}": {f"arch.{place}.block": [block]} for block in BLOCKS for place in PLACES} | {
-    "listing 2": LISTING_2,
-    "latest step, odd stride": {"arch.multi_resolution": {"fuse": "latest", "coarse.stride": 5}},
-    "cross-attention, odd stride": {"arch.multi_resolution.coarse.stride": 5},
-    "pools and embeddings": {"arch.readout": {"pool": ["mean", "attn"], "embed": ["symbol", "time", "sector"]}},
-    "mlp head": {"arch.readout.head": "mlp"},
-}
-
-
-def shaken(diff):
-    """With every weight moved, so that no path is silent because it starts at zero."""
-    network, generator = Network.seeded(tiny(diff), FEATURES, 0), torch.Generator().manual_seed(1)
-    for weight in network.parameters():
-        weight.data += 0.05 * torch.randn(weight.shape, generator=generator)
-    return network
+from tests.models.benches import DIFFS, random_inputs, shaken
 
 
 @pytest.fixture(params=DIFFS)

@@ -8,6 +8,7 @@ import pytest
 import torch
 from scipy.stats import spearmanr
 
+from aqua_kit.errors import AquaError
 from aqua_kit.market.panel import Panel
 from aqua_kit.models.baselines import fit_ridge, fit_trees, recurrent
 from aqua_kit.models.config import Loss
@@ -15,6 +16,7 @@ from aqua_kit.models.losses import loss, soft_rank_ic
 from aqua_kit.models.network import Network
 from aqua_kit.models.parallel import fit_in_parallel
 from aqua_kit.models.prediction import predict
+from aqua_kit.models.trainer import fit_here
 from aqua_kit.models.training import Budget, fit, learning_rate
 from aqua_kit.models.windows import batches, first_bars
 from aqua_kit.sandbox.store import Store
@@ -103,6 +105,13 @@ def test_two_processes_train_as_one_does(bench):
     assert shared.course.curve == pytest.approx(alone.course.curve, abs=2e-3)
     torch.testing.assert_close(shared.weights["project.weight"], alone.weights["project.weight"], atol=1e-4, rtol=0)
     assert (shared.weights["project.weight"] - start.project.weight).abs().max() > 2e-3
+
+
+def test_more_processes_than_gpus_are_refused_with_the_remedy(bench, monkeypatch):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    network = Network.seeded(tiny(), bench.features, 0)
+    with pytest.raises(AquaError, match="Set train.processes to 1"):
+        fit_here(bench, network, tiny(), Budget(1, seed=0, device="cuda"), processes=2)
 
 
 def test_a_batch_pairs_each_cell_with_its_own_label(bench):

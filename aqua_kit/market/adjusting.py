@@ -12,12 +12,12 @@ from aqua_kit.errors import DataError
 from aqua_kit.market.actions import PREVIOUS_CLOSES, RETURNS, Adjustments, action_column
 from aqua_kit.market.calendar import DAY
 from aqua_kit.market.columns import field_name
-from aqua_kit.market.events import COLUMNS, LARGE, SMALLEST, Events, are_events, odds_of_traded
+from aqua_kit.market.events import COLUMNS, LARGE, SMALLEST, Events, are_events, goes_both_ways, odds_of_traded
 from aqua_kit.market.given_returns import GivenReturns
 from aqua_kit.market.history import Array, History
 from aqua_kit.market.panel import Mask
 from aqua_kit.market.rows import Rows
-from aqua_kit.market.ticks import on_tick, tick_of
+from aqua_kit.market.ticks import CENT, on_tick, tick_of
 
 DELISTING = "adj_delisting_return"
 _LEAST_LEFT = 1e-6
@@ -88,6 +88,10 @@ class Plan:
             return None
         trusted = [it for it in self.returns.values() if it and it.trusted]
         return max(trusted, key=lambda it: it.differs, default=None)
+
+    @property
+    def came_adjusted(self) -> bool:
+        return self.price == "adj_close" or any(it.in_prices for it in self.decisions.values())
 
     @property
     def included_factor(self) -> Decision | None:
@@ -163,7 +167,7 @@ class Plan:
         marked = np.abs(steps) > SMALLEST
         if kind != "dividends" and self.price == "adj_close":
             return Decision(events, False, "not applied, since the adjusted close is used") if marked.any() else None
-        if not are_events(history, steps, self.bar_days):
+        if not are_events(history, events, steps, self.bar_days):
             return Decision(events, False, "left out, since it changes too often to be a corporate action")
         word = getattr(self.card, kind)
         if word is None and marked.any() and self._counted(history, kind, steps)[marked].mean() > 0.5:
@@ -179,6 +183,8 @@ class Plan:
         shown = kind == "factor" and events.cumulative and _ticks_show_factor(history, events)
         if not (marked.any() or shown or word == "included"):
             return None
+        if kind == "factor" and odds < 0 and not (shown or word) and goes_both_ways(steps):
+            return Decision(events, False, "left out, since it neither moves the prices nor keeps to one direction")
         if word:
             applied, why = word == "apply", "as the card says"
         else:
@@ -215,10 +221,12 @@ class Plan:
             return -3
         if kind == "dividends" and (splits := self.decisions.get("splits")) and splits.applied:
             return 10
-        if tick_of(history.close):
+        if on_tick(history.close, CENT):
             return 5
-        # Qlib's `factor` and yfinance's `Stock Splits` come with adjusted prices.
-        return -3 if {"factor", "stock_splits"} & set(map(field_name, history.rows.readings)) else 2
+        # Qlib's `factor` comes with adjusted prices. So do yfinance's splits, which are 0 where there is none.
+        rows = history.rows
+        from_yfinance = "split_ratio" in rows.values and (rows.values["split_ratio"] == 0).any()
+        return -3 if from_yfinance or (kind == "factor" and not _column(rows, ("adj_factor",))) else 2
 
     def notes(self, rows: Rows) -> dict[str, str]:
         """What was done with each column."""
@@ -256,7 +264,7 @@ def _ticks_show_factor(history: History, events: Events) -> bool:
     levels = events.levels(history)
     adjusted = np.abs(levels - 1) > SMALLEST
     close = history.close[adjusted]
-    return not tick_of(close) and any(on_tick(close / levels[adjusted], tick) for tick in (0.01, 0.001))
+    return not tick_of(close) and any(on_tick(close / levels[adjusted], tick) for tick in (CENT, 0.001))
 
 
 def _delisting_steps(history: History, known: Array) -> Array:

@@ -76,7 +76,6 @@ def outline(rows: Rows, rules: Rules, facts: Facts) -> Panel:
         calendar=rules.calendar,
         sectors=tuple((facts.sectors or rows.sectors).get(symbol) for symbol in symbols),
         derived=("returns",) * ("returns" not in pricing.columns) + ("vwap",) * (pricing.vwap not in ("given", None)),
-        causal_levels=pricing.causal_levels,
     )
 
 
@@ -108,7 +107,9 @@ def build_panel(rows: Rows, rules: Rules, facts: Facts, sides: Sequence[Side]) -
     if (shut := clock.shut(rows, panel.times, symbols)) is not None:
         trading["shut"] = shut
     members = facts.membership(clock.day.dates(times), symbols)
-    return replace(panel, grids=grids, trading=trading, universe=has_listed & ~ended & members)
+    return replace(
+        panel, grids=grids, trading=trading, causal_levels=pricing.causal_levels, universe=has_listed & ~ended & members
+    )
 
 
 def _trading(

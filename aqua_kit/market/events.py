@@ -43,7 +43,8 @@ class Events:
         if column in ("adj_divisor", "adj_reinvested"):
             return cls(column, cumulative=True, sign=1 if column == "adj_reinvested" else -1)
         values = history[column]
-        marked = (values > 0) & (values != 1)
+        days = history.days[history.stamps]
+        marked = (values > 0) & (values != 1) & (days != np.roll(days, -1))
         following = history.following(values)[marked]
         stays, reverts = ((following > 0) & (following != 1)).sum(), np.isin(following, (0, 1)).sum()
         # A sparse factor has a value on the day that it changes, and a sparse split ratio on the day of the split.
@@ -68,14 +69,23 @@ class Events:
         return np.where(history.first | np.isnan(steps), 0, steps)
 
 
-def are_events(history: History, steps: Array, bar_days: float) -> bool:
+def are_events(history: History, events: Events, steps: Array, bar_days: float) -> bool:
     """Whether steps are as rare as corporate actions. A score called `factor`, or a yearly dividend rate, is not."""
-    marked = np.abs(steps) > SMALLEST
-    either_way = min((steps > SMALLEST).sum(), (steps < -SMALLEST).sum())
-    if either_way > max(2, 0.1 * len(steps)):
+    if events.cumulative and (history[events.column] < 0).any():
+        return False
+    # A factor that was worked out from rounded prices wavers from bar to bar.
+    least = 10 * SMALLEST if events.cumulative else SMALLEST
+    marked = np.abs(steps) > least
+    if min((steps > least).sum(), (steps < -least).sum()) > max(2, 0.1 * len(steps)):
         return False
     in_runs = (marked[1:] & marked[:-1]).sum()
-    return bar_days >= 20 or in_runs <= max(2, marked.sum() / 2)
+    return bar_days >= 20 or bool(in_runs <= max(2, marked.sum() / 2))
+
+
+def goes_both_ways(steps: Array) -> bool:
+    """Dividends and splits push a factor one way, and only the rare reverse split the other."""
+    up, down = (steps > 10 * SMALLEST).sum(), (steps < -10 * SMALLEST).sum()
+    return bool(min(up, down) > max(5, 0.35 * (up + down)))
 
 
 def odds_of_traded(history: History, steps: Array) -> float:

@@ -30,6 +30,7 @@ class GivenReturns:
     """Whether a return after absent rows starts from the last row's close."""
     differs: bool = False
     """Whether it differed from the closes anywhere."""
+    shows_splits: bool = False
 
     @classmethod
     def fit(cls, history: History, column: str) -> "GivenReturns | None":
@@ -103,7 +104,11 @@ class GivenReturns:
         extreme = np.abs(returns) == np.abs(returns[compared]).max(initial=0)
         clipped = (extreme & differ & (returns * moves > 0)).sum() > 1
         return replace(
-            self, trusted=not (takes or roughens or clipped), spans_gaps=bool(spans_gaps), differs=bool(differ.any())
+            self,
+            trusted=not (takes or roughens or clipped),
+            spans_gaps=bool(spans_gaps),
+            differs=bool(differ.any()),
+            shows_splits=bool(large.any()),
         )
 
 

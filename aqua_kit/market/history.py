@@ -47,6 +47,11 @@ class History:
     def stamps(self) -> NDArray[np.intp]:
         return np.arange(len(self.rows.times)).repeat(np.diff(self.rows.starts))[self.at]
 
+    @cached_property
+    def days(self) -> NDArray[np.int64]:
+        """A number for the date of each stamp."""
+        return self.rows.times.normalize().asi8
+
     def previous(self, values: NDArray[np.number]) -> Array:
         return np.where(self.first, np.nan, np.roll(values, 1))
 
@@ -54,7 +59,7 @@ class History:
         return np.where(np.roll(self.first, -1), np.nan, np.roll(values, -1))
 
     def changes(self, values: NDArray[np.number]) -> Array:
-        return values - self.previous(values)
+        return np.subtract(values, self.previous(values), dtype=np.float64)
 
     def filled(self, values: Array) -> Array:
         """With each missing value replaced by the symbol's latest."""
@@ -69,6 +74,11 @@ class History:
         """From a value for every row: the sum since the last priced row, since an ex-date may fall in a halt."""
         amounts = amounts[self._order]
         events = np.flatnonzero(np.nan_to_num(amounts))
+        # A day's event, joined by date, is on each of its intraday bars.
+        at = self._order[events]
+        days = self.days[self.rows.starts.searchsorted(at, side="right") - 1]
+        keys = pd.DataFrame({"symbol": self.rows.symbols.codes[at], "day": days, "amount": amounts[events]})
+        events = events[~keys.duplicated()]
         onto = np.flatnonzero(self._priced).searchsorted(events)
         own = np.append(self.symbols, -1)[onto] == self.rows.symbols.codes[self._order[events]]
         return np.bincount(onto[own], amounts[events[own]], len(self)).astype(np.float64)

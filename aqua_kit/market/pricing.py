@@ -15,7 +15,7 @@ from aqua_kit.market.layout import Values
 from aqua_kit.market.panel import Mask
 from aqua_kit.market.rows import Rows
 from aqua_kit.market.synthetic import SYNTHETIC
-from aqua_kit.market.ticks import tick_of
+from aqua_kit.market.ticks import CENT, on_tick, tick_of
 from aqua_kit.market.volumes import (
     check_not_subtracted,
     drifts,
@@ -76,7 +76,8 @@ class Pricing:
 
     def completed(self, rows: Rows) -> "Pricing":
         """With decisions on the kinds of corporate action that the fitted rows did not have."""
-        pricing = replace(self, plan=self.plan.completed(rows))
+        plan = self.plan.completed(rows)
+        pricing = replace(self, plan=plan, causal_levels=self.causal_levels and not plan.came_adjusted)
         if (factor := pricing.plan.included_factor) and factor.late and "volume" in self.columns:
             raw = volume_is_raw(History(rows, self.plan.price), factor.events, traded_value_column(self.columns))
             return replace(pricing, volume_scale=self.volume_scale or ("factor" if raw else None))
@@ -147,14 +148,14 @@ class Pricing:
         }
 
     def _starts_from_traded_prices(self, rows: Rows) -> bool:
-        decisions = self.plan.decisions
-        if self.plan.price == "adj_close" or any(it.in_prices for it in decisions.values()):
+        plan, given = self.plan, self.plan.own_returns
+        if plan.came_adjusted:
             return False
-        if set(self.columns) >= _KLINES or any(it.applied for kind, it in decisions.items() if kind != "dividends"):
+        falls_at_splits = any(it.applied for kind, it in plan.decisions.items() if kind != "dividends")
+        if set(self.columns) >= _KLINES or falls_at_splits or (given and given.shows_splits):
             return True
-        # Adjusted prices may have been rounded to the cent, so ticks alone prove nothing.
-        as_traded = self.vwap == "traded value" or self.plan.shows_events
-        return as_traded and tick_of(rows.values["close"]) is not None
+        # Prices adjusted for splits alone pass the first test, and adjusted prices that were rounded the second.
+        return (self.vwap == "traded value" or plan.shows_events) and on_tick(rows.values["close"], CENT)
 
 
 def _cleaned(rows: Rows, block: slice, columns: tuple[str, ...]) -> Values:

@@ -115,11 +115,13 @@ def _lives(span: _Span) -> Iterator[Finding]:
     # A symbol that has left the universe and never trades again has ended, whatever prices follow.
     will_trade = np.logical_or.accumulate(traded[::-1])[::-1]
     alive = will_trade | (priced[-1] & panel.universe[-1])
+    if panel.shut is not None:
+        alive |= np.logical_and.accumulate(panel.shut[::-1])[::-1]
     first, last = np.zeros_like(priced), np.zeros_like(priced)
     first[1:], last[:-1] = listed[1:] & ~listed[:-1], alive[:-1] & ~alive[1:]
     yield span.cells("late listings", "symbols that start after the first bar", first)
     yield span.cells("early ends", "symbols that stop trading before the last bar", last)
-    outside = [symbol for symbol, member in zip(panel.symbols, panel.universe.any(axis=0), strict=True) if not member]
+    outside = [panel.symbols[j] for j in np.flatnonzero(~panel.universe.any(axis=0))]
     meaning = "symbols that are never ranked or held, such as a Qlib folder's indices"
     yield _finding("outside the universe", meaning, outside * (not span.start))
     halted = listed & alive & ~traded

@@ -40,6 +40,7 @@ def inspection(market: Market) -> str:
         f"{words.market(panel)}; {panel.calendar.bars_per_year:,.0f} bars a year",
         f"Symbols: {some(panel.symbols)}",
         f"Fields: {', '.join(panel.fields)}",
+        f"Price levels: {'as they were at the time' if panel.causal_levels else 'may be adjusted for later splits'}",
         *_readings("Columns", market.rows.readings),
         *_timing(market, rules, panel),
         "\nQuality",
@@ -103,7 +104,7 @@ def trial(seal: Seal, formula: Node, train: Trial, valid: Trial, book: Simulatio
         *rows,
         f"\nQuantile book on train: Sharpe {book.sharpe_gross:.2f} gross and {book.sharpe_net:.2f} net, "
         f"turnover {book.turnover:.0%} a bar.",
-        *[level] * reads_price_level(formula),
+        *[level] * (reads_price_level(formula) and not seal.causal_levels),
         f"Your {words.plural(count, 'trial')} so far are on record in trials.jsonl, and the report counts them.",
         synthetic=seal.synthetic,
     )

@@ -197,6 +197,19 @@ def test_a_score_or_a_rate_under_an_actions_name_is_left_out(name):
     np.testing.assert_array_equal(panel.grid("close"), m.close.astype(np.float32))
 
 
+def test_a_monthly_score_called_factor_scales_nothing():
+    m = market(quiet=500)
+    score = np.random.default_rng(0).uniform(1, 2, (25, 30)).repeat(20, axis=0)
+    panel = panel_of(close=m.close, volume=m.volume, factor=score)
+    np.testing.assert_array_equal([panel.traded_price, panel.grid("volume")], np.float32([m.close, m.volume]))
+
+
+def test_an_action_on_every_bar_of_its_day_counts_once():
+    times = pd.DatetimeIndex([f"2024-03-0{day} {hour}:00" for day in (4, 5, 6) for hour in (10, 11, 12, 13)])
+    days = {"close": [10, 4.5, 4.5], "split": [1, 2, 1], "dividend": [0, 0.5, 0]}
+    assert column(panel_of(times, **{name: np.repeat(it, 4) for name, it in days.items()}), "close") == [10] * 12
+
+
 def test_an_action_in_a_halt_counts_at_the_reopening():
     panel = panel_of(close=[10, 10, NAN, 4.5, 4.5], split=[1, 1, 2, 1, 1], dividend=[0, 0, 0.5, 0, 0])
     assert column(panel, "close") == [10, 10, None, 10, 10]

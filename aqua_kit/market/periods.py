@@ -82,10 +82,16 @@ def _by_date(parts: list[Part], card: Card, readings: Readings) -> list[Part]:
         return parts
     moves = _moves(_distinct([seconds(part.times) for part in parts]))
     dates = [_local_dates(part.times, wall, moves, card) for part, wall in zip(parts, walls, strict=True)]
-    instants = pd.concat(
-        pd.DataFrame({"date": days, "instant": seconds(part.times), "zone": str(part.times.tz)}).drop_duplicates()
+    rows = pd.concat(
+        pd.DataFrame(
+            {"date": days, "symbol": part.symbols, "instant": seconds(part.times), "zone": str(part.times.tz)}
+        )[_filled(part)]
         for part, days in zip(parts, dates, strict=True)
     ).drop_duplicates()
+    # One symbol's two stamps of a date are no sign of two zones.
+    distinct = rows.drop_duplicates(["symbol", "instant"])
+    crowded = distinct["date"][distinct.duplicated(["symbol", "date"])].unique()
+    instants = rows[~rows["date"].isin(crowded)].drop_duplicates(["date", "instant", "zone"])
     shared = instants["date"][instants["date"].duplicated()].unique()
     if len(zones) == 1 and not len(shared):
         return parts

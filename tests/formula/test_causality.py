@@ -47,6 +47,12 @@ LANGUAGE = Language.of(PANEL)
 CUTS = [1, 16, 25, 37, BARS - 1]
 SPLICED = {cut: panel_of(card=CARD, **{f: np.vstack([ONE[f][:cut], OTHER[f][cut:]]) for f in ONE}) for cut in CUTS}
 
+# A lookback counts a symbol's own bars, and a return runs from its last close. So no close is missing after this cut.
+LOOKBACK_CUT = 40
+UNBROKEN = ONE | {"close": np.vstack([ONE["close"][:LOOKBACK_CUT], walk(BARS, SYMBOLS)[LOOKBACK_CUT:]])}
+SCALES = np.append(np.linspace(3, 7, LOOKBACK_CUT), np.ones(BARS - LOOKBACK_CUT))[:, None]
+UNSCALED, RESCALED = (panel_of(card=CARD, **{f: UNBROKEN[f] * scale for f in ONE}) for scale in (1, SCALES))
+
 
 @quick
 @given(formulas)
@@ -61,14 +67,8 @@ def test_later_bars_never_change_an_earlier_value(formula):
 @quick
 @given(formulas)
 def test_bars_before_the_lookback_do_not_matter(formula):
-    cut = 40
-    changed = {name: grid.copy() for name, grid in ONE.items()}
-    for grid in changed.values():
-        grid[:cut] *= np.linspace(3, 7, cut)[:, None]
-    first = cut + LANGUAGE.parse(formula).lookback
-    np.testing.assert_array_equal(
-        aq.compute(formula, panel_of(card=CARD, **changed))[first:], aq.compute(formula, PANEL)[first:]
-    )
+    first = LOOKBACK_CUT + LANGUAGE.parse(formula).lookback
+    np.testing.assert_array_equal(aq.compute(formula, RESCALED)[first:], aq.compute(formula, UNSCALED)[first:])
 
 
 @quick

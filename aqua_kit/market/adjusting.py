@@ -12,7 +12,16 @@ from aqua_kit.errors import DataError
 from aqua_kit.market.actions import PREVIOUS_CLOSES, RETURNS, Adjustments, action_column
 from aqua_kit.market.calendar import DAY
 from aqua_kit.market.columns import field_name
-from aqua_kit.market.events import COLUMNS, LARGE, SMALLEST, Events, are_events, goes_both_ways, odds_of_traded
+from aqua_kit.market.events import (
+    COLUMNS,
+    LARGE,
+    SMALLEST,
+    Events,
+    are_events,
+    goes_both_ways,
+    odds_of_traded,
+    recur_across,
+)
 from aqua_kit.market.given_returns import GivenReturns
 from aqua_kit.market.history import Array, History
 from aqua_kit.market.panel import Mask
@@ -188,7 +197,7 @@ class Plan:
         if word:
             applied, why = word == "apply", "as the card says"
         else:
-            odds += -20 if shown else self._prior(history, kind)
+            odds += -20 if shown else self._prior(history, kind, steps)
             if abs(odds) < _DOUBT:
                 raise DataError(
                     f"The data does not show whether its prices are adjusted for "
@@ -215,7 +224,7 @@ class Plan:
             known = known - np.where(np.abs(known) > LARGE, splits.events.steps(history), 0)
         return known > steps / 4
 
-    def _prior(self, history: History, kind: str) -> float:
+    def _prior(self, history: History, kind: str, steps: Array) -> float:
         """Log odds that the prices are as traded, from all but their moves at the events."""
         if self.price == "adj_close":
             return -3
@@ -223,6 +232,8 @@ class Plan:
             return 10
         if on_tick(history.close, CENT):
             return 5
+        if kind == "dividends" and (recur := recur_across(history, steps)) is not None:
+            return 3 if recur else -5
         # Qlib's `factor` comes with adjusted prices. So do yfinance's splits, which are 0 where there is none.
         rows = history.rows
         from_yfinance = "split_ratio" in rows.values and (rows.values["split_ratio"] == 0).any()

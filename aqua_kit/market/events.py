@@ -7,6 +7,7 @@ step on that bar, and adjusted prices do not.
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from aqua_kit.market.history import Array, History
 
@@ -96,6 +97,21 @@ def odds_of_traded(history: History, steps: Array) -> float:
     # An ex-date's fall comes overnight, where there is less noise.
     gaps = history.moves + np.log(history.positive("open") / history.positive("close"))
     return _odds(history, gaps, steps) if (np.abs(gaps) > SMALLEST).mean() > 0.5 else odds
+
+
+def recur_across(history: History, steps: Array) -> bool | None:
+    """Whether exact prices recur across events, or only between one event and the next. None if too few recur.
+
+    Traded prices keep to one set of values, even once a later split has taken them off the tick. Each event moves
+    adjusted prices to another set.
+    """
+    spell = np.cumsum((np.abs(steps) > SMALLEST) | history.first)
+    prices = pd.DataFrame({"symbol": history.symbols, "close": history.close, "spell": spell})[history.moves != 0]
+    within = prices.duplicated().sum()
+    across = prices.duplicated(["symbol", "close"]).sum() - within
+    if across >= max(4, within / 4):
+        return True
+    return False if within >= 4 and across <= within / 10 else None
 
 
 def _odds(history: History, moves: Array, steps: Array) -> float:

@@ -119,6 +119,14 @@ def test_adjusted_prices_are_not_adjusted_twice(vendor):
         np.testing.assert_allclose(panel.traded_value, m.close * m.volume, rtol=2e-5)
 
 
+@pytest.mark.parametrize("seed", range(5))
+def test_one_stocks_recurring_prices_show_whether_small_dividends_are_included(seed):
+    m = market(bars=1_000, symbols=1, seed=seed, quiet=1_000)
+    cash = np.where(np.arange(1_000)[:, None] % 63 == 30, 0.001 * m.close, 0)
+    for close, applied in [(m.close / 7, True), (m.close * (1 + cash / m.close).cumprod(axis=0) / 7, False)]:
+        assert (panel_of(close=close, dividend=cash / 7).grid("close")[-1] > 1.01 * close[-1]) == applied
+
+
 def test_prices_adjusted_for_splits_alone_get_their_dividends():
     m = market()
     panel = aq.read_panel(frame_of(m, yahoo))

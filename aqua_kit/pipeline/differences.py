@@ -38,10 +38,10 @@ def in_records(stored: Any, fresh: Any) -> Iterator[Difference]:
 
 
 def in_texts(stored: str, fresh: str, exact: bool) -> Iterator[Difference]:
-    """Unless `exact`, a rounded figure may be off by one in its last digit."""
+    """Unless `exact`, a rounded figure may be off by a tolerance, and by one more in its last digit."""
     pieces = zip_longest(ROUNDED.split(stored), ROUNDED.split(fresh), fillvalue="")
     for place, (one, other) in enumerate(pieces):
-        if place % 2 and one and other and not exact and _one_digit_apart(one, other):
+        if place % 2 and one and other and not exact and _near(one, other):
             continue
         # A table in plain text is padded to the width of its figures.
         if one.split() != other.split():
@@ -77,9 +77,10 @@ def _walk(stored: Any, fresh: Any, close: Callable[[Keys, Any, Any], bool], keys
         yield Difference(keys, stored, fresh)
 
 
-def _one_digit_apart(one: str, other: str) -> bool:
+def _near(one: str, other: str) -> bool:
     places = len(other.partition(".")[2])
-    return len(one.partition(".")[2]) == places and abs(float(one) - float(other)) < 1.5 * 10**-places
+    allowed = max(TOLERANCE, CHART_TOLERANCES[0] * abs(float(other))) + 10**-places
+    return len(one.partition(".")[2]) == places and abs(float(one) - float(other)) <= allowed
 
 
 def _with_data_in_place(spec: Any) -> Any:

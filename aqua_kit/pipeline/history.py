@@ -151,7 +151,8 @@ class History:
     def _union(self, name: str, new: dict[str, Any] | None = None) -> dict[str, Any]:
         """Each entry by its line. Format 1 kept the safe copy of the looks in the scratch folder."""
         paths = [*self._copies(name), self._home / at.SCRATCH / name]
-        lines = {line: entry for path in paths for line, entry in _read(path).items()} | (new or {})
+        distinct = {path.read_bytes(): path for path in paths if path.exists()}.values()
+        lines = {line: entry for path in distinct for line, entry in _read(path).items()} | (new or {})
         return _latest(lines) if name == at.SEARCHES else lines
 
     @contextmanager

@@ -1,19 +1,31 @@
 """A study as a user runs it: real processes, git, DVC and kernels."""
 
 import json
+import re
 import shutil
 import sys
+from copy import copy
 
 import nbformat
 import pytest
 from dvc.repo import Repo
 
+import aqua_kit as aq
 from aqua_kit.cli import app
+from aqua_kit.formula.engine import Engine
+from aqua_kit.pipeline.audit import Audit
 from aqua_kit.pipeline.graph import STAGES, dvc_yaml
+from aqua_kit.pipeline.publish import publish
+from aqua_kit.pipeline.report import read_report
 from aqua_kit.pipeline.study import Study
+from aqua_kit.pipeline.verify import CHECKS
+from aqua_kit.storage import file_digest
+from aqua_kit.views.display import VEGA_LITE
+from aqua_kit.views.verdict import headline
 from benchmarks.faults.processes import Run
+from tests.archive.test_archive import shaken
 from tests.markets import ohlcv
-from tests.studies import ROOT, SMALL, SMALL_LEAPING, SMALL_TRAINING, contents, run
+from tests.studies import ROOT, SMALL, SMALL_LEAPING, SMALL_TRAINING, contents, edit, run
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning:dvc")
 FRAME = ohlcv(800, 20, reversal=0.2)
@@ -91,7 +103,10 @@ def test_experiments_plots_and_a_pulled_clone_that_verifies(study, tmp_path, cap
     run("git", "clone", study, "clone", cwd=tmp_path)
     dvc("pull", cwd=tmp_path / "clone")
     aqua_kit("verify", tmp_path / "clone")
-    assert "ok looks: The holdout has had 1 look" in capsys.readouterr().out
+    said = capsys.readouterr().out
+    assert "ok looks: The holdout has had 1 look" in said and "ok notebooks: " in said
+    ran = re.findall(r"Running stage '(\w+)'", dvc("repro", cwd=tmp_path / "clone"))
+    assert sorted(ran) == ["history", "package"]
     aqua_kit("publish", study)
     assert "1 look" in capsys.readouterr().out
     assert "predicted returns on the holdout" in (study / "site/index.html").read_text(encoding="utf-8")
@@ -102,6 +117,125 @@ def test_experiments_plots_and_a_pulled_clone_that_verifies(study, tmp_path, cap
     assert changes["results/leap/metrics.json"]["cycles"]["diff"] == -10
     plots = json.loads(dvc("plots", "diff", "--json", cwd=study))
     assert not plots.get("errors") and "portfolios_ic" in json.dumps(plots["data"]["test_ic"])
+
+
+def test_a_report_that_git_and_dvc_put_back_is_brought_up_to_date(finished, study):
+    run("git", "add", "--all", cwd=study)
+    run("git", "commit", "-m", "Finish", cwd=study, **SOMEONE)
+    first = read_report(Study(study))
+    dvc("exp", "run", "--temp", "mine", "-S", "splits.holdout='2017-09-01'", cwd=study)
+    run("git", "checkout", "--", ".", cwd=study)
+    assert read_report(Study(study)) == first and first.claims
+    with pytest.raises(aq.AquaError, match="no longer stand"):
+        CHECKS["looks"](Audit(Study(study)))
+    with pytest.raises(aq.AquaError, match="report no longer match"):
+        aqua_kit("publish", study)
+
+    said = dvc("repro", cwd=study)
+    assert re.findall(r"Running stage '(\w+)'", said) == ["report"] and 'splits.holdout to "2017-09-01"' in said
+    second = read_report(Study(study))
+    assert not second.claims and second.factors.trials > first.factors.trials
+    assert headline(second) in (study / "results/notebooks/report.ipynb").read_text(encoding="utf-8")
+    assert "up to date" in dvc("status", cwd=study)
+
+    # The old lock file and results come back, and the run cache has the first report too.
+    run("git", "checkout", "--", ".", cwd=study)
+    dvc("checkout", cwd=study)
+    run("git", "clean", "-xdf", ".aqua", cwd=study)
+    assert read_report(Study(study)) == first
+    dvc("repro", cwd=study)
+    assert read_report(Study(study)) == second
+
+
+@pytest.fixture(scope="module")
+def audited(finished, tmp_path_factory):
+    """Published, and with its results recomputed."""
+    study = Study(shutil.copytree(finished, tmp_path_factory.mktemp("audited") / "study", symlinks=True))
+    publish(study)
+    audit = Audit(study)
+    assert {check(audit).status for check in CHECKS.values()} == {"ok"} and audit.exact
+    return audit
+
+
+@pytest.fixture
+def forged(audited, tmp_path):
+    audit = copy(audited)
+    audit.study = Study(shutil.copytree(audited.study.folder, tmp_path / "forged", symlinks=True))
+    return audit
+
+
+def forge(path, change):
+    notebook = nbformat.read(path, 4)
+    change({cell.source.rpartition("\n")[2].partition("(")[0]: cell for cell in notebook.cells})
+    nbformat.write(notebook, path)
+
+
+def shown(cells, view):
+    return cells[view].outputs[0].data
+
+
+def nudged(text):
+    return re.sub(r"(?<=[ >])\d+\.\d\d(?= )", lambda it: f"{float(it[0]) + 0.01:.2f}", text, count=1)
+
+
+FORGERIES = {
+    "a table": lambda it: shown(it, "verdict.figures").update(
+        {"text/html": nudged(shown(it, "verdict.figures")["text/html"])}
+    ),
+    "plain text": lambda it: shown(it, "verdict.summary").update({"text/plain": "It is a sure thing."}),
+    "a new form": lambda it: shown(it, "verdict.summary").update({"text/markdown": "It is a sure thing."}),
+    "a new output": lambda it: it["verdict.luck"].outputs.append(nbformat.v4.new_output("stream", text="Sharpe 9")),
+    "a point": lambda it: next(iter(shown(it, "verdict.equity")[VEGA_LITE]["datasets"].values()))[9].update(value=0.5),
+    "a picture": lambda it: shown(it, "verdict.equity").update(
+        {"image/png": shown(it, "verdict.decline")["image/png"]}
+    ),
+    "prose": lambda it: it["## The portfolios"].update(source="They doubled."),
+}
+
+
+@pytest.mark.parametrize("what", FORGERIES)
+def test_a_forged_notebook_fails(forged, what):
+    for stage in STAGES[:-1]:  # drawing them again would only take time
+        (forged.study / f"results/notebooks/{stage}.ipynb").unlink()
+    forge(forged.study / "results/notebooks/report.ipynb", FORGERIES[what])
+    with pytest.raises(aq.AquaError, match=r"results/notebooks/report.ipynb, cell \d+"):
+        CHECKS["notebooks"](forged)
+
+
+def test_a_cell_of_the_owner_s_is_named_and_not_run(forged):
+    def own(cells):
+        cells["verdict.luck"].source = f"open({str(forged.study / 'ran')!r}, 'w')"
+
+    for folder in ("notebooks", "results/notebooks"):
+        forge(forged.study / folder / "report.ipynb", own)
+    text, status = CHECKS["notebooks"](forged)
+    assert status == "unchecked" and "were neither run nor checked. The recomputed verdict is: " in text
+    assert not (forged.study / "ran").exists()
+
+
+def test_another_cpu_s_last_digits_pass_in_notebooks_and_the_site(audited, monkeypatch):
+    monkeypatch.setattr(Engine, "_run", shaken(Engine._run, 0))
+    audit = Audit(audited.study)
+    audit.exact = False
+    assert [CHECKS[name](audit).status for name in ("notebooks", "site")] == ["ok", "ok"]
+
+
+@pytest.mark.parametrize(
+    ("file", "change"),
+    [
+        ("index.html", nudged),
+        ("index.html", lambda text: text.replace("1 look", "no look")),
+        ("report.html", lambda text: re.sub(r'"value":[-\d.]+', '"value":7.5', text, count=1)),
+        ("site.js", lambda text: text + "document.body.append('Sharpe 9')"),
+        ("better.html", lambda text: "Sharpe 9"),
+    ],
+)
+def test_a_forged_site_fails_though_its_manifest_is_mended(forged, file, change):
+    (path := forged.study / "site" / file).touch()
+    path.write_text(change(path.read_text(encoding="utf-8")), encoding="utf-8")
+    edit(forged.study / "site/manifest.json", "sha256", to=lambda hashes: hashes | {file: file_digest(path)})
+    with pytest.raises(aq.AquaError, match=f"site/{file}"):
+        CHECKS["site"](forged)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it pauses and kills processes as Linux does")

@@ -107,11 +107,16 @@ def _moves_out_of_proportion(history: History, amount: str) -> Mask:
     traded = pd.Series(history.positive(amount) / history.positive("volume"))
     # Over ten bars, so that a move dwarfs the difference between a bar's mean price and its close.
     given_move, traded_move = (np.log(it).groupby(history.symbols).diff(10).to_numpy() for it in (given, traded))
-    clear = np.abs(traded_move) > np.fmax(history.by_symbol(np.abs(traded_move), "median"), SMALLEST)
-    ratio = np.where(clear, given_move / np.where(clear, traded_move, 1), np.nan)
-    enough = (history.by_symbol(ratio, "count") >= 30) & history.first
-    middle = history.by_symbol(ratio, "median")
-    marked = enough & (middle > 0.1) & (np.abs(middle - 1) > 0.1)
+    ratio = given_move / np.where(traded_move == 0, np.nan, traded_move)
+    # Noise in either price biases the ratio of its own largest moves, so those of both must agree.
+    of_given, of_traded = (
+        np.where(np.abs(move) > np.fmax(history.by_symbol(np.abs(move), "median"), SMALLEST), ratio, np.nan)
+        for move in (given_move, traded_move)
+    )
+    enough = (history.by_symbol(of_traded, "count") >= 30) & history.first
+    together = history.by_symbol(np.sign(of_traded), "mean") > 0.9
+    middles = np.array([history.by_symbol(it, "median") for it in (of_given, of_traded)])
+    marked = enough & together & ((middles > 1.1).all(axis=0) | (middles < 0.9).all(axis=0))
     return marked & (marked.sum() > enough.sum() / 20)
 
 

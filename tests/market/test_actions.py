@@ -297,3 +297,11 @@ def test_prices_with_dividends_subtracted_are_refused(less, says):
     m = market(bars=200, quiet=200)
     with pytest.raises(aq.AquaError, match=f"{says}.*subtracted"):
         aq.read_panel(with_amount(m, m.close - less))
+
+
+@pytest.mark.parametrize("noise", [0.01, 0.02, 0.05, 1])
+def test_a_noisy_traded_value_is_no_sign_of_subtraction(noise):
+    m = market(quiet=500)
+    amount = m.volume * m.close * np.random.default_rng(1).lognormal(0, noise, m.close.shape)
+    panel = panel_of(close=m.close, volume=m.volume, amount=amount)
+    np.testing.assert_array_equal(panel.grid("volume"), m.volume)

@@ -14,8 +14,6 @@ stages:
     params:
     - splits
     - label
-    - book
-    - costs
     outs:
     - results/development
     - results/holdout
@@ -70,6 +68,8 @@ stages:
     - replies/leap
     params:
     - seed
+    - book
+    - costs
     - mine
     - leap
     - llm
@@ -98,6 +98,9 @@ stages:
     - searches.jsonl
     - trials.jsonl
     - .aqua/history
+    params:
+    - book
+    - costs
     outs:
     - results/report/curves.json
     - results/notebooks/report.ipynb

@@ -10,11 +10,14 @@ if TYPE_CHECKING:
     from aqua_kit.market.panel import Panel
     from aqua_kit.market.reader import read_panel
     from aqua_kit.pipeline.finished import open_study
+    from aqua_kit.views.backtest import Backtest, backtest
     from aqua_kit.views.tearsheet import tear_sheet
 
-__all__ = ["AquaError", "Panel", "compute", "open_study", "read_panel", "score", "tear_sheet"]
+__all__ = ["AquaError", "Backtest", "Panel", "backtest", "compute", "open_study", "read_panel", "score", "tear_sheet"]
 
 _SLOW_TO_IMPORT = {
+    "Backtest": "aqua_kit.views.backtest",
+    "backtest": "aqua_kit.views.backtest",
     "Panel": "aqua_kit.market.panel",
     "compute": "aqua_kit.calculator",
     "open_study": "aqua_kit.pipeline.finished",

@@ -1,35 +1,37 @@
 """`compute` and `score`: plain calculators. They use all of the panel that they are given, and round nothing."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Executor, ThreadPoolExecutor
 from functools import cached_property, partial
 from types import MappingProxyType
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from aqua_kit.errors import DataError, SettingsError, some, suggest
 from aqua_kit.formula.engine import Engine
-from aqua_kit.formula.parser import Language
+from aqua_kit.formula.signals import Signal, parse_signals
 from aqua_kit.formula.tree import Node, unranked
 from aqua_kit.market.grids import chunks
 from aqua_kit.market.panel import Grid, Panel
-from aqua_kit.scoring.backtest import Backtest, Costs, backtest
-from aqua_kit.scoring.books import Book
+from aqua_kit.portfolio.backtest import Backtester
+from aqua_kit.portfolio.book import Book
+from aqua_kit.portfolio.costs import Costs
+from aqua_kit.portfolio.result import Result
 from aqua_kit.scoring.correlation import MIN_PAIRS, Series, added, mean_of
 from aqua_kit.scoring.labels import Label
 from aqua_kit.scoring.target import Target, method_for
-from aqua_kit.storage import validated
+from aqua_kit.storage import R, validated
 
 
 class _Signal:
-    def __init__(self, values: Grid, panel: Panel, target: Target, costs: Costs):
-        self.values, self.panel, self.target, self.costs = values, panel, target, costs
+    def __init__(self, values: Grid, panel: Panel, target: Target, terms: Backtester):
+        self.values, self.panel, self.target, self.terms = values, panel, target, terms
 
     @cached_property
-    def book(self) -> Backtest:
-        method = method_for(len(self.panel.symbols))
-        return backtest(self.values, self.panel, self.target.label, Book(), self.costs, method)
+    def book(self) -> Result:
+        return self.terms.backtest(self.values, self.panel)
 
 
 _BY_BAR = MappingProxyType({"rank_ic": Target.rank_ic, "ic": Target.ic})
@@ -42,24 +44,26 @@ _METRICS: MappingProxyType[str, Callable[[_Signal], float]] = MappingProxyType(
         "timing_ic": lambda s: mean_of(s.target.timing_ic(s.values)),
         "r2": lambda s: mean_of(s.target.ts_ic(s.values) ** 2),
         "turnover": lambda s: s.book.turnover,
-        "sharpe_gross": lambda s: s.book.sharpe(s.book.gross),
-        "sharpe_net": lambda s: s.book.sharpe(s.book.net),
+        "sharpe_gross": lambda s: s.book.sharpe_gross,
+        "sharpe_net": lambda s: s.book.sharpe_net,
         "fitness": lambda s: s.book.fitness,
     }
 )
 
 
 def compute(formula: str, panel: Panel) -> pd.DataFrame:
-    """A formula's values, bars × symbols.
+    """A formula's values, as a DataFrame of bars × symbols. A value is missing until its windows are full.
 
-    >>> compute("rank(-ts_delta(close, 5))", read_panel("sample"))  # doctest: +SKIP
+    >>> import aqua_kit as aq
+    >>> aq.compute("rank(-ts_delta(close, 5))", aq.read_panel("sample")).shape
+    (8313, 20)
     """
-    tree = _language(panel).parse(formula)
+    [tree], panel = parse_signals([formula], panel)
     return panel.frame(Engine(panel).compute(tree))
 
 
 def score(
-    formulas: str | Iterable[str],
+    formulas: Signal | Iterable[Signal] | Mapping[str, Signal],
     panel: Panel,
     horizon: int = 5,
     delay: int = 1,
@@ -70,7 +74,9 @@ def score(
     overnight: bool = False,
     cost_bps: float = 5.0,
 ) -> pd.DataFrame:
-    """A row per formula, in order, and a column per metric. A score that can't be computed is NaN.
+    """A row per signal, in order, and a column per metric. A score that can't be computed is NaN.
+
+    A signal is a formula, or a DataFrame of bars × symbols that is aligned by its labels. A dict names the rows.
 
     The label of bar t is `price[t + delay + horizon] / price[t + delay] - 1`, and on intraday bars it spans no night
     unless `overnight`. `metrics` are among rank_ic, ic, ts_ic, ts_rank_ic, timing_ic, r2, turnover, sharpe_gross,
@@ -78,34 +84,39 @@ def score(
     rank and held for `horizon` bars, and pays `cost_bps` on the value traded. `workers` threads change no result.
 
     Nothing here is sealed or counted: a formula chosen by these scores has seen every bar of `panel`.
+
+    >>> import aqua_kit as aq
+    >>> panel = aq.read_panel("sample")
+    >>> signals = {"formula": "-returns", "pandas": -panel["close"].pct_change()}
+    >>> aq.score(signals, panel, horizon=5)["rank_ic"].round(3).nunique()
+    1
     """
-    language = _language(panel)
-    texts = [formulas] if isinstance(formulas, str) else list(formulas)
-    trees = [language.parse(text) for text in texts]
+    single = isinstance(formulas, str | pd.DataFrame | np.ndarray) and getattr(formulas, "ndim", 2) > 1
+    signals = [formulas] if single else list(formulas.values() if isinstance(formulas, Mapping) else formulas)
+    trees, panel = parse_signals(signals, panel)
+    texts = [it if isinstance(it, str) else tree.text for it, tree in zip(signals, trees, strict=True)]
+    texts = list(formulas) if isinstance(formulas, Mapping) else texts
     names = _metric_names(metrics, len(panel.symbols))
-    settings = {"horizon": _plain(horizon), "delay": _plain(delay), "price": price, "overnight": overnight}
-    label = validated(Label, settings, "score")
-    costs = validated(Costs, {"buy_bps": cost_bps, "sell_bps": cost_bps}, "score")
-    if not isinstance(_plain(workers), int) or workers < 1:
+    label = {"horizon": horizon, "delay": delay, "price": price, "overnight": overnight}
+    terms = backtester_for(panel, "score", label, costs={"buy_bps": cost_bps, "sell_bps": cost_bps})
+    if not isinstance(plain(workers), int) or workers < 1:
         raise SettingsError(f"workers is {workers!r}. It should be a whole number from 1.")
     engine = Engine(panel)
     with ThreadPoolExecutor(workers) as threads:
         if set(names) <= set(_BY_BAR):
-            rows = _bar_by_bar(trees, engine, label, names, threads)
+            rows = _bar_by_bar(trees, engine, terms.label, names, threads)
         else:
-            rows = _whole(trees, engine, label, costs, names, threads)
+            rows = _whole(trees, engine, terms, names, threads)
     return pd.DataFrame(rows, index=pd.Index(texts, name="formula"), columns=names, dtype=float)
 
 
-def _whole(
-    trees: list[Node], engine: Engine, label: Label, costs: Costs, names: list[str], threads: Executor
-) -> Series:
-    target = Target(engine.panel, label)
-    _need_labels(target.labelled.any(), engine.panel, label)
+def _whole(trees: list[Node], engine: Engine, terms: Backtester, names: list[str], threads: Executor) -> Series:
+    target = Target(engine.panel, terms.label)
+    _need_labels(target.labelled.any(), engine.panel, terms.label)
     engine.expect(trees)
 
     def row(tree: Node) -> list[float]:
-        signal = _Signal(engine.compute(tree), engine.panel, target, costs)
+        signal = _Signal(engine.compute(tree), engine.panel, target, terms)
         return [_METRICS[name](signal) for name in names]
 
     return np.reshape(list(threads.map(row, trees)), (len(trees), len(names)))
@@ -141,14 +152,30 @@ def _need_labels(labelled: bool | np.bool_, panel: Panel, label: Label) -> None:
         )
 
 
-def _plain(number: object) -> object:
+def plain(number: Any) -> Any:
     return number.item() if isinstance(number, np.generic) else number
 
 
-def _language(panel: Panel) -> Language:
-    if not isinstance(panel, Panel):
-        raise DataError(f"Formulas run on a Panel, not a {type(panel).__name__}. Make one with read_panel.")
-    return Language.of(panel)
+def backtester_for(
+    panel: Panel,
+    origin: str,
+    label: Mapping[str, Any],
+    book: Mapping[str, Any] | None = None,
+    costs: Mapping[str, Any] | None = None,
+) -> Backtester:
+    """From a public function's arguments. `origin` names it in a message."""
+
+    def checked(model: type[R], keys: Mapping[str, Any] | None, name: str) -> R:
+        if not isinstance(keys or {}, Mapping):
+            raise SettingsError(f"{name} is {keys!r}. It should be a dict of its keys in params.yaml.")
+        return validated(model, {key: plain(value) for key, value in (keys or {}).items()}, name)
+
+    return Backtester(
+        checked(Label, label, origin),
+        method_for(len(panel.symbols)),
+        checked(Book, book, f"{origin}'s book"),
+        checked(Costs, costs, f"{origin}'s costs"),
+    )
 
 
 def _metric_names(metrics: Iterable[str] | None, symbols: int) -> list[str]:

@@ -11,7 +11,7 @@ from aqua_kit.brain.record import Body, Recorder
 from aqua_kit.brain.replies import ALPHA_ID, Checked, Correlations, DailyPnl, Details, Outcome, Shape, YearlyStats, read
 from aqua_kit.brain.session import Session
 from aqua_kit.errors import SettingsError
-from aqua_kit.scoring.alphas import Check
+from aqua_kit.portfolio.alphas import Check
 
 AT_ONCE = 3
 """Simulations that an account may have running."""

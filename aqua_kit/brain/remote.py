@@ -7,8 +7,8 @@ from aqua_kit.brain.fastexpr import NO_TWIN, export, unknown_fields
 from aqua_kit.brain.settings import Brain
 from aqua_kit.errors import FormulaError
 from aqua_kit.formula.tree import Node
+from aqua_kit.portfolio.alphas import correlation_check
 from aqua_kit.sandbox.scores import ALPHA_FIGURES, Alpha, Desk
-from aqua_kit.scoring.alphas import correlation_check
 
 BRAIN = "brain"
 

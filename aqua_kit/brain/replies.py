@@ -6,7 +6,7 @@ import pandas as pd
 from pydantic import BaseModel, Field, ValidationError, model_validator
 
 from aqua_kit.errors import AquaError
-from aqua_kit.scoring.alphas import Check
+from aqua_kit.portfolio.alphas import Check
 
 ALPHA_ID = r"^[A-Za-z0-9_-]{1,64}$"
 Shape = TypeVar("Shape", bound=BaseModel)

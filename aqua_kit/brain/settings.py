@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from aqua_kit.errors import SettingsError
-from aqua_kit.scoring.alphas import Treatment
+from aqua_kit.portfolio.book import Treatment
 
 _Word = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_]{0,99}$")]
 

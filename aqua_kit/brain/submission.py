@@ -6,7 +6,7 @@ from aqua_kit.brain.client import Client, path_of
 from aqua_kit.brain.replies import Checked, read
 from aqua_kit.brain.session import Unanswered
 from aqua_kit.errors import AquaError, some
-from aqua_kit.scoring.alphas import Check
+from aqua_kit.portfolio.alphas import Check
 
 UNSUBMITTED = "UNSUBMITTED"
 

@@ -12,6 +12,7 @@ from aqua_kit.errors import AquaError, SettingsError
 from aqua_kit.market.reader import read_market
 from aqua_kit.pipeline.params import defaults_for, parse_assignments
 from aqua_kit.pipeline.study import Study
+from aqua_kit.portfolio.backtest import Backtester
 from aqua_kit.scoring.labels import Label
 from aqua_kit.scoring.target import method_for
 from aqua_kit.storage import read_record, validated
@@ -48,7 +49,9 @@ def _init(
     [card] = _settings(about_data, "data")
     cut = init(folder, data, card, settings)
     folder = folder if folder.exists() else folder.resolve()  # no shell can enter `absent/../project`
-    print(terminal.new_study(folder, cut.development, cut.terms, cut.quality, cut.synthetic))
+    params = Study(folder).params
+    book = Backtester(cut.terms.label, cut.terms.method, params.book, params.costs)
+    print(terminal.new_study(folder, cut.development, cut.terms, book, cut.quality, cut.synthetic))
 
 
 @app.command("inspect")

@@ -8,8 +8,8 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import Field
 
 from aqua_kit.mining.families import Family
+from aqua_kit.portfolio.measures import Measure
 from aqua_kit.sandbox.composites import ALIKE
-from aqua_kit.scoring.measures import Measure
 from aqua_kit.storage import Record
 
 MAX_SUPPORT = 4

@@ -11,9 +11,9 @@ from aqua_kit.ledger.routes import Protocol, Route
 from aqua_kit.llm.model import MODEL, Exchange
 from aqua_kit.mining.families import Family
 from aqua_kit.mining.messages import MINER, Rejection
+from aqua_kit.portfolio.measures import Measure
 from aqua_kit.sandbox.composites import ALIKE, Composite, Profile
 from aqua_kit.sandbox.scores import SANDBOX, Trial
-from aqua_kit.scoring.measures import Measure
 from aqua_kit.storage import Record
 
 CONTROLLER, PREDICTOR, REPORTER, LIBRARY = "controller", "predictor", "report_agent", "library"

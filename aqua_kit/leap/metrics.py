@@ -12,9 +12,9 @@ import numpy as np
 import pandas as pd
 
 from aqua_kit.leap import messages as m
+from aqua_kit.portfolio.measures import MEANINGS, Measure
 from aqua_kit.sandbox.figures import score
 from aqua_kit.scoring.correlation import Series
-from aqua_kit.scoring.measures import MEANINGS, Measure
 
 PROMOTE, DEMOTE = 0.6, 0.4
 STARTING = ("ic", "ir", "stability", "turnover")

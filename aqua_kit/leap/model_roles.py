@@ -16,7 +16,7 @@ from aqua_kit.leap.settings import Severity
 from aqua_kit.leap.state import State
 from aqua_kit.ledger.transaction import Transaction
 from aqua_kit.llm.model import Played
-from aqua_kit.scoring.measures import MEANINGS
+from aqua_kit.portfolio.measures import MEANINGS
 from aqua_kit.storage import Record
 
 _CONCERNS = dict(

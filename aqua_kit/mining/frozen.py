@@ -10,9 +10,10 @@ from aqua_kit.mining import messages as m
 from aqua_kit.mining.beliefs import Belief
 from aqua_kit.mining.manager import factor_name
 from aqua_kit.mining.research import Research
+from aqua_kit.portfolio.book import Treatment
+from aqua_kit.portfolio.brain import positions
 from aqua_kit.sandbox.pool import Pool
 from aqua_kit.sandbox.scores import Alpha
-from aqua_kit.scoring.alphas import Treatment, positions
 from aqua_kit.scoring.combination import blend, combine
 from aqua_kit.scoring.styles import Styles
 from aqua_kit.scoring.target import Method

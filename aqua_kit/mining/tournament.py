@@ -8,10 +8,10 @@ from aqua_kit.mining import messages as m
 from aqua_kit.mining.families import bears_on
 from aqua_kit.mining.objectives import Simulator, merit
 from aqua_kit.mining.roles import Brief, Proposer, Standings
+from aqua_kit.portfolio.alphas import MAX_CORRELATION
 from aqua_kit.sandbox.evaluator import Desk, Evaluator
 from aqua_kit.sandbox.pool import Pool
 from aqua_kit.sandbox.scores import Alpha, Trial
-from aqua_kit.scoring.alphas import MAX_CORRELATION
 
 _MIN_COVERAGE = 0.3
 _TOLL = 0.004

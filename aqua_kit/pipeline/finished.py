@@ -11,7 +11,7 @@ from aqua_kit.market.calendar import moment
 from aqua_kit.market.panel import Grid, Panel
 from aqua_kit.pipeline import study as at
 from aqua_kit.pipeline.candidates import Candidate
-from aqua_kit.scoring.books import weights
+from aqua_kit.portfolio.backtest import Backtester
 from aqua_kit.scoring.significance import estimate
 from aqua_kit.scoring.target import Target, method_for
 from aqua_kit.storage import read_record
@@ -38,12 +38,10 @@ class FinishedStudy:
         return panel.frame(signal)
 
     def weights(self, panel: Panel, candidate: str = "factors") -> pd.DataFrame:
-        """The study's book, as shares of capital, from what is known at each bar's close.
-
-        The backtest enters each row `label.delay` bars later, and holds the mean of the last `book.holding` rows.
-        """
-        signal, terms = self._signal(panel, candidate), self._seal.terms
-        return panel.frame(weights(signal, panel, terms.book, terms.method))
+        """The whole book, as shares of capital. Row t is decided at the close of bar t."""
+        signal, params = self._signal(panel, candidate), self._study.params
+        backtester = Backtester(self._seal.terms.label, self._seal.terms.method, params.book, params.costs)
+        return panel.frame(backtester.weights(signal, panel))
 
     def decay(self, panel: Panel, candidate: str = "factors") -> pd.DataFrame:
         """The IC on the holdout, on the panel's bars after it, and the change, each with its 95% interval.

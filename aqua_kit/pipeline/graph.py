@@ -11,7 +11,7 @@ _FROZEN = [at.LEDGER, at.FACTORS, at.TRAIN_LEDGER, at.MODEL, at.WEIGHTS, at.LEAP
 _STAGES: dict[str, dict[str, list[str]]] = {
     "seal": {
         "deps": [at.DATA],
-        "params": ["splits", "label", "book", "costs"],
+        "params": ["splits", "label"],
         "outs": [at.DEVELOPMENT, at.HOLDOUT],
     },
     "mine": {
@@ -28,12 +28,13 @@ _STAGES: dict[str, dict[str, list[str]]] = {
     },
     "leap": {
         "deps": [at.DEVELOPMENT, at.FACTORS, at.REPLIES["leap"]],
-        "params": ["seed", "mine", "leap", "llm"],
+        "params": ["seed", "book", "costs", "mine", "leap", "llm"],
         "outs": [at.LEAP_LEDGER, at.PORTFOLIOS, at.CURVES["leap"]],
         "metrics": [at.LEAP_METRICS],
     },
     "report": {
         "deps": [at.DEVELOPMENT, at.HOLDOUT, *_FROZEN, *history.FILES, history.LINK],
+        "params": ["book", "costs"],
         "outs": [at.CURVES["report"]],
         "metrics": [at.REPORT_METRICS],
     },

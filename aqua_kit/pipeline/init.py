@@ -12,7 +12,6 @@ from typing import Any
 from aqua_kit.errors import AquaError, SettingsError
 from aqua_kit.market import lookahead
 from aqua_kit.market.copying import copy_market
-from aqua_kit.market.extras import FUNDING_PAID
 from aqua_kit.market.reader import find_card, read_market
 from aqua_kit.pipeline import history
 from aqua_kit.pipeline import study as at
@@ -58,8 +57,6 @@ def init(folder: Path, source: str, card_keys: dict[str, Any], settings: dict[st
     holdout = validated(Params, merged(shares, settings), "--set").splits.holdout
     panels = Panels.of(market, holdout)
     defaults = defaults_for(panels.development)
-    if FUNDING_PAID in panels.development:
-        defaults = merged(defaults, {"costs": {"funding": FUNDING_PAID}})
     params = validated(Params, merged(shares | defaults | {"workers": min(os.cpu_count() or 1, 8)}, settings), "--set")
     cut = cut_panels(panels, params)
 

@@ -29,7 +29,6 @@ from aqua_kit.sandbox.figures import figure, score
 from aqua_kit.sandbox.judge import Judgement, judge
 from aqua_kit.sandbox.splits import DEVELOPMENT, Split
 from aqua_kit.sandbox.store import Seal, Store
-from aqua_kit.scoring.backtest import backtest
 from aqua_kit.scoring.composites import Composer
 from aqua_kit.storage import Record, read_record
 
@@ -73,9 +72,12 @@ class Leapt:
 
 def leap(folder: str) -> Leapt:
     study = at.Study(folder)
-    params, store = study.params, study.development()
+    params, store = study.params, study.trading()
     pool = read_frozen(study, at.FACTORS, Factors, store.seal.hash)
-    inputs = pool.model_dump(mode="json"), params.model_dump(mode="json", include={"seed", "mine", "leap", "llm"})
+    inputs = (
+        pool.model_dump(mode="json"),
+        params.model_dump(mode="json", include={"seed", "book", "costs", "mine", "leap", "llm"}),
+    )
     # BLAS sums in another order on another number of threads.
     with study.journal("leap", *inputs) as journal, threadpool_limits(1):
         with counted_ledger(study, "leap", store, m.PROTOCOL, journal, inputs) as ledger:
@@ -92,7 +94,7 @@ def leap(folder: str) -> Leapt:
 
 def refreeze(study: at.Study) -> Leapt:
     """The stage's results from its ledger and the development data, with no agent and no training."""
-    store, packets = study.development(), read_ledger(study / at.LEAP_LEDGER)
+    store, packets = study.trading(), read_ledger(study / at.LEAP_LEDGER)
     course, pool = Course(packets), read_record(study / at.FACTORS, Factors)
     if not course.opened or (course.charter.seal, course.charter.pool) != (store.seal.hash, pool.ledger):
         raise IntegrityError(f"{at.LEAP_LEDGER} started from other data or another pool. Run `dvc repro`.")
@@ -123,8 +125,8 @@ def _freeze(course: Course, head: str, store: Store) -> Leapt:
     sharpes = {}
     for state in states:
         signal = composer.signal(formulas[name] for name in state.holdings)
-        book = backtest(signal, panel, terms.label, terms.book, terms.costs, terms.method, start)
-        sharpes[state.cycle] = score(book.sharpe(book.net))
+        book = store.backtester.backtest(signal, panel, start)
+        sharpes[state.cycle] = score(book.sharpe_net)
     top = sorted(states, key=lambda state: -sharpes[state.cycle])[:TOP]
     frozen = Portfolios(
         seal=store.seal.hash,

@@ -32,7 +32,8 @@ def look_at(whole: Store, candidates: Iterable[Candidate]) -> Look:
         for rows in (grid[start : start + step] for start in range(0, len(grid), step)):
             # A missing value has many bit patterns.
             bars.update(np.where(np.isnan(rows), np.float32(np.inf), rows).tobytes())
-    terms = whole.seal.terms.model_dump(mode="json", exclude={"splits"}, exclude_defaults=True)
+    traded = whole.backtester
+    terms = [it.model_dump(mode="json", exclude_defaults=True) for it in (traded.label, traded.book, traded.costs)]
     setting = [first, last, bars.hexdigest(), holdout.symbols, terms]
     judged = [digest([setting, it.recipe]) for it in candidates if it.size]
     return Look(name=digest([setting, judged]), first=first, last=last, candidates=judged)

@@ -14,10 +14,12 @@ from aqua_kit.market.calendar import DAY
 from aqua_kit.market.panel import Panel
 from aqua_kit.mining.settings import Mining
 from aqua_kit.models.settings import Training
+from aqua_kit.portfolio.backtest import Backtester
+from aqua_kit.portfolio.book import Book
+from aqua_kit.portfolio.costs import Costs
 from aqua_kit.sandbox.splits import Splits
-from aqua_kit.scoring.backtest import Costs
-from aqua_kit.scoring.books import Book
 from aqua_kit.scoring.labels import Label
+from aqua_kit.scoring.target import method_for
 from aqua_kit.storage import Record, parse_yaml
 
 _MAX_THREADS = 1_024
@@ -88,12 +90,10 @@ def defaults_for(development: Panel) -> dict[str, Any]:
         horizon = min(max(round(1_800 / calendar.bar_seconds), 1), 60)
     else:
         horizon = 5 if calendar.bar_seconds == DAY else 1
-    cost = 2.0 if calendar.has_hours else 5.0
-    return {
-        "label": {"horizon": horizon, "overnight": calendar.has_hours and calendar.bars_per_day < 2 * (horizon + 1)},
-        "book": {"quantile": 0.1 if len(development.symbols) >= 100 else 0.2},
-        "costs": {"buy_bps": cost, "sell_bps": cost},
-    }
+    label = {"horizon": horizon, "overnight": calendar.has_hours and calendar.bars_per_day < 2 * (horizon + 1)}
+    reference = Backtester.default_for(development, Label(), method_for(len(development.symbols)))
+    book, costs = (it.model_dump(exclude_unset=True) for it in (reference.book, reference.costs))
+    return {"label": label, "book": book, "costs": costs}
 
 
 def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:

@@ -10,7 +10,6 @@ from aqua_kit.market.panel import Grid
 from aqua_kit.sandbox.composites import Composite
 from aqua_kit.sandbox.figures import figure
 from aqua_kit.sandbox.store import Store
-from aqua_kit.scoring.backtest import backtest
 from aqua_kit.scoring.composites import Composer
 from aqua_kit.scoring.overfitting import expected_best_sharpe
 
@@ -44,21 +43,16 @@ def portfolio_figures(frozen: Portfolios, packets: list[Packet], whole: Store) -
 
 
 def _on_holdout(signal: Grid, whole: Store) -> OnHoldout:
-    (panel, start), terms = whole.through("holdout"), whole.seal.terms
-    book, year = (
-        backtest(signal, panel, terms.label, terms.book, terms.costs, terms.method, start),
-        panel.calendar.bars_per_year,
-    )
-    excess_gross = excess_net = np.nan
-    if terms.method == "rank_ic":
-        long_only = terms.book.model_copy(update={"side": "long_only"})
-        over_market = backtest(signal, panel, terms.label, long_only, terms.costs, terms.method, start)
-        excess_gross, excess_net = over_market.gross.mean() * year, over_market.net.mean() * year
+    (panel, start), backtester = whole.through("holdout"), whole.backtester
+    book, excess_gross, excess_net = backtester.backtest(signal, panel, start), np.nan, np.nan
+    if backtester.method == "rank_ic":
+        longs = backtester.with_book(side="long_only").backtest(signal, panel, start)
+        excess_gross, excess_net = longs.annual(longs.gross), longs.annual(longs.net)
     return OnHoldout(
-        sharpe_gross=figure(book.sharpe(book.gross)),
-        sharpe_net=figure(book.sharpe(book.net)),
-        return_gross=figure(book.gross.mean() * year),
-        return_net=figure(book.net.mean() * year),
+        sharpe_gross=figure(book.sharpe_gross),
+        sharpe_net=figure(book.sharpe_net),
+        return_gross=figure(book.annual(book.gross)),
+        return_net=figure(book.annual(book.net)),
         excess_gross=figure(excess_gross),
         excess_net=figure(excess_net),
     )

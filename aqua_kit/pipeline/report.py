@@ -20,6 +20,7 @@ from aqua_kit.pipeline.curves import curves
 from aqua_kit.pipeline.history import History, Search
 from aqua_kit.pipeline.portfolios import portfolio_figures
 from aqua_kit.pipeline.searches import finished, formula_trials, model_variants
+from aqua_kit.portfolio.backtest import Backtester
 from aqua_kit.sandbox.holdout import open_holdout
 from aqua_kit.sandbox.judge import Judgement, figures, judge
 from aqua_kit.sandbox.luck import luck
@@ -38,6 +39,7 @@ _SPLITS: tuple[Split, ...] = (*DEVELOPMENT, "holdout")
 @dataclass(frozen=True)
 class Report:
     seal: Seal
+    backtester: Backtester
     metrics: ReportMetrics
     judgements: dict[str, dict[Split, Judgement]]
     """By candidate."""
@@ -109,7 +111,7 @@ class _Frozen:
 
     @classmethod
     def read(cls, study: at.Study) -> "_Frozen":
-        development = study.development()
+        development = study.trading()
         candidates = {name: Candidate.read(study, name, development.seal.hash) for name in CANDIDATES}
         return cls(development, candidates, {name: it.ledger() for name, it in candidates.items()})
 
@@ -183,5 +185,15 @@ def _judge(frozen: _Frozen, whole: Store, own_trials: str, look: str, counted: T
         for name, packets in ledgers.items()
     }
     return Report(
-        development.seal, metrics, judgements, players, charter.settings, pool, model, strategy, top, whole.seal.quality
+        development.seal,
+        whole.backtester,
+        metrics,
+        judgements,
+        players,
+        charter.settings,
+        pool,
+        model,
+        strategy,
+        top,
+        whole.seal.quality,
     )

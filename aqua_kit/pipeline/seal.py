@@ -5,6 +5,7 @@ import shutil
 from aqua_kit.market.reader import Market, read_market
 from aqua_kit.pipeline import study as at
 from aqua_kit.pipeline.params import Params
+from aqua_kit.portfolio.backtest import Backtester
 from aqua_kit.sandbox.holdout import Cut, Panels, cut
 from aqua_kit.sandbox.store import BARS, SEAL, Store
 
@@ -14,7 +15,10 @@ def cut_market(market: Market, params: Params) -> Cut:
 
 
 def cut_panels(panels: Panels, params: Params) -> Cut:
-    return cut(panels, params.splits, params.label, params.book, params.costs)
+    result = cut(panels, params.splits, params.label)
+    # They are no part of the seal, but a slip in them should not wait for the search to end.
+    Backtester(params.label, result.terms.method, params.book, params.costs).check(result.development)
+    return result
 
 
 def seal(folder: str) -> Store:

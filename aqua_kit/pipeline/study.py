@@ -6,6 +6,7 @@ import shutil
 import subprocess
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
@@ -71,11 +72,17 @@ class Study:
     def development(self) -> Store:
         """The sealed development store, if it was sealed on the terms that params.yaml now states."""
         store = open_store(self / DEVELOPMENT)
-        for key in ("splits", "label", "book", "costs"):
+        for key in ("splits", "label"):
             if getattr(store.seal.terms, key) != getattr(self.params, key):
                 raise SettingsError(
                     f"`{key}` in params.yaml has changed since the data was sealed. Run `dvc repro seal`."
                 )
+        return store
+
+    def trading(self) -> Store:
+        """The development store with the user's book and costs, for the stages that trade."""
+        store = replace(self.development(), trading=(self.params.book, self.params.costs))
+        store.backtester.check(store.panel)
         return store
 
     def client(self, stage: str) -> Client:

@@ -19,10 +19,10 @@ from aqua_kit.ledger.routes import Protocol, Route
 from aqua_kit.pipeline import study as at
 from aqua_kit.pipeline.history import History
 from aqua_kit.pipeline.searches import by_hand
+from aqua_kit.portfolio.diagnosis import Examiner
 from aqua_kit.sandbox.evaluator import Desk, Evaluator
 from aqua_kit.sandbox.scores import SANDBOX, Alpha, Simulation, Trial, trials_in
 from aqua_kit.sandbox.store import Seal, Store
-from aqua_kit.scoring.diagnosis import Examiner
 
 _USER = "user"
 
@@ -83,8 +83,7 @@ class Bench:
 
     @cached_property
     def examiner(self) -> Examiner:
-        terms = self._store.seal.terms
-        return Examiner(self._store.through("valid")[0], terms.label, terms.book, terms.costs, terms.method)
+        return Examiner(self._store.through("valid")[0], self._store.backtester)
 
     @property
     def valid_from(self) -> pd.Timestamp:

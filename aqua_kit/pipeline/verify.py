@@ -97,7 +97,7 @@ def _unlike(store: Store, cut: Cut, fresh: Panel, quality: list[Finding], format
     seal, stored = store.seal, store.panel
     grids = {"grids": (stored.grids, fresh.grids), "trading": (stored.trading, fresh.trading)}
     same = {
-        "terms": seal.terms == cut.terms,
+        "terms": seal.terms.model_copy(update={"book": None, "costs": None}) == cut.terms,
         "synthetic": seal.synthetic == cut.synthetic,
         "times": stored.times.equals(fresh.times),
         "universe": np.array_equal(stored.universe, fresh.universe),

@@ -1,6 +1,7 @@
 """Sealed scores for the dual loop: a factor's measures, and a composite's book. It holds train and valid alone."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from functools import lru_cache
 from typing import ClassVar, get_args
 
@@ -9,13 +10,13 @@ import numpy as np
 from aqua_kit.formula.tree import Node
 from aqua_kit.ledger.packets import Body
 from aqua_kit.market.panel import Grid
+from aqua_kit.portfolio.measures import Measure, measure
+from aqua_kit.portfolio.result import Result
 from aqua_kit.sandbox.figures import score
 from aqua_kit.sandbox.scores import Desk, OpenSplit
 from aqua_kit.sandbox.store import Store
-from aqua_kit.scoring.backtest import Backtest, backtest
 from aqua_kit.scoring.composites import Composer
 from aqua_kit.scoring.correlation import Series, mean_of
-from aqua_kit.scoring.measures import Measure, measure
 from aqua_kit.scoring.target import Target
 
 ALIKE = 0.4
@@ -52,8 +53,9 @@ class Composite(Body):
 class CompositeEvaluator:
     def __init__(self, development: Store):
         # A copy, since a view of the open bars would keep the test split within reach.
-        store = Store(development.seal, development.through("valid")[0].copy())
+        store = replace(development, panel=development.through("valid")[0].copy())
         self._terms = terms = store.seal.terms
+        self._backtester = store.backtester
         self._composer = Composer(store.panel, terms.method)
         self._splits = {split: store.through(split) for split in get_args(OpenSplit)}
         self._targets = {split: Target(panel, terms.label, start) for split, (panel, start) in self._splits.items()}
@@ -71,8 +73,8 @@ class CompositeEvaluator:
             Profile(
                 formula=formula.text,
                 measures={name: score(value) for name, value in measure(formula, ic, book).items()},
-                sharpe_gross=score(book.sharpe(book.gross)),
-                sharpe_net=score(book.sharpe(book.net)),
+                sharpe_gross=score(book.sharpe_gross),
+                sharpe_net=score(book.sharpe_net),
                 likeness={name: value for name, value in likeness.items() if value >= ALIKE},
             )
         )
@@ -88,15 +90,15 @@ class CompositeEvaluator:
         ic, book = self._trade(self._signal(formulas), split)
         return {
             "ic": score(mean_of(ic)),
-            "sharpe_gross": score(book.sharpe(book.gross)),
-            "sharpe_net": score(book.sharpe(book.net)),
+            "sharpe_gross": score(book.sharpe_gross),
+            "sharpe_net": score(book.sharpe_net),
             "turnover": score(book.turnover),
         }
 
-    def _trade(self, signal: Grid, split: OpenSplit) -> tuple[Series, Backtest]:
+    def _trade(self, signal: Grid, split: OpenSplit) -> tuple[Series, Result]:
         (panel, start), terms = self._splits[split], self._terms
         signal = signal[: len(panel.times)]
-        book = backtest(signal, panel, terms.label, terms.book, terms.costs, terms.method, start)
+        book = self._backtester.backtest(signal, panel, start)
         return self._targets[split].by_bar(terms.method, signal), book
 
     def _unit_sketch(self, formula: Node) -> Series:

@@ -9,6 +9,7 @@ from aqua_kit.errors import SettingsError
 from aqua_kit.formula.parser import Language
 from aqua_kit.formula.tree import Node
 from aqua_kit.market.lookahead import suspects
+from aqua_kit.portfolio.book import Treatment
 from aqua_kit.sandbox.conditions import Condition, event_path, mean_exposure, onsets_of, through_time
 from aqua_kit.sandbox.exposures import Exposed, Frame, products
 from aqua_kit.sandbox.figures import score
@@ -16,9 +17,8 @@ from aqua_kit.sandbox.pool import Pool
 from aqua_kit.sandbox.scores import Breakdown, Desk, EventStudy, OpenSplit, Simulation, Trial
 from aqua_kit.sandbox.simulator import LocalSimulator
 from aqua_kit.sandbox.store import Store
-from aqua_kit.scoring.alphas import Treatment
-from aqua_kit.scoring.backtest import backtest
 from aqua_kit.scoring.correlation import mean_of
+from aqua_kit.scoring.performance import sharpe
 from aqua_kit.scoring.significance import estimate
 from aqua_kit.scoring.styles import Styles
 
@@ -41,6 +41,7 @@ class Evaluator:
         self._at_horizon = lru_cache(maxsize=4)(lambda other: Frame(store, "train", other, self._train.engine, styles))
         self._expose = lru_cache(maxsize=64)(lambda frame, formula: frame.expose(formula))
         self._condition = lru_cache(maxsize=32)(lambda formula: Condition(self._train, self._train.holds(formula)))
+        self._quantile_book = store.backtester.with_book(weighting="quantile", side="long_short")
         self.train_bars = len(self._train.panel.times)
         self.quality = {finding.check: finding.count for finding in development.seal.quality}
         self.no_pool = self.pool((), shrinkage=1e-6)
@@ -85,15 +86,12 @@ class Evaluator:
         )
 
     def simulate(self, desk: Desk, formula: Node) -> Simulation:
-        train, terms = self._train, self.terms
-        book = terms.book.model_copy(update={"weighting": "quantile", "side": "long_short"})
-        signal = train.signal(formula)
-        result = backtest(signal, train.panel, terms.label, book, terms.costs, terms.method)
+        result = self._quantile_book.backtest(self._train.signal(formula), self._train.panel)
         return desk.deliver(
             Simulation(
                 formula=formula.text,
-                sharpe_gross=score(result.sharpe(result.gross)),
-                sharpe_net=score(result.sharpe(result.net)),
+                sharpe_gross=score(result.sharpe_gross),
+                sharpe_net=score(result.sharpe_net),
                 sharpe_net_reversed=score(result.sharpe(result.net_reversed)),
                 turnover=score(result.turnover),
                 fitness=score(result.fitness),
@@ -142,7 +140,7 @@ class Evaluator:
             t=score(ic.t),
             gain=score(gain),
             gain_t=score(gain_t),
-            sharpe=score(earned.mean() / earned.std() * np.sqrt(labels_a_year)) if len(earned) and earned.std() else 0,
+            sharpe=score(sharpe(earned, labels_a_year)),
             coverage=score(exposed.coverage),
             correlation=score(nearest),
         )

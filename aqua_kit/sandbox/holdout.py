@@ -11,8 +11,6 @@ from aqua_kit.market.quality import Finding, quality_report
 from aqua_kit.market.reader import Market
 from aqua_kit.sandbox.splits import DEVELOPMENT, Splits
 from aqua_kit.sandbox.store import Store, Terms, open_store, write_store
-from aqua_kit.scoring.backtest import Costs
-from aqua_kit.scoring.books import Book
 from aqua_kit.scoring.correlation import MIN_PAIRS
 from aqua_kit.scoring.labels import Label, forward_returns
 from aqua_kit.scoring.target import Method
@@ -67,11 +65,10 @@ class Panels:
         return cls(development, whole, quality_report(early.rows, rules, development), later, market.synthetic)
 
 
-def cut(panels: Panels, splits: Splits, label: Label, book: Book, costs: Costs) -> Cut:
+def cut(panels: Panels, splits: Splits, label: Label) -> Cut:
     development, whole = panels.development, panels.whole
-    for key, field in {"label.price": label.price, "costs.funding": costs.funding}.items():
-        if field and field not in development:
-            raise SettingsError(f"{key} is {field}, but the data has only {some(development.fields, 20)}.")
+    if label.price not in development:
+        raise SettingsError(f"label.price is {label.price}, but the data has only {some(development.fields, 20)}.")
     for split in (*DEVELOPMENT, "holdout"):
         splits.check_length(split, whole.times, label)
 
@@ -82,8 +79,7 @@ def cut(panels: Panels, splits: Splits, label: Label, book: Book, costs: Costs) 
         raise DataError(f"No bar of train has a label: none can be traded and held for {label.horizon} bars. {remedy}")
     bars_labelled, bars_wide = (labelled > 0).sum(), (labelled >= MIN_PAIRS).sum()
     method: Method = "rank_ic" if bars_wide >= bars_labelled / 2 else "timing_ic"
-    book.check(method)
-    terms = Terms(splits=splits, label=label, book=book, costs=costs, method=method)
+    terms = Terms(splits=splits, label=label, method=method)
     valid_start, holdout_start = splits.span("train", whole.times)[1], splits.span("test", whole.times)[1]
     # A leak may begin at any date. The holdout alone shows a late one, and a longer span a faint one.
     later = look_ahead(whole, label.reach, holdout_start, valid_start)
@@ -96,4 +92,4 @@ def cut(panels: Panels, splits: Splits, label: Label, book: Book, costs: Costs) 
 def open_holdout(folder: Path, development: Store) -> Store:
     """The holdout, with the development bars before it as history."""
     holdout = open_store(folder, follows=development.seal.hash)
-    return Store(holdout.seal, development.panel.followed_by(holdout.panel))
+    return Store(holdout.seal, development.panel.followed_by(holdout.panel), development.trading)

@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 
 from aqua_kit.market.panel import Grid
+from aqua_kit.portfolio.result import Result
 from aqua_kit.sandbox.figures import figure
 from aqua_kit.sandbox.splits import Split
 from aqua_kit.sandbox.store import Store
 from aqua_kit.sandbox.workbench import Figures, per_stock
-from aqua_kit.scoring.backtest import Backtest, backtest
 from aqua_kit.scoring.significance import Estimate, earning_p_value, estimate
 from aqua_kit.scoring.target import Target
 from aqua_kit.storage import Record
@@ -42,7 +42,7 @@ class Performance(Record):
 class Judgement:
     performance: Performance
     ic_by_bar: pd.Series
-    book: Backtest
+    book: Result
 
 
 def judge(signal: Grid, store: Store, split: Split) -> Judgement:
@@ -50,7 +50,7 @@ def judge(signal: Grid, store: Store, split: Split) -> Judgement:
     (panel, start), terms = store.through(split), store.seal.terms
     signal = signal[: len(panel.times)]
     by_bar = Target(panel, terms.label, start).by_bar(terms.method, signal)
-    book = backtest(signal, panel, terms.label, terms.book, terms.costs, terms.method, start)
+    book = store.backtester.backtest(signal, panel, start)
     ic = estimate(by_bar, terms.label.horizon)
     found: dict[str, object] = {
         terms.method: figure(ic.mean),
@@ -60,10 +60,10 @@ def judge(signal: Grid, store: Store, split: Split) -> Judgement:
     if book.net.std() and book.gross.std():
         gross, net, year = estimate(book.gross, 1), estimate(book.net, 1), panel.calendar.bars_per_year
         found |= {
-            "sharpe_gross": figure(book.sharpe(book.gross)),
+            "sharpe_gross": figure(book.sharpe_gross),
             "sharpe_gross_interval": _interval(gross, np.sqrt(year) / book.gross.std(ddof=1)),
             "gross_p_value": figure(earning_p_value(book.gross - book.funding)),
-            "sharpe_net": figure(book.sharpe(book.net)),
+            "sharpe_net": figure(book.sharpe_net),
             "sharpe_net_interval": _interval(net, np.sqrt(year) / book.net.std(ddof=1)),
             "net_p_value": figure(earning_p_value(book.net)),
             "annual_return_net": figure(net.mean * year),

@@ -13,11 +13,10 @@ from aqua_kit.market.grids import by_rows
 from aqua_kit.market.lookahead import suspects
 from aqua_kit.market.panel import Grid, Panel
 from aqua_kit.market.quality import Finding
+from aqua_kit.portfolio.result import Result
 from aqua_kit.sandbox.figures import figure, score
 from aqua_kit.sandbox.store import Store
 from aqua_kit.sandbox.verdict import Contribution, Doubt, Retest
-from aqua_kit.scoring.backtest import Backtest, backtest
-from aqua_kit.scoring.books import weights
 from aqua_kit.scoring.bounce import Bounce
 from aqua_kit.scoring.correlation import MIN_PAIRS, Series
 from aqua_kit.scoring.significance import earning_p_value
@@ -41,7 +40,7 @@ class Retester:
     """`whole` has the holdout. `quality` is what the screens found, there and in development."""
 
     def __init__(self, whole: Store, quality: Sequence[Finding]):
-        self._terms, self._suspects = whole.seal.terms, suspects(quality)
+        self._terms, self._suspects = whole.backtester, suspects(quality)
         self._panel, self._start = whole.through("holdout")
 
     def retest(self, signal: Grid, formulas: Sequence[Node], recompute: Callable[[Panel], Grid]) -> Retested:
@@ -79,14 +78,14 @@ class Retester:
             bias = book.gains.sum(axis=1, dtype=float) - unbiased.sum(axis=1, dtype=float)
             yield _without("bounce", [panel.symbols[j] for j in bounce.columns], book, bias)
 
-    def _drift(self, signal: Grid, book: Backtest) -> Iterator[Retest]:
+    def _drift(self, signal: Grid, book: Result) -> Iterator[Retest]:
         """A timing book that happened to be long in a rising market predicted nothing."""
         if self._terms.method == "timing_ic":
             rows = self._rows(book)
-            held = weights(signal, self._panel, self._terms.book, "timing_ic")[rows].mean(axis=0, dtype=float)
+            held = self._terms.weights(signal, self._panel)[rows].mean(axis=0, dtype=float)
             yield _without("drift", [], book, np.nan_to_num(self._moves(rows)) @ held)
 
-    def _few_bars(self, book: Backtest) -> Retest:
+    def _few_bars(self, book: Result) -> Retest:
         """Without extreme moves, and then without the best and worst few bars. Cutting both ends costs little power."""
         rows, extreme = self._rows(book), np.zeros(len(book.times))
         for j in range(len(self._panel.symbols)):
@@ -99,15 +98,15 @@ class Retester:
         stamps = [self._panel.calendar.stamp(book.times[t]) for t in _largest(book.gross)]
         return _without("few bars", stamps, book, extreme, kept)
 
-    def _few_symbols(self, book: Backtest, by_symbol: Series) -> Iterator[Retest]:
+    def _few_symbols(self, book: Result, by_symbol: Series) -> Iterator[Retest]:
         order = np.argsort(by_symbol, kind="stable")
-        order = order[book.gains.any(axis=0)[order]]
+        order = order[np.count_nonzero(book.gains, axis=0)[order] > 0]
         if len(order) >= MIN_PAIRS:
             few = min(_FEW_SYMBOLS, max(len(order) // 10, 1))
             ends = book.gains[:, [*order[:few], *order[-few:]]].sum(axis=1, dtype=float)
             yield _without("few symbols", [self._panel.symbols[j] for j in order[::-1][:few]], book, ends)
 
-    def _largest_moves(self, book: Backtest) -> list[Contribution]:
+    def _largest_moves(self, book: Result) -> list[Contribution]:
         columns = by_rows(lambda gains: np.abs(gains).argmax(axis=1), book.gains)
         earned = book.gains[np.arange(len(columns)), columns]
         stamp, symbols = self._panel.calendar.stamp, self._panel.symbols
@@ -120,11 +119,10 @@ class Retester:
     def _bouncing(self) -> Bounce:
         return Bounce.of(self._panel.bars(max(min(self._start, len(self._panel.times) - _BOUNCE_BARS), 0)))
 
-    def _trade(self, signal: Grid, panel: Panel) -> Backtest:
-        terms = self._terms
-        return backtest(signal, panel, terms.label, terms.book, terms.costs, terms.method, self._start, by_symbol=True)
+    def _trade(self, signal: Grid, panel: Panel) -> Result:
+        return self._terms.backtest(signal, panel, self._start, by_symbol=True)
 
-    def _rows(self, book: Backtest) -> slice:
+    def _rows(self, book: Result) -> slice:
         first = int(self._panel.times.searchsorted(book.times[0]))
         return slice(first, first + len(book.times))
 
@@ -137,7 +135,7 @@ class Retester:
 
 
 def _without(
-    doubt: Doubt, names: list[str], book: Backtest, earned: Series | float, kept: slice | np.ndarray = np.s_[:]
+    doubt: Doubt, names: list[str], book: Result, earned: Series | float, kept: slice | np.ndarray = np.s_[:]
 ) -> Retest:
     left = replace(book, gross=book.gross - earned)
     return Retest(

@@ -9,7 +9,7 @@ from pydantic import Field
 from aqua_kit.formula.tree import Node
 from aqua_kit.ledger.packets import B, Body, Packet
 from aqua_kit.ledger.transaction import Transaction
-from aqua_kit.scoring.alphas import Check
+from aqua_kit.portfolio.alphas import Check
 from aqua_kit.storage import Record
 
 SANDBOX = "sandbox"

@@ -1,19 +1,21 @@
 """BRAIN's simulation and checks, on a study's own train and valid."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from functools import cached_property, lru_cache
 
 import numpy as np
 
-from aqua_kit.errors import SettingsError
 from aqua_kit.formula.parser import Language
 from aqua_kit.formula.tree import Node
-from aqua_kit.market.panel import Grid, Mask
+from aqua_kit.market.panel import Mask
+from aqua_kit.portfolio.alphas import Check, Run, brain_backtester, correlation_check, sub_universe_check
+from aqua_kit.portfolio.book import Treatment
+from aqua_kit.portfolio.brain import positions
 from aqua_kit.sandbox.exposures import Frame
 from aqua_kit.sandbox.figures import score
 from aqua_kit.sandbox.scores import ALPHA_FIGURES, Alpha, Desk, OpenSplit
 from aqua_kit.scoring import styles
-from aqua_kit.scoring.alphas import Check, Run, Treatment, correlation_check, positions, sub_universe_check
 from aqua_kit.scoring.correlation import MIN_PAIRS
 
 _SUB_UNIVERSE = 1 / 3
@@ -27,10 +29,8 @@ class LocalSimulator:
 
     def __init__(self, frames: Mapping[OpenSplit, Frame], treatment: Treatment):
         self._frames, self._train, self._treatment = frames, frames["train"], treatment
-        if not self._train.wide:
-            raise SettingsError(f"A BRAIN-style book weighs symbols against each other, so it needs {MIN_PAIRS}.")
-        # Unfit settings are refused before any work.
-        positions(self._train.panel.grid("close")[:1], self._train.panel.bars(0, 1), treatment)
+        backtester = brain_backtester(treatment, self._train.target.label)
+        replace(backtester, method="rank_ic" if self._train.wide else "timing_ic").check(self._train.panel)
         self._remembered = lru_cache(maxsize=1_024)(self._run)
 
     def simulate(self, desk: Desk, formula: Node) -> Alpha:
@@ -52,12 +52,9 @@ class LocalSimulator:
     def stop(self) -> None:
         """Nothing here waits."""
 
-    def _positions(self, formula: Node, frame: Frame) -> Grid:
-        return positions(frame.engine.compute(formula), frame.panel, self._treatment)
-
     def _run(self, formula: Node, split: OpenSplit) -> Run:
         frame = self._frames[split]
-        return Run.of(self._positions(formula, frame), frame.panel, frame.target.label, frame.start)
+        return Run.of(frame.engine.compute(formula), frame.panel, self._treatment, frame.target.label, frame.start)
 
     @cached_property
     def _liquid(self) -> Mask | None:
@@ -72,13 +69,14 @@ class LocalSimulator:
         train = self._train
         if self._liquid is None:
             return Check(name="LOW_SUB_UNIVERSE_SHARPE", result="SKIPPED")
-        weights = positions(self._positions(formula, train), train.panel, Treatment(truncation=0), self._liquid)
-        return sub_universe_check(Run.of(weights, train.panel, train.target.label).sharpe, run.sharpe, _SUB_UNIVERSE)
+        held = positions(train.engine.compute(formula), train.panel, self._treatment)
+        within = Run.of(held, replace(train.panel, universe=self._liquid), Treatment(truncation=0), train.target.label)
+        return sub_universe_check(within.sharpe, run.sharpe, _SUB_UNIVERSE)
 
 
 def _alpha(formula: Node, split: OpenSplit, run: Run, *checks: Check) -> Alpha:
     figures = {name: score(getattr(run, name)) for name in ALPHA_FIGURES}
-    t = score(run.sharpe * np.sqrt(len(run.pnl) / run.bars_per_year))
+    t = score(run.sharpe * np.sqrt(len(run.pnl) / run.result.calendar.bars_per_year))
     return Alpha.model_validate(
         {"formula": formula.text, "split": split, "t": t, "checks": [*run.checks, *checks]} | figures
     )

@@ -16,9 +16,10 @@ from aqua_kit.market.grids import by_rows, stored
 from aqua_kit.market.panel import Panel
 from aqua_kit.market.price_limits import LimitRule, limit_prices
 from aqua_kit.market.quality import Finding
+from aqua_kit.portfolio.backtest import Backtester
+from aqua_kit.portfolio.book import Book
+from aqua_kit.portfolio.costs import Costs
 from aqua_kit.sandbox.splits import Split, Splits
-from aqua_kit.scoring.backtest import Costs
-from aqua_kit.scoring.books import Book
 from aqua_kit.scoring.labels import Label
 from aqua_kit.scoring.target import Method
 from aqua_kit.storage import Record, digest, file_digest, read_record, replacing, write_record
@@ -28,13 +29,14 @@ _DTYPES = {"F32": "<f4", "I64": "<i8", "BOOL": "?"}
 
 
 class Terms(Record):
-    """Everything about how a signal is judged. No agent can change any of it."""
+    """How a signal is scored. No agent can change any of it."""
 
     splits: Splits
     label: Label
-    book: Book
-    costs: Costs
     method: Method
+    book: Book | None = None
+    costs: Costs | None = None
+    """Format 1 sealed the book and costs too, and its stages traded on them."""
 
 
 class Seal(Record):
@@ -66,6 +68,18 @@ class Seal(Record):
 class Store:
     seal: Seal
     panel: Panel
+    trading: tuple[Book, Costs] | None = None
+    """The user's own, for a stage that trades."""
+
+    @property
+    def backtester(self) -> Backtester:
+        """Without `trading`, the market's reference book and costs, so that no fee of the user's changes a search."""
+        terms = self.seal.terms
+        if self.trading:
+            return Backtester(terms.label, terms.method, *self.trading)
+        if terms.book and terms.costs:
+            return Backtester(terms.label, terms.method, terms.book, terms.costs)
+        return Backtester.default_for(self.panel, terms.label, terms.method)
 
     def through(self, split: Split) -> tuple[Panel, int]:
         """The bars up to a split's end, and the first of them that it scores. No label can reach past them."""

@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 
 from aqua_kit.market.panel import Grid
+from aqua_kit.portfolio.result import Result
+from aqua_kit.portfolio.thresholds import Rule, Strategies, buy_and_hold
 from aqua_kit.sandbox.figures import figure
 from aqua_kit.sandbox.splits import Split
 from aqua_kit.sandbox.store import Store
-from aqua_kit.scoring.backtest import Backtest
-from aqua_kit.scoring.strategy import Rule, Strategies, buy_and_hold
 from aqua_kit.storage import Record
 
 _REFITS = 4
@@ -41,7 +41,7 @@ def judge_strategy(signal: Grid, store: Store, split: Split) -> Strategy:
     """Train chooses no parameter, since the model was fitted there."""
     (panel, start), terms = store.through(split), store.seal.terms
     origin, end_of_valid = terms.splits.span("valid", panel.times)
-    grid = Strategies(signal[: len(panel.times)], panel, terms.label, terms.book, terms.costs, terms.method, origin)
+    grid = Strategies(signal[: len(panel.times)], panel, store.backtester, origin)
     past = start - origin
     plain = grid.best(past, [rule for rule in grid.books if rule.volatility_days is None])
     overlays = [
@@ -50,7 +50,7 @@ def judge_strategy(signal: Grid, store: Store, split: Split) -> Strategy:
     targeted = grid.best(past, overlays)
     walked = grid.walk_forward(end_of_valid - origin, max((end_of_valid - origin) // _REFITS, 1)).book
 
-    def net(book: Backtest) -> pd.Series:
+    def net(book: Result) -> pd.Series:
         return pd.Series(book.net, book.times)[past:]
 
     def sharpe(returns: pd.Series) -> float | None:

@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from scipy.special import ndtr, ndtri
 
 from aqua_kit.scoring.correlation import Series
+from aqua_kit.scoring.performance import sharpe
 
 
 def expected_best_sharpe(trials: int, variance: float) -> float:
@@ -29,7 +30,7 @@ def deflate(returns: Series, hurdle: float) -> float:
     if len(returns) < 2 or not returns.std():
         return np.nan
     z = (returns - returns.mean()) / returns.std()
-    return deflated_sharpe(returns.mean() / returns.std(ddof=1), hurdle, len(z), np.mean(z**3), np.mean(z**4))
+    return deflated_sharpe(sharpe(returns, 1), hurdle, len(z), np.mean(z**3), np.mean(z**4))
 
 
 def overfitting_probability(returns: NDArray[np.floating], blocks: int = 10) -> float:

@@ -74,8 +74,8 @@ def dominance(verdict: Verdict) -> str:
 
 
 def retests(verdicts: Mapping[str, Verdict]) -> Output:
-    rows = [
-        {
+    def row(name: str, test: str, it: Verdict | Retest, names: str) -> dict[str, str]:
+        return {
             "Candidate": name,
             "Test": test,
             "Return a year, net": words.share(it.annual_return_net, 1),
@@ -83,13 +83,11 @@ def retests(verdicts: Mapping[str, Verdict]) -> Output:
             "p, after costs": words.figure(it.net_p_value, 3),
             "In doubt": names,
         }
-        for name, verdict in verdicts.items()
-        if verdict.retests
-        for test, it, names in [
-            ("As reported", verdict, ""),
-            *((_RETESTS[it.doubt], it, _names(it)) for it in verdict.retests),
-        ]
-    ]
+
+    rows = []
+    for name, verdict in verdicts.items():
+        rows += [row(name, "As reported", verdict, "")] * bool(verdict.retests)
+        rows += [row(name, _RETESTS[it.doubt], it, _names(it)) for it in verdict.retests]
     return table(rows, if_empty=words.NO_SIGNAL)
 
 

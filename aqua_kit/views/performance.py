@@ -2,15 +2,11 @@
 
 from collections.abc import Mapping
 
-import altair as alt
-import numpy as np
-import pandas as pd
-
 from aqua_kit.sandbox.judge import Judgement
 from aqua_kit.sandbox.splits import Split
 from aqua_kit.sandbox.store import Seal
-from aqua_kit.views import words
-from aqua_kit.views.display import INK, MUTED, WIDTH, Output, chart, over_time, prose, return_axes, table
+from aqua_kit.views import backtest, words
+from aqua_kit.views.display import Output, prose, table
 
 
 def by_split(judgements: Mapping[Split, Judgement], seal: Seal) -> Output:
@@ -33,11 +29,4 @@ def equity(judgements: Mapping[Split, Judgement], split: Split) -> Output:
     book = judgements[split].book
     if not book.exposure.any():
         return prose(words.NO_SIGNAL)
-    curves = {"before costs": book.gross, "after costs": book.net}
-    frame = pd.concat(
-        over_time(pd.Series(np.cumsum(returns), book.times), returns=name) for name, returns in curves.items()
-    )
-    title = alt.Title(f"Cumulative return on {split}", subtitle="As a share of constant capital, not compounded.")
-    colour = alt.Color("returns:N", title=None, scale=alt.Scale(domain=list(curves), range=[MUTED, INK]))
-    lines = alt.Chart(frame, title=title, width=WIDTH, height=260).mark_line(strokeWidth=1.5)
-    return chart(lines.encode(*return_axes(), colour))
+    return backtest.performance(book, f" on {split}")

@@ -21,8 +21,8 @@ def summary(store: Store) -> Output:
     return prose(
         *[words.SYNTHETIC] * store.seal.synthetic,
         f"Development has {words.market(store.panel)}. Its fields are {', '.join(store.panel.fields)}.",
-        f"Signals are scored by {words.ic(terms)} against {words.label(terms.label)}, and traded as "
-        f"{words.book(terms)}.",
+        f"Signals are scored by {words.ic(terms)} against {words.label(terms.label)}. Whatever `book` and `costs` "
+        f"say, the Sharpe ratios of mine and train are of {words.book(store.backtester)}.",
         f"Seal: {store.seal.hash}",
     )
 

@@ -14,6 +14,7 @@ from aqua_kit.market.panel import Panel
 from aqua_kit.market.quality import Finding, quality_report
 from aqua_kit.market.reader import Market
 from aqua_kit.market.resampling import rule_for
+from aqua_kit.portfolio.backtest import Backtester
 from aqua_kit.sandbox.scores import Simulation, Trial
 from aqua_kit.sandbox.store import Seal, Terms
 from aqua_kit.scoring.labels import Label
@@ -70,13 +71,15 @@ def _timing(market: Market, rules: Rules, panel: Panel) -> Iterator[str]:
         yield from _readings(f"Extra {side.name}: each row is {when}, and {how}", side.rows.readings)
 
 
-def new_study(folder: Path, development: Panel, terms: Terms, quality: list[Finding], synthetic: bool) -> str:
+def new_study(
+    folder: Path, development: Panel, terms: Terms, book: Backtester, quality: list[Finding], synthetic: bool
+) -> str:
     splits = terms.splits
     return _page(
         f"Development: {words.market(development)}",
         f"Splits: valid from {splits.valid}, test from {splits.test}, holdout from {splits.holdout}",
         f"Label: {words.label(terms.label)}",
-        f"Book: {words.book(terms)}",
+        f"Book: {words.book(book)}",
         f"Quality: {', '.join(f'{it.check} ({it.count:,})' for it in quality) or 'no faults found'}",
         f"\nCheck params.yaml, above all the costs. Then:\n  cd {shlex.quote(str(folder))} && dvc repro",
         synthetic=synthetic,

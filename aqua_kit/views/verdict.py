@@ -8,6 +8,7 @@ import pandas as pd
 
 from aqua_kit.findings import FactorsVerdict, ReportMetrics
 from aqua_kit.mining.settings import Mining
+from aqua_kit.portfolio.backtest import Backtester
 from aqua_kit.sandbox.judge import Judgement
 from aqua_kit.sandbox.luck import SAMPLED
 from aqua_kit.sandbox.splits import Split
@@ -150,12 +151,14 @@ def figures(metrics: ReportMetrics, seal: Seal) -> Output:
     return table(rows, if_empty=_NOTHING)
 
 
-def method(metrics: ReportMetrics, seal: Seal, mining: Mining, players: Mapping[str, set[str]]) -> Output:
+def method(
+    metrics: ReportMetrics, seal: Seal, book: Backtester, mining: Mining, players: Mapping[str, set[str]]
+) -> Output:
     terms, tests = seal.terms, metrics.factors.tests
     cast = [f"{', '.join(sorted(models))} helped to find {_NAMES[name]}" for name, models in players.items() if models]
     return prose(
         f"The holdout runs from {terms.splits.holdout} to {metrics.factors.holdout_end.removesuffix(' 00:00:00')}. "
-        f"The label is {words.label(terms.label)}. Each signal is traded as {words.book(terms)}.",
+        f"The label is {words.label(terms.label)}. Each signal is traded as {words.book(book)}.",
         aim(mining),
         "A candidate is predictive if its book's mean return is above zero before trading costs, and profitable if it "
         f"also is after them. With {words.plural(tests, 'candidate')} judged on these dates, in all looks, each claim "

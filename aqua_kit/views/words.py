@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from aqua_kit.errors import some
 from aqua_kit.market.panel import Panel
+from aqua_kit.portfolio.backtest import Backtester
 from aqua_kit.sandbox.store import Terms
 from aqua_kit.scoring.labels import Label
 
@@ -38,20 +39,19 @@ def label(terms: Label) -> str:
     )
 
 
-def ic(terms: Terms) -> str:
+def ic(terms: Terms | Backtester) -> str:
     return "rank IC" if terms.method == "rank_ic" else "timing IC"
 
 
-def book(terms: Terms) -> str:
+def book(terms: Backtester) -> str:
+    it, costs = terms.book, terms.costs
     if terms.method == "timing_ic":
         kind = "a book that takes each symbol long or short by its own signal"
     else:
-        sizing = "rank-weighted" if terms.book.weighting == "rank" else f"{terms.book.quantile:.0%}-quantile"
-        kind = (
-            f"a {sizing} "
-            f"{'long/short book' if terms.book.side == 'long_short' else 'long-only book against the market'}"
-        )
-    held, costs = plural(terms.book.holding or terms.label.horizon, "bar"), terms.costs
+        sizing = {"rank": "rank-weighted", "quantile": f"{it.quantile:.0%}-quantile", "brain": "BRAIN-style"}
+        side = "long-only book against the market" if it.long_only else "long/short book"
+        kind = f"a {sizing.get(it.weighting, it.weighting)} {side}"
+    held = plural(it.holding or (1 if it.weighting == "brain" else terms.label.horizon), "bar")
     return f"{kind}, held for {held}, paying {costs.buy_bps:g} bps to buy and {costs.sell_bps:g} to sell"
 
 

@@ -3,7 +3,9 @@ import pandas as pd
 import pytest
 
 import aqua_kit as aq
-from aqua_kit.scoring.alphas import Run, Treatment, correlation_check, grade, positions, sub_universe_check
+from aqua_kit.portfolio.alphas import Run, correlation_check, grade, sub_universe_check
+from aqua_kit.portfolio.book import Treatment
+from aqua_kit.portfolio.brain import positions
 from aqua_kit.scoring.labels import Label
 from tests.markets import long_frame, panel_of, walk
 
@@ -50,8 +52,8 @@ def test_decay_is_the_operator_and_reads_no_later_bar():
 @pytest.mark.parametrize("delay", [0, 1])
 def test_figures_match_a_plain_calculation(delay):
     panel = panel_of(close=walk(600, 30, reversal=0.2))
-    held = positions(aq.compute("-returns", panel).to_numpy(), panel, Treatment())
-    run, year = Run.of(held, panel, Label(delay=delay)), panel.calendar.bars_per_year
+    held = positions(signal := aq.compute("-returns", panel).to_numpy(), panel, Treatment())
+    run, year = Run.of(signal, panel, Treatment(), Label(delay=delay)), panel.calendar.bars_per_year
     moves, book = panel["close"].astype(float).pct_change().fillna(0), panel.frame(held).shift(delay).fillna(0)
     pnl = (book.shift() * moves).sum(axis=1)[1 + delay :]
     traded = (book - book.shift().fillna(0) * (1 + moves)).abs().sum(axis=1)[1 + delay :]
@@ -69,8 +71,7 @@ def test_figures_match_a_plain_calculation(delay):
 def test_a_book_that_never_trades_or_holds_too_few_fails():
     panel = panel_of(close=walk(100, 8))
     idle, few = (
-        Run.of(positions(aq.compute(text, panel).to_numpy(), panel, Treatment()), panel, Label())
-        for text in ("close * 0", "returns")
+        Run.of(aq.compute(text, panel).to_numpy(), panel, Treatment(), Label()) for text in ("close * 0", "returns")
     )
     assert (idle.sharpe, idle.fitness, idle.margin, idle.checks[2].result) == (0, 0, 0, "FAIL")
     assert (few.checks[4].name, few.checks[4].result) == ("CONCENTRATED_WEIGHT", "FAIL")

@@ -11,7 +11,7 @@ from aqua_kit.leap.guidance import MAX_SUPPORT, AlphaGuidance, MetricGuidance, a
 from aqua_kit.leap.metrics import REGISTRY, rescore
 from aqua_kit.leap.panels import merged
 from aqua_kit.ledger.transaction import Transaction
-from aqua_kit.scoring.measures import MEANINGS
+from aqua_kit.portfolio.measures import MEANINGS
 
 
 @pytest.mark.parametrize(

@@ -147,7 +147,7 @@ def test_init_copies_every_notebook_and_extra_and_charges_funding(command, tmp_p
     command("init", "study", "--data", ".", "--set", "data.timezone=UTC", "--set", "data.sessions=00:00-24:00")
     (tmp_path / "rates.csv").unlink()
     store = seal(tmp_path / "study")
-    assert (store.seal.terms.costs.funding, store.panel["funding_paid"].iloc[1, 1]) == ("funding_paid", 0.75)
+    assert (store.backtester.costs.funding, store.panel["funding_paid"].iloc[1, 1]) == ("funding_paid", 0.75)
     assert sorted(contents(tmp_path / "study/notebooks")) == sorted(it.name for it in ROOT.glob("notebooks/*.ipynb"))
     assert (
         run("git", "check-ignore", "site/index.html", ".aqua/package", cwd=tmp_path / "study").stdout.count("\n") == 2

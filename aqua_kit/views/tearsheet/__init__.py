@@ -3,25 +3,22 @@
 from collections.abc import Iterable
 from dataclasses import dataclass
 from html import escape
-from typing import Any
 
 import numpy as np
 import pandas as pd
 from IPython.display import display
 from pydantic import Field, StrictInt
 
+from aqua_kit.calculator import backtester_for, plain
 from aqua_kit.errors import DataError
 from aqua_kit.formula.engine import Engine
-from aqua_kit.formula.parser import Language
+from aqua_kit.formula.signals import Signal, parse_signals
 from aqua_kit.formula.tree import Node
 from aqua_kit.formula.units import reads_price_level
 from aqua_kit.market.lookahead import LEAK_IC
 from aqua_kit.market.panel import Panel
-from aqua_kit.scoring.backtest import Costs
-from aqua_kit.scoring.books import Book
-from aqua_kit.scoring.diagnosis import Diagnosis, Examiner
+from aqua_kit.portfolio.diagnosis import Diagnosis, Examiner
 from aqua_kit.scoring.labels import Label
-from aqua_kit.scoring.target import method_for
 from aqua_kit.storage import Record, validated
 from aqua_kit.views import words
 from aqua_kit.views.display import Output, chart, prose, table
@@ -67,11 +64,11 @@ class TearSheet(Diagnosis):
         return [*self._texts(), chart(drawing) if with_pictures else live(drawing)]
 
     def _texts(self) -> list[Output]:
-        terms: Any = self.examiner
+        terms = self.examiner.terms
         level = "Warning: it reads the level of a price or volume. If they are adjusted, that encodes later splits."
         leak = "Warning: an IC this high is more often a leak or a fault in the data than a discovery."
         about = prose(
-            f"Scored on {words.market(terms.panel)}, against {words.label(terms.label)}. "
+            f"Scored on {words.market(self.examiner.panel)}, against {words.label(terms.label)}. "
             f"Traded as {words.book(terms)}. Intervals are 95%, and allow for overlapping labels but not for the "
             "number of formulas tried.",
             *[level] * reads_price_level(self.formula),
@@ -101,7 +98,7 @@ class TearSheet(Diagnosis):
 
 
 def tear_sheet(
-    formula: str,
+    formula: Signal,
     panel: Panel,
     horizon: int = 5,
     delay: int = 1,
@@ -112,24 +109,25 @@ def tear_sheet(
     horizons: Iterable[int] | None = None,
     quantiles: int = 5,
 ) -> TearSheet:
-    """A formula's IC, quantile returns, turnover, sectors, styles, and returns before and after costs.
+    """A signal's IC, quantile returns, turnover, sectors, styles, and returns before and after costs.
 
-    The label and the book are those of `score`. The IC is also given at each of `horizons`; the default is 1 bar, and
-    a half, twice and four times `horizon`. Under 5 symbols it is the timing IC.
+    The signal, label and book are as in `score`. The IC is also given at each of `horizons`; the default is 1 bar,
+    and a half, twice and four times `horizon`. Under 5 symbols it is the timing IC.
 
     Nothing here is sealed or counted: a formula chosen by its tear sheet has seen every bar of `panel`.
 
-    >>> tear_sheet("rank(-ts_delta(close, 5))", read_panel("sample")).summary["ic"]  # doctest: +SKIP
+    >>> import aqua_kit as aq
+    >>> sheet = aq.tear_sheet("rank(-ts_delta(close, 5))", aq.read_panel("sample"), horizons=[1, 5])
+    >>> sheet.tables["horizons"].index.tolist()
+    [1, 5]
     """
-    if not isinstance(panel, Panel):
-        raise DataError(f"A tear sheet needs a Panel, not a {type(panel).__name__}. Make one with read_panel.")
-    tree = Language.of(panel).parse(formula)
-    horizon, delay, quantiles = (_plain(number) for number in (horizon, delay, quantiles))
-    label = validated(Label, {"horizon": horizon, "delay": delay, "price": price, "overnight": overnight}, "tear_sheet")
-    costs = validated(Costs, {"buy_bps": cost_bps, "sell_bps": cost_bps}, "tear_sheet")
-    others = [{"horizon": _plain(it)} for it in horizons] if isinstance(horizons, Iterable) else horizons or []
+    [tree], panel = parse_signals([formula], panel)
+    label = {"horizon": horizon, "delay": delay, "price": price, "overnight": overnight}
+    terms = backtester_for(panel, "tear_sheet", label, costs={"buy_bps": cost_bps, "sell_bps": cost_bps})
+    horizon, quantiles = terms.label.horizon, plain(quantiles)
+    others = [{"horizon": plain(it)} for it in horizons] if isinstance(horizons, Iterable) else horizons or []
     options = validated(_Options, {"horizons": others, "quantiles": quantiles}, "tear_sheet")
-    examiner = Examiner(panel, label, Book(), costs, method_for(len(panel.symbols)), quantiles)
+    examiner = Examiner(panel, terms, quantiles)
     if examiner.method == "rank_ic" and quantiles > len(panel.symbols):
         raise DataError(f"{quantiles} quantiles need as many symbols, and the panel has {len(panel.symbols)}.")
     if not examiner.target.labelled.any():
@@ -139,7 +137,3 @@ def tear_sheet(
         )
     asked = examiner.nearby_horizons if horizons is None else [horizon, *(it.horizon for it in options.horizons)]
     return TearSheet.of(tree, examiner, asked)
-
-
-def _plain(number: Any) -> Any:
-    return int(number) if isinstance(number, np.integer) else number

@@ -8,7 +8,7 @@ import altair as alt
 import numpy as np
 import pandas as pd
 
-from aqua_kit.scoring.diagnosis import Diagnosis, Examiner
+from aqua_kit.portfolio.diagnosis import Diagnosis, Examiner
 from aqua_kit.views import words
 from aqua_kit.views.display import ACCENT, GOOD, INK, MUTED, bars_a_point, over_time
 from aqua_kit.views.live import tooltips
@@ -160,7 +160,7 @@ class Charts:
         )
 
     def _by_cost(self) -> Any:
-        costs, even = self.examiner.costs, self.summary["break_even_bps"]
+        costs, even = self.examiner.terms.costs, self.summary["break_even_bps"]
         line = alt.Chart(self.tables["costs"].reset_index().round(3)).mark_line(color=INK)
         line = line.encode(
             alt.X("cost_bps:Q", title="bps on the value traded", scale=alt.Scale(nice=False)),

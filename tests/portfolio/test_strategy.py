@@ -1,17 +1,19 @@
 import numpy as np
 import pytest
 
-from aqua_kit.scoring.backtest import Costs
-from aqua_kit.scoring.books import Book
+from aqua_kit.portfolio.backtest import Backtester
+from aqua_kit.portfolio.book import Book
+from aqua_kit.portfolio.costs import Costs
+from aqua_kit.portfolio.policies import sector_neutral
+from aqua_kit.portfolio.thresholds import Rule, Strategies, buy_and_hold, leverage
 from aqua_kit.scoring.labels import Label
-from aqua_kit.scoring.strategy import Rule, Strategies, buy_and_hold, leverage, sector_neutral, threshold_weights
 from tests.markets import panel_of, walk
 
 
 def strategies(close, method="rank_ic", cost=5):
     panel = panel_of(close=close)
     costs = Costs(buy_bps=cost, sell_bps=cost)
-    return Strategies(-panel.grid("returns"), panel, Label(horizon=1), Book(), costs, method, start=20)
+    return Strategies(-panel.grid("returns"), panel, Backtester(Label(horizon=1), method, Book(), costs), start=20)
 
 
 def test_a_sector_neutral_score_has_no_view_on_a_sector():
@@ -22,9 +24,14 @@ def test_a_sector_neutral_score_has_no_view_on_a_sector():
     np.testing.assert_allclose(score.std(axis=1), 1, rtol=1e-5)
 
 
-def test_the_threshold_book_is_dollar_neutral_or_flat():
-    score = np.array([[2, 1.5, 0.5, np.nan, -3], [2, 0, 0, 0, -0.5]], "f4")
-    np.testing.assert_array_equal(threshold_weights(score, 1), [[0.25, 0.25, 0, 0, -0.5], [0] * 5])
+@pytest.mark.parametrize(
+    ("side", "expected"),
+    [("long_short", [[-0.5, 0, 0, 0, 0.5], [0] * 5]), ("long_only", [[0, 0, 0, 0, 1], [0, 0, 0, 0, 1]])],
+)
+def test_the_threshold_book_is_dollar_neutral_or_flat_or_long_only(side, expected):
+    panel = panel_of(x=[[1, 2, 3, 4, 5], [0, 0, 0, 0, 1]])
+    terms = Backtester(Label(horizon=1), "rank_ic", Book(weighting="threshold", side=side), Costs())
+    np.testing.assert_array_equal(terms.weights(panel.grid("x"), panel), expected)
 
 
 def test_leverage_falls_when_volatility_rises_and_changes_once_a_day():

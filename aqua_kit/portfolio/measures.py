@@ -5,8 +5,9 @@ from typing import Literal
 import numpy as np
 
 from aqua_kit.formula.tree import Node
-from aqua_kit.scoring.backtest import Backtest
+from aqua_kit.portfolio.result import Result
 from aqua_kit.scoring.correlation import Series, mean_of
+from aqua_kit.scoring.performance import drawdowns
 
 Measure = Literal[
     "ic", "ir", "stability", "turnover", "hit_rate", "recent_ic", "worst_ic", "spread", "drawdown", "simplicity"
@@ -26,9 +27,9 @@ MEANINGS: dict[Measure, str] = {
 }
 
 
-def measure(formula: Node, ic_by_bar: Series, book: Backtest) -> dict[Measure, float]:
+def measure(formula: Node, ic_by_bar: Series, book: Result) -> dict[Measure, float]:
     """NaN where there is nothing to measure."""
-    ic, equity = ic_by_bar[~np.isnan(ic_by_bar)], np.cumsum(book.net)
+    ic = ic_by_bar[~np.isnan(ic_by_bar)]
 
     def periods(count: int) -> Series:
         return np.array([mean_of(part) for part in np.array_split(ic, count)])
@@ -41,7 +42,7 @@ def measure(formula: Node, ic_by_bar: Series, book: Backtest) -> dict[Measure, f
         "hit_rate": mean_of((ic > 0).astype(float)),
         "recent_ic": periods(3)[-1],
         "worst_ic": periods(4).min(),
-        "spread": book.gross.mean() * book.calendar.bars_per_year,
-        "drawdown": np.min(equity - np.maximum.accumulate(np.maximum(equity, 0))),
+        "spread": book.annual(book.gross),
+        "drawdown": drawdowns(book.net).min(),
         "simplicity": -formula.complexity,
     }

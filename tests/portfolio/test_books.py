@@ -1,13 +1,27 @@
 import numpy as np
 import pytest
 
-from aqua_kit.scoring.backtest import Costs, backtest, fitness, trade
-from aqua_kit.scoring.books import Book, weights
+from aqua_kit.portfolio.backtest import Backtester
+from aqua_kit.portfolio.book import Book
+from aqua_kit.portfolio.costs import Costs
 from aqua_kit.scoring.labels import Label, forward_returns
+from aqua_kit.scoring.performance import fitness
 from tests.markets import panel_of, walk
 
 FREE = Costs(buy_bps=0, sell_bps=0)
 NAN = np.nan
+
+
+def trade(wanted, panel, label, book, costs):
+    return Backtester(label, "rank_ic", book, costs).trade(wanted, panel)
+
+
+def backtest(signal, panel, label, book, costs, method, *options):
+    return Backtester(label, method, book, costs).backtest(signal, panel, *options)
+
+
+def weights(signal, panel, book, method):
+    return Backtester(Label(horizon=1), method, book, FREE).weights(signal, panel)
 
 
 def run(wanted, close, costs=FREE, delay=0, book=None, card=None, **fields):
@@ -27,7 +41,9 @@ def test_a_position_earns_from_its_entry_bar():
 
 
 def test_the_holding_period_spreads_a_signal_over_tranches():
-    assert run([1, 1, 0, 0, 0], [1] * 5, book=Book(holding=2)).exposure == pytest.approx([0.5, 1, 0.5, 0, 0])
+    panel = panel_of(x=[[1, 2, 3, 4, 5]] * 2 + [[0] * 5] * 3)
+    held = weights(panel.grid("x"), panel, Book(holding=2), "rank_ic")
+    assert np.abs(held).sum(axis=1) == pytest.approx([0.5, 1, 0.5, 0, 0])
 
 
 def test_costs_differ_by_side_and_include_borrowing_and_funding():
@@ -149,9 +165,7 @@ def test_turnover_counts_both_legs():
 def test_sharpe_is_annualised_by_the_panels_own_bars():
     result = run([1] * 1000, walk(1000, 1)[:, 0])
     assert result.calendar.bars_per_year == pytest.approx(261, abs=0.5)
-    assert result.sharpe(result.gross) == pytest.approx(
-        result.gross.mean() / result.gross.std(ddof=1) * 261**0.5, rel=1e-3
-    )
+    assert result.sharpe_gross == pytest.approx(result.gross.mean() / result.gross.std(ddof=1) * 261**0.5, rel=1e-3)
 
 
 def test_fitness():

@@ -1,7 +1,7 @@
 """One signal from every side: the figures of a tear sheet."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -12,12 +12,13 @@ from scipy.special import ndtr
 
 from aqua_kit.formula.kernels.ranking import rank
 from aqua_kit.market.panel import Grid, Panel
+from aqua_kit.portfolio.backtest import Backtester
+from aqua_kit.portfolio.result import Result
 from aqua_kit.scoring import styles
-from aqua_kit.scoring.backtest import Backtest, Costs, backtest
-from aqua_kit.scoring.books import Book, weights
 from aqua_kit.scoring.combination import exposure
 from aqua_kit.scoring.correlation import MIN_PAIRS, RankedLabels, Series, mean_of, pearson_by_row
 from aqua_kit.scoring.labels import Label
+from aqua_kit.scoring.performance import drawdowns
 from aqua_kit.scoring.significance import estimate
 from aqua_kit.scoring.target import Method, Target
 from aqua_kit.scoring.timing import mean_product_by_row, standardized_signal
@@ -38,11 +39,16 @@ class Examiner:
     """A panel and the terms on which signals are examined there. It keeps what they share."""
 
     panel: Panel
-    label: Label
-    book: Book
-    costs: Costs
-    method: Method
+    terms: Backtester
     quantiles: int = 5
+
+    @property
+    def label(self) -> Label:
+        return self.terms.label
+
+    @property
+    def method(self) -> Method:
+        return self.terms.method
 
     @cached_property
     def target(self) -> Target:
@@ -60,7 +66,7 @@ class Examiner:
     def examine(self, signal: Grid, horizons: Iterable[int] = (), horizon_bars: int | None = None) -> Diagnosis:
         """The IC at each of `horizons` is of the first `horizon_bars` bars, or of all."""
         ic = self.target.by_bar(self.method, signal)
-        book = backtest(signal, self.panel, self.label, self.book, self.costs, self.method)
+        weights, book = self.terms.run(signal, self.panel)
         covered = (self.target.labelled & ~np.isnan(signal)).sum() / max(self.target.labelled.sum(), 1)
         summary = {f"ic{key}": value for key, value in self._mean(ic, "", "_t", "_low", "_high").items()}
         summary |= {"ic_positive": mean_of(np.where(np.isnan(ic), np.nan, ic > 0)), "coverage": covered}
@@ -70,8 +76,9 @@ class Examiner:
         by_bar, bins = pd.Series(ic, self.panel.times, name="ic"), self._bins(signal)
         months = by_bar.groupby([by_bar.index.year.rename("year"), by_bar.index.month.rename("month")])
         by_quantile = self._by_quantile(bins)
-        free = self.costs.model_copy(update={"buy_bps": 0.0, "sell_bps": 0.0})
-        untaxed = backtest(signal, self.panel, self.label, self.book, free, self.method)
+        costs = self.terms.costs
+        free = replace(self.terms, costs=costs.model_copy(update={"buy_bps": 0.0, "sell_bps": 0.0}))
+        untaxed = free.backtest(signal, self.panel)
         break_even = 1e4 * untaxed.net.sum() / untaxed.traded.sum()
         tables = {
             "ic": by_bar.to_frame(),
@@ -80,16 +87,10 @@ class Examiner:
             "quantiles": self._means(dict(by_quantile.items()), "quantile", "return"),
             "turnover": self._turnover(book, bins),
             "returns": _returns(book),
-            "costs": _by_cost(untaxed, max(2 * self.costs.buy_bps, 2 * self.costs.sell_bps, 1.25 * break_even, 1)),
+            "costs": _by_cost(untaxed, max(2 * costs.buy_bps, 2 * costs.sell_bps, 1.25 * break_even, 1)),
         }
-        summary |= {
-            "sharpe_gross": book.sharpe(book.gross),
-            "sharpe_net": book.sharpe(book.net),
-            "annual_return_net": book.net.mean() * self.panel.calendar.bars_per_year,
-            "max_drawdown": tables["returns"]["drawdown"].min(),
-            "turnover": book.turnover,
-            "break_even_bps": break_even,
-        }
+        traded = ("sharpe_gross", "sharpe_net", "annual_return_net", "max_drawdown", "turnover")
+        summary |= {key: book.figures[key] for key in traded} | {"break_even_bps": break_even}
         notes, symbols = {}, len(self.panel.symbols)
         if self.method == "timing_ic":
             tables["symbols"] = self._by_symbol(signal)
@@ -97,7 +98,7 @@ class Examiner:
         else:
             tables["quantile_returns"] = by_quantile
             if self.panel.has_sectors:
-                tables["sectors"] = self._by_sector(signal)
+                tables["sectors"] = self._by_sector(signal, weights)
             else:
                 notes["sectors"] = "The panel has no sectors. Give them in the data card."
         if symbols < styles.MIN_SYMBOLS or self.method == "timing_ic":
@@ -157,7 +158,7 @@ class Examiner:
         market = sums.sum(axis=1) / counts.sum(axis=1) if self.method == "rank_ic" else 0
         return (sums / counts).sub(market, axis=0).rename_axis(columns="quantile")
 
-    def _turnover(self, book: Backtest, bins: NDArray[np.int8]) -> pd.DataFrame:
+    def _turnover(self, book: Result, bins: NDArray[np.int8]) -> pd.DataFrame:
         table = pd.DataFrame({"book": book.traded / book.exposure.mean()}, book.times)
         if self.method == "rank_ic":
             for name, quantile in {"top": self.quantiles, "bottom": 1}.items():
@@ -171,10 +172,9 @@ class Examiner:
         ics = {name: mean_product_by_row(z[:, [j]], labels[:, [j]]) for j, name in enumerate(self.panel.symbols)}
         return self._means(ics, "symbol")
 
-    def _by_sector(self, signal: Grid) -> pd.DataFrame:
+    def _by_sector(self, signal: Grid, weights: Grid) -> pd.DataFrame:
         sectors = {self.panel.sectors[columns[0]]: columns for columns in self.panel.sector_columns}
-        wanted = weights(signal, self.panel, self.book, self.method)
-        held = wanted.sum(axis=0, dtype=float) / max(wanted.any(axis=1).sum(), 1)
+        held = weights.sum(axis=0, dtype=float) / max(weights.any(axis=1).sum(), 1)
         ics = {
             name: RankedLabels(self.target.returns.take(columns, axis=1)).spearman(signal.take(columns, axis=1))
             for name, columns in sectors.items()
@@ -202,12 +202,10 @@ class Examiner:
         )
 
 
-def _returns(book: Backtest) -> pd.DataFrame:
-    equity = np.cumsum(book.net)
-    drawdown = equity - np.maximum.accumulate(np.maximum(equity, 0))
-    return pd.DataFrame({"gross": book.gross, "net": book.net, "drawdown": drawdown}, book.times)
+def _returns(book: Result) -> pd.DataFrame:
+    return pd.DataFrame({"gross": book.gross, "net": book.net, "drawdown": drawdowns(book.net)}, book.times)
 
 
-def _by_cost(untaxed: Backtest, most: float) -> pd.DataFrame:
+def _by_cost(untaxed: Result, most: float) -> pd.DataFrame:
     costs = pd.Index(np.linspace(0, np.ceil(most), _COST_STEPS), name="cost_bps")
     return pd.DataFrame({"sharpe_net": [untaxed.sharpe(untaxed.net - untaxed.traded * c / 1e4) for c in costs]}, costs)

@@ -1,0 +1,111 @@
+"""The one backtest: a policy turns a signal into weights, and those are traded at one set of costs."""
+
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+
+from aqua_kit.errors import SettingsError, some
+from aqua_kit.formula.kernels.common import frozen, kernel
+from aqua_kit.market.extras import FUNDING_PAID
+from aqua_kit.market.grids import allocate, by_rows
+from aqua_kit.market.panel import Grid, Mask, Panel
+from aqua_kit.portfolio.book import Book
+from aqua_kit.portfolio.costs import Costs
+from aqua_kit.portfolio.fills import fill
+from aqua_kit.portfolio.policies import POLICIES, benchmark_weights
+from aqua_kit.portfolio.result import Result
+from aqua_kit.scoring.correlation import MIN_PAIRS
+from aqua_kit.scoring.labels import Label
+from aqua_kit.scoring.target import Method
+
+
+@dataclass(frozen=True)
+class Backtester:
+    """The terms on which signals are traded."""
+
+    label: Label
+    method: Method
+    book: Book
+    costs: Costs
+
+    @classmethod
+    def default_for(cls, panel: Panel, label: Label, method: Method) -> Self:
+        """A rank book, at costs that suit the market's bar size. They are placeholders."""
+        bps, funding = 2.0 if panel.calendar.has_hours else 5.0, FUNDING_PAID if FUNDING_PAID in panel else None
+        book = Book(quantile=0.1 if len(panel.symbols) >= 100 else 0.2)
+        return cls(label, method, book, Costs(buy_bps=bps, sell_bps=bps, funding=funding))
+
+    def with_book(self, **changes: Any) -> Self:
+        return replace(self, book=self.book.model_copy(update=changes))
+
+    def check(self, panel: Panel) -> None:
+        """Refuse terms that can't be met on this market, before any work."""
+        for key, field in {"label.price": self.label.price, "costs.funding": self.costs.funding}.items():
+            if field and field not in panel:
+                raise SettingsError(f"{key} is {field}, but the data has only {some(panel.fields, 20)}.")
+        if self.method == "timing_ic" and self.book.long_only:
+            raise SettingsError(f"A long-only book picks among at least {MIN_PAIRS} symbols. Use book.side long_short.")
+        if self.book.weighting == "brain":
+            if self.method == "timing_ic":
+                raise SettingsError(f"A BRAIN-style book weighs symbols against each other, so it needs {MIN_PAIRS}.")
+            if self.book.brain.by_group and not panel.has_sectors:
+                raise SettingsError(
+                    f"The neutralization is {self.book.brain.neutralization}, and the data has no sectors. Give them "
+                    "with the card key `sectors`, or use MARKET."
+                )
+
+    def weights(self, signal: Grid, panel: Panel) -> Grid:
+        """The whole book, as shares of capital. Row t is decided at the close of bar t, from that bar and earlier."""
+        self.check(panel)
+        return POLICIES[self.book.weighting](signal, panel, self)
+
+    def backtest(self, signal: Grid, panel: Panel, start: int = 0, by_symbol: bool = False) -> Result:
+        """From the first trade at bar `start` or later, to the last bar whose funding is known."""
+        return self.run(signal, panel, start, by_symbol)[1]
+
+    def run(self, signal: Grid, panel: Panel, start: int = 0, by_symbol: bool = False) -> tuple[Grid, Result]:
+        """The backtest, after the weights that it traded."""
+        self.check(panel)
+        panel, stop = with_known_funding(panel, self.costs)
+        weights = self.weights(signal, panel)
+        result = self.trade(weights, panel, start, by_symbol).bars(0, max(stop - start, 1))
+        return weights, result.bars(int(np.argmax(result.traded > 0)))
+
+    def trade(self, weights: Grid, panel: Panel, start: int = 0, by_symbol: bool = False) -> Result:
+        """Every bar from `start` on. A long-only book is measured against a benchmark that trades for free."""
+        result = fill(weights, panel, self.label, self.costs, self.book.max_stale, start, by_symbol)
+        if not self.book.long_only:
+            return result
+        index = benchmark_weights(weights, panel)
+        market = fill(index, panel, self.label, self.costs, self.book.max_stale, start, by_symbol)
+        return replace(
+            result,
+            gross=result.gross - market.gross,
+            funding=result.funding - market.funding,
+            benchmark=market.gross,
+            benchmark_funding=market.funding,
+            gains=by_rows(np.subtract, result.gains, market.gains),
+        )
+
+
+def with_known_funding(panel: Panel, costs: Costs) -> tuple[Panel, int]:
+    """Unpublished funding is not zero funding. So a symbol with none for a day leaves the universe.
+
+    It also gives the bar after the last that has any.
+    """
+    if not costs.funding:
+        return panel, len(panel.times)
+    known = by_rows(np.isfinite, panel.grid(costs.funding))
+    member = allocate(known.shape, bool)
+    _known_lately(member, frozen(known), panel.universe, max(round(panel.calendar.bars_per_day), 1))
+    return replace(panel, universe=member), int(np.flatnonzero(known.any(axis=1)).max(initial=-1)) + 1
+
+
+@kernel
+def _known_lately(out: Mask, known: Mask, member: Mask, bars: int) -> None:
+    latest = np.full(known.shape[1], -bars)
+    for t in range(len(known)):
+        for j in range(known.shape[1]):
+            latest[j] = t if known[t, j] else latest[j]
+            out[t, j] = member[t, j] and t - latest[j] < bars

@@ -1,0 +1,131 @@
+"""`backtest`: a signal traded as a book, as tables and as charts."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import altair as alt
+import numpy as np
+import pandas as pd
+
+from aqua_kit.calculator import backtester_for
+from aqua_kit.errors import DataError
+from aqua_kit.formula.engine import Engine
+from aqua_kit.formula.signals import Signal, parse_signals
+from aqua_kit.market.panel import Grid, Panel
+from aqua_kit.portfolio.backtest import Backtester
+from aqua_kit.portfolio.result import Result
+from aqua_kit.scoring.performance import drawdowns
+from aqua_kit.views import words
+from aqua_kit.views.display import ACCENT, INK, MUTED, WIDTH, Output, chart, over_time, prose, return_axes, table
+
+_HEADLINE = {
+    "sharpe_gross": ("Sharpe, gross", ".2f"),
+    "sharpe_net": ("Sharpe, net", ".2f"),
+    "annual_return_net": ("Net return a year", ".1%"),
+    "annual_volatility": ("Volatility", ".1%"),
+    "max_drawdown": ("Worst drawdown", ".1%"),
+    "turnover": ("Turnover a bar", ".1%"),
+    "gross_exposure": ("Gross exposure", ".2f"),
+}
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Backtest:
+    """What a book earned. It prints its summary, and draws itself in a notebook.
+
+    Everything is a share of a constant capital, so returns add up and do not compound.
+
+    - `returns`: by bar, `gross`, `cost` (of trading, borrowing and funding), `net` (gross less cost), `benchmark`
+      (the equal-weight market after its funding for a long-only book, else 0) and `turnover` (the value traded).
+    - `weights`: bars × symbols, the whole book. Row t is decided at the close of bar t, and filled `delay` bars later,
+      except in a symbol that is halted or locked at its limit.
+    - `summary`: annualised `sharpe_gross`, `sharpe_net`, `annual_return_gross`, `annual_return_net` and
+      `annual_volatility`; `max_drawdown`; `turnover` a bar over gross exposure; and `gross_exposure`. For a long-only
+      book these are over the benchmark.
+
+    >>> import aqua_kit as aq
+    >>> aq.backtest("-ts_sum(returns, 5)", aq.read_panel("sample")).returns.columns.tolist()
+    ['gross', 'cost', 'net', 'benchmark', 'turnover']
+    """
+
+    weights: pd.DataFrame
+    _result: Result
+    _terms: Backtester
+
+    @classmethod
+    def of(cls, signal: Grid, panel: Panel, terms: Backtester, start: int = 0) -> "Backtest":
+        weights, result = terms.run(signal, panel, start)
+        return cls(panel.frame(weights).iloc[max(start - terms.label.delay, 0) :], result, terms)
+
+    @property
+    def returns(self) -> pd.DataFrame:
+        return self._result.table
+
+    @property
+    def summary(self) -> pd.Series:
+        return pd.Series(self._result.figures)
+
+    def __repr__(self) -> str:
+        return f"{self._about()}\n\n{self.summary.to_string(float_format='{:.4f}'.format)}"
+
+    def _ipython_display_(self) -> None:
+        from IPython.display import display  # slow to import
+
+        display(*self.outputs())
+
+    def outputs(self) -> list[Output]:
+        if not self._result.exposure.any():
+            return [prose(self._about(), "The book never traded.")]
+        summary = self.summary
+        headline = {name: format(summary[key], style) for key, (name, style) in _HEADLINE.items()}
+        return [prose(self._about()), table([headline]), performance(self._result)]
+
+    def _about(self) -> str:
+        first, last = (self._result.calendar.stamp(time) for time in self._result.times[[0, -1]])
+        return f"Backtest from {first} to {last} of {words.book(self._terms)}."
+
+
+def performance(result: Result, where: str = "") -> Output:
+    """The cumulative return, and the drawdown under it."""
+    over = " over the benchmark" * bool(result.benchmark.any())
+    curves = {"before costs": result.gross, "after costs": result.net}
+    frame = pd.concat(over_time(pd.Series(np.cumsum(it), result.times), curve=name) for name, it in curves.items())
+    title = alt.Title(f"Cumulative return{over}{where}", subtitle="As a share of constant capital, not compounded.")
+    colour = alt.Color("curve:N", title=None, scale=alt.Scale(domain=list(curves), range=[MUTED, INK]))
+    equity = alt.Chart(frame, title=title, width=WIDTH, height=240).mark_line(strokeWidth=1.5)
+    falls = over_time(pd.Series(drawdowns(result.net), result.times))
+    under = alt.Chart(falls, title="Drawdown after costs", width=WIDTH, height=90).mark_area(color=ACCENT, opacity=0.7)
+    return chart(alt.vconcat(equity.encode(*return_axes(), colour), under.encode(*return_axes())))
+
+
+def backtest(
+    signal: Signal,
+    panel: Panel,
+    horizon: int = 5,
+    delay: int = 1,
+    book: Mapping[str, Any] | None = None,
+    costs: Mapping[str, Any] | None = None,
+    *,
+    price: str = "close",
+) -> Backtest:
+    """Trade a signal, a formula or a DataFrame of bars × symbols, on every bar of a panel.
+
+    Each bar's signal is traded `delay` bars later at `price`, and held for `horizon` bars. `book` and `costs` take the
+    keys of `params.yaml`. The defaults are a long/short book weighted by rank, with a gross exposure of 1, that pays 5
+    basis points a side. A DataFrame is aligned by its labels, and its row t must be known at the close of bar t.
+
+    Nothing here is sealed or counted: a signal chosen by its backtest has seen every bar of `panel`.
+
+    >>> import aqua_kit as aq
+    >>> panel = aq.read_panel("sample")
+    >>> result = aq.backtest(-panel["close"].pct_change(5), panel, book={"side": "long_only"}, costs={"sell_bps": 15})
+    >>> round(float(result.weights.iloc[-1].sum()), 4)
+    1.0
+    """
+    [tree], panel = parse_signals([signal], panel)
+    label = {"horizon": horizon, "delay": delay, "price": price}
+    terms = backtester_for(panel, "backtest", label, book, costs)
+    if len(panel.times) <= terms.label.delay + 1:
+        raise DataError(f"The panel has {len(panel.times)} bars, too few to trade at a delay of {delay}.")
+    return Backtest.of(Engine(panel).compute(tree), panel, terms)

@@ -13,7 +13,7 @@ from aqua_kit.market.panel import Grid, Mask, Panel
 from aqua_kit.portfolio.book import Book
 from aqua_kit.portfolio.costs import Costs
 from aqua_kit.portfolio.fills import fill
-from aqua_kit.portfolio.policies import POLICIES, benchmark_weights
+from aqua_kit.portfolio.policies import POLICIES, benchmark_weights, over_closures
 from aqua_kit.portfolio.result import Result
 from aqua_kit.scoring.correlation import MIN_PAIRS
 from aqua_kit.scoring.labels import Label
@@ -41,9 +41,9 @@ class Backtester:
 
     def check(self, panel: Panel) -> None:
         """Refuse terms that can't be met on this market, before any work."""
-        for key, field in {"label.price": self.label.price, "costs.funding": self.costs.funding}.items():
-            if field and field not in panel:
-                raise SettingsError(f"{key} is {field}, but the data has only {some(panel.fields, 20)}.")
+        self.label.check(panel)
+        if (funding := self.costs.funding) and funding not in panel:
+            raise SettingsError(f"costs.funding is {funding}, but the data has only {some(panel.fields, 20)}.")
         if self.method == "timing_ic" and self.book.long_only:
             raise SettingsError(f"A long-only book picks among at least {MIN_PAIRS} symbols. Use book.side long_short.")
         if self.book.weighting == "brain":
@@ -58,7 +58,7 @@ class Backtester:
     def weights(self, signal: Grid, panel: Panel) -> Grid:
         """The whole book, as shares of capital. Row t is decided at the close of bar t, from that bar and earlier."""
         self.check(panel)
-        return POLICIES[self.book.weighting](signal, panel, self)
+        return POLICIES[self.book.weighting](*over_closures(signal, panel), self)
 
     def backtest(self, signal: Grid, panel: Panel, start: int = 0, by_symbol: bool = False) -> Result:
         """From the first trade at bar `start` or later, to the last bar whose funding is known."""

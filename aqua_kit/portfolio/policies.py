@@ -1,6 +1,7 @@
 """Policies: each turns a signal into the whole book to hold, from what is known at each bar."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from types import MappingProxyType
 from typing import Protocol
 
@@ -10,6 +11,7 @@ from aqua_kit.formula.kernels.common import Lanes, helper, kernel
 from aqua_kit.formula.kernels.lanes import WIDTH, double, largest, single, total, where
 from aqua_kit.formula.kernels.memory import load, store
 from aqua_kit.formula.kernels.ranking import rank
+from aqua_kit.market.calendar import DAY
 from aqua_kit.market.grids import allocate, by_rows
 from aqua_kit.market.panel import Grid, Mask, Panel
 from aqua_kit.portfolio.book import Book
@@ -19,6 +21,9 @@ from aqua_kit.scoring.correlation import MIN_PAIRS
 from aqua_kit.scoring.labels import Label
 from aqua_kit.scoring.target import Method
 from aqua_kit.scoring.timing import standardized_signal
+
+_CLOSURE_DAYS = 4
+"""Easter's. After that, a closure can't be told from a delisting."""
 
 
 class Terms(Protocol):
@@ -83,6 +88,25 @@ POLICIES: Mapping[str, Policy] = MappingProxyType(
 )
 
 
+def over_closures(signal: Grid, panel: Panel) -> tuple[Grid, Panel]:
+    """A symbol whose market is shut for a few days keeps its last signal, and its place in the book."""
+    if panel.shut is None:
+        return signal, panel
+    carried, traded = by_rows(np.copy, signal), by_rows(np.copy, panel.traded)
+    _carry(carried, traded, panel.shut, round(_CLOSURE_DAYS * DAY / panel.calendar.bar_seconds))
+    return carried, replace(panel, trading={**panel.trading, "traded": traded})
+
+
+@kernel
+def _carry(signal: Grid, traded: Mask, shut: Mask, most: int) -> None:
+    ages = np.zeros(signal.shape[1], np.int64)
+    for t in range(1, len(signal)):
+        for j in range(signal.shape[1]):
+            ages[j] = ages[j] + 1 if shut[t, j] else 0
+            if 0 < ages[j] <= most:
+                signal[t, j], traded[t, j] = signal[t - 1, j], traded[t - 1, j]
+
+
 def eligible(panel: Panel) -> Mask:
     return by_rows(np.logical_and, panel.universe, panel.traded)
 
@@ -111,7 +135,7 @@ def benchmark_weights(weights: Grid, panel: Panel) -> Grid:
         invested = book.sum(axis=1, keepdims=True, dtype=float)
         return members * (invested / np.maximum(members.sum(axis=1, keepdims=True), 1)).astype(np.float32)
 
-    return by_rows(equal, eligible(panel), weights)
+    return by_rows(equal, eligible(over_closures(weights, panel)[1]), weights)
 
 
 def sector_neutral(signal: Grid, panel: Panel) -> Grid:

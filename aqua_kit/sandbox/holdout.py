@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from aqua_kit.errors import DataError, SettingsError, some
+from aqua_kit.errors import DataError, SettingsError
 from aqua_kit.market.calendar import moment
 from aqua_kit.market.lookahead import look_ahead
 from aqua_kit.market.panel import Panel
@@ -67,8 +67,7 @@ class Panels:
 
 def cut(panels: Panels, splits: Splits, label: Label) -> Cut:
     development, whole = panels.development, panels.whole
-    if label.price not in development:
-        raise SettingsError(f"label.price is {label.price}, but the data has only {some(development.fields, 20)}.")
+    label.check(development)
     for split in (*DEVELOPMENT, "holdout"):
         splits.check_length(split, whole.times, label)
 

@@ -5,6 +5,7 @@ from typing import Literal, Self
 import numpy as np
 from pydantic import Field, StrictBool, StrictInt, model_validator
 
+from aqua_kit.errors import SettingsError, some
 from aqua_kit.formula.kernels.common import NAN, frozen, kernel
 from aqua_kit.market.grids import allocate, by_rows
 from aqua_kit.market.panel import Grid, Mask, Panel
@@ -25,6 +26,16 @@ class Label(Record):
             raise ValueError(f"A bar's {self.price} is past when its signal is known, so delay must be at least 1")
         return self
 
+    def check(self, panel: Panel) -> None:
+        if self.price not in panel:
+            raise SettingsError(f"label.price is {self.price}, but the data has only {some(panel.fields, 20)}.")
+        least = 1 if self.price == "close" else 2
+        if panel.calendar.staggered and self.delay < least:
+            raise SettingsError(
+                f"The delay is {self.delay}, but these symbols close at different times of day, so a signal would know "
+                f"of trading that came after another symbol's entry. Use a delay of at least {least}."
+            )
+
     @property
     def reach(self) -> int:
         return self.delay + self.horizon
@@ -39,6 +50,7 @@ def forward_returns(panel: Panel, label: Label, stop: int | None = None) -> Grid
 
     A symbol that can't be sold at the exit is held until it next trades, or to its last price if it never does.
     """
+    label.check(panel)
     out = allocate((len(panel.times[:stop]), len(panel.symbols)))
     bars = min(max(len(panel.times) - label.reach, 0), len(out))
     grids = (panel.grid(label.price), panel.grid("close"), panel.traded, panel.universe)

@@ -13,8 +13,6 @@ import numpy as np
 import aqua_kit as aq
 from aqua_kit.ledger.journal import Ledger
 from aqua_kit.mining.messages import ENGINEER, PROTOCOL
-from aqua_kit.portfolio.book import Book
-from aqua_kit.portfolio.costs import Costs
 from aqua_kit.sandbox.evaluator import Desk, Evaluator
 from aqua_kit.sandbox.splits import Splits
 from aqua_kit.sandbox.store import Terms, open_store, write_store
@@ -87,7 +85,7 @@ def _seal(folder: Path, shape: tuple[int, int]) -> None:
     panel = _mapped(folder, shape)
     valid, test, holdout = (panel.times[bar].isoformat(" ") for bar in (shape[0] * 3 // 4, -2, -1))
     splits = Splits(valid=valid, test=test, holdout=holdout)
-    terms = Terms(splits=splits, label=Label(), book=Book(), costs=Costs(), method="rank_ic")
+    terms = Terms(splits=splits, label=Label(), method="rank_ic")
     write_store(folder / "store", panel, terms, synthetic=True, quality=[])
 
 

@@ -15,4 +15,4 @@ def traded_by_hand(weights, panel, delay=1, buy_bps=5, sell_bps=5, funding=None,
         cost = paid + (orders.clip(lower=0).sum() * buy_bps - orders.clip(upper=0).sum() * sell_bps) / 1e4
         held = held + orders
         rows[time] = {"gross": gross, "cost": cost, "net": gross - cost, "turnover": orders.abs().sum()}
-    return pd.DataFrame.from_dict(rows, orient="index")
+    return pd.DataFrame.from_dict(rows, orient="index").rename_axis("timestamp")

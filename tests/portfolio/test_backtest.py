@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -95,3 +97,19 @@ def test_it_prints_and_draws_itself(panel):
     assert f"{result.summary['sharpe_net']:.4f}" in repr(result)
     assert "Drawdown after costs" in result.outputs()[-1].bundle["image/svg+xml"]
     assert "never traded" in aq.backtest("close * 0", panel).outputs()[0].bundle["text/plain"]
+
+
+def test_stocks_beside_coins_are_held_through_the_weekend():
+    days, close = pd.date_range("2024-01-01", periods=70), walk(70, 8)
+    close[days.dayofweek > 4, :6] = np.nan
+    mixed = panel_of(days, close=close, x=np.where(np.isnan(close), np.nan, np.arange(8)))
+    weights = aq.backtest("x", mixed, horizon=1).weights[14:]
+    assert (weights == weights.iloc[0]).all(axis=None)
+    assert weights.iloc[0].abs().sum() == pytest.approx(1)
+
+
+def test_closes_of_several_zones_need_a_delay(panel):
+    staggered = replace(panel, calendar=panel.calendar.model_copy(update={"staggered": True}))
+    for function in (aq.backtest, aq.score):
+        with pytest.raises(aq.AquaError, match="close at different times of day"):
+            function(FORMULA, staggered, delay=0)

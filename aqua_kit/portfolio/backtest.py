@@ -49,11 +49,7 @@ class Backtester:
         if self.book.weighting == "brain":
             if self.method == "timing_ic":
                 raise SettingsError(f"A BRAIN-style book weighs symbols against each other, so it needs {MIN_PAIRS}.")
-            if self.book.brain.by_group and not panel.has_sectors:
-                raise SettingsError(
-                    f"The neutralization is {self.book.brain.neutralization}, and the data has no sectors. Give them "
-                    "with the card key `sectors`, or use MARKET."
-                )
+            self.book.brain.check(panel)
 
     def weights(self, signal: Grid, panel: Panel) -> Grid:
         """The whole book, as shares of capital. Row t is decided at the close of bar t, from that bar and earlier."""

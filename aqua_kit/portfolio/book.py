@@ -4,6 +4,8 @@ from typing import Literal
 
 from pydantic import Field, StrictInt
 
+from aqua_kit.errors import SettingsError
+from aqua_kit.market.panel import Panel
 from aqua_kit.storage import Record
 
 
@@ -19,6 +21,13 @@ class Treatment(Record):
     @property
     def by_group(self) -> bool:
         return self.neutralization not in ("NONE", "MARKET")
+
+    def check(self, panel: Panel) -> None:
+        if self.by_group and not panel.has_sectors:
+            raise SettingsError(
+                f"The neutralization is {self.neutralization}, and the data has no sectors. Give them with the card "
+                "key `sectors`, or use MARKET."
+            )
 
 
 class Book(Record):

@@ -12,6 +12,7 @@ from aqua_kit.scoring.correlation import MIN_PAIRS, Series
 
 def positions(signal: Grid, panel: Panel, treatment: Treatment) -> Grid:
     """Shares of the book, whose sizes add up to 1 at each bar. They are missing where the signal is."""
+    treatment.check(panel)
     if treatment.decay > 1:
         raw, signal = signal, np.empty_like(signal)
         OPERATORS["ts_decay_linear"].kernel(signal, frozen(raw), treatment.decay)

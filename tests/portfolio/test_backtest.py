@@ -101,7 +101,7 @@ def test_it_prints_and_draws_itself(panel):
 
 def test_stocks_beside_coins_are_held_through_the_weekend():
     days, close = pd.date_range("2024-01-01", periods=70), walk(70, 8)
-    close[days.dayofweek > 4, :6] = np.nan
+    close[days.day_of_week > 4, :6] = np.nan
     mixed = panel_of(days, close=close, x=np.where(np.isnan(close), np.nan, np.arange(8)))
     weights = aq.backtest("x", mixed, horizon=1).weights[14:]
     assert (weights == weights.iloc[0]).all(axis=None)

@@ -8,8 +8,8 @@ from aqua_kit.errors import AquaError
 if TYPE_CHECKING:
     from aqua_kit.calculator import compute, score
     from aqua_kit.market.panel import Panel
-    from aqua_kit.market.reader import read_panel
-    from aqua_kit.pipeline.finished import open_study
+    from aqua_kit.market.reading.reader import read_panel
+    from aqua_kit.study.study import open_study
     from aqua_kit.views.backtest import Backtest, backtest
     from aqua_kit.views.tearsheet import tear_sheet
 
@@ -20,8 +20,8 @@ _SLOW_TO_IMPORT = {
     "backtest": "aqua_kit.views.backtest",
     "Panel": "aqua_kit.market.panel",
     "compute": "aqua_kit.calculator",
-    "open_study": "aqua_kit.pipeline.finished",
-    "read_panel": "aqua_kit.market.reader",
+    "open_study": "aqua_kit.study.study",
+    "read_panel": "aqua_kit.market.reading.reader",
     "score": "aqua_kit.calculator",
     "tear_sheet": "aqua_kit.views.tearsheet",
 }

@@ -15,13 +15,13 @@ from aqua_kit.formula.signals import Signal, parse_signals
 from aqua_kit.formula.tree import Node, unranked
 from aqua_kit.market.grids import chunks
 from aqua_kit.market.panel import Grid, Panel
+from aqua_kit.metrics.correlation import MIN_PAIRS, Series, added, mean_of
+from aqua_kit.metrics.labels import Label
+from aqua_kit.metrics.target import Target, method_for
 from aqua_kit.portfolio.backtest import Backtester
 from aqua_kit.portfolio.book import Book
 from aqua_kit.portfolio.costs import Costs
 from aqua_kit.portfolio.result import Result
-from aqua_kit.scoring.correlation import MIN_PAIRS, Series, added, mean_of
-from aqua_kit.scoring.labels import Label
-from aqua_kit.scoring.target import Target, method_for
 from aqua_kit.storage import R, validated
 
 

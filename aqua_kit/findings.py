@@ -4,9 +4,9 @@ from typing import Self
 
 from pydantic import model_validator
 
-from aqua_kit.leap.frozen import PortfolioFigures
+from aqua_kit.agents.leap.frozen import PortfolioFigures
 from aqua_kit.sandbox.baselines import Baseline
-from aqua_kit.sandbox.luck import Luck
+from aqua_kit.sandbox.overfitting import Luck
 from aqua_kit.sandbox.strategy import StrategyFigures
 from aqua_kit.sandbox.verdict import Verdict
 from aqua_kit.storage import Record

@@ -17,19 +17,19 @@ from random import Random
 
 import pandas as pd
 
+from aqua_kit.agents.factors.manager import Inheritance, Manager
+from aqua_kit.agents.factors.messages import PROTOCOL
+from aqua_kit.agents.factors.policy.planner import PolicyPlanner
+from aqua_kit.agents.factors.policy.proposer import PolicyProposer
+from aqua_kit.agents.factors.settings import Mining
+from aqua_kit.agents.factors.team import Team
 from aqua_kit.ledger.journal import Ledger
-from aqua_kit.market.reader import read_market
-from aqua_kit.mining.manager import Inheritance, Manager
-from aqua_kit.mining.messages import PROTOCOL
-from aqua_kit.mining.policy.planner import PolicyPlanner
-from aqua_kit.mining.policy.proposer import PolicyProposer
-from aqua_kit.mining.settings import Mining
-from aqua_kit.mining.team import Team
+from aqua_kit.market.reading.reader import read_market
+from aqua_kit.metrics.combination import combine
+from aqua_kit.metrics.correlation import mean_of
+from aqua_kit.metrics.target import Target
 from aqua_kit.sandbox.evaluator import Evaluator
 from aqua_kit.sandbox.figures import score
-from aqua_kit.scoring.combination import combine
-from aqua_kit.scoring.correlation import mean_of
-from aqua_kit.scoring.target import Target
 from benchmarks.plain_searches import GeneticProgramming, RandomSearch
 from benchmarks.repeats import kept, print_table, shown
 from benchmarks.searches import development, opened

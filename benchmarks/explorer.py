@@ -16,13 +16,13 @@ from random import Random
 
 import psutil
 
+from aqua_kit.agents.factors.lineages import Lineages
+from aqua_kit.agents.factors.scheduler import Scheduler
 from aqua_kit.ledger.packets import GENESIS
-from aqua_kit.market.synthetic import Synthetic, generate
-from aqua_kit.mining.lineages import Lineages
-from aqua_kit.mining.scheduler import Scheduler
-from aqua_kit.pipeline.mine import mine
-from aqua_kit.pipeline.seal import seal
-from aqua_kit.pipeline.study import LEDGER
+from aqua_kit.market.sources.synthetic import Synthetic, generate
+from aqua_kit.runtime.folder import LEDGER
+from aqua_kit.stages.mine import mine
+from aqua_kit.stages.seal import seal
 from aqua_kit.storage import canonical_json, digest
 from aqua_kit.views.lineage import tree
 from tests.browsers import browser, jupyterlab, node_position, open_notebook, run_cells

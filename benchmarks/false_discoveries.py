@@ -16,18 +16,18 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
+from aqua_kit.agents.factors.settings import Mining
+from aqua_kit.evidence.trials import start_trials
 from aqua_kit.formula.parser import Language
-from aqua_kit.market.reader import read_market
-from aqua_kit.mining.settings import Mining
-from aqua_kit.pipeline import study as at
-from aqua_kit.pipeline.leap import leap
-from aqua_kit.pipeline.mine import mine
-from aqua_kit.pipeline.report import report
-from aqua_kit.pipeline.seal import seal
-from aqua_kit.pipeline.train import train
-from aqua_kit.pipeline.trials import start_trials
+from aqua_kit.market.reading.reader import read_market
+from aqua_kit.runtime import folder as at
 from aqua_kit.sandbox.scores import trials_in
 from aqua_kit.sandbox.verdict import passes
+from aqua_kit.stages.leap import leap
+from aqua_kit.stages.mine import mine
+from aqua_kit.stages.report import report
+from aqua_kit.stages.seal import seal
+from aqua_kit.stages.train import train
 from benchmarks.nulls import KINDS, mirrored, null_market
 from benchmarks.repeats import kept, print_table, share
 from benchmarks.searches import opened, params_for, search, verdict_on
@@ -109,7 +109,7 @@ def studied(market, mining):
     bars = market.bars()
     params = params_for(read_market(bars), seed=market.seed, workers=1, label=market.label, mine=mining, **SMALL_STAGES)
     with tempfile.TemporaryDirectory() as folder:
-        study = at.Study(folder)
+        study = at.StudyFolder(folder)
         for part in (at.DATA, at.RESEARCH):
             (study / part).mkdir()
         bars.to_parquet(study / at.DATA / "bars.parquet")

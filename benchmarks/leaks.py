@@ -22,26 +22,26 @@ import numpy as np
 import pandas as pd
 
 import aqua_kit as aq
-from aqua_kit.leap import messages as leap_messages
-from aqua_kit.leap.guidance import AlphaGuidance
-from aqua_kit.leap.settings import Leaping
+from aqua_kit.agents.factors.settings import Mining
+from aqua_kit.agents.leap import messages as leap_messages
+from aqua_kit.agents.leap.guidance import AlphaGuidance
+from aqua_kit.agents.leap.settings import Leaping
+from aqua_kit.evidence.trials import try_formula
+from aqua_kit.evidence.verify import verify
 from aqua_kit.ledger.chain import read_ledger
 from aqua_kit.ledger.journal import Ledger
 from aqua_kit.market.lookahead import look_ahead, suspects
 from aqua_kit.market.panel import Panel
-from aqua_kit.market.synthetic import Synthetic, generate
-from aqua_kit.mining.settings import Mining
-from aqua_kit.pipeline import study as at
-from aqua_kit.pipeline.candidates import CANDIDATES, Candidate
-from aqua_kit.pipeline.leap import leap
-from aqua_kit.pipeline.mine import mine
-from aqua_kit.pipeline.report import read_report
-from aqua_kit.pipeline.runner import closing_words
-from aqua_kit.pipeline.seal import seal
-from aqua_kit.pipeline.train import train
-from aqua_kit.pipeline.trials import try_formula
-from aqua_kit.pipeline.verify import verify
+from aqua_kit.market.sources.synthetic import Synthetic, generate
+from aqua_kit.runtime import folder as at
+from aqua_kit.stages.candidates import CANDIDATES, Candidate
+from aqua_kit.stages.leap import leap
+from aqua_kit.stages.mine import mine
+from aqua_kit.stages.report import read_report
+from aqua_kit.stages.seal import seal
+from aqua_kit.stages.train import train
 from aqua_kit.storage import write_text
+from aqua_kit.study.runner import closing_words
 from aqua_kit.views import sealed
 from benchmarks.repeats import kept
 from tests.llm import server as llm
@@ -91,14 +91,14 @@ class Attempts:
     def __init__(self, folder: Path):
         self._folder = folder
 
-    def _study(self, name: str, frame: pd.DataFrame, **settings: object) -> at.Study:
+    def _study(self, name: str, frame: pd.DataFrame, **settings: object) -> at.StudyFolder:
         shutil.rmtree(self._folder / name, ignore_errors=True)
-        return at.Study(bare_study(self._folder / name, frame, **_SETTINGS | settings))
+        return at.StudyFolder(bare_study(self._folder / name, frame, **_SETTINGS | settings))
 
-    def _plain(self) -> at.Study:
+    def _plain(self) -> at.StudyFolder:
         if not (self._folder / "plain" / at.REPORT_METRICS).exists():
             finish(self._study("plain", _market()).folder)
-        return at.Study(self._folder / "plain")
+        return at.StudyFolder(self._folder / "plain")
 
     @contextmanager
     def _refused(self, what: object, **changes: dict) -> Iterator[Path]:
@@ -118,7 +118,7 @@ class Attempts:
     def _formulas(self, formulas: list[str]) -> str:
         for text in formulas:
             with self._refused(text) as study:
-                try_formula(at.Study(study), text)
+                try_formula(at.StudyFolder(study), text)
             with self._refused(text) as study:
                 write_text(study / "research/formulas.txt", text)
                 mine(study)

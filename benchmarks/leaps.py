@@ -21,26 +21,26 @@ import torch
 from scipy.special import stdtrit
 from threadpoolctl import threadpool_limits
 
-from aqua_kit.leap import guidance, messages
-from aqua_kit.leap.controller import Controller, Prediction
-from aqua_kit.leap.course import Cost
-from aqua_kit.leap.cycle import Crew
-from aqua_kit.leap.frozen import TOP, blend, formulas_held
-from aqua_kit.leap.predictor import Predictor
-from aqua_kit.leap.settings import Leaping
+from aqua_kit.agents.factors.frozen import freeze
+from aqua_kit.agents.factors.manager import Inheritance, Manager
+from aqua_kit.agents.factors.messages import PROTOCOL
+from aqua_kit.agents.factors.settings import Mining
+from aqua_kit.agents.factors.team import Team
+from aqua_kit.agents.leap import guidance, messages
+from aqua_kit.agents.leap.controller import Controller, Prediction
+from aqua_kit.agents.leap.course import Cost
+from aqua_kit.agents.leap.cycle import Crew
+from aqua_kit.agents.leap.frozen import TOP, blend, formulas_held
+from aqua_kit.agents.leap.predictor import Predictor
+from aqua_kit.agents.leap.settings import Leaping
 from aqua_kit.ledger.journal import Ledger
-from aqua_kit.market.reader import read_market
-from aqua_kit.mining.frozen import freeze
-from aqua_kit.mining.manager import Inheritance, Manager
-from aqua_kit.mining.messages import PROTOCOL
-from aqua_kit.mining.settings import Mining
-from aqua_kit.mining.team import Team
-from aqua_kit.pipeline.params import Params, defaults_for
-from aqua_kit.pipeline.seal import cut_market
+from aqua_kit.market.reading.reader import read_market
+from aqua_kit.runtime.params import Params, defaults_for
 from aqua_kit.sandbox.composites import CompositeEvaluator
 from aqua_kit.sandbox.evaluator import Evaluator
 from aqua_kit.sandbox.judge import judge
 from aqua_kit.sandbox.splits import Splits
+from aqua_kit.stages.seal import cut_market
 from aqua_kit.storage import write_text
 
 # The goal, fixed before any run. At equal cycles, the whole 95% interval of the paired difference from leaps off must

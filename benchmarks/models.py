@@ -17,22 +17,22 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
+from aqua_kit.agents.models import baselines
+from aqua_kit.agents.models.network import Network
+from aqua_kit.agents.models.prediction import predict
+from aqua_kit.agents.models.settings import BaselineName, Training
+from aqua_kit.agents.models.training import Budget, fit
+from aqua_kit.agents.models.windows import batches
 from aqua_kit.formula.parser import Language
-from aqua_kit.market.reader import read_market
-from aqua_kit.models import baselines
-from aqua_kit.models.network import Network
-from aqua_kit.models.prediction import predict
-from aqua_kit.models.settings import BaselineName, Training
-from aqua_kit.models.training import Budget, fit
-from aqua_kit.models.windows import batches
-from aqua_kit.pipeline import study as at
-from aqua_kit.pipeline.params import Params
-from aqua_kit.pipeline.seal import cut_market
-from aqua_kit.pipeline.train import train
+from aqua_kit.market.reading.reader import read_market
+from aqua_kit.runtime import folder as at
+from aqua_kit.runtime.params import Params
 from aqua_kit.sandbox.features import standard_formulas
 from aqua_kit.sandbox.judge import judge
 from aqua_kit.sandbox.splits import Splits
 from aqua_kit.sandbox.workbench import Workbench
+from aqua_kit.stages.seal import cut_market
+from aqua_kit.stages.train import train
 from aqua_kit.views import variants
 
 DEFAULTS = Training()
@@ -88,7 +88,7 @@ def planted(seeds=range(5), strength=0.1):
 
 
 def table(study):
-    params = at.Study(study).params
+    params = at.StudyFolder(study).params
     settings = params.train.model_copy(update={"baselines": list(get_args(BaselineName))})
     with tempfile.TemporaryDirectory() as folder:
         shutil.copytree(study / at.DEVELOPMENT, Path(folder, at.DEVELOPMENT))
@@ -104,7 +104,7 @@ def table(study):
 
 
 def speed(study, steps=300):
-    bench = workbench(at.Study(study).development())
+    bench = workbench(at.StudyFolder(study).development())
     timed_fit(bench, CONFIGS["hybrid"], 1, 0)
     for name, config in CONFIGS.items():
         _, taken, seconds = timed_fit(bench, config, steps, 0)

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from aqua_kit.market.synthetic import Synthetic, generate
+from aqua_kit.market.sources.synthetic import Synthetic, generate
 
 PRICES = ["open", "high", "low", "close"]
 

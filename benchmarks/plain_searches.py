@@ -6,13 +6,13 @@ scores them. Their pool has the loop's rules of admission and the loop's combina
 
 from random import Random
 
+from aqua_kit.agents.factors.messages import MINER, PROTOCOL
+from aqua_kit.agents.factors.policy.mutations import Mutator, replaced
+from aqua_kit.agents.factors.specialists import falls_short
+from aqua_kit.agents.factors.vocabulary import Vocabulary
 from aqua_kit.formula.registry import OPERATORS, SERIES
 from aqua_kit.formula.tree import apply, column, number
 from aqua_kit.ledger.transaction import Transaction
-from aqua_kit.mining.messages import MINER, PROTOCOL
-from aqua_kit.mining.policy.mutations import Mutator, replaced
-from aqua_kit.mining.specialists import falls_short
-from aqua_kit.mining.vocabulary import Vocabulary
 from aqua_kit.sandbox.evaluator import Desk
 
 POPULATION, TOURNAMENT = 300, 5

@@ -15,17 +15,17 @@ from zlib import crc32
 import numpy as np
 import pandas as pd
 
+from aqua_kit.agents.factors.settings import Mining
 from aqua_kit.formula.engine import Engine
 from aqua_kit.formula.parser import Language
-from aqua_kit.market.reader import read_market
-from aqua_kit.market.synthetic import Synthetic, generate
-from aqua_kit.mining.settings import Mining
-from aqua_kit.pipeline.candidates import CANDIDATES
+from aqua_kit.market.reading.reader import read_market
+from aqua_kit.market.sources.synthetic import Synthetic, generate
+from aqua_kit.metrics.combination import exposure
+from aqua_kit.metrics.labels import Label
+from aqua_kit.metrics.target import Target
 from aqua_kit.sandbox.judge import judge
 from aqua_kit.sandbox.verdict import passes
-from aqua_kit.scoring.combination import exposure
-from aqua_kit.scoring.labels import Label
-from aqua_kit.scoring.target import Target
+from aqua_kit.stages.candidates import CANDIDATES
 from benchmarks.repeats import kept, print_table, share
 from benchmarks.searches import opened, search
 

@@ -4,19 +4,19 @@ import tempfile
 from contextlib import closing, contextmanager
 from pathlib import Path
 
+from aqua_kit.agents.factors.frozen import freeze
+from aqua_kit.agents.factors.manager import Inheritance, Manager
+from aqua_kit.agents.factors.messages import PROTOCOL
+from aqua_kit.agents.factors.team import Team
 from aqua_kit.ledger.journal import Ledger
-from aqua_kit.mining.frozen import freeze
-from aqua_kit.mining.manager import Inheritance, Manager
-from aqua_kit.mining.messages import PROTOCOL
-from aqua_kit.mining.team import Team
-from aqua_kit.pipeline.params import Params, defaults_for, merged
-from aqua_kit.pipeline.seal import cut_market
+from aqua_kit.runtime.params import Params, defaults_for, merged
 from aqua_kit.sandbox.evaluator import Evaluator
 from aqua_kit.sandbox.holdout import open_holdout
 from aqua_kit.sandbox.judge import judge
 from aqua_kit.sandbox.retests import Retester
 from aqua_kit.sandbox.splits import Splits
 from aqua_kit.sandbox.verdict import Verdict
+from aqua_kit.stages.seal import cut_market
 
 
 def params_for(market, **settings):

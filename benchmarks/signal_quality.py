@@ -11,17 +11,17 @@ import lightgbm
 import numpy as np
 from sklearn.linear_model import Ridge
 
+from aqua_kit.agents.factors.frozen import Factors
 from aqua_kit.formula.engine import Engine
 from aqua_kit.formula.libraries import library
 from aqua_kit.formula.parser import Language
-from aqua_kit.mining.frozen import Factors
-from aqua_kit.pipeline.libraries import compare
+from aqua_kit.metrics.combination import exposure
+from aqua_kit.metrics.labels import forward_returns
+from aqua_kit.metrics.significance import estimate
 from aqua_kit.sandbox.holdout import open_holdout
 from aqua_kit.sandbox.judge import judge
 from aqua_kit.sandbox.store import open_store
-from aqua_kit.scoring.combination import exposure
-from aqua_kit.scoring.labels import forward_returns
-from aqua_kit.scoring.significance import estimate
+from aqua_kit.stages.libraries import compare
 from aqua_kit.storage import read_record
 
 # Once ranked, these only repeat `sumd` and `vsumd`.

@@ -3,12 +3,12 @@
 import json
 from pathlib import Path
 
+from aqua_kit.agents.llm.settings import Endpoint
+from aqua_kit.agents.models.config import Config
 from aqua_kit.formula.registry import OPERATORS
-from aqua_kit.llm.settings import Endpoint
 from aqua_kit.market.card import Card, Extra
 from aqua_kit.market.columns import ROLES
-from aqua_kit.models.config import Config
-from aqua_kit.pipeline.params import Params
+from aqua_kit.runtime.params import Params
 from aqua_kit.storage import Record
 
 NOTE = "<!-- Written by docs/reference.py from here on. Edit the code, not this text. -->"

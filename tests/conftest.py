@@ -1,6 +1,6 @@
 import sys
 
-from aqua_kit.pipeline.runner import NEEDLESS_IMPORT
+from aqua_kit.study.runner import NEEDLESS_IMPORT
 
 sys.modules.setdefault(NEEDLESS_IMPORT, None)
 

@@ -7,22 +7,22 @@ import sys
 from contextlib import closing
 from pathlib import Path
 
+from aqua_kit.agents.factors.manager import Inheritance, Manager
+from aqua_kit.agents.factors.messages import PROTOCOL
+from aqua_kit.agents.factors.settings import Mining
+from aqua_kit.agents.factors.team import Team
+from aqua_kit.evidence.trials import start_trials
 from aqua_kit.ledger.journal import Ledger
-from aqua_kit.market.reader import read_market
-from aqua_kit.mining.manager import Inheritance, Manager
-from aqua_kit.mining.messages import PROTOCOL
-from aqua_kit.mining.settings import Mining
-from aqua_kit.mining.team import Team
-from aqua_kit.pipeline.leap import leap
-from aqua_kit.pipeline.mine import mine
-from aqua_kit.pipeline.params import Params, merged
-from aqua_kit.pipeline.report import report
-from aqua_kit.pipeline.seal import cut_market, seal
-from aqua_kit.pipeline.study import Study
-from aqua_kit.pipeline.train import train
-from aqua_kit.pipeline.trials import start_trials
+from aqua_kit.market.reading.reader import read_market
+from aqua_kit.runtime.folder import StudyFolder
+from aqua_kit.runtime.params import Params, merged
 from aqua_kit.sandbox.evaluator import Evaluator
 from aqua_kit.sandbox.splits import Splits
+from aqua_kit.stages.leap import leap
+from aqua_kit.stages.mine import mine
+from aqua_kit.stages.report import report
+from aqua_kit.stages.seal import cut_market, seal
+from aqua_kit.stages.train import train
 
 ROOT = Path(__file__).parents[1]
 SMALL = {"runs": 2, "pipelines": 6, "in_flight": 3}
@@ -76,7 +76,7 @@ def finish(study):
 
 
 def set_params(study, **changes):
-    params = Params.model_validate(merged(Study(study / "").params.model_dump(mode="json"), changes))
+    params = Params.model_validate(merged(StudyFolder(study / "").params.model_dump(mode="json"), changes))
     (study / "params.yaml").write_text(params.text(), encoding="utf-8")
 
 

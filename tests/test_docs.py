@@ -8,7 +8,7 @@ from typer.main import get_command
 
 from aqua_kit.cli import app
 from aqua_kit.market.card import Card
-from aqua_kit.pipeline.params import Params
+from aqua_kit.runtime.params import Params
 from docs.reference import pages
 
 ROOT = Path(__file__).parents[1]

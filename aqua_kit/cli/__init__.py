@@ -9,12 +9,12 @@ import typer
 from aqua_kit.calculator import score
 from aqua_kit.cli import brain, fetch
 from aqua_kit.errors import AquaError, SettingsError
-from aqua_kit.market.reader import read_market
-from aqua_kit.pipeline.params import defaults_for, parse_assignments
-from aqua_kit.pipeline.study import Study
+from aqua_kit.market.reading.reader import read_market
+from aqua_kit.metrics.labels import Label
+from aqua_kit.metrics.target import method_for
 from aqua_kit.portfolio.backtest import Backtester
-from aqua_kit.scoring.labels import Label
-from aqua_kit.scoring.target import method_for
+from aqua_kit.runtime.folder import StudyFolder
+from aqua_kit.runtime.params import defaults_for, parse_assignments
 from aqua_kit.storage import read_record, validated
 from aqua_kit.views import terminal
 
@@ -42,14 +42,14 @@ def _init(
     assignments: Assignments = None,
 ) -> None:
     """Make a new study, ready for `dvc repro`."""
-    from aqua_kit.pipeline.init import init
+    from aqua_kit.study.init import init
 
     about_data = [it for it in assignments or [] if it.startswith(("data.", "data="))]
     settings = parse_assignments(it for it in assignments or [] if it not in about_data)
     [card] = _settings(about_data, "data")
     cut = init(folder, data, card, settings)
     folder = folder if folder.exists() else folder.resolve()  # no shell can enter `absent/../project`
-    params = Study(folder).params
+    params = StudyFolder(folder).params
     book = Backtester(cut.terms.label, cut.terms.method, params.book, params.costs)
     print(terminal.new_study(folder, cut.development, cut.terms, book, cut.quality, cut.synthetic))
 
@@ -74,11 +74,11 @@ def _eval(
 ) -> None:
     """Score one formula. In a study, that is on train and valid, and the trials are counted."""
     if data is None:
-        from aqua_kit.pipeline.trials import try_formula
+        from aqua_kit.evidence.trials import try_formula
 
         if assignments:
             raise SettingsError("In a study, formulas are scored on its sealed terms, so --set needs --data.")
-        tried = try_formula(Study.around(Path()), formula)
+        tried = try_formula(StudyFolder.around(Path()), formula)
         print(terminal.trial(tried.seal, tried.formula, tried.train, tried.valid, tried.book, tried.count))
         return
     card, own_label = _settings(assignments, "data", "label")
@@ -94,27 +94,27 @@ def _eval(
 @app.command("run")
 def _run(stage: Annotated[str, typer.Argument(metavar="STAGE", help="seal, mine, train, leap or report.")]) -> None:
     """Run one stage's notebook. This is what dvc.yaml calls."""
-    from aqua_kit.pipeline.runner import run_stage
+    from aqua_kit.study.runner import run_stage
 
-    run_stage(Study.around(Path()), stage)
+    run_stage(StudyFolder.around(Path()), stage)
 
 
 @app.command("verify")
 def _verify(folder: Folder = Path()) -> None:
     """Recompute a study's claims from its data and ledgers. The exit status is 1 if one fails."""
-    from aqua_kit.pipeline.verify import verify
+    from aqua_kit.evidence.verify import verify
 
-    for line in verify(Study.around(folder)):
+    for line in verify(StudyFolder.around(folder)):
         print(terminal.printable(line), flush=True)
 
 
 @app.command("publish")
 def _publish(folder: Folder = Path()) -> None:
     """Write the study's evidence to site/, as static pages that need no network."""
-    from aqua_kit.pipeline.looks import statement
-    from aqua_kit.pipeline.publish import MANIFEST, Manifest, publish
+    from aqua_kit.evidence.publish import MANIFEST, Manifest, publish
+    from aqua_kit.stages.looks import statement
 
-    site = publish(Study.around(folder))
+    site = publish(StudyFolder.around(folder))
     report = read_record(site / MANIFEST, Manifest).report
     looks = statement(report.history) if report and report.history else []
     print(terminal.printable("\n".join([*looks, f"Open {site / 'index.html'}"])))

@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from aqua_kit.errors import AquaError, SettingsError
-from aqua_kit.pipeline.study import Study
+from aqua_kit.runtime.folder import StudyFolder
 from aqua_kit.views.terminal import printable
 
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Work with WorldQuant BRAIN.")
@@ -26,16 +26,16 @@ def _export(
     assignments: Assignments = None,
 ) -> None:
     """Print a formula as FASTEXPR, or with none, every factor of the study's frozen pool."""
-    from aqua_kit.pipeline import brain
+    from aqua_kit.study import brain
 
     if formula is None:
-        here = Study.around(Path())
+        here = StudyFolder.around(Path())
         pool = brain.exported_pool(here, brain.settings_of(here, assignments or []))
         lines = (f"{name}\t{it}" if isinstance(it, str) else f"{name}\t# {it}" for name, it in pool.items())
         print("\n".join("\t".join(map(printable, line.split("\t"))) for line in lines) or "The pool is empty.")
         return
     try:
-        study = Study.around(Path())
+        study = StudyFolder.around(Path())
     except SettingsError:
         study = None
     print(printable(brain.exported(study, formula, brain.settings_of(study, assignments or []))))
@@ -48,24 +48,24 @@ def _simulate(
     assignments: Assignments = None,
 ) -> None:
     """Simulate a formula as an alpha, with its grade and submission checks. The trial is counted."""
-    from aqua_kit.pipeline import brain
-    from aqua_kit.views import alphas, words
+    from aqua_kit.study import brain
+    from aqua_kit.views import alphas, formatting
 
-    study = Study.around(Path())
+    study = StudyFolder.around(Path())
     results = brain.simulate(study, formula, brain.settings_of(study, assignments or []), remote)
     if results[0].fault:
         raise AquaError(results[0].fault)
     synthetic = not remote and study.development().seal.synthetic
-    print(printable(f"{words.SYNTHETIC}\n" * synthetic + alphas.simulation(results)))
+    print(printable(f"{formatting.SYNTHETIC}\n" * synthetic + alphas.simulation(results)))
 
 
 @app.command("check")
 def _check(alpha: AlphaId) -> None:
     """Ask BRAIN whether an alpha could be submitted now. The exit status is 1 if a check fails."""
-    from aqua_kit.pipeline.brain import client_of
+    from aqua_kit.study.brain import client_of
     from aqua_kit.views import alphas
 
-    client = client_of(Study.around(Path()))
+    client = client_of(StudyFolder.around(Path()))
     checks = client.checks(alpha, "now")
     print(printable(alphas.checks(checks, client.correlations(alpha, "now"))))
     raise typer.Exit(int(any(check.failed for check in checks)))
@@ -75,10 +75,10 @@ def _check(alpha: AlphaId) -> None:
 def _submit(alpha: AlphaId) -> None:
     """Submit an alpha to BRAIN, if it passes the checks. This can't be undone, and is never done twice."""
     from aqua_kit.brain.submission import UNSUBMITTED, submit
-    from aqua_kit.pipeline.brain import client_of
+    from aqua_kit.study.brain import client_of
     from aqua_kit.views import alphas
 
-    study = Study.around(Path())
+    study = StudyFolder.around(Path())
     with study.locked("submit"):
         result = submit(client_of(study), alpha)
     print(printable(alphas.submission(alpha, result)))

@@ -23,7 +23,7 @@ def _binance(
     url: Annotated[str, typer.Option("--url", metavar="URL", help="Or a mirror.")] = "https://data.binance.vision",
 ) -> None:
     """Download Binance's public archives into a data folder. Repeat it to resume, or to add symbols or dates."""
-    from aqua_kit.market.binance import Order, fetch
+    from aqua_kit.market.sources.binance import Order, fetch
 
     names = [name for given in symbols for name in given.replace(",", " ").split()]
     choices = {"start": start, "end": end, "interval": interval, "market": market, "extras": extras, "url": url}
@@ -34,7 +34,7 @@ def _binance(
 @app.command("package", hidden=True)
 def _package() -> None:
     """Link a study to the installed package. This is what dvc.yaml calls."""
-    from aqua_kit.pipeline.package import link_package
-    from aqua_kit.pipeline.study import Study
+    from aqua_kit.runtime.folder import StudyFolder
+    from aqua_kit.runtime.package import link_package
 
-    link_package(Study.around(Path()).folder)
+    link_package(StudyFolder.around(Path()).folder)

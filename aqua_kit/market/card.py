@@ -8,10 +8,10 @@ from zoneinfo import available_timezones
 
 from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, field_validator
 
-from aqua_kit.market.actions import Adjustments
 from aqua_kit.market.calendar import DAY
-from aqua_kit.market.price_limits import PriceLimit
-from aqua_kit.market.synthetic import Synthetic
+from aqua_kit.market.prices.actions import Adjustments
+from aqua_kit.market.prices.price_limits import PriceLimit
+from aqua_kit.market.sources.synthetic import Synthetic
 from aqua_kit.storage import Record
 
 CARD_NAME = "market.yaml"

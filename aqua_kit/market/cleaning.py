@@ -13,22 +13,22 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from aqua_kit.errors import DataError, some, suggest
-from aqua_kit.market.actions import ACTIONS
-from aqua_kit.market.adjusting import DELISTING, Scales
 from aqua_kit.market.calendar import DAY, Calendar, seconds
 from aqua_kit.market.card import Card, duration
 from aqua_kit.market.clock import Bars, Clock
 from aqua_kit.market.columns import PRICES
-from aqua_kit.market.extras import Side, check_symbols
 from aqua_kit.market.facts import Facts
-from aqua_kit.market.history import Array
-from aqua_kit.market.limits import check_values
 from aqua_kit.market.panel import Grid, Mask, Panel
-from aqua_kit.market.price_limits import limit_prices, rules_for
-from aqua_kit.market.pricing import TRADING, Pricing
+from aqua_kit.market.prices.actions import ACTIONS
+from aqua_kit.market.prices.adjusting import DELISTING, Scales
+from aqua_kit.market.prices.history import Array
+from aqua_kit.market.prices.price_limits import limit_prices, rules_for
+from aqua_kit.market.prices.pricing import TRADING, Pricing
+from aqua_kit.market.prices.volumes import trading_bars
+from aqua_kit.market.reading.extras import Side, check_symbols
 from aqua_kit.market.resampling import narrow, resampled, resampled_trading
 from aqua_kit.market.rows import Rows
-from aqua_kit.market.volumes import trading_bars
+from aqua_kit.market.size_limits import check_values
 
 _DEAD_AFTER = 5
 """Bars at its last price with no volume, after which a symbol has ended. A day's bars, if those are more."""

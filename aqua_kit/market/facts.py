@@ -10,12 +10,12 @@ import pandas as pd
 from aqua_kit.errors import DataError, some
 from aqua_kit.market.card import Card
 from aqua_kit.market.columns import assign_roles, field_name
-from aqua_kit.market.files import find_files
 from aqua_kit.market.panel import Mask
-from aqua_kit.market.price_limits import LimitRule, limit_rules
-from aqua_kit.market.qlib import INDICES, lists_everything
-from aqua_kit.market.stamps import read_times
-from aqua_kit.market.tables import Table, read_tables
+from aqua_kit.market.prices.price_limits import LimitRule, limit_rules
+from aqua_kit.market.reading.files import find_files
+from aqua_kit.market.reading.stamps import read_times
+from aqua_kit.market.reading.tables import Table, read_tables
+from aqua_kit.market.sources.qlib import INDICES, lists_everything
 
 _SPELLINGS = (
     dict.fromkeys(["gics_sector", "industry", "group"], "sector")

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from aqua_kit.market.calendar import DAY, on_clock, seconds
 from aqua_kit.market.card import Card
-from aqua_kit.market.inference import Inference
-from aqua_kit.market.layout import Part, Readings
+from aqua_kit.market.reading.inference import Inference
+from aqua_kit.market.reading.layout import Part, Readings
 from aqua_kit.market.rows import Flags, Indices, Rows
 
 Times = NDArray[np.float64]

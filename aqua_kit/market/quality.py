@@ -12,8 +12,8 @@ from aqua_kit.market.calendar import DAY, seconds
 from aqua_kit.market.cleaning import Rules
 from aqua_kit.market.columns import PRICES
 from aqua_kit.market.panel import Grid, Panel
+from aqua_kit.market.prices.volumes import traded_value_column
 from aqua_kit.market.rows import Rows
-from aqua_kit.market.volumes import traded_value_column
 from aqua_kit.storage import Record
 
 _SPLIT_RATIOS = np.array([1.5, 2, 3, 4, 5, 6, 7, 8, 10, 15, 20])

@@ -10,8 +10,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from aqua_kit.market.calendar import DAY, seconds
-from aqua_kit.market.inference import Reliance, check_shown_before
-from aqua_kit.market.layout import Readings, Values
+from aqua_kit.market.reading.inference import Reliance, check_shown_before
+from aqua_kit.market.reading.layout import Readings, Values
 
 Indices = NDArray[np.intp]
 Flags = NDArray[np.bool_]

@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 
 from aqua_kit.market.panel import Grid, Panel
+from aqua_kit.metrics.labels import Label
+from aqua_kit.metrics.performance import drawdowns
 from aqua_kit.portfolio.backtest import Backtester
 from aqua_kit.portfolio.book import Book, Treatment
 from aqua_kit.portfolio.costs import Costs
 from aqua_kit.portfolio.result import Result
-from aqua_kit.scoring.labels import Label
-from aqua_kit.scoring.performance import drawdowns
 from aqua_kit.storage import Record
 
 MAX_CORRELATION = 0.7

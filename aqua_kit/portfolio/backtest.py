@@ -7,17 +7,17 @@ import numpy as np
 
 from aqua_kit.errors import SettingsError, some
 from aqua_kit.formula.kernels.common import frozen, kernel
-from aqua_kit.market.extras import FUNDING_PAID
 from aqua_kit.market.grids import allocate, by_rows
 from aqua_kit.market.panel import Grid, Mask, Panel
+from aqua_kit.market.reading.extras import FUNDING_PAID
+from aqua_kit.metrics.correlation import MIN_PAIRS
+from aqua_kit.metrics.labels import Label
+from aqua_kit.metrics.target import Method
 from aqua_kit.portfolio.book import Book
 from aqua_kit.portfolio.costs import Costs
 from aqua_kit.portfolio.fills import fill
 from aqua_kit.portfolio.policies import POLICIES, benchmark_weights, over_closures
 from aqua_kit.portfolio.result import Result
-from aqua_kit.scoring.correlation import MIN_PAIRS
-from aqua_kit.scoring.labels import Label
-from aqua_kit.scoring.target import Method
 
 
 @dataclass(frozen=True)

@@ -6,8 +6,8 @@ from numpy.typing import NDArray
 from aqua_kit.formula.kernels.common import NAN, frozen, kernel
 from aqua_kit.formula.registry import OPERATORS
 from aqua_kit.market.panel import Grid, Mask, Panel
+from aqua_kit.metrics.correlation import MIN_PAIRS, Series
 from aqua_kit.portfolio.book import Treatment
-from aqua_kit.scoring.correlation import MIN_PAIRS, Series
 
 
 def positions(signal: Grid, panel: Panel, treatment: Treatment) -> Grid:

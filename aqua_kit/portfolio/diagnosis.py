@@ -12,16 +12,16 @@ from scipy.special import ndtr
 
 from aqua_kit.formula.kernels.ranking import rank
 from aqua_kit.market.panel import Grid, Panel
+from aqua_kit.metrics import styles
+from aqua_kit.metrics.combination import exposure
+from aqua_kit.metrics.correlation import MIN_PAIRS, RankedLabels, Series, mean_of, pearson_by_row
+from aqua_kit.metrics.labels import Label
+from aqua_kit.metrics.performance import drawdowns
+from aqua_kit.metrics.significance import estimate
+from aqua_kit.metrics.target import Method, Target
+from aqua_kit.metrics.timing import mean_product_by_row, standardized_signal
 from aqua_kit.portfolio.backtest import Backtester
 from aqua_kit.portfolio.result import Result
-from aqua_kit.scoring import styles
-from aqua_kit.scoring.combination import exposure
-from aqua_kit.scoring.correlation import MIN_PAIRS, RankedLabels, Series, mean_of, pearson_by_row
-from aqua_kit.scoring.labels import Label
-from aqua_kit.scoring.performance import drawdowns
-from aqua_kit.scoring.significance import estimate
-from aqua_kit.scoring.target import Method, Target
-from aqua_kit.scoring.timing import mean_product_by_row, standardized_signal
 
 _COST_STEPS = 21
 

@@ -8,10 +8,10 @@ from aqua_kit.formula.kernels.lanes import WIDTH, double, magnitude, single, tot
 from aqua_kit.formula.kernels.memory import get, load, load_bytes, put, store
 from aqua_kit.market.grids import allocate, by_rows
 from aqua_kit.market.panel import Grid, Mask, Panel
+from aqua_kit.metrics.correlation import Series
+from aqua_kit.metrics.labels import Label
 from aqua_kit.portfolio.costs import Costs
 from aqua_kit.portfolio.result import Result
-from aqua_kit.scoring.correlation import Series
-from aqua_kit.scoring.labels import Label
 
 Sides = NDArray[np.uint8]
 """Whether a symbol can be bought, can be sold, and trades at all, as bits."""

@@ -5,9 +5,9 @@ from typing import Literal
 import numpy as np
 
 from aqua_kit.formula.tree import Node
+from aqua_kit.metrics.correlation import Series, mean_of
+from aqua_kit.metrics.performance import drawdowns
 from aqua_kit.portfolio.result import Result
-from aqua_kit.scoring.correlation import Series, mean_of
-from aqua_kit.scoring.performance import drawdowns
 
 Measure = Literal[
     "ic", "ir", "stability", "turnover", "hit_rate", "recent_ic", "worst_ic", "spread", "drawdown", "simplicity"

@@ -14,13 +14,13 @@ from aqua_kit.formula.kernels.ranking import rank
 from aqua_kit.market.calendar import DAY
 from aqua_kit.market.grids import allocate, by_rows
 from aqua_kit.market.panel import Grid, Mask, Panel
+from aqua_kit.metrics.correlation import MIN_PAIRS
+from aqua_kit.metrics.labels import Label
+from aqua_kit.metrics.target import Method
+from aqua_kit.metrics.timing import standardized_signal
 from aqua_kit.portfolio.book import Book
 from aqua_kit.portfolio.brain import positions
 from aqua_kit.portfolio.costs import Costs
-from aqua_kit.scoring.correlation import MIN_PAIRS
-from aqua_kit.scoring.labels import Label
-from aqua_kit.scoring.target import Method
-from aqua_kit.scoring.timing import standardized_signal
 
 _CLOSURE_DAYS = 4
 """Easter's. After that, a closure can't be told from a delisting."""

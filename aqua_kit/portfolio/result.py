@@ -10,8 +10,8 @@ import pandas as pd
 
 from aqua_kit.market.calendar import Calendar
 from aqua_kit.market.panel import Grid
-from aqua_kit.scoring.correlation import Series
-from aqua_kit.scoring.performance import drawdowns, fitness, sharpe
+from aqua_kit.metrics.correlation import Series
+from aqua_kit.metrics.performance import drawdowns, fitness, sharpe
 
 
 @dataclass(frozen=True, eq=False)

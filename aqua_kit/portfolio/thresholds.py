@@ -10,9 +10,9 @@ import numpy as np
 import pandas as pd
 
 from aqua_kit.market.panel import Grid, Panel
+from aqua_kit.metrics.correlation import Series
 from aqua_kit.portfolio.backtest import Backtester, with_known_funding
 from aqua_kit.portfolio.result import Result
-from aqua_kit.scoring.correlation import Series
 from aqua_kit.storage import Record
 
 THRESHOLDS, HORIZONS_HELD, VOLATILITY_DAYS = (0.5, 1.0, 1.5), (1, 2, 4), (20, 60)

@@ -10,14 +10,14 @@ import numpy as np
 from aqua_kit.formula.tree import Node
 from aqua_kit.ledger.packets import Body
 from aqua_kit.market.panel import Grid
+from aqua_kit.metrics.composites import Composer
+from aqua_kit.metrics.correlation import Series, mean_of
+from aqua_kit.metrics.target import Target
 from aqua_kit.portfolio.measures import Measure, measure
 from aqua_kit.portfolio.result import Result
 from aqua_kit.sandbox.figures import score
 from aqua_kit.sandbox.scores import Desk, OpenSplit
 from aqua_kit.sandbox.store import Store
-from aqua_kit.scoring.composites import Composer
-from aqua_kit.scoring.correlation import Series, mean_of
-from aqua_kit.scoring.target import Target
 
 ALIKE = 0.4
 """Correlations between factors are reported from here up."""

@@ -9,6 +9,10 @@ from aqua_kit.errors import SettingsError
 from aqua_kit.formula.parser import Language
 from aqua_kit.formula.tree import Node
 from aqua_kit.market.lookahead import suspects
+from aqua_kit.metrics.correlation import mean_of
+from aqua_kit.metrics.performance import sharpe
+from aqua_kit.metrics.significance import estimate
+from aqua_kit.metrics.styles import Styles
 from aqua_kit.portfolio.book import Treatment
 from aqua_kit.sandbox.conditions import Condition, event_path, mean_exposure, onsets_of, through_time
 from aqua_kit.sandbox.exposures import Exposed, Frame, products
@@ -17,10 +21,6 @@ from aqua_kit.sandbox.pool import Pool
 from aqua_kit.sandbox.scores import Breakdown, Desk, EventStudy, OpenSplit, Simulation, Trial
 from aqua_kit.sandbox.simulator import LocalSimulator
 from aqua_kit.sandbox.store import Store
-from aqua_kit.scoring.correlation import mean_of
-from aqua_kit.scoring.performance import sharpe
-from aqua_kit.scoring.significance import estimate
-from aqua_kit.scoring.styles import Styles
 
 
 class Evaluator:

@@ -14,13 +14,13 @@ from aqua_kit.formula.kernels.ranking import Sorter, place_bars, rank, sorter, w
 from aqua_kit.formula.tree import Node, unranked
 from aqua_kit.market.grids import allocate, by_rows
 from aqua_kit.market.panel import Grid, Mask
+from aqua_kit.metrics.combination import RANK_SCALE
+from aqua_kit.metrics.correlation import MIN_PAIRS, Ranked, Series, pearson_by_row, spearman_of_bar
+from aqua_kit.metrics.styles import Styles
+from aqua_kit.metrics.target import Target
+from aqua_kit.metrics.timing import mean_product_by_row, standardized_signal
 from aqua_kit.sandbox.scores import OpenSplit
 from aqua_kit.sandbox.store import Store
-from aqua_kit.scoring.combination import RANK_SCALE
-from aqua_kit.scoring.correlation import MIN_PAIRS, Ranked, Series, pearson_by_row, spearman_of_bar
-from aqua_kit.scoring.styles import Styles
-from aqua_kit.scoring.target import Target
-from aqua_kit.scoring.timing import mean_product_by_row, standardized_signal
 
 Bytes = NDArray[np.int8]
 UNIT = 40

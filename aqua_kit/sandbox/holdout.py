@@ -8,12 +8,12 @@ from aqua_kit.market.calendar import moment
 from aqua_kit.market.lookahead import look_ahead
 from aqua_kit.market.panel import Panel
 from aqua_kit.market.quality import Finding, quality_report
-from aqua_kit.market.reader import Market
+from aqua_kit.market.reading.reader import Market
+from aqua_kit.metrics.correlation import MIN_PAIRS
+from aqua_kit.metrics.labels import Label, forward_returns
+from aqua_kit.metrics.target import Method
 from aqua_kit.sandbox.splits import DEVELOPMENT, Splits
 from aqua_kit.sandbox.store import Store, Terms, open_store, write_store
-from aqua_kit.scoring.correlation import MIN_PAIRS
-from aqua_kit.scoring.labels import Label, forward_returns
-from aqua_kit.scoring.target import Method
 
 
 @dataclass(frozen=True)

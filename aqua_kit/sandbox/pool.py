@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 from aqua_kit.formula.tree import Node
 from aqua_kit.market.grids import by_rows, filled
 from aqua_kit.market.panel import Grid
+from aqua_kit.metrics.combination import ridge
+from aqua_kit.metrics.correlation import Series
 from aqua_kit.sandbox.exposures import Bytes, Frame, add_scaled, products
 from aqua_kit.sandbox.scores import OpenSplit
-from aqua_kit.scoring.combination import ridge
-from aqua_kit.scoring.correlation import Series
 
 Matrix = NDArray[np.float64]
 

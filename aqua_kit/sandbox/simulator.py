@@ -9,14 +9,14 @@ import numpy as np
 from aqua_kit.formula.parser import Language
 from aqua_kit.formula.tree import Node
 from aqua_kit.market.panel import Mask
+from aqua_kit.metrics import styles
+from aqua_kit.metrics.correlation import MIN_PAIRS
 from aqua_kit.portfolio.alphas import Check, Run, brain_backtester, correlation_check, sub_universe_check
 from aqua_kit.portfolio.book import Treatment
 from aqua_kit.portfolio.brain import positions
 from aqua_kit.sandbox.exposures import Frame
 from aqua_kit.sandbox.figures import score
 from aqua_kit.sandbox.scores import ALPHA_FIGURES, Alpha, Desk, OpenSplit
-from aqua_kit.scoring import styles
-from aqua_kit.scoring.correlation import MIN_PAIRS
 
 _SUB_UNIVERSE = 1 / 3
 """As BRAIN's TOP1000 is to its TOP3000."""

@@ -8,7 +8,7 @@ from pydantic import Field, StrictInt, field_validator, model_validator
 from aqua_kit.errors import DataError
 from aqua_kit.market.calendar import moment
 from aqua_kit.market.panel import Panel
-from aqua_kit.scoring.labels import Label
+from aqua_kit.metrics.labels import Label
 from aqua_kit.storage import Record
 
 Split = Literal["train", "valid", "test", "holdout"]

@@ -14,14 +14,14 @@ from aqua_kit.errors import IntegrityError
 from aqua_kit.market.calendar import Calendar
 from aqua_kit.market.grids import by_rows, stored
 from aqua_kit.market.panel import Panel
-from aqua_kit.market.price_limits import LimitRule, limit_prices
+from aqua_kit.market.prices.price_limits import LimitRule, limit_prices
 from aqua_kit.market.quality import Finding
+from aqua_kit.metrics.labels import Label
+from aqua_kit.metrics.target import Method
 from aqua_kit.portfolio.backtest import Backtester
 from aqua_kit.portfolio.book import Book
 from aqua_kit.portfolio.costs import Costs
 from aqua_kit.sandbox.splits import Split, Splits
-from aqua_kit.scoring.labels import Label
-from aqua_kit.scoring.target import Method
 from aqua_kit.storage import Record, digest, file_digest, read_record, replacing, write_record
 
 SEAL, BARS = "seal.json", "bars.safetensors"

@@ -4,8 +4,8 @@ from typing import Literal, Self
 
 from pydantic import Field
 
+from aqua_kit.metrics.significance import LEVEL
 from aqua_kit.sandbox.judge import Performance
-from aqua_kit.scoring.significance import LEVEL
 from aqua_kit.storage import Record
 
 _PLAUSIBLE_IC = 0.10

@@ -10,14 +10,14 @@ from aqua_kit.errors import DataError
 from aqua_kit.formula.tree import Node
 from aqua_kit.ledger.packets import Body
 from aqua_kit.market.panel import Grid
+from aqua_kit.metrics.combination import exposure
+from aqua_kit.metrics.correlation import MIN_PAIRS, mean_of
+from aqua_kit.metrics.significance import estimate
+from aqua_kit.metrics.target import Method, Target
 from aqua_kit.sandbox.evaluator import Desk
 from aqua_kit.sandbox.features import FeatureSet, Inputs
 from aqua_kit.sandbox.figures import figure, score
 from aqua_kit.sandbox.store import Store
-from aqua_kit.scoring.combination import exposure
-from aqua_kit.scoring.correlation import MIN_PAIRS, mean_of
-from aqua_kit.scoring.significance import estimate
-from aqua_kit.scoring.target import Method, Target
 from aqua_kit.storage import Record, digest
 
 STOPPING_SHARE = 0.15

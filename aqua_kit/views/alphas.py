@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import pandas as pd
 
+from aqua_kit.agents.factors.frozen import Factors
+from aqua_kit.agents.factors.settings import Mining
 from aqua_kit.brain.submission import Submission
-from aqua_kit.mining.frozen import Factors
-from aqua_kit.mining.settings import Mining
 from aqua_kit.portfolio.alphas import Check, grade
 from aqua_kit.sandbox.scores import Alpha
 from aqua_kit.views.display import Output, prose, table

@@ -13,10 +13,10 @@ from aqua_kit.errors import DataError
 from aqua_kit.formula.engine import Engine
 from aqua_kit.formula.signals import Signal, parse_signals
 from aqua_kit.market.panel import Grid, Panel
+from aqua_kit.metrics.performance import drawdowns
 from aqua_kit.portfolio.backtest import Backtester
 from aqua_kit.portfolio.result import Result
-from aqua_kit.scoring.performance import drawdowns
-from aqua_kit.views import words
+from aqua_kit.views import formatting
 from aqua_kit.views.display import ACCENT, INK, MUTED, WIDTH, Output, chart, over_time, prose, return_axes, table
 
 _HEADLINE = {
@@ -83,7 +83,7 @@ class Backtest:
 
     def _about(self) -> str:
         first, last = (self._result.calendar.stamp(time) for time in self._result.times[[0, -1]])
-        return f"Backtest from {first} to {last} of {words.book(self._terms)}."
+        return f"Backtest from {first} to {last} of {formatting.book(self._terms)}."
 
 
 def performance(result: Result, where: str = "") -> Output:

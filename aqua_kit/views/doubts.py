@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from aqua_kit.errors import some
 from aqua_kit.market.lookahead import REMEDY
 from aqua_kit.sandbox.verdict import Retest, Verdict
-from aqua_kit.views import words
+from aqua_kit.views import formatting
 from aqua_kit.views.display import Output, table
 
 CAUSES = {
@@ -78,9 +78,9 @@ def retests(verdicts: Mapping[str, Verdict]) -> Output:
         return {
             "Candidate": name,
             "Test": test,
-            "Return a year, net": words.share(it.annual_return_net, 1),
-            "p, before costs": words.figure(it.gross_p_value, 3),
-            "p, after costs": words.figure(it.net_p_value, 3),
+            "Return a year, net": formatting.share(it.annual_return_net, 1),
+            "p, before costs": formatting.figure(it.gross_p_value, 3),
+            "p, after costs": formatting.figure(it.net_p_value, 3),
             "In doubt": names,
         }
 
@@ -88,7 +88,7 @@ def retests(verdicts: Mapping[str, Verdict]) -> Output:
     for name, verdict in verdicts.items():
         rows += [row(name, "As reported", verdict, "")] * bool(verdict.retests)
         rows += [row(name, _RETESTS[it.doubt], it, _names(it)) for it in verdict.retests]
-    return table(rows, if_empty=words.NO_SIGNAL)
+    return table(rows, if_empty=formatting.NO_SIGNAL)
 
 
 def carriers(verdicts: Mapping[str, Verdict]) -> Output:
@@ -101,4 +101,4 @@ def carriers(verdicts: Mapping[str, Verdict]) -> Output:
         for name, verdict in verdicts.items()
         if verdict.largest_moves
     ]
-    return table(rows, if_empty=words.NO_SIGNAL)
+    return table(rows, if_empty=formatting.NO_SIGNAL)

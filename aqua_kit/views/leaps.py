@@ -6,12 +6,12 @@ from collections.abc import Mapping
 import altair as alt
 import pandas as pd
 
-from aqua_kit.leap import messages as m
-from aqua_kit.leap.course import Cost, Course, Step
-from aqua_kit.leap.skills import Skills
-from aqua_kit.llm.settings import POLICY
+from aqua_kit.agents.leap import messages as m
+from aqua_kit.agents.leap.course import Cost, Course, Step
+from aqua_kit.agents.leap.skills import Skills
+from aqua_kit.agents.llm.settings import POLICY
 from aqua_kit.sandbox.store import Seal
-from aqua_kit.views import words
+from aqua_kit.views import formatting
 from aqua_kit.views.display import ACCENT, GOOD, INK, MUTED, WIDTH, Output, chart, prose, table
 
 _ORDINARY, _COMMITTED = "ordinary cycle", "committed leap"
@@ -24,13 +24,13 @@ _BINS = 10
 def skipped(enabled: bool) -> str:
     if enabled:
         return "The mine stage froze no factor, so the dual loop had nothing to start from."
-    return words.NO_LEAPING
+    return formatting.NO_LEAPING
 
 
 def _players(roles: Mapping[str, str]) -> str:
     models = [f"{role.replace('_', ' ')} by {player}" for role, player in roles.items() if player != POLICY]
     if not models:
-        return words.POLICY_ALONE
+        return formatting.POLICY_ALONE
     return f"Language models played these roles, and the built-in policy any others: {', '.join(models)}."
 
 
@@ -42,14 +42,15 @@ def summary(course: Course, seal: Seal) -> Output:
     committed = [step for step in leaps if step.committed]
     covered = sum(step.state.cycle - step.parent.cycle for step in committed)
     return prose(
-        *[words.SYNTHETIC] * seal.synthetic,
-        f"The loop covered {words.plural(course.state.cycle, 'cycle')} in {words.plural(len(course.steps), 'step')}, "
-        f"which took {words.plural(course.trials, 'trial')} and gave "
-        f"{words.plural(len(course.portfolios), 'distinct portfolio')}. Its last library has "
-        f"{words.plural(len(course.state.library), 'factor')}, of which "
+        *[formatting.SYNTHETIC] * seal.synthetic,
+        f"The loop covered {formatting.plural(course.state.cycle, 'cycle')} in "
+        f"{formatting.plural(len(course.steps), 'step')}, "
+        f"which took {formatting.plural(course.trials, 'trial')} and gave "
+        f"{formatting.plural(len(course.portfolios), 'distinct portfolio')}. Its last library has "
+        f"{formatting.plural(len(course.state.library), 'factor')}, of which "
         f"{len(course.state.library.keys() - course.opening.library.keys())} are new.",
-        f"It tried {words.plural(len(leaps), 'leap')}: {len(committed)} committed, covering "
-        f"{words.plural(covered, 'cycle')}, and {len(leaps) - len(committed)} rolled back."
+        f"It tried {formatting.plural(len(leaps), 'leap')}: {len(committed)} committed, covering "
+        f"{formatting.plural(covered, 'cycle')}, and {len(leaps) - len(committed)} rolled back."
         if leaps
         else _NO_LEAP,
         _players(dict(settings.roles)),
@@ -158,7 +159,7 @@ def savings(course: Course) -> Output:
         "Committed leaps": Cost.total(step for step in course.leaps if step.committed),
         "Rolled-back leaps": Cost.total(step for step in course.leaps if not step.committed),
         "Spent in all": spent,
-        f"{words.plural(course.state.cycle, 'ordinary cycle')}, estimated": without,
+        f"{formatting.plural(course.state.cycle, 'ordinary cycle')}, estimated": without,
     }
     rows = [{"": name, "Agent calls": f"{it[0]:,}", "Evaluations": f"{it[1]:,}"} for name, it in parts.items()]
     saved = [f"{full - part:,} ({1 - part / full:.0%})" for part, full in zip(spent, without, strict=True)]

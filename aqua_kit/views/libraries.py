@@ -10,7 +10,7 @@ from aqua_kit.sandbox.baselines import Baseline
 from aqua_kit.sandbox.judge import Judgement, Performance
 from aqua_kit.sandbox.splits import Split
 from aqua_kit.sandbox.store import Seal
-from aqua_kit.views import words
+from aqua_kit.views import formatting
 from aqua_kit.views.display import INK, MUTED, WIDTH, Output, chart, prose
 
 _MINED = "Mined factors"
@@ -36,8 +36,8 @@ def summary(baselines: Sequence[Baseline], mined: Mined, seal: Seal) -> Output:
         name = max(scored, key=lambda name: scored[name].ic or 0)
         theirs = scored[name]
         paragraphs.append(
-            f"On the holdout the strongest baseline is “{name}”, with a {words.ic(seal.terms)} of "
-            f"{words.figure(theirs.ic, 4, theirs.ic_interval)}. {_against(ours, theirs)}"
+            f"On the holdout the strongest baseline is “{name}”, with a {formatting.ic(seal.terms)} of "
+            f"{formatting.figure(theirs.ic, 4, theirs.ic_interval)}. {_against(ours, theirs)}"
         )
     for it in baselines:
         source = library(it.library)
@@ -54,7 +54,7 @@ def summary(baselines: Sequence[Baseline], mined: Mined, seal: Seal) -> Output:
 def _against(ours: Performance | None, theirs: Performance) -> str:
     if ours is None or ours.ic is None or theirs.ic is None:
         return "The search has no signal to set against it."
-    said = f"The mined factors have {words.figure(ours.ic, 4, ours.ic_interval)}, which is "
+    said = f"The mined factors have {formatting.figure(ours.ic, 4, ours.ic_interval)}, which is "
     said += "more" if ours.ic > theirs.ic else "no more"
     spans = [it for it in (ours.ic_interval, theirs.ic_interval) if it]
     overlap = len(spans) < 2 or max(low for low, _ in spans) <= min(high for _, high in spans)
@@ -80,7 +80,7 @@ def comparison(baselines: Sequence[Baseline], mined: Mined, seal: Seal) -> Outpu
         marks.mark_point(filled=True, size=70, opacity=1).encode(x="ic:Q", tooltip=["signal:N", "ic:Q"]),
     )
     title = alt.Title(
-        f"The {words.ic(seal.terms)} of the mined factors and of the libraries, with 95% intervals",
+        f"The {formatting.ic(seal.terms)} of the mined factors and of the libraries, with 95% intervals",
         subtitle="A library's best formula is chosen on train, and its combination is fitted on train and valid.",
     )
     columns = alt.Column("split:N", sort=list(_SPLITS), title=None)

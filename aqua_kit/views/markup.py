@@ -7,8 +7,8 @@ from typing import Any
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
-from aqua_kit.mining.manager import factor_name
-from aqua_kit.views import words
+from aqua_kit.agents.factors.manager import factor_name
+from aqua_kit.views import formatting
 
 TEMPLATES = Path(__file__).with_name("templates")
 
@@ -23,8 +23,8 @@ def _environment() -> Environment:
         lstrip_blocks=True,
     )
     environment.filters |= {
-        "figure": words.figure,
-        "plural": words.plural,
+        "figure": formatting.figure,
+        "plural": formatting.plural,
         "name": factor_name,
         "words": lambda key: key.replace("_", " "),
         "percent": "{:.0%}".format,

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from aqua_kit.sandbox.judge import Judgement
 from aqua_kit.sandbox.splits import Split
 from aqua_kit.sandbox.store import Seal
-from aqua_kit.views import backtest, words
+from aqua_kit.views import backtest, formatting
 from aqua_kit.views.display import Output, prose, table
 
 
@@ -13,20 +13,20 @@ def by_split(judgements: Mapping[Split, Judgement], seal: Seal) -> Output:
     rows = [
         {
             "Split": split,
-            words.capital(words.ic(seal.terms)): words.figure(it.ic, 4, it.ic_interval),
-            "Sharpe, gross": words.figure(it.sharpe_gross, 2, it.sharpe_gross_interval),
-            "Sharpe, net": words.figure(it.sharpe_net, 2, it.sharpe_net_interval),
-            "Net return a year": words.share(it.annual_return_net, 1),
-            "Turnover a bar": words.share(it.turnover),
+            formatting.capital(formatting.ic(seal.terms)): formatting.figure(it.ic, 4, it.ic_interval),
+            "Sharpe, gross": formatting.figure(it.sharpe_gross, 2, it.sharpe_gross_interval),
+            "Sharpe, net": formatting.figure(it.sharpe_net, 2, it.sharpe_net_interval),
+            "Net return a year": formatting.share(it.annual_return_net, 1),
+            "Turnover a bar": formatting.share(it.turnover),
         }
         for split, judgement in judgements.items()
         if (it := judgement.performance).ic is not None
     ]
-    return table(rows, if_empty=words.NO_SIGNAL)
+    return table(rows, if_empty=formatting.NO_SIGNAL)
 
 
 def equity(judgements: Mapping[Split, Judgement], split: Split) -> Output:
     book = judgements[split].book
     if not book.exposure.any():
-        return prose(words.NO_SIGNAL)
+        return prose(formatting.NO_SIGNAL)
     return backtest.performance(book, f" on {split}")

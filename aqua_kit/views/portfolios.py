@@ -3,8 +3,8 @@
 import altair as alt
 import pandas as pd
 
-from aqua_kit.leap.frozen import PortfolioFigures, Portfolios, Spread
-from aqua_kit.views import words
+from aqua_kit.agents.leap.frozen import PortfolioFigures, Portfolios, Spread
+from aqua_kit.views import formatting
 from aqua_kit.views.display import INK, MUTED, WIDTH, Output, chart, prose, table, zero_line
 from aqua_kit.views.leaps import skipped
 
@@ -16,8 +16,8 @@ def top(frozen: Portfolios) -> Output:
         {
             "Cycle": it.cycle,
             "Factors": len(it.factors),
-            "Valid Sharpe, net": words.figure(it.valid_sharpe_net, 2),
-            "Test Sharpe, net": words.figure(it.test_sharpe_net, 2),
+            "Valid Sharpe, net": formatting.figure(it.valid_sharpe_net, 2),
+            "Test Sharpe, net": formatting.figure(it.test_sharpe_net, 2),
         }
         for it in frozen.portfolios
     ]
@@ -30,7 +30,7 @@ def holdout_summary(figures: PortfolioFigures) -> Output:
         return prose("The portfolios never traded on the holdout." if figures.each else skipped(figures.enabled))
     excess, excess_net = figures.holdout["excess_gross"], figures.holdout["excess_net"]
     return prose(
-        f"On the holdout, the top {words.plural(len(figures.each), 'portfolio')} have a median Sharpe ratio of "
+        f"On the holdout, the top {formatting.plural(len(figures.each), 'portfolio')} have a median Sharpe ratio of "
         f"{gross.median:.2f} before costs and {net.median:.2f} after, and {net.positive:.0%} make money after costs. "
         f"On valid the net median was {figures.valid_sharpe_net.median:.2f}. They share many factors, so their "
         "agreement is not separate evidence.",
@@ -40,7 +40,7 @@ def holdout_summary(figures: PortfolioFigures) -> Output:
         else "The panel is too narrow to rank, so no long-only book can be set against the market.",
         f"They were chosen on test, where their net Sharpe ratios run from {on_test.least:.2f} to {on_test.most:.2f}. "
         f"With no skill, the best of the {figures.backtested:,} that were backtested would show "
-        f"{words.figure(figures.chance_sharpe, 2)} there. That treats them as independent, which is harsh.",
+        f"{formatting.figure(figures.chance_sharpe, 2)} there. That treats them as independent, which is harsh.",
     )
 
 

@@ -8,21 +8,21 @@ import pandas as pd
 
 from aqua_kit.errors import some
 from aqua_kit.market.quality import Finding
+from aqua_kit.metrics.correlation import MIN_PAIRS
+from aqua_kit.metrics.labels import forward_returns, tradable
 from aqua_kit.sandbox.splits import DEVELOPMENT
 from aqua_kit.sandbox.store import Store
-from aqua_kit.scoring.correlation import MIN_PAIRS
-from aqua_kit.scoring.labels import forward_returns, tradable
-from aqua_kit.views import words
+from aqua_kit.views import formatting
 from aqua_kit.views.display import ACCENT, GOOD, INK, WIDTH, Output, chart, over_time, prose, table, time_axis
 
 
 def summary(store: Store) -> Output:
     terms = store.seal.terms
     return prose(
-        *[words.SYNTHETIC] * store.seal.synthetic,
-        f"Development has {words.market(store.panel)}. Its fields are {', '.join(store.panel.fields)}.",
-        f"Signals are scored by {words.ic(terms)} against {words.label(terms.label)}. Whatever `book` and `costs` "
-        f"say, the Sharpe ratios of mine and train are of {words.book(store.backtester)}.",
+        *[formatting.SYNTHETIC] * store.seal.synthetic,
+        f"Development has {formatting.market(store.panel)}. Its fields are {', '.join(store.panel.fields)}.",
+        f"Signals are scored by {formatting.ic(terms)} against {formatting.label(terms.label)}. Whatever `book` and "
+        f"`costs` say, the Sharpe ratios of mine and train are of {formatting.book(store.backtester)}.",
         f"Seal: {store.seal.hash}",
     )
 

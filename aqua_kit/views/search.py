@@ -5,13 +5,13 @@ from collections import Counter
 import altair as alt
 import pandas as pd
 
-from aqua_kit.llm.settings import POLICY
-from aqua_kit.mining.frozen import Factors
-from aqua_kit.mining.messages import Charter
-from aqua_kit.mining.research import Research
-from aqua_kit.mining.settings import Mining
+from aqua_kit.agents.factors.frozen import Factors
+from aqua_kit.agents.factors.messages import Charter
+from aqua_kit.agents.factors.research import Research
+from aqua_kit.agents.factors.settings import Mining
+from aqua_kit.agents.llm.settings import POLICY
 from aqua_kit.sandbox.store import Seal
-from aqua_kit.views import words
+from aqua_kit.views import formatting
 from aqua_kit.views.display import ACCENT, GOOD, INK, MUTED, WIDTH, Output, chart, prose, table
 
 _BELIEFS_SHOWN, _RUNS_SHOWN, _EVENTS_SHOWN = 24, 60, 12
@@ -23,13 +23,13 @@ def _runs() -> alt.X:
 
 def scored_by(settings: Mining, seal: Seal) -> str:
     """What the search's own ICs are."""
-    return "residual " * settings.residual + words.ic(seal.terms)
+    return "residual " * settings.residual + formatting.ic(seal.terms)
 
 
 def players(charter: Charter) -> str:
     roles = dict(charter.settings.roles)
     if set(roles.values()) == {POLICY}:
-        return words.POLICY_ALONE
+        return formatting.POLICY_ALONE
     cast = (
         f"{role} by {'the built-in policy' if player == POLICY else f'the language model {player}'}"
         for role, player in roles.items()
@@ -42,14 +42,15 @@ def summary(research: Research, seal: Seal) -> Output:
     vetoes = sum(bool(review.fabrication) for review in research.reviews.values())
     leaks, goal = research.survey.leaking_fields, research.charter.settings.goal
     return prose(
-        *[words.SYNTHETIC] * seal.synthetic,
+        *[formatting.SYNTHETIC] * seal.synthetic,
         *[f"Goal: {goal}"] * bool(goal),
-        f"In {words.plural(len(research.records), 'run')}, the team tested "
-        f"{words.plural(len(research.outcomes), 'proposal')} "
-        f"from {words.plural(len(mechanisms), 'mechanism')}, which took {words.plural(research.trials, 'trial')}. "
-        f"The reviewer vetoed {vetoes or 'none'}. The frozen pool has {words.plural(len(research.pool), 'factor')}.",
+        f"In {formatting.plural(len(research.records), 'run')}, the team tested "
+        f"{formatting.plural(len(research.outcomes), 'proposal')} "
+        f"from {formatting.plural(len(mechanisms), 'mechanism')}, which took "
+        f"{formatting.plural(research.trials, 'trial')}. The reviewer vetoed {vetoes or 'none'}. The frozen pool has "
+        f"{formatting.plural(len(research.pool), 'factor')}.",
         players(research.charter),
-        *[words.leak(leaks, "factor")] * bool(leaks),
+        *[formatting.leak(leaks, "factor")] * bool(leaks),
     )
 
 
@@ -160,8 +161,8 @@ def factors(pool: Factors, limit: int | None = None) -> Output:
             "Weight": f"{factor.weight:+.3f}",
             "Formula": factor.formula,
             "Mechanism": factor.mechanism.replace("_", " "),
-            "Train IC": words.figure(factor.train_ic, 4),
-            "Valid IC": words.figure(factor.valid_ic, 4),
+            "Train IC": formatting.figure(factor.train_ic, 4),
+            "Valid IC": formatting.figure(factor.valid_ic, 4),
             "Warnings": ", ".join(dict.fromkeys(concern.audit for concern in factor.warnings)),
         }
         for factor in pool.factors[:limit]

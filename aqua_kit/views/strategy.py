@@ -6,7 +6,7 @@ import pandas as pd
 from aqua_kit.sandbox.store import Seal
 from aqua_kit.sandbox.strategy import Strategy
 from aqua_kit.sandbox.workbench import Figures
-from aqua_kit.views import words
+from aqua_kit.views import formatting
 from aqua_kit.views.display import ACCENT, INK, MUTED, WIDTH, Output, chart, over_time, prose, return_axes, table
 
 _NOTHING = "There is no strategy to show."
@@ -19,14 +19,16 @@ def results(strategy: Strategy | None, model: Figures, seal: Seal, split: str) -
     kind = (
         "each symbol timed alone" if model.rank_ic is None else "sector-neutral" if it.sector_neutral else "no sectors"
     )
-    book = f"threshold book ({kind}; z-scores beyond ±{rule.threshold:g}, held {words.plural(rule.holding, 'bar')})"
+    book = (
+        f"threshold book ({kind}; z-scores beyond ±{rule.threshold:g}, held {formatting.plural(rule.holding, 'bar')})"
+    )
     figures = {
-        words.capital(words.ic(seal.terms)): words.figure(model.ic, 4),
-        "Per-stock IC": words.figure(model.ts_ic, 4),
-        "Per-stock R², the mean squared IC": words.share(model.r2, 2),
-        f"Net Sharpe, {book}": words.figure(it.threshold_book, 2),
-        f"… with volatility targeting over {rule.volatility_days} days": words.figure(it.volatility_targeted, 2),
-        "… with every parameter chosen by walk-forward": words.figure(it.walk_forward, 2),
+        formatting.capital(formatting.ic(seal.terms)): formatting.figure(model.ic, 4),
+        "Per-stock IC": formatting.figure(model.ts_ic, 4),
+        "Per-stock R², the mean squared IC": formatting.share(model.r2, 2),
+        f"Net Sharpe, {book}": formatting.figure(it.threshold_book, 2),
+        f"… with volatility targeting over {rule.volatility_days} days": formatting.figure(it.volatility_targeted, 2),
+        "… with every parameter chosen by walk-forward": formatting.figure(it.walk_forward, 2),
     }
     return table([{f"On {split}": name, "Value": value} for name, value in figures.items()])
 
@@ -34,7 +36,7 @@ def results(strategy: Strategy | None, model: Figures, seal: Seal, split: str) -
 def by_year(strategy: Strategy | None) -> Output:
     if strategy is None:
         return prose(_NOTHING)
-    years = {str(year): words.figure(sharpe, 1) for year, sharpe in strategy.figures.by_year.items()}
+    years = {str(year): formatting.figure(sharpe, 1) for year, sharpe in strategy.figures.by_year.items()}
     return table([{"Year": "Net Sharpe, volatility-targeted"} | years])
 
 

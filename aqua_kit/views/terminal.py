@@ -12,13 +12,13 @@ from aqua_kit.formula.units import reads_price_level
 from aqua_kit.market.cleaning import Rules
 from aqua_kit.market.panel import Panel
 from aqua_kit.market.quality import Finding, quality_report
-from aqua_kit.market.reader import Market
+from aqua_kit.market.reading.reader import Market
 from aqua_kit.market.resampling import rule_for
+from aqua_kit.metrics.labels import Label
 from aqua_kit.portfolio.backtest import Backtester
 from aqua_kit.sandbox.scores import Simulation, Trial
 from aqua_kit.sandbox.store import Seal, Terms
-from aqua_kit.scoring.labels import Label
-from aqua_kit.views import words
+from aqua_kit.views import formatting
 
 
 def printable(text: str) -> str:
@@ -27,7 +27,7 @@ def printable(text: str) -> str:
 
 
 def _page(*lines: str, synthetic: bool = False) -> str:
-    return printable("\n".join([*[words.SYNTHETIC] * synthetic, *lines]))
+    return printable("\n".join([*[formatting.SYNTHETIC] * synthetic, *lines]))
 
 
 def inspection(market: Market) -> str:
@@ -38,7 +38,7 @@ def inspection(market: Market) -> str:
         for it in quality_report(market.rows, rules, panel)
     ]
     return _page(
-        f"{words.market(panel)}; {panel.calendar.bars_per_year:,.0f} bars a year",
+        f"{formatting.market(panel)}; {panel.calendar.bars_per_year:,.0f} bars a year",
         f"Symbols: {some(panel.symbols)}",
         f"Fields: {', '.join(panel.fields)}",
         f"Price levels: {'as they were at the time' if panel.causal_levels else 'may be adjusted for later splits'}",
@@ -76,10 +76,10 @@ def new_study(
 ) -> str:
     splits = terms.splits
     return _page(
-        f"Development: {words.market(development)}",
+        f"Development: {formatting.market(development)}",
         f"Splits: valid from {splits.valid}, test from {splits.test}, holdout from {splits.holdout}",
-        f"Label: {words.label(terms.label)}",
-        f"Book: {words.book(book)}",
+        f"Label: {formatting.label(terms.label)}",
+        f"Book: {formatting.book(book)}",
         f"Quality: {', '.join(f'{it.check} ({it.count:,})' for it in quality) or 'no faults found'}",
         f"\nCheck params.yaml, above all the costs. Then:\n  cd {shlex.quote(str(folder))} && dvc repro",
         synthetic=synthetic,
@@ -89,7 +89,7 @@ def new_study(
 def fetched(folder: Path, archives: int, absent: dict[str, list[str]]) -> str:
     name = shlex.quote(str(folder))
     return _page(
-        f"{words.plural(archives, 'archive')} in {folder}, each checked against its checksum when it arrived.",
+        f"{formatting.plural(archives, 'archive')} in {folder}, each checked against its checksum when it arrived.",
         *["\nBinance has no file for:"] * bool(absent),
         *(f"  {what}: {some(periods, 3)}" for what, periods in absent.items()),
         f"\nNext:\n  aqua-kit inspect {name}\n  aqua-kit init my-study --data {name}",
@@ -102,22 +102,22 @@ def trial(seal: Seal, formula: Node, train: Trial, valid: Trial, book: Simulatio
     level = "It reads the level of a price or volume. If they are adjusted, that encodes later splits."
     return _page(
         f"{formula}\nlookback {formula.lookback}, complexity {formula.complexity}; against "
-        f"{words.label(seal.terms.label)}",
+        f"{formatting.label(seal.terms.label)}",
         f"\n{'':<6}{key:>10}{'t':>7}{'coverage':>10}",
         *rows,
         f"\nQuantile book on train: Sharpe {book.sharpe_gross:.2f} gross and {book.sharpe_net:.2f} net, "
         f"turnover {book.turnover:.0%} a bar.",
         *[level] * (reads_price_level(formula) and not seal.causal_levels),
-        f"Your {words.plural(count, 'trial')} so far are on record in trials.jsonl, and the report counts them.",
+        f"Your {formatting.plural(count, 'trial')} so far are on record in trials.jsonl, and the report counts them.",
         synthetic=seal.synthetic,
     )
 
 
 def scores(table: pd.DataFrame, panel: Panel, label: Label, synthetic: bool) -> str:
     return _page(
-        f"{table.index[0]}\non {words.market(panel)}\nagainst {words.label(label)}\n",
+        f"{table.index[0]}\non {formatting.market(panel)}\nagainst {formatting.label(label)}\n",
         *(
-            f"{name:<14}{words.figure(None if pd.isna(value) else value, 4):>9}"
+            f"{name:<14}{formatting.figure(None if pd.isna(value) else value, 4):>9}"
             for name, value in table.iloc[0].items()
         ),
         "\nThis used every bar, with no holdout, and no study counts it.",

@@ -5,13 +5,13 @@ import json
 import altair as alt
 import pandas as pd
 
-from aqua_kit.llm.settings import POLICY
-from aqua_kit.models.config import Diff, changes
-from aqua_kit.models.frozen import FrozenModel
-from aqua_kit.models.knowledge import Knowledge, Variant
+from aqua_kit.agents.llm.settings import POLICY
+from aqua_kit.agents.models.config import Diff, changes
+from aqua_kit.agents.models.frozen import FrozenModel
+from aqua_kit.agents.models.knowledge import Knowledge, Variant
 from aqua_kit.sandbox.store import Seal
 from aqua_kit.sandbox.workbench import Figures
-from aqua_kit.views import words
+from aqua_kit.views import formatting
 from aqua_kit.views.display import INK, MUTED, WIDTH, Output, chart, prose, table
 
 _NOTHING = "There is no model to show."
@@ -26,25 +26,26 @@ def change(diff: Diff) -> str:
 def summary(knowledge: Knowledge, model: FrozenModel, seal: Seal) -> Output:
     charter, best = knowledge.charter, knowledge.winner
     if not model.enabled:
-        return prose(words.NO_TRAINING)
+        return prose(formatting.NO_TRAINING)
     player, failures = charter.settings.roles.propose, len(knowledge.variants) - len(knowledge.ranking)
     paragraphs = [
-        f"{words.plural(len(knowledge.variants), 'variant')} had up to {charter.steps:,} steps each, and "
+        f"{formatting.plural(len(knowledge.variants), 'variant')} had up to {charter.steps:,} steps each, and "
         f"{failures or 'none'} failed. "
         + ("The built-in policy" if player == POLICY else f"The language model {player}")
         + " proposed the diffs."
-        + f" {words.plural(knowledge.refusals, 'turn')} gave no usable diff." * bool(knowledge.refusals)
+        + f" {formatting.plural(knowledge.refusals, 'turn')} gave no usable diff." * bool(knowledge.refusals)
     ]
     if best and best.result and model.winner:
         paragraphs.append(
             f"Variant {best.number} is frozen: {best.result.parameters:,} weights over "
-            f"{len(model.winner.inputs.features)} features, with a {words.ic(seal.terms)} of {best.ic:.4f} on valid. "
+            f"{len(model.winner.inputs.features)} features, with a {formatting.ic(seal.terms)} of {best.ic:.4f} on "
+            "valid. "
             + "The mined factors are among its features, and valid admitted them."
             * charter.settings.mined_factors
         )
     if charter.leaking_fields:
-        paragraphs.append(words.leak(charter.leaking_fields, "feature"))
-    return prose(*[words.SYNTHETIC] * seal.synthetic, *paragraphs)
+        paragraphs.append(formatting.leak(charter.leaking_fields, "feature"))
+    return prose(*[formatting.SYNTHETIC] * seal.synthetic, *paragraphs)
 
 
 def row(variant: Variant, seal: Seal) -> dict[str, object]:
@@ -55,9 +56,9 @@ def row(variant: Variant, seal: Seal) -> dict[str, object]:
         "Change": change(variant.hypothesis.diff),
         "Reason": variant.hypothesis.reason,
         "Best step": course.best_step if course and course.best_step else "–",
-        f"Valid {words.ic(seal.terms)}": variant.failure or words.figure(variant.ic, 4),
-        "Per-stock IC": words.figure(score.ts_ic if score else None, 4),
-        "R²": words.share(score.r2 if score else None, 2),
+        f"Valid {formatting.ic(seal.terms)}": variant.failure or formatting.figure(variant.ic, 4),
+        "Per-stock IC": formatting.figure(score.ts_ic if score else None, 4),
+        "R²": formatting.share(score.r2 if score else None, 2),
     }
 
 
@@ -75,7 +76,7 @@ def curves(knowledge: Knowledge, seal: Seal) -> Output:
     if not points:
         return prose(_NOTHING)
     title = alt.Title(
-        f"The {words.ic(seal.terms)} on the stopping slice",
+        f"The {formatting.ic(seal.terms)} on the stopping slice",
         subtitle="Each variant keeps its best step's weights. The thick line won on valid.",
     )
     lines = alt.Chart(pd.DataFrame(points), title=title, width=WIDTH, height=240).mark_line()
@@ -86,10 +87,10 @@ def curves(knowledge: Knowledge, seal: Seal) -> Output:
 
 def _scored(name: dict[str, str], valid: Figures, test: Figures, seal: Seal) -> dict[str, str]:
     return name | {
-        f"Valid {words.ic(seal.terms)}": words.figure(valid.ic, 4),
-        f"Test {words.ic(seal.terms)}": words.figure(test.ic, 4),
-        "Test per-stock IC": words.figure(test.ts_ic, 4),
-        "Test R²": words.share(test.r2, 2),
+        f"Valid {formatting.ic(seal.terms)}": formatting.figure(valid.ic, 4),
+        f"Test {formatting.ic(seal.terms)}": formatting.figure(test.ic, 4),
+        "Test per-stock IC": formatting.figure(test.ts_ic, 4),
+        "Test R²": formatting.share(test.r2, 2),
     }
 
 
@@ -108,7 +109,7 @@ def comparison(knowledge: Knowledge, valid: Figures, test: Figures, seal: Seal) 
     """`valid` and `test` are the frozen model's."""
     rows = [
         _scored({"Model": name, "Family": family}, on_valid, on_test, seal)
-        | {"Test Sharpe, net": words.figure(on_test.sharpe_net, 2)}
+        | {"Test Sharpe, net": formatting.figure(on_test.sharpe_net, 2)}
         for name, family, on_valid, on_test in _models(knowledge, valid, test)
     ]
     return table(rows, if_empty=_NOTHING)
@@ -122,7 +123,9 @@ def comparison_chart(knowledge: Knowledge, valid: Figures, test: Figures, seal: 
     ]
     if not bars:
         return prose(_NOTHING)
-    title = alt.Title(f"The {words.ic(seal.terms)} by model", subtitle="Valid chose the variant, so it flatters it.")
+    title = alt.Title(
+        f"The {formatting.ic(seal.terms)} by model", subtitle="Valid chose the variant, so it flatters it."
+    )
     colour = alt.Color("split:N", title=None, scale=alt.Scale(domain=["valid", "test"], range=[MUTED, INK]))
     base = alt.Chart(pd.DataFrame(bars), title=title, width=WIDTH - 80, height=alt.Step(14)).mark_bar()
     axes = alt.X("ic:Q", title=None), alt.Y("model:N", sort=None, title=None), alt.YOffset("split:N", sort=None)

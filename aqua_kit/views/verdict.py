@@ -6,16 +6,16 @@ import altair as alt
 import numpy as np
 import pandas as pd
 
+from aqua_kit.agents.factors.settings import Mining
 from aqua_kit.findings import FactorsVerdict, ReportMetrics
-from aqua_kit.mining.settings import Mining
+from aqua_kit.metrics.significance import LEVEL
 from aqua_kit.portfolio.backtest import Backtester
 from aqua_kit.sandbox.judge import Judgement
-from aqua_kit.sandbox.luck import SAMPLED
+from aqua_kit.sandbox.overfitting import SAMPLED
 from aqua_kit.sandbox.splits import Split
 from aqua_kit.sandbox.store import Seal
 from aqua_kit.sandbox.verdict import Verdict, passes
-from aqua_kit.scoring.significance import LEVEL
-from aqua_kit.views import doubts, words
+from aqua_kit.views import doubts, formatting
 from aqua_kit.views.alphas import aim
 from aqua_kit.views.display import (
     ACCENT,
@@ -32,12 +32,12 @@ from aqua_kit.views.display import (
 )
 
 Judgements = Mapping[str, Mapping[Split, Judgement]]
-_NOTHING = words.NO_SIGNAL
+_NOTHING = formatting.NO_SIGNAL
 _NAMES = {"factors": "the factors", "model": "the model", "portfolios": "the portfolios"}
 _ABSENT = {
     "factors": ("", "No formula added enough on train and then held on valid."),
-    "model": (words.NO_TRAINING, "No model variant gave a signal."),
-    "portfolios": (words.NO_LEAPING, "The dual loop built no portfolio."),
+    "model": (formatting.NO_TRAINING, "No model variant gave a signal."),
+    "portfolios": (formatting.NO_LEAPING, "The dual loop built no portfolio."),
 }
 
 
@@ -62,12 +62,12 @@ def headline(metrics: ReportMetrics) -> str:
     else:
         earners = "" if profitable == predictive else f"{_listed(profitable)} "
         said = f"{_listed(predictive)} predicted returns on the holdout, and {earners}made money after costs."
-    return words.capital(said)
+    return formatting.capital(said)
 
 
 def summary(metrics: ReportMetrics) -> Output:
     factors, model, verdicts = metrics.factors, metrics.model, metrics.verdicts
-    paragraphs = [words.SYNTHETIC] * factors.synthetic
+    paragraphs = [formatting.SYNTHETIC] * factors.synthetic
     if suspects := [name for name, it in verdicts.items() if it.leak_warning]:
         paragraphs.append(
             f"Warning: for {_listed(suspects)}, a leak or a fault in the data is likelier than a discovery: the IC is "
@@ -79,15 +79,15 @@ def summary(metrics: ReportMetrics) -> Output:
             "Warning: BRAIN chose the factors, on all of its own years. Where those overlap the holdout, it is no fair "
             "test of the factors, nor of anything built on them."
         )
-    variants = f" and {words.plural(model.trials, 'model variant')}" * model.enabled
+    variants = f" and {formatting.plural(model.trials, 'model variant')}" * model.enabled
     paragraphs.append(
-        f"The study made {words.plural(factors.trials, 'trial')} of formulas{variants}"
+        f"The study made {formatting.plural(factors.trials, 'trial')} of formulas{variants}"
         + (", none of which saw the holdout." if factors.sealed else ".")
     )
     subjects = {
-        "factors": f"The combination of {words.plural(factors.frozen, 'factor')}",
+        "factors": f"The combination of {formatting.plural(factors.frozen, 'factor')}",
         "model": "The model",
-        "portfolios": f"The blend of the top {words.plural(metrics.portfolios.frozen, 'portfolio')}",
+        "portfolios": f"The blend of the top {formatting.plural(metrics.portfolios.frozen, 'portfolio')}",
     }
     for name, it in verdicts.items():
         paragraphs += _finding(subjects[name], it) if it.frozen else [_ABSENT[name][it.enabled]]
@@ -119,7 +119,7 @@ def _finding(subject: str, it: Verdict) -> list[str]:
     )
     said += (
         f" Its book's Sharpe ratio before costs is {it.sharpe_gross:.2f}, which {gross}. After costs it is "
-        f"{it.sharpe_net:.2f}, or {words.share(it.annual_return_net, 1)} a year, which {net}."
+        f"{it.sharpe_net:.2f}, or {formatting.share(it.annual_return_net, 1)} a year, which {net}."
     )
     claim = "The claim of a profit" if it.predictive else "The claim"
     withheld = " ".join([f"{claim} is withheld.", *doubts.reasons(it)]) * bool(it.withheld)
@@ -138,10 +138,10 @@ def figures(metrics: ReportMetrics, seal: Seal) -> Output:
     rows = [
         {
             "On the holdout": name,
-            words.capital(words.ic(seal.terms)): words.figure(it.ic, 4, it.ic_interval),
-            "Sharpe, gross": words.figure(it.sharpe_gross, 2, it.sharpe_gross_interval),
-            "Sharpe, net": words.figure(it.sharpe_net, 2, it.sharpe_net_interval),
-            "Turnover a bar": words.share(it.turnover),
+            formatting.capital(formatting.ic(seal.terms)): formatting.figure(it.ic, 4, it.ic_interval),
+            "Sharpe, gross": formatting.figure(it.sharpe_gross, 2, it.sharpe_gross_interval),
+            "Sharpe, net": formatting.figure(it.sharpe_net, 2, it.sharpe_net_interval),
+            "Turnover a bar": formatting.share(it.turnover),
             "Predictive": _answer(it.predictive, bool(it.withheld)),
             "Profitable": _answer(it.profitable, bool(it.withheld) and passes(it.net_p_value, it.tests)),
         }
@@ -158,14 +158,14 @@ def method(
     cast = [f"{', '.join(sorted(models))} helped to find {_NAMES[name]}" for name, models in players.items() if models]
     return prose(
         f"The holdout runs from {terms.splits.holdout} to {metrics.factors.holdout_end.removesuffix(' 00:00:00')}. "
-        f"The label is {words.label(terms.label)}. Each signal is traded as {words.book(book)}.",
+        f"The label is {formatting.label(terms.label)}. Each signal is traded as {formatting.book(book)}.",
         aim(mining),
         "A candidate is predictive if its book's mean return is above zero before trading costs, and profitable if it "
-        f"also is after them. With {words.plural(tests, 'candidate')} judged on these dates, in all looks, each claim "
-        f"needs a one-sided p under {LEVEL / tests:.2g}, here and in every retest below. Intervals are 95%.",
+        f"also is after them. With {formatting.plural(tests, 'candidate')} judged on these dates, in all looks, each "
+        f"claim needs a one-sided p under {LEVEL / tests:.2g}, here and in every retest below. Intervals are 95%.",
         f"Language models took part: {'; '.join(cast)}. The built-in policy played any other role."
         if cast
-        else words.POLICY_ALONE,
+        else formatting.POLICY_ALONE,
     )
 
 
@@ -173,10 +173,10 @@ def luck(result: FactorsVerdict) -> Output:
     paragraphs = []
     if result.deflated_sharpe is not None:
         paragraphs += [
-            f"With no skill, the best of {words.plural(result.trials, 'trial')} would have a "
-            f"Sharpe ratio of {words.figure(result.chance_sharpe, 2)} on train. The pool's best single factor has "
-            f"{words.figure(result.best_factor_sharpe, 2)} before costs. Its deflated Sharpe ratio, the probability "
-            f"that it beats luck there, is {result.deflated_sharpe:.2f}.",
+            f"With no skill, the best of {formatting.plural(result.trials, 'trial')} would have a "
+            f"Sharpe ratio of {formatting.figure(result.chance_sharpe, 2)} on train. The pool's best single factor has "
+            f"{formatting.figure(result.best_factor_sharpe, 2)} before costs. Its deflated Sharpe ratio, the "
+            f"probability that it beats luck there, is {result.deflated_sharpe:.2f}.",
             "That is harsh, since the trials are not independent. It can't be applied to the combination, since "
             "enough lucky factors together clear any such hurdle.",
         ]
@@ -220,7 +220,7 @@ def decline(judgements: Judgements, seal: Seal) -> Output:
     if not rows:
         return prose(_NOTHING)
     title = alt.Title(
-        f"The {words.ic(seal.terms)} by split, with 95% intervals",
+        f"The {formatting.ic(seal.terms)} by split, with 95% intervals",
         subtitle="Train and valid chose every candidate, and test chose the portfolios, so those splits flatter them.",
     )
     frame = pd.DataFrame(rows)

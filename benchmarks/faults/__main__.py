@@ -15,7 +15,7 @@ from functools import cache
 from pathlib import Path
 from random import Random
 
-from aqua_kit.pipeline.graph import STAGES
+from aqua_kit.runtime.graph import STAGES
 from aqua_kit.storage import write_text
 from benchmarks.faults import trials
 from benchmarks.faults.processes import WAYS

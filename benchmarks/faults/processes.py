@@ -14,14 +14,14 @@ from typing import NamedTuple
 import psutil
 
 from aqua_kit.errors import AquaError
-from aqua_kit.pipeline.graph import STAGES
+from aqua_kit.runtime.graph import STAGES
 from benchmarks.faults.probe import sitecustomize as probe
 from tests.studies import environment
 
 WAYS = {"function": None, "aqua-kit run": ["aqua-kit", "run"], "dvc repro": ["dvc", "repro"]}
 """The function is what a notebook calls. It is forked with its imports done, so nearly all its time is work."""
 _PATIENCE = 900
-_SLOW_TO_IMPORT = ["aqua_kit.pipeline.develop", "aqua_kit.leap.predictor", "torch._dynamo"]
+_SLOW_TO_IMPORT = ["aqua_kit.stages.develop", "aqua_kit.agents.leap.predictor", "torch._dynamo"]
 
 
 class Event(NamedTuple):
@@ -43,7 +43,7 @@ class Run:
             self._pipe = self._top.stdout
         else:
             context = multiprocessing.get_context("forkserver")
-            context.set_forkserver_preload([*(f"aqua_kit.pipeline.{it}" for it in STAGES), *_SLOW_TO_IMPORT, __name__])
+            context.set_forkserver_preload([*(f"aqua_kit.stages.{it}" for it in STAGES), *_SLOW_TO_IMPORT, __name__])
             reader, writer = context.Pipe(duplex=False)
             with reader, writer:
                 self._top = context.Process(target=_call, args=(stage, study, moment or [], writer))
@@ -104,6 +104,6 @@ def _call(stage: str, study: Path, moment: list, pipe: multiprocessing.connectio
     os.chdir(study)
     probe.install("kernel", str(study), moment)
     try:
-        getattr(import_module(f"aqua_kit.pipeline.{stage}"), stage)(".")
+        getattr(import_module(f"aqua_kit.stages.{stage}"), stage)(".")
     except AquaError as error:
         raise SystemExit(str(error)) from None

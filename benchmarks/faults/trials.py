@@ -11,8 +11,8 @@ from random import Random
 
 import psutil
 
-from aqua_kit.pipeline.graph import executed_notebook
-from aqua_kit.pipeline.study import SCRATCH, STAGE_LOCK
+from aqua_kit.runtime.folder import SCRATCH, STAGE_LOCK
+from aqua_kit.runtime.graph import executed_notebook
 from benchmarks.faults.processes import Event, Run
 from tests.studies import contents
 

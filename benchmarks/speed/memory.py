@@ -11,12 +11,12 @@ from tempfile import TemporaryDirectory
 import numpy as np
 
 import aqua_kit as aq
+from aqua_kit.agents.factors.messages import ENGINEER, PROTOCOL
 from aqua_kit.ledger.journal import Ledger
-from aqua_kit.mining.messages import ENGINEER, PROTOCOL
+from aqua_kit.metrics.labels import Label
 from aqua_kit.sandbox.evaluator import Desk, Evaluator
 from aqua_kit.sandbox.splits import Splits
 from aqua_kit.sandbox.store import Terms, open_store, write_store
-from aqua_kit.scoring.labels import Label
 from benchmarks.speed.measure import state, timed
 from benchmarks.speed.workload import panel_of, volatility
 

@@ -14,7 +14,7 @@ import numpy as np
 import aqua_kit as aq
 from aqua_kit.formula.parser import Language
 from aqua_kit.ledger.chain import read_ledger
-from aqua_kit.pipeline import study as at
+from aqua_kit.runtime import folder as at
 from aqua_kit.sandbox.scores import Trial, trials_in
 from aqua_kit.sandbox.store import SEAL
 from benchmarks.speed.measure import state, timed
@@ -28,8 +28,8 @@ def is_sealed(study: Path) -> bool:
 
 
 def time_eval(options: Namespace) -> None:
-    from aqua_kit.pipeline.init import init
-    from aqua_kit.pipeline.seal import seal
+    from aqua_kit.stages.seal import seal
+    from aqua_kit.study.init import init
 
     def evaluate(window: int) -> None:
         formula = f"rank(ts_corr(close, ts_delay(close, 1), {window})) - rank(ts_sum(returns, {window}))"
@@ -45,13 +45,13 @@ def time_eval(options: Namespace) -> None:
 
 
 def time_mine(options: Namespace) -> None:
-    from aqua_kit.pipeline.mine import mine
+    from aqua_kit.stages.mine import mine
 
     if not options.study:
         print("Not measured: name a sealed study with --study. The target is for CSI 1000.")
         return
     with TemporaryDirectory() as folder:
-        study = at.Study(folder)
+        study = at.StudyFolder(folder)
         for name in _READ_BY_MINE:
             if (source := options.study / name).exists():
                 (shutil.copytree if source.is_dir() else shutil.copy)(source, study / name)
@@ -67,7 +67,7 @@ def time_mine(options: Namespace) -> None:
     state("The mine stage's formulas a second, as a share of `score`'s", 100 * bare / whole, 40, 70, "%")
 
 
-def _bare(trials: list[Trial], study: at.Study) -> tuple[int, float]:
+def _bare(trials: list[Trial], study: at.StudyFolder) -> tuple[int, float]:
     """How many distinct trials were computed, and the time that `score` takes for each on its own split's bars."""
     store, groups = study.development(), defaultdict(dict)
     for trial in trials:

@@ -18,9 +18,9 @@ def _with_a_key_more(cls, name, bases, namespace, **options):
 
 if __name__ == "__main__":
     type(BaseModel).__new__ = _with_a_key_more
-    from aqua_kit.pipeline.study import Study
-    from aqua_kit.pipeline.verify import verify
+    from aqua_kit.evidence.verify import verify
+    from aqua_kit.runtime.folder import StudyFolder
 
-    study = Study(sys.argv[1])
+    study = StudyFolder(sys.argv[1])
     assert "new_in_Label" in study.params.label.model_dump()
     print(*verify(study), sep="\n")

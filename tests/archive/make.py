@@ -8,10 +8,10 @@ import shutil
 import sys
 from pathlib import Path
 
-from aqua_kit.market.reader import read_market
-from aqua_kit.pipeline import study as at
-from aqua_kit.pipeline.seal import seal
-from aqua_kit.pipeline.trials import start_trials, try_formula
+from aqua_kit.evidence.trials import start_trials, try_formula
+from aqua_kit.market.reading.reader import read_market
+from aqua_kit.runtime import folder as at
+from aqua_kit.stages.seal import seal
 from aqua_kit.storage import write_text
 from tests.markets import long_frame, walk
 from tests.studies import SMALL_LEAPING, SMALL_TRAINING, finish, params_for
@@ -26,7 +26,7 @@ _SETTINGS = {
 
 def make(folder: Path) -> None:
     """It has no dvc.yaml, which DVC would take for a part of this repository's pipeline."""
-    study = at.Study(folder)
+    study = at.StudyFolder(folder)
     folder.mkdir(parents=True)
     # Nine symbols have ranks in eighths, which no kernel can round another way.
     bars = long_frame(close=walk(300, 9, reversal=0.35))

@@ -11,9 +11,9 @@ import pytest
 
 import aqua_kit as aq
 from aqua_kit.cli import app
+from aqua_kit.evidence.verify import CHECKS, verify
 from aqua_kit.formula.engine import Engine
-from aqua_kit.pipeline.study import Study
-from aqua_kit.pipeline.verify import CHECKS, verify
+from aqua_kit.runtime.folder import StudyFolder
 from tests.studies import ROOT, contents, run
 
 _SUMS = re.compile(r"log|power|ts_(sum|mean|product|std_dev|zscore|decay_linear|corr|covariance|slope|residual|r2)")
@@ -28,14 +28,14 @@ def study(request, tmp_path):
 def test_it_verifies(study, capsys):
     app(["verify", str(study)], standalone_mode=False)
     # Format 1 came before corrections to its figures.
-    passes = "ok|corrected" if Study(study).seal().format == 1 else "ok"
+    passes = "ok|corrected" if StudyFolder(study).seal().format == 1 else "ok"
     assert re.findall(rf"(?m)^(?:{passes}) (\w+):", capsys.readouterr().out) == list(CHECKS)
 
 
 @pytest.mark.parametrize("candidate", ["factors", "model", "portfolios"])
 def test_it_opens_and_gives_the_signal_that_it_reported(study, candidate):
     panel, opened = aq.read_panel(study / "data"), aq.open_study(study)
-    labels = (panel["close"].shift(-2) / panel["close"].shift(-1)).loc[Study(study).params.splits.holdout :][:-2]
+    labels = (panel["close"].shift(-2) / panel["close"].shift(-1)).loc[StudyFolder(study).params.splits.holdout :][:-2]
     by_hand = opened.signal(panel, candidate).loc[labels.index].corrwith(labels, axis=1, method="spearman").mean()
     reported = json.loads((study / "results/report/metrics.json").read_bytes())[candidate]["rank_ic"]
     assert by_hand == pytest.approx(reported, abs=2e-5)
@@ -61,7 +61,7 @@ def test_it_verifies_when_kernels_round_another_way(study, monkeypatch):
     before = aq.compute("ts_mean(close, 5)", panel)
     monkeypatch.setattr(Engine, "_run", shaken(Engine._run, 0))
     assert not aq.compute("ts_mean(close, 5)", panel).equals(before)
-    assert len(list(verify(Study(study)))) == len(CHECKS)
+    assert len(list(verify(StudyFolder(study)))) == len(CHECKS)
 
 
 def test_it_verifies_when_records_gain_keys_and_torch_has_no_vector_instructions(study):
@@ -85,4 +85,4 @@ def test_a_later_format_is_refused(study, file):
     path = study / "results" / file
     path.write_bytes(re.sub(rb'("format": ?)\d+', rb"\g<1>99", path.read_bytes()))
     with pytest.raises(aq.AquaError, match="has format 99, and this version reads up to .*Upgrade"):
-        list(verify(Study(study)))
+        list(verify(StudyFolder(study)))

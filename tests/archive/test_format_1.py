@@ -9,19 +9,19 @@ import pytest
 from nbformat.v4 import new_code_cell, new_notebook, new_output
 
 import aqua_kit as aq
-from aqua_kit.pipeline.audit import Audit
-from aqua_kit.pipeline.history import History
-from aqua_kit.pipeline.looks import tally
-from aqua_kit.pipeline.publish import publish
-from aqua_kit.pipeline.report import read_report
-from aqua_kit.pipeline.study import Study
-from aqua_kit.pipeline.verify import CHECKS
+from aqua_kit.evidence.audit import Audit
+from aqua_kit.evidence.publish import publish
+from aqua_kit.evidence.verify import CHECKS
+from aqua_kit.runtime.folder import StudyFolder
+from aqua_kit.runtime.history import History
+from aqua_kit.stages.looks import tally
+from aqua_kit.stages.report import read_report
 from tests.studies import edit, finish, set_params
 
 
 @pytest.fixture
 def study(tmp_path):
-    return Study(shutil.copytree(Path(__file__).parent / "format-1", tmp_path / "study"))
+    return StudyFolder(shutil.copytree(Path(__file__).parent / "format-1", tmp_path / "study"))
 
 
 def test_a_figure_that_comes_out_otherwise_is_a_correction_with_both_values(study):

@@ -3,11 +3,11 @@ from contextlib import closing
 
 import pytest
 
+from aqua_kit.agents.factors.manager import Inheritance, Manager
+from aqua_kit.agents.factors.messages import PROTOCOL
+from aqua_kit.agents.factors.settings import Mining
 from aqua_kit.ledger.journal import Ledger
-from aqua_kit.market.reader import read_market
-from aqua_kit.mining.manager import Inheritance, Manager
-from aqua_kit.mining.messages import PROTOCOL
-from aqua_kit.mining.settings import Mining
+from aqua_kit.market.reading.reader import read_market
 from aqua_kit.sandbox.evaluator import Evaluator
 from benchmarks import ablation, plain_searches
 from benchmarks.searches import development

@@ -3,8 +3,8 @@ import json
 import pytest
 
 import aqua_kit as aq
-from aqua_kit.market.synthetic import Synthetic, generate
-from aqua_kit.scoring.labels import Label
+from aqua_kit.market.sources.synthetic import Synthetic, generate
+from aqua_kit.metrics.labels import Label
 from benchmarks import power
 
 

@@ -10,18 +10,18 @@ import pytest
 from typer.testing import CliRunner
 
 from aqua_kit import AquaError
+from aqua_kit.agents.factors.objectives import merit
+from aqua_kit.agents.factors.specialists import Specialists
 from aqua_kit.brain import session
 from aqua_kit.brain.fastexpr import NO_TWIN
 from aqua_kit.cli import app
 from aqua_kit.ledger.chain import bodies, read_ledger
-from aqua_kit.market.synthetic import Synthetic, generate
-from aqua_kit.mining.objectives import merit
-from aqua_kit.mining.specialists import Specialists
-from aqua_kit.pipeline.inputs import read_inheritance
-from aqua_kit.pipeline.mine import mine, refreeze
-from aqua_kit.pipeline.seal import seal
-from aqua_kit.pipeline.study import Study
+from aqua_kit.market.sources.synthetic import Synthetic, generate
+from aqua_kit.runtime.folder import StudyFolder
 from aqua_kit.sandbox.scores import Alpha, trials_in
+from aqua_kit.stages.inputs import read_inheritance
+from aqua_kit.stages.mine import mine, refreeze
+from aqua_kit.stages.seal import seal
 from aqua_kit.views import alphas
 from tests.brain.test_client import DAILY
 from tests.llm.server import Server as ModelServer
@@ -78,9 +78,9 @@ def test_the_tournament_goes_to_the_fittest_and_not_to_the_best_ic(local):
 
 def test_the_frozen_signal_is_the_equal_blend_of_the_alphas_books(local):
     folder, mined = local
-    assert refreeze(Study(folder)).files == mined.files
+    assert refreeze(StudyFolder(folder)).files == mined.files
     assert len({factor.weight for factor in mined.pool.factors}) == 1
-    signal = mined.pool.signal(Study(folder).development().panel)[-100:]
+    signal = mined.pool.signal(StudyFolder(folder).development().panel)[-100:]
     assert abs(signal.sum(axis=1)).max() < 1e-5 < abs(signal).max() <= np.float32(0.081)
     assert mined.metrics.test.sharpe_gross > 2
     assert "Spectacular" in alphas.objective(mined.research.charter.settings, mined.pool).bundle["text/html"]
@@ -135,15 +135,15 @@ def test_a_remote_search_resumes_after_the_daily_limit_and_replays_with_no_serve
     shutil.rmtree(folder / "results/mine")
     mine(str(folder))
     assert contents(folder / "results/mine") == first
-    assert refreeze(Study(folder)).pool == mined.pool
+    assert refreeze(StudyFolder(folder)).pool == mined.pool
     shutil.copy(folder / "results/mine/memory.json", folder / "research")
     with pytest.raises(AquaError, match="has seen bars up to 2031-12-31"):
-        read_inheritance(folder / "research", Study(folder).development().through("valid")[0])
+        read_inheritance(folder / "research", StudyFolder(folder).development().through("valid")[0])
 
 
 def test_remote_figures_that_change_or_belong_to_another_alpha_do_not_count(server, tmp_path):
     def older(code, sharpe):
-        settings = Study(folder).params.mine.brain.request(1)
+        settings = StudyFolder(folder).params.mine.brain.request(1)
         return 200, {"settings": settings, "regular": {"code": code}, "is": {"sharpe": sharpe, "checks": []}}, {}
 
     folder = study_for(tmp_path, "brain_remote", ["returns", REVERSAL], pipelines=1, in_flight=1, candidates=1)

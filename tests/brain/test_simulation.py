@@ -3,10 +3,10 @@ import pandas as pd
 import pytest
 
 import aqua_kit as aq
+from aqua_kit.metrics.labels import Label
 from aqua_kit.portfolio.alphas import Run, correlation_check, grade, sub_universe_check
 from aqua_kit.portfolio.book import Treatment
 from aqua_kit.portfolio.brain import positions
-from aqua_kit.scoring.labels import Label
 from tests.markets import long_frame, panel_of, walk
 
 

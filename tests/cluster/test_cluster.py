@@ -13,12 +13,13 @@ import aqua_kit as aq
 from aqua_kit.brain import session
 from aqua_kit.ledger.journal import Ledger
 from aqua_kit.market import grids
-from aqua_kit.pipeline import cluster, resident
-from aqua_kit.pipeline.mine import mine
-from aqua_kit.pipeline.params import Params
-from aqua_kit.pipeline.seal import seal
-from aqua_kit.pipeline.study import PACKAGE, Study
-from aqua_kit.pipeline.train import train
+from aqua_kit.runtime import cluster
+from aqua_kit.runtime import dask_plugin as resident
+from aqua_kit.runtime.folder import PACKAGE, StudyFolder
+from aqua_kit.runtime.params import Params
+from aqua_kit.stages.mine import mine
+from aqua_kit.stages.seal import seal
+from aqua_kit.stages.train import train
 from aqua_kit.storage import validated
 from tests.brain import server as brain
 from tests.cluster.processes import Dask, until
@@ -45,7 +46,7 @@ def study_in(folder, workers, **settings):
 
 def results(stage, study, workers=None):
     if workers:
-        (study / "params.yaml").write_text(Study(study).params.model_copy(update={"workers": workers}).text())
+        (study / "params.yaml").write_text(StudyFolder(study).params.model_copy(update={"workers": workers}).text())
     stage(study)
     return contents(study / "results" / stage.__name__)
 
@@ -141,7 +142,7 @@ def test_a_killed_driver_leaves_nothing_on_the_cluster_and_resumes_on_threads(da
     [worker], study = dask.workers(1), study_in(tmp_path, dask.address)
     script = f"""if True:
         import os
-        from aqua_kit.pipeline import mine
+        from aqua_kit.stages import mine
         mine.tqdm.update = lambda bar: os.kill(os.getpid(), {signal.SIGKILL:d})
         mine.mine({str(study)!r})"""
     assert run(sys.executable, "-c", script, cwd=ROOT, check=False).returncode == -signal.SIGKILL
@@ -182,7 +183,7 @@ def test_a_worker_with_another_version_is_refused_whenever_it_joins(dask, tmp_pa
     with (tmp_path / "other/aqua_kit/errors.py").open("a") as file:
         file.write("# later\n")
     study, refusal = study_in(tmp_path / "study", dask.address), r"aqua-kit is \w+ here, but \w+ on tcp://127.0.0.1"
-    with cluster.cluster_at(dask.address, Study(study).development(), repr) as joined:
+    with cluster.cluster_at(dask.address, StudyFolder(study).development(), repr) as joined:
         worker = dask.start(package=tmp_path / "other")
         with pytest.raises(aq.AquaError, match=refusal):
             joined.call(len)
@@ -202,7 +203,7 @@ def test_another_version_of_a_library_is_refused(dask, tmp_path, monkeypatch):
 def test_a_lost_scheduler_is_an_error(tmp_path_factory, tmp_path, monkeypatch, request):
     dask = Dask(tmp_path_factory)
     request.addfinalizer(dask.close)
-    store = Study(study_in(tmp_path, 1)).development()
+    store = StudyFolder(study_in(tmp_path, 1)).development()
     with cluster.cluster_at(dask.address, store, repr) as joined, ThreadPoolExecutor() as threads:
         waiting = threads.submit(joined.call, len)
         until(lambda: dask.client.run_on_scheduler(lambda dask_scheduler: len(dask_scheduler.tasks)))
@@ -235,5 +236,5 @@ def test_a_malformed_address_is_refused(workers):
 
 
 def test_threads_need_no_dask():
-    script = "import sys, aqua_kit.pipeline.mine, aqua_kit.pipeline.develop; print('distributed' in sys.modules)"
+    script = "import sys, aqua_kit.stages.mine, aqua_kit.stages.develop; print('distributed' in sys.modules)"
     assert run(sys.executable, "-c", script, cwd=ROOT).stdout == "False\n"

@@ -3,12 +3,12 @@ from types import SimpleNamespace
 
 import pytest
 
-from aqua_kit.leap import messages as m
-from aqua_kit.leap.controller import Controller
-from aqua_kit.leap.cycle import Crew
+from aqua_kit.agents.factors.frozen import Factor, Factors
+from aqua_kit.agents.factors.settings import Mining
+from aqua_kit.agents.leap import messages as m
+from aqua_kit.agents.leap.controller import Controller
+from aqua_kit.agents.leap.cycle import Crew
 from aqua_kit.ledger.journal import Ledger
-from aqua_kit.mining.frozen import Factor, Factors
-from aqua_kit.mining.settings import Mining
 from aqua_kit.sandbox.composites import CompositeEvaluator
 from aqua_kit.sandbox.evaluator import Evaluator
 from tests.leap.loops import LENIENT, Scripted, settings_of

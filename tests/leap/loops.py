@@ -3,10 +3,10 @@
 from contextlib import closing
 from dataclasses import replace
 
-from aqua_kit.leap import messages as m
-from aqua_kit.leap.controller import Controller, Prediction
-from aqua_kit.leap.guidance import Channels
-from aqua_kit.leap.settings import Leaping
+from aqua_kit.agents.leap import messages as m
+from aqua_kit.agents.leap.controller import Controller, Prediction
+from aqua_kit.agents.leap.guidance import Channels
+from aqua_kit.agents.leap.settings import Leaping
 from aqua_kit.ledger.journal import Ledger
 
 SMALL = {"cycles": 12, "candidates": 4, "holdings": 6, "warmup": 3, "max_horizon": 4}

@@ -9,15 +9,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from aqua_kit.agents.factors.settings import Mining
+from aqua_kit.agents.leap import messages as m
+from aqua_kit.agents.leap.advice import Advice
+from aqua_kit.agents.leap.cycle import Crew
+from aqua_kit.agents.leap.guidance import AlphaGuidance, Channels, MetricGuidance
+from aqua_kit.agents.llm.record import Reply
+from aqua_kit.agents.llm.settings import Endpoint, Llm
 from aqua_kit.errors import ProtocolError
-from aqua_kit.leap import messages as m
-from aqua_kit.leap.advice import Advice
-from aqua_kit.leap.cycle import Crew
-from aqua_kit.leap.guidance import AlphaGuidance, Channels, MetricGuidance
 from aqua_kit.ledger.journal import Ledger
-from aqua_kit.llm.record import Reply
-from aqua_kit.llm.settings import Endpoint, Llm
-from aqua_kit.mining.settings import Mining
 from tests.leap.loops import LENIENT, Scripted, one_leap, settings_of
 from tests.llm.server import PROPOSAL
 

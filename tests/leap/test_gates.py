@@ -3,14 +3,14 @@ from dataclasses import replace
 
 import pytest
 
+from aqua_kit.agents.leap import messages as m
+from aqua_kit.agents.leap.controller import Controller, Prediction, farthest
+from aqua_kit.agents.leap.course import Course
+from aqua_kit.agents.leap.gate import Gates, standing
+from aqua_kit.agents.leap.guidance import Channels
+from aqua_kit.agents.leap.panels import PolicyPanellist
+from aqua_kit.agents.leap.state import Quality
 from aqua_kit.errors import IntegrityError
-from aqua_kit.leap import messages as m
-from aqua_kit.leap.controller import Controller, Prediction, farthest
-from aqua_kit.leap.course import Course
-from aqua_kit.leap.gate import Gates, standing
-from aqua_kit.leap.guidance import Channels
-from aqua_kit.leap.panels import PolicyPanellist
-from aqua_kit.leap.state import Quality
 from aqua_kit.ledger.journal import Ledger
 from aqua_kit.sandbox.scores import trials_in
 from tests.leap.loops import Scripted, one_leap, settings_of
@@ -151,7 +151,7 @@ def test_l4_goes_by_the_lesser_split(leap, gates, split):
 
 
 def test_a_leap_that_falls_short_is_rolled_back_and_its_trials_still_count(start, crew, monkeypatch):
-    monkeypatch.setattr("aqua_kit.leap.controller.standing", lambda course: (standing(course)[0], Quality(0, 9)))
+    monkeypatch.setattr("aqua_kit.agents.leap.controller.standing", lambda course: (standing(course)[0], Quality(0, 9)))
     step = rolled_back(start, crew, Scripted())
     assert step.outcome.fault == m.Fault(gate="L4", reason="the portfolio falls short")
     course = Course([*start.packets, *step.packets])

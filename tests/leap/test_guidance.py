@@ -6,10 +6,10 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from aqua_kit.leap import messages as m
-from aqua_kit.leap.guidance import MAX_SUPPORT, AlphaGuidance, MetricGuidance, aggregate, slots
-from aqua_kit.leap.metrics import REGISTRY, rescore
-from aqua_kit.leap.panels import merged
+from aqua_kit.agents.leap import messages as m
+from aqua_kit.agents.leap.guidance import MAX_SUPPORT, AlphaGuidance, MetricGuidance, aggregate, slots
+from aqua_kit.agents.leap.metrics import REGISTRY, rescore
+from aqua_kit.agents.leap.panels import merged
 from aqua_kit.ledger.transaction import Transaction
 from aqua_kit.portfolio.measures import MEANINGS
 

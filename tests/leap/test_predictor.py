@@ -4,12 +4,12 @@ from types import SimpleNamespace
 import pytest
 import torch
 
-from aqua_kit.leap import messages as m
-from aqua_kit.leap.controller import farthest
-from aqua_kit.leap.gate import FORECASTS
-from aqua_kit.leap.guidance import AlphaGuidance, Channels, MetricGuidance
-from aqua_kit.leap.predictor import Predictor
-from aqua_kit.leap.skills import Skills
+from aqua_kit.agents.leap import messages as m
+from aqua_kit.agents.leap.controller import farthest
+from aqua_kit.agents.leap.gate import FORECASTS
+from aqua_kit.agents.leap.guidance import AlphaGuidance, Channels, MetricGuidance
+from aqua_kit.agents.leap.predictor import Predictor
+from aqua_kit.agents.leap.skills import Skills
 from tests.leap.loops import settings_of
 
 SHORT = m.Fault(gate="L4", reason="the portfolio falls short")

@@ -6,23 +6,23 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
+from aqua_kit.agents.factors.frozen import Factors
+from aqua_kit.agents.leap.controller import Controller
+from aqua_kit.agents.leap.frozen import Portfolios
+from aqua_kit.agents.leap.messages import Candidates
 from aqua_kit.errors import IntegrityError
 from aqua_kit.formula.parser import Language
-from aqua_kit.leap.controller import Controller
-from aqua_kit.leap.frozen import Portfolios
-from aqua_kit.leap.messages import Candidates
 from aqua_kit.ledger.chain import read_ledger
-from aqua_kit.mining.frozen import Factors
-from aqua_kit.pipeline import study as at
-from aqua_kit.pipeline.candidates import Candidate
-from aqua_kit.pipeline.leap import leap, refreeze
-from aqua_kit.pipeline.portfolios import portfolio_figures
-from aqua_kit.pipeline.seal import seal
+from aqua_kit.metrics.combination import combine
+from aqua_kit.metrics.overfitting import expected_best_sharpe
+from aqua_kit.runtime import folder as at
 from aqua_kit.sandbox.holdout import open_holdout
 from aqua_kit.sandbox.judge import judge
 from aqua_kit.sandbox.scores import trials_in
-from aqua_kit.scoring.combination import combine
-from aqua_kit.scoring.overfitting import expected_best_sharpe
+from aqua_kit.stages.candidates import Candidate
+from aqua_kit.stages.leap import leap, refreeze
+from aqua_kit.stages.portfolios import portfolio_figures
+from aqua_kit.stages.seal import seal
 from aqua_kit.storage import read_record, write_record
 from aqua_kit.views import leaps, portfolios
 from tests.leap.loops import SMALL
@@ -35,7 +35,7 @@ EAGER = SMALL | {"cycles": 10, "min_confidence": 0, "max_uncertainty": 1, "toler
 
 
 def study_of(folder, pool, frame=BARS, factors=None, llm=None, **settings):
-    study = at.Study(bare_study(folder, frame, label={"horizon": 1}, leap=EAGER | settings, llm=llm or {}))
+    study = at.StudyFolder(bare_study(folder, frame, label={"horizon": 1}, leap=EAGER | settings, llm=llm or {}))
     sealed = seal(folder).seal
     update = {"seal": sealed.hash, "method": sealed.terms.method, "factors": pool.factors[:factors]}
     write_record(study / at.FACTORS, pool.model_copy(update=update))
@@ -75,7 +75,7 @@ def test_the_top_portfolios_are_the_best_on_test_as_the_judge_scores_them(done, 
         signal = combine(factors, store.panel, "rank_ic")
         sharpes[state.cycle] = judge(signal, store, "test").performance.sharpe_net
         assert judge(signal, store, "valid").performance.sharpe_net == state.composites["valid"].sharpe_net
-    monkeypatch.setattr("aqua_kit.pipeline.leap.TOP", 2)
+    monkeypatch.setattr("aqua_kit.stages.leap.TOP", 2)
     best = sorted(sharpes.items(), key=lambda item: -item[1])
     assert len(best) > 2
     assert [(it.cycle, it.test_sharpe_net) for it in refreeze(study).portfolios.portfolios] == best[:2]
@@ -172,7 +172,7 @@ def test_a_model_s_replies_are_recorded_and_replayed_without_it(tmp_path, pool):
 
 
 def test_results_of_another_pool_or_ledger_are_refused(done, tmp_path):
-    study = at.Study(shutil.copytree(done[0].folder, tmp_path / "it"))
+    study = at.StudyFolder(shutil.copytree(done[0].folder, tmp_path / "it"))
     write_record(study / at.FACTORS, read_record(study / at.FACTORS, Factors).model_copy(update={"ledger": "other"}))
     with pytest.raises(IntegrityError, match="another pool"):
         refreeze(study)
@@ -183,7 +183,7 @@ def test_results_of_another_pool_or_ledger_are_refused(done, tmp_path):
 
 
 def test_only_the_predictor_loads_torch():
-    modules = "aqua_kit.pipeline.leap, aqua_kit.pipeline.portfolios, aqua_kit.views.leaps"
+    modules = "aqua_kit.stages.leap, aqua_kit.stages.portfolios, aqua_kit.views.leaps"
     assert (
         run(sys.executable, "-c", f"import sys, {modules}; print('torch' in sys.modules)", cwd=ROOT).stdout == "False\n"
     )

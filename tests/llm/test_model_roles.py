@@ -4,16 +4,16 @@ import re
 import numpy as np
 import pytest
 
+from aqua_kit.agents.factors import messages as m
+from aqua_kit.agents.llm.client import Client
+from aqua_kit.agents.llm.model import Exchange
+from aqua_kit.agents.llm.record import Recorder
+from aqua_kit.agents.llm.settings import Llm
 from aqua_kit.errors import ModelError
 from aqua_kit.ledger.chain import bodies, read_ledger
-from aqua_kit.llm.client import Client
-from aqua_kit.llm.model import Exchange
-from aqua_kit.llm.record import Recorder
-from aqua_kit.llm.settings import Llm
-from aqua_kit.mining import messages as m
-from aqua_kit.pipeline.mine import mine
-from aqua_kit.pipeline.seal import seal
-from aqua_kit.pipeline.study import PACKAGE
+from aqua_kit.runtime.folder import PACKAGE
+from aqua_kit.stages.mine import mine
+from aqua_kit.stages.seal import seal
 from tests.llm.server import PROPOSAL, Server, completion
 from tests.markets import ohlcv
 from tests.studies import bare_study, contents, sealed, search

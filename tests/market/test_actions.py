@@ -8,7 +8,7 @@ import pytest
 
 import aqua_kit as aq
 from aqua_kit.market.quality import quality_report
-from aqua_kit.market.reader import read_market
+from aqua_kit.market.reading.reader import read_market
 from aqua_kit.sandbox.holdout import Panels
 from aqua_kit.views.terminal import inspection
 from tests.market.reading import assert_same, column

@@ -6,8 +6,8 @@ from typer.testing import CliRunner
 
 import aqua_kit as aq
 from aqua_kit.cli import app
-from aqua_kit.market import download
-from aqua_kit.market.reader import read_market
+from aqua_kit.market.reading.reader import read_market
+from aqua_kit.market.sources import download
 from tests.market.binance_server import KLINES, funding, klines, metrics, serving
 from tests.market.reading import assert_same, column, write, zipped
 from tests.studies import contents

@@ -9,7 +9,7 @@ import pytest
 import aqua_kit as aq
 from aqua_kit.errors import SettingsError
 from aqua_kit.market.calendar import Calendar
-from aqua_kit.market.reader import read_market
+from aqua_kit.market.reading.reader import read_market
 from aqua_kit.sandbox.holdout import Panels
 from tests.market.reading import assert_same, column, write
 from tests.markets import long_frame, ohlcv, panel_of, walk

@@ -4,7 +4,7 @@ import pytest
 
 import aqua_kit as aq
 from aqua_kit.market.quality import quality_report
-from aqua_kit.market.reader import read_market
+from aqua_kit.market.reading.reader import read_market
 from tests.markets import long_frame, ohlcv, panel_of, walk
 
 

@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 
 import aqua_kit as aq
-from aqua_kit.market.copying import copy_market
-from aqua_kit.market.reader import find_card
+from aqua_kit.market.reading.copying import copy_market
+from aqua_kit.market.reading.reader import find_card
 from tests.market.reading import assert_same, write
 from tests.market.test_qlib import FOLDER
 

@@ -9,8 +9,8 @@ import pandas as pd
 import pytest
 
 import aqua_kit as aq
-from aqua_kit.market.copying import copy_market
-from aqua_kit.market.reader import find_card, read_market
+from aqua_kit.market.reading.copying import copy_market
+from aqua_kit.market.reading.reader import find_card, read_market
 from tests.market.reading import assert_same, column, write, zipped
 from tests.markets import ohlcv
 

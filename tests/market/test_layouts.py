@@ -8,8 +8,10 @@ import pandas as pd
 import pytest
 
 import aqua_kit as aq
-from aqua_kit.market import delimited, joining, limits, rows, tables
+from aqua_kit.market import rows
+from aqua_kit.market import size_limits as limits
 from aqua_kit.market.columns import KLINES
+from aqua_kit.market.reading import delimited, joining, tables
 from tests.market.reading import assert_same, column, write, zipped
 from tests.markets import SHARED_DATA, needs_real_data, ohlcv
 

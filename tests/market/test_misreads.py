@@ -6,8 +6,8 @@ import pytest
 
 import aqua_kit as aq
 from aqua_kit.market.columns import names_a_label
-from aqua_kit.market.copying import copy_market
-from aqua_kit.market.reader import find_card, read_market
+from aqua_kit.market.reading.copying import copy_market
+from aqua_kit.market.reading.reader import find_card, read_market
 
 DAYS = pd.bdate_range("2024-01-02", periods=8)
 BARS = pd.DataFrame({"date": DAYS.repeat(2), "symbol": ["000001", "600000"] * 8, "close": 10.0})

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import aqua_kit as aq
-from aqua_kit.market.reader import read_market
+from aqua_kit.market.reading.reader import read_market
 from tests.market.reading import column, write
 from tests.markets import SHARED_DATA, needs_real_data
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import aqua_kit as aq
-from aqua_kit.market.reader import read_market
+from aqua_kit.market.reading.reader import read_market
 from tests.market.reading import assert_same
 from tests.markets import SHARED_DATA, needs_real_data, ohlcv
 

@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import aqua_kit as aq
-from aqua_kit.market.reader import read_market
+from aqua_kit.market.reading.reader import read_market
 from aqua_kit.views.terminal import inspection
 from tests.market.reading import assert_same, column, write
 from tests.markets import SHARED_DATA, long_frame, needs_real_data, ohlcv, panel_of

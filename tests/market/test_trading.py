@@ -9,7 +9,7 @@ import pytest
 from safetensors.numpy import save_file
 
 from aqua_kit.market.quality import quality_report
-from aqua_kit.market.reader import read_market
+from aqua_kit.market.reading.reader import read_market
 from aqua_kit.sandbox.store import BARS, SEAL, Seal, open_store
 from aqua_kit.storage import file_digest, read_record
 from tests.market.reading import column

@@ -2,12 +2,12 @@ import numpy as np
 import pytest
 
 import aqua_kit as aq
+from aqua_kit.agents.factors.settings import Mining
 from aqua_kit.formula.libraries import library
 from aqua_kit.formula.parser import Language
-from aqua_kit.mining.settings import Mining
-from aqua_kit.pipeline.libraries import compare
 from aqua_kit.sandbox.holdout import open_holdout
 from aqua_kit.sandbox.judge import judge
+from aqua_kit.stages.libraries import compare
 from aqua_kit.views import libraries as view
 from tests.markets import long_frame, ohlcv, walk
 from tests.studies import sealed

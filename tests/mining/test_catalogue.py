@@ -3,11 +3,11 @@ from random import Random
 import numpy as np
 import pytest
 
+from aqua_kit.agents.factors.catalogue import catalogue, offered
+from aqua_kit.agents.factors.vocabulary import Vocabulary
 from aqua_kit.formula.engine import Engine
 from aqua_kit.formula.units import reads_price_level
-from aqua_kit.market.synthetic import Synthetic, generate
-from aqua_kit.mining.catalogue import catalogue, offered
-from aqua_kit.mining.vocabulary import Vocabulary
+from aqua_kit.market.sources.synthetic import Synthetic, generate
 from aqua_kit.sandbox.evaluator import Evaluator
 from tests.markets import ohlcv
 from tests.studies import sealed

@@ -4,14 +4,14 @@ import numpy as np
 import pytest
 
 import aqua_kit as aq
+from aqua_kit.agents.factors.frozen import Factors
+from aqua_kit.agents.factors.messages import MINER, PROTOCOL
 from aqua_kit.ledger.journal import Ledger
-from aqua_kit.mining.frozen import Factors
-from aqua_kit.mining.messages import MINER, PROTOCOL
-from aqua_kit.pipeline.mine import MineMetrics, mine, refreeze
-from aqua_kit.pipeline.seal import seal
-from aqua_kit.pipeline.study import Study
+from aqua_kit.metrics.styles import Styles
+from aqua_kit.runtime.folder import StudyFolder
 from aqua_kit.sandbox.evaluator import Desk, Evaluator
-from aqua_kit.scoring.styles import Styles
+from aqua_kit.stages.mine import MineMetrics, mine, refreeze
+from aqua_kit.stages.seal import seal
 from aqua_kit.storage import read_record
 from tests.markets import long_frame, ohlcv
 from tests.studies import bare_study
@@ -33,7 +33,7 @@ def mined(folder, frame, given=(), **keys):
     )
     (folder / "research/formulas.txt").write_text("\n".join(given))
     seal(str(folder))
-    return Study(folder), mine(str(folder))
+    return StudyFolder(folder), mine(str(folder))
 
 
 @pytest.fixture(scope="module")

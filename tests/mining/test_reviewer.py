@@ -1,12 +1,12 @@
 import pytest
 
+from aqua_kit.agents.factors import messages as m
+from aqua_kit.agents.factors.manager import Inheritance
+from aqua_kit.agents.factors.reviewer import review
+from aqua_kit.agents.factors.specialists import Specialists
 from aqua_kit.ledger.chain import bodies
 from aqua_kit.ledger.journal import Ledger
-from aqua_kit.market.synthetic import Synthetic, generate
-from aqua_kit.mining import messages as m
-from aqua_kit.mining.manager import Inheritance
-from aqua_kit.mining.reviewer import review
-from aqua_kit.mining.specialists import Specialists
+from aqua_kit.market.sources.synthetic import Synthetic, generate
 from aqua_kit.sandbox.evaluator import Evaluator
 from tests.studies import sealed, search
 

@@ -1,4 +1,4 @@
-from aqua_kit.mining.scheduler import Scheduler, percentile_reward
+from aqua_kit.agents.factors.scheduler import Scheduler, percentile_reward
 
 
 def test_rewards_are_mid_rank_percentiles():

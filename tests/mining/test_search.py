@@ -2,11 +2,11 @@ from collections import Counter
 
 import pytest
 
+from aqua_kit.agents.factors import messages as m
+from aqua_kit.agents.factors.beliefs import Belief
+from aqua_kit.agents.factors.manager import Inheritance
+from aqua_kit.agents.factors.research import Research
 from aqua_kit.ledger.chain import bodies
-from aqua_kit.mining import messages as m
-from aqua_kit.mining.beliefs import Belief
-from aqua_kit.mining.manager import Inheritance
-from aqua_kit.mining.research import Research
 from aqua_kit.sandbox.scores import Breakdown, Trial, trials_in
 from tests.studies import search, synthetic
 

@@ -3,10 +3,10 @@
 import numpy as np
 import torch
 
+from aqua_kit.agents.models.blocks import BLOCKS
+from aqua_kit.agents.models.config import Config
+from aqua_kit.agents.models.network import Network
 from aqua_kit.formula.parser import Language
-from aqua_kit.models.blocks import BLOCKS
-from aqua_kit.models.config import Config
-from aqua_kit.models.network import Network
 from aqua_kit.sandbox.features import Feature, FeatureSet, Inputs, standard_formulas
 from aqua_kit.sandbox.workbench import Workbench
 from tests.studies import TINY_MODEL

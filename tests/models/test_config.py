@@ -4,8 +4,8 @@ import sys
 import pytest
 
 from aqua_kit import AquaError
-from aqua_kit.models.config import Config, difference
-from aqua_kit.models.settings import Training
+from aqua_kit.agents.models.config import Config, difference
+from aqua_kit.agents.models.settings import Training
 from aqua_kit.storage import validated
 from tests.models.benches import LISTING_2
 
@@ -61,5 +61,5 @@ def test_a_bad_diff_is_refused_with_its_cause(diff, says):
 
 
 def test_diffs_are_checked_without_loading_torch():
-    code = "import sys, aqua_kit.pipeline.params, aqua_kit.pipeline.train; assert 'torch' not in sys.modules"
+    code = "import sys, aqua_kit.runtime.params, aqua_kit.stages.train; assert 'torch' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True)

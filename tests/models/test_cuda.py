@@ -9,14 +9,14 @@ import pytest
 import torch
 from safetensors.torch import save
 
+from aqua_kit.agents.models.config import Config
+from aqua_kit.agents.models.network import Network
+from aqua_kit.agents.models.parallel import fit_in_parallel
+from aqua_kit.agents.models.prediction import predict
+from aqua_kit.agents.models.training import Budget, fit
 from aqua_kit.errors import AquaError
-from aqua_kit.models.config import Config
-from aqua_kit.models.network import Network
-from aqua_kit.models.parallel import fit_in_parallel
-from aqua_kit.models.prediction import predict
-from aqua_kit.models.training import Budget, fit
-from aqua_kit.pipeline.seal import seal
-from aqua_kit.pipeline.train import train
+from aqua_kit.stages.seal import seal
+from aqua_kit.stages.train import train
 from tests.markets import ohlcv
 from tests.models.benches import DIFFS, random_inputs, shaken, tiny, workbench
 from tests.studies import ROOT, SMALL_TRAINING, bare_study, contents, run, sealed
@@ -31,8 +31,8 @@ FRAME = ohlcv(800, 16, reversal=0.3)
 TRAINING = SMALL_TRAINING | {"variants": 3, "steps": 60, "baselines": ["lstm", "xlstm", "gru"], "device": GPU}
 KILLED_IN_THE_SECOND_VARIANT = """
 import itertools, os, signal, sys
-from aqua_kit.models import training
-from aqua_kit.pipeline.train import train
+from aqua_kit.agents.models import training
+from aqua_kit.stages.train import train
 
 loss, steps = training.loss, itertools.count()
 training.loss = lambda *given: os.kill(os.getpid(), signal.SIGKILL) if next(steps) == 70 else loss(*given)
@@ -40,10 +40,10 @@ train(sys.argv[1])
 """
 VERIFIED = """
 import sys
-from aqua_kit.pipeline.study import Study
-from aqua_kit.pipeline.verify import _model
+from aqua_kit.runtime.folder import StudyFolder
+from aqua_kit.evidence.verify import _model
 
-print(_model(Study(sys.argv[1])))
+print(_model(StudyFolder(sys.argv[1])))
 """
 
 

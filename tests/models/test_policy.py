@@ -1,10 +1,10 @@
 from collections import Counter
 
+from aqua_kit.agents.models import messages as m
+from aqua_kit.agents.models.knowledge import Knowledge, Variant
+from aqua_kit.agents.models.policy import PolicyProposer
+from aqua_kit.agents.models.settings import Training
 from aqua_kit.ledger.transaction import Transaction
-from aqua_kit.models import messages as m
-from aqua_kit.models.knowledge import Knowledge, Variant
-from aqua_kit.models.policy import PolicyProposer
-from aqua_kit.models.settings import Training
 from aqua_kit.sandbox.workbench import ModelScore
 
 

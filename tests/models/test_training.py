@@ -8,19 +8,19 @@ import pytest
 import torch
 from scipy.stats import spearmanr
 
+from aqua_kit.agents.models.baselines import fit_ridge, fit_trees, recurrent
+from aqua_kit.agents.models.config import Loss
+from aqua_kit.agents.models.losses import loss, soft_rank_ic
+from aqua_kit.agents.models.network import Network
+from aqua_kit.agents.models.parallel import fit_in_parallel
+from aqua_kit.agents.models.prediction import predict
+from aqua_kit.agents.models.trainer import fit_here
+from aqua_kit.agents.models.training import Budget, fit, learning_rate
+from aqua_kit.agents.models.windows import batches, first_bars
 from aqua_kit.errors import AquaError
 from aqua_kit.market.panel import Panel
-from aqua_kit.models.baselines import fit_ridge, fit_trees, recurrent
-from aqua_kit.models.config import Loss
-from aqua_kit.models.losses import loss, soft_rank_ic
-from aqua_kit.models.network import Network
-from aqua_kit.models.parallel import fit_in_parallel
-from aqua_kit.models.prediction import predict
-from aqua_kit.models.trainer import fit_here
-from aqua_kit.models.training import Budget, fit, learning_rate
-from aqua_kit.models.windows import batches, first_bars
+from aqua_kit.metrics.correlation import mean_of
 from aqua_kit.sandbox.store import Store
-from aqua_kit.scoring.correlation import mean_of
 from tests.markets import ohlcv
 from tests.models.benches import tiny, workbench
 from tests.studies import sealed, synthetic

@@ -4,8 +4,8 @@ import pandas as pd
 import pytest
 
 from aqua_kit.cli import main
-from aqua_kit.pipeline.params import Params, defaults_for, parse_assignments
-from aqua_kit.pipeline.seal import seal
+from aqua_kit.runtime.params import Params, defaults_for, parse_assignments
+from aqua_kit.stages.seal import seal
 from aqua_kit.storage import parse_yaml
 from tests.markets import ohlcv, panel_of, walk
 from tests.studies import ROOT, bare_study, contents, run

@@ -12,13 +12,13 @@ from dvc.repo import Repo
 
 import aqua_kit as aq
 from aqua_kit.cli import app
+from aqua_kit.evidence.audit import Audit
+from aqua_kit.evidence.publish import publish
+from aqua_kit.evidence.verify import CHECKS
 from aqua_kit.formula.engine import Engine
-from aqua_kit.pipeline.audit import Audit
-from aqua_kit.pipeline.graph import STAGES, dvc_yaml
-from aqua_kit.pipeline.publish import publish
-from aqua_kit.pipeline.report import read_report
-from aqua_kit.pipeline.study import Study
-from aqua_kit.pipeline.verify import CHECKS
+from aqua_kit.runtime.folder import StudyFolder
+from aqua_kit.runtime.graph import STAGES, dvc_yaml
+from aqua_kit.stages.report import read_report
 from aqua_kit.storage import file_digest
 from aqua_kit.views.display import VEGA_LITE
 from aqua_kit.views.verdict import headline
@@ -122,18 +122,18 @@ def test_experiments_plots_and_a_pulled_clone_that_verifies(study, tmp_path, cap
 def test_a_report_that_git_and_dvc_put_back_is_brought_up_to_date(finished, study):
     run("git", "add", "--all", cwd=study)
     run("git", "commit", "-m", "Finish", cwd=study, **SOMEONE)
-    first = read_report(Study(study))
+    first = read_report(StudyFolder(study))
     dvc("exp", "run", "--temp", "mine", "-S", "splits.holdout='2017-09-01'", cwd=study)
     run("git", "checkout", "--", ".", cwd=study)
-    assert read_report(Study(study)) == first and first.claims
+    assert read_report(StudyFolder(study)) == first and first.claims
     with pytest.raises(aq.AquaError, match="no longer stand"):
-        CHECKS["looks"](Audit(Study(study)))
+        CHECKS["looks"](Audit(StudyFolder(study)))
     with pytest.raises(aq.AquaError, match="report no longer match"):
         aqua_kit("publish", study)
 
     said = dvc("repro", cwd=study)
     assert re.findall(r"Running stage '(\w+)'", said) == ["report"] and 'splits.holdout to "2017-09-01"' in said
-    second = read_report(Study(study))
+    second = read_report(StudyFolder(study))
     assert not second.claims and second.factors.trials > first.factors.trials
     assert headline(second) in (study / "results/notebooks/report.ipynb").read_text(encoding="utf-8")
     assert "up to date" in dvc("status", cwd=study)
@@ -142,15 +142,15 @@ def test_a_report_that_git_and_dvc_put_back_is_brought_up_to_date(finished, stud
     run("git", "checkout", "--", ".", cwd=study)
     dvc("checkout", cwd=study)
     run("git", "clean", "-xdf", ".aqua", cwd=study)
-    assert read_report(Study(study)) == first
+    assert read_report(StudyFolder(study)) == first
     dvc("repro", cwd=study)
-    assert read_report(Study(study)) == second
+    assert read_report(StudyFolder(study)) == second
 
 
 @pytest.fixture(scope="module")
 def audited(finished, tmp_path_factory):
     """Published, and with its results recomputed."""
-    study = Study(shutil.copytree(finished, tmp_path_factory.mktemp("audited") / "study", symlinks=True))
+    study = StudyFolder(shutil.copytree(finished, tmp_path_factory.mktemp("audited") / "study", symlinks=True))
     publish(study)
     audit = Audit(study)
     assert {check(audit).status for check in CHECKS.values()} == {"ok"} and audit.exact
@@ -160,7 +160,7 @@ def audited(finished, tmp_path_factory):
 @pytest.fixture
 def forged(audited, tmp_path):
     audit = copy(audited)
-    audit.study = Study(shutil.copytree(audited.study.folder, tmp_path / "forged", symlinks=True))
+    audit.study = StudyFolder(shutil.copytree(audited.study.folder, tmp_path / "forged", symlinks=True))
     return audit
 
 
@@ -282,7 +282,7 @@ def test_run_by_hand_under_nbval_in_another_zone_the_notebooks_give_the_same_out
 
 def test_this_repository_is_a_study_like_any_other():
     assert (ROOT / "dvc.yaml").read_text() == dvc_yaml("aqua_kit")
-    params = Study(ROOT).params
+    params = StudyFolder(ROOT).params
     assert (ROOT / "params.yaml").read_text(encoding="utf-8") == params.text()
     for stage in STAGES:
         cells = json.loads((ROOT / f"notebooks/{stage}.ipynb").read_text(encoding="utf-8"))["cells"]

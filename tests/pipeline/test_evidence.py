@@ -7,17 +7,17 @@ import pandas as pd
 import pytest
 
 import aqua_kit as aq
+from aqua_kit.evidence import verify
+from aqua_kit.evidence.audit import Audit
 from aqua_kit.ledger.chain import read_ledger, write_ledger
 from aqua_kit.ledger.packets import GENESIS
 from aqua_kit.market.quality import Finding
-from aqua_kit.pipeline import verify
-from aqua_kit.pipeline.audit import Audit
-from aqua_kit.pipeline.mine import mine
-from aqua_kit.pipeline.report import read_report, report
-from aqua_kit.pipeline.seal import seal
-from aqua_kit.pipeline.study import Study
-from aqua_kit.pipeline.train import train
+from aqua_kit.runtime.folder import StudyFolder
 from aqua_kit.sandbox.store import Seal
+from aqua_kit.stages.mine import mine
+from aqua_kit.stages.report import read_report, report
+from aqua_kit.stages.seal import seal
+from aqua_kit.stages.train import train
 from aqua_kit.storage import read_record, write_record, write_text
 from aqua_kit.views import verdict
 from tests.markets import long_frame, ohlcv, walk
@@ -32,12 +32,12 @@ CANDIDATES = ("factors", "model", "portfolios")
 def finished(tmp_path_factory):
     settings = {"mine": SMALL | {"goal": "reversal"}, "train": SMALL_TRAINING, "leap": SMALL_LEAPING}
     finish(study := bare_study(tmp_path_factory.mktemp("study"), FRAME, label={"horizon": 1}, **settings))
-    return Study(study)
+    return StudyFolder(study)
 
 
 @pytest.fixture
 def study(finished, tmp_path):
-    return Study(shutil.copytree(finished.folder, tmp_path / "study"))
+    return StudyFolder(shutil.copytree(finished.folder, tmp_path / "study"))
 
 
 def fails(study, says, only=None):
@@ -128,7 +128,7 @@ def test_edited_data_settings_and_weights_are_named(study):
     fails(study, "does not have the features", only="model")
     params = study / "params.yaml"
     params.write_text(params.read_text(encoding="utf-8").replace("seed: 0", "seed: 1"), encoding="utf-8")
-    fails(Study(study.folder), "FAILED ledgers: .* another seed")
+    fails(StudyFolder(study.folder), "FAILED ledgers: .* another seed")
     FRAME.assign(close=FRAME["close"] * np.where(FRAME.index == 15_000, 1.001, 1)).to_parquet(
         study / "data/bars.parquet"
     )
@@ -140,7 +140,7 @@ def test_neither_verify_nor_a_hand_run_report_shows_the_holdout_to_uncounted_res
     before = params.read_text(encoding="utf-8")
     params.write_text(before.replace("steps: 40", "steps: 3"), encoding="utf-8")
     train(study.folder)
-    fails(Study(study.folder), "is of other results than the stages now have", only="report")
+    fails(StudyFolder(study.folder), "is of other results than the stages now have", only="report")
     params.write_text(before, encoding="utf-8")
     with pytest.raises(aq.AquaError, match="other settings than params.yaml has"):
         report(study.folder)
@@ -151,7 +151,7 @@ def test_a_study_of_one_symbol_verifies(tmp_path):
     result = finish(bare_study(tmp_path, frame, label={"horizon": 1}, **settings))
     assert result.metrics.model.timing_ic > 0
     assert "buy and hold" not in result.strategy.curves, "it would publish the price"
-    assert len(list(verify.verify(Study(tmp_path)))) == len(verify.CHECKS)
+    assert len(list(verify.verify(StudyFolder(tmp_path)))) == len(verify.CHECKS)
 
 
 @pytest.mark.parametrize(
@@ -168,7 +168,7 @@ def test_research_that_the_search_was_not_given_is_named(study, name, text, says
 
 
 def test_research_may_gain_comments_but_not_lose_a_formula(tmp_path):
-    study = Study(bare_study(tmp_path, FRAME, mine={"runs": 1, "pipelines": 1}))
+    study = StudyFolder(bare_study(tmp_path, FRAME, mine={"runs": 1, "pipelines": 1}))
     write_text(study / "research/formulas.txt", "-returns\nts_sum(returns, 9)\n")
     write_text(study / "research/readings/note.md", "Buy low.")
     seal(tmp_path), mine(tmp_path)

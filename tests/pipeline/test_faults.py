@@ -5,7 +5,7 @@ from random import Random
 
 import pytest
 
-from aqua_kit.pipeline.graph import STAGES
+from aqua_kit.runtime.graph import STAGES
 from tests.markets import ohlcv
 from tests.studies import SMALL, SMALL_LEAPING, SMALL_TRAINING, bare_study
 

@@ -7,18 +7,18 @@ import nbformat
 import pytest
 
 import aqua_kit as aq
-from aqua_kit.mining.manager import Manager
-from aqua_kit.pipeline import looks
-from aqua_kit.pipeline.audit import Audit
-from aqua_kit.pipeline.history import FILES, History, Look
-from aqua_kit.pipeline.mine import mine
-from aqua_kit.pipeline.publish import publish, withdraw_if_lapsed
-from aqua_kit.pipeline.report import read_report, report
-from aqua_kit.pipeline.runner import closing_words
-from aqua_kit.pipeline.seal import seal
-from aqua_kit.pipeline.study import Study
-from aqua_kit.pipeline.trials import try_formula
-from aqua_kit.pipeline.verify import CHECKS
+from aqua_kit.agents.factors.manager import Manager
+from aqua_kit.evidence.audit import Audit
+from aqua_kit.evidence.publish import publish, withdraw_if_lapsed
+from aqua_kit.evidence.trials import try_formula
+from aqua_kit.evidence.verify import CHECKS
+from aqua_kit.runtime.folder import StudyFolder
+from aqua_kit.runtime.history import FILES, History, Look
+from aqua_kit.stages import looks
+from aqua_kit.stages.mine import mine
+from aqua_kit.stages.report import read_report, report
+from aqua_kit.stages.seal import seal
+from aqua_kit.study.runner import closing_words
 from aqua_kit.views.site import Site
 from tests.markets import long_frame, walk
 from tests.studies import bare_study, contents, edit, finish, run, set_params
@@ -41,7 +41,7 @@ def commit(study):
 @pytest.fixture(scope="module")
 def finished(tmp_path_factory):
     """In git, with its results, so that a checkout does what `dvc checkout` would too."""
-    study = Study(bare_study(tmp_path_factory.mktemp("study"), FRAME, **SETTINGS))
+    study = StudyFolder(bare_study(tmp_path_factory.mktemp("study"), FRAME, **SETTINGS))
     for name, text in {
         ".dvc/config": "",
         ".gitignore": "/.aqua\n/site\n",
@@ -57,7 +57,7 @@ def finished(tmp_path_factory):
 
 @pytest.fixture
 def study(finished, tmp_path):
-    return Study(shutil.copytree(finished.folder, tmp_path / "study", symlinks=True))
+    return StudyFolder(shutil.copytree(finished.folder, tmp_path / "study", symlinks=True))
 
 
 @contextmanager
@@ -77,7 +77,7 @@ def now(study):
 
 
 def check(study, name):
-    return CHECKS[name](Audit(Study(study.folder))).text
+    return CHECKS[name](Audit(StudyFolder(study.folder))).text
 
 
 def search_on_the_holdout(study):
@@ -93,7 +93,7 @@ def test_reproducing_here_or_in_a_clone_gives_the_same_bytes(study, tmp_path):
     commit(study)
     git(study, "clone", ".", tmp_path / "clone")
     before = stored(study)
-    for place in (study, Study(tmp_path / "clone")):
+    for place in (study, StudyFolder(tmp_path / "clone")):
         set_params(place, workers=1)
         finish(place.folder)
         assert stored(place) == before
@@ -104,7 +104,7 @@ def test_the_same_things_are_the_same_look_however_they_were_found(study):
     before = now(study)
     (study / "research/formulas.txt").write_text("# a comment\n")
     set_params(study, leap={"cycles": 7}, llm={"repairs": 1})
-    try_formula(Study(study.folder), "close")
+    try_formula(StudyFolder(study.folder), "close")
     assert finish(study.folder).metrics.history == before.model_copy(update={"trials": before.trials + 2})
     assert len((study / "looks.jsonl").read_text().splitlines()) == 1
 
@@ -151,7 +151,7 @@ def test_a_holdout_that_starts_earlier_is_not_fresh(study):
 def test_scoring_by_hand_uses_up_train_and_valid_alone(study, start, fresh):
     with discarded(study, splits={"test": DAYS[600], "holdout": DAYS[650]}):
         seal(study.folder)
-        try_formula(Study(study.folder), "close")
+        try_formula(StudyFolder(study.folder), "close")
     set_params(study, splits={"holdout": DAYS[start]})
     assert finish(study.folder).metrics.history.searched_until == (None if fresh else f"{DAYS[600]} 00:00:00")
 
@@ -199,7 +199,7 @@ def test_lines_that_git_takes_away_still_count_and_come_back(study):
 def test_two_clones_merge_by_union(study, tmp_path):
     before = now(study).trials
     git(study, "clone", ".", tmp_path / "clone")
-    for place, formula in ((study, "close"), (Study(tmp_path / "clone"), "-close")):
+    for place, formula in ((study, "close"), (StudyFolder(tmp_path / "clone"), "-close")):
         try_formula(place, formula)
         commit(place)
     git(study, "pull", "--no-rebase", tmp_path / "clone", "main")
@@ -210,7 +210,7 @@ def test_two_clones_merge_by_union(study, tmp_path):
 
 @pytest.mark.parametrize("place", ["worktree", "experiment"])
 def test_a_worktree_and_a_temporary_experiment_share_the_history(study, tmp_path, place):
-    other = Study(tmp_path / "other" if place == "worktree" else study / ".dvc/tmp/exps/standalone/tmp1")
+    other = StudyFolder(tmp_path / "other" if place == "worktree" else study / ".dvc/tmp/exps/standalone/tmp1")
     git(study, *(["worktree", "add"] if place == "worktree" else ["clone", "."]), other.folder)
     set_params(other, seed=1)
     counted = finish(other.folder).metrics.history

@@ -9,9 +9,9 @@ import pytest
 from dvc.repo import Repo
 from ruamel.yaml import YAML
 
-from aqua_kit.pipeline import package
-from aqua_kit.pipeline import study as at
-from aqua_kit.pipeline.graph import STAGES, dvc_yaml
+from aqua_kit.runtime import folder as at
+from aqua_kit.runtime import package
+from aqua_kit.runtime.graph import STAGES, dvc_yaml
 from aqua_kit.storage import parse_yaml
 from tests.studies import ROOT, contents, environment, run
 

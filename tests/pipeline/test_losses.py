@@ -7,13 +7,13 @@ from pathlib import Path
 import pytest
 
 import aqua_kit as aq
-from aqua_kit.market.copying import copy_market
-from aqua_kit.market.reader import find_card
-from aqua_kit.pipeline import init as making
-from aqua_kit.pipeline.package import LINK, link_package
-from aqua_kit.pipeline.publish import Manifest, _replace
-from aqua_kit.pipeline.study import PACKAGE, Study
+from aqua_kit.evidence.publish import Manifest, _replace
+from aqua_kit.market.reading.copying import copy_market
+from aqua_kit.market.reading.reader import find_card
+from aqua_kit.runtime.folder import PACKAGE, StudyFolder
+from aqua_kit.runtime.package import LINK, link_package
 from aqua_kit.storage import DRAFT, write_text
+from aqua_kit.study import init as making
 from tests.markets import ohlcv
 from tests.studies import contents, run
 
@@ -141,7 +141,7 @@ def test_only_journals_are_discarded(here):
     for name in ("mine-notes", "discarded", f"mine-{'0' * 16}"):
         write_text(here / ".aqua" / name / "file", "text")
     (here / f".aqua/mine-{'1' * 16}").symlink_to(here / "project")
-    Study(here).discard_journals("mine")
+    StudyFolder(here).discard_journals("mine")
     assert {it.name for it in (here / ".aqua").iterdir()} == {"mine-notes", "discarded", f"mine-{'1' * 16}"}
     assert (here / "project/thesis.txt").exists()
 

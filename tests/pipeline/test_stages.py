@@ -8,12 +8,12 @@ import pandas as pd
 import pytest
 
 import aqua_kit as aq
-from aqua_kit.pipeline.inputs import anonymous
-from aqua_kit.pipeline.mine import mine
-from aqua_kit.pipeline.report import report
-from aqua_kit.pipeline.seal import seal
-from aqua_kit.pipeline.study import Study
-from aqua_kit.pipeline.trials import try_formula
+from aqua_kit.evidence.trials import try_formula
+from aqua_kit.runtime.folder import StudyFolder
+from aqua_kit.stages.inputs import anonymous
+from aqua_kit.stages.mine import mine
+from aqua_kit.stages.report import report
+from aqua_kit.stages.seal import seal
 from aqua_kit.views import performance, search, verdict
 from tests.markets import ohlcv
 from tests.studies import SMALL, bare_study, contents, finish
@@ -108,7 +108,7 @@ def test_a_narrow_panel_is_judged_by_timing(tmp_path, symbols):
 def test_the_users_trials_count_toward_deflation(study):
     before = metrics(study)
     for _ in range(2):
-        tried = try_formula(Study(study), "-returns")
+        tried = try_formula(StudyFolder(study), "-returns")
     assert (tried.count, tried.valid.split) == (4, "valid")
     assert report(study).metrics.factors.trials == before["trials"] + 4
     assert before["trials"] == (study / "results/mine/ledger.jsonl").read_text().count('"kind":"trial"')
@@ -189,7 +189,7 @@ def test_sealing_again_clears_a_killed_write_and_leaves_the_bars_as_readable_as_
 
 @pytest.mark.parametrize("stage", [seal, mine, report])
 def test_two_stages_cannot_share_a_folder(study, stage):
-    with Study(study).journal("leap"), pytest.raises(aq.AquaError, match="Another command is at work"):
+    with StudyFolder(study).journal("leap"), pytest.raises(aq.AquaError, match="Another command is at work"):
         stage(study)
 
 

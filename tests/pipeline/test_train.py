@@ -9,12 +9,12 @@ import pytest
 import torch
 
 import aqua_kit as aq
+from aqua_kit.agents.models import trainer
+from aqua_kit.agents.models.knowledge import Knowledge
 from aqua_kit.ledger.chain import read_ledger
-from aqua_kit.models import trainer
-from aqua_kit.models.knowledge import Knowledge
-from aqua_kit.pipeline.mine import mine
-from aqua_kit.pipeline.seal import seal
-from aqua_kit.pipeline.train import train
+from aqua_kit.stages.mine import mine
+from aqua_kit.stages.seal import seal
+from aqua_kit.stages.train import train
 from aqua_kit.views import strategy, variants
 from tests.llm.server import Server, completion
 from tests.markets import ohlcv

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
+from aqua_kit.metrics.labels import Label, forward_returns
+from aqua_kit.metrics.performance import fitness
 from aqua_kit.portfolio.backtest import Backtester
 from aqua_kit.portfolio.book import Book
 from aqua_kit.portfolio.costs import Costs
-from aqua_kit.scoring.labels import Label, forward_returns
-from aqua_kit.scoring.performance import fitness
 from tests.markets import panel_of, walk
 
 FREE = Costs(buy_bps=0, sell_bps=0)

@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 
+from aqua_kit.metrics.labels import Label
 from aqua_kit.portfolio.backtest import Backtester
 from aqua_kit.portfolio.book import Book
 from aqua_kit.portfolio.costs import Costs
 from aqua_kit.portfolio.policies import sector_neutral
 from aqua_kit.portfolio.thresholds import Rule, Strategies, buy_and_hold, leverage
-from aqua_kit.scoring.labels import Label
 from tests.markets import panel_of, walk
 
 

@@ -7,9 +7,9 @@ import pytest
 from aqua_kit.formula.engine import Engine
 from aqua_kit.formula.parser import Language
 from aqua_kit.market.lookahead import look_ahead, suspects
-from aqua_kit.market.reader import read_market
+from aqua_kit.market.reading.reader import read_market
+from aqua_kit.metrics.significance import earning_p_value, estimate
 from aqua_kit.sandbox.verdict import Verdict, passes
-from aqua_kit.scoring.significance import earning_p_value, estimate
 from aqua_kit.views import doubts
 from benchmarks import searches
 from benchmarks.nulls import null_market

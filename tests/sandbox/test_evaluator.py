@@ -5,13 +5,13 @@ import numpy as np
 import pytest
 
 import aqua_kit as aq
+from aqua_kit.agents.factors.messages import MINER, PROTOCOL
 from aqua_kit.formula.registry import Operator
 from aqua_kit.ledger.journal import Ledger
-from aqua_kit.mining.messages import MINER, PROTOCOL
+from aqua_kit.metrics.combination import combine
 from aqua_kit.sandbox.evaluator import Desk, Evaluator
 from aqua_kit.sandbox.judge import judge
 from aqua_kit.sandbox.scores import trials_in
-from aqua_kit.scoring.combination import combine
 from tests.markets import ohlcv
 from tests.studies import sealed, synthetic
 

@@ -3,11 +3,11 @@ import mmap
 import pytest
 
 from aqua_kit.market import grids
+from aqua_kit.metrics.combination import combine
 from aqua_kit.sandbox.evaluator import Evaluator
 from aqua_kit.sandbox.holdout import open_holdout
 from aqua_kit.sandbox.judge import judge
 from aqua_kit.sandbox.store import open_store
-from aqua_kit.scoring.combination import combine
 from tests.studies import search, synthetic
 
 

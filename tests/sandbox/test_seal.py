@@ -3,11 +3,11 @@ import pandas as pd
 import pytest
 
 import aqua_kit as aq
+from aqua_kit.metrics.target import Target
 from aqua_kit.sandbox.evaluator import Evaluator
 from aqua_kit.sandbox.holdout import open_holdout
 from aqua_kit.sandbox.splits import Splits
 from aqua_kit.sandbox.store import open_store
-from aqua_kit.scoring.target import Target
 from tests.markets import ohlcv
 from tests.studies import contents, sealed
 

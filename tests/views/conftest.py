@@ -6,10 +6,10 @@ import nbformat
 import pytest
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_output
 
-from aqua_kit.pipeline.mine import mine
-from aqua_kit.pipeline.publish import publish
-from aqua_kit.pipeline.seal import seal
-from aqua_kit.pipeline.study import Study
+from aqua_kit.evidence.publish import publish
+from aqua_kit.runtime.folder import StudyFolder
+from aqua_kit.stages.mine import mine
+from aqua_kit.stages.seal import seal
 from aqua_kit.views import sealed
 from tests.llm.server import PROPOSAL, Server
 from tests.markets import ohlcv
@@ -65,4 +65,4 @@ def study(mined, tmp_path):
 def site(mined):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("AQUA_KIT_API_KEY", KEY)
-        return publish(Study(mined))
+        return publish(StudyFolder(mined))

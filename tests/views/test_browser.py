@@ -1,6 +1,6 @@
+from aqua_kit.agents.factors.lineages import Lineages
 from aqua_kit.ledger.chain import read_ledger
-from aqua_kit.mining.lineages import Lineages
-from aqua_kit.pipeline.study import LEDGER, TRIALS
+from aqua_kit.runtime.folder import LEDGER, TRIALS
 from aqua_kit.sandbox.scores import trials_in
 from aqua_kit.views.lineage import tree
 from tests.browsers import browser, jupyterlab, needs_browser, node_position, open_notebook, run_cells

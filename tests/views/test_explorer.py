@@ -6,13 +6,13 @@ import pytest
 from bs4 import BeautifulSoup
 
 import aqua_kit as aq
+from aqua_kit.agents.factors.lineages import Lineages
+from aqua_kit.agents.factors.research import Research
 from aqua_kit.ledger.chain import read_ledger
-from aqua_kit.mining.lineages import Lineages
-from aqua_kit.mining.research import Research
-from aqua_kit.pipeline.explore import explore
-from aqua_kit.pipeline.seal import seal
-from aqua_kit.pipeline.study import LEDGER, TRIALS, Study
+from aqua_kit.runtime.folder import LEDGER, TRIALS, StudyFolder
 from aqua_kit.sandbox.scores import trials_in
+from aqua_kit.stages.seal import seal
+from aqua_kit.study.explore import explore
 from aqua_kit.views.display import VEGA_LITE
 from aqua_kit.views.lineage.record import Scores, difference
 from tests.views.texts import MARKUP, tab, text
@@ -83,7 +83,7 @@ def test_comparing_and_correlating_match_pandas_and_cost_no_trial(study):
     browser.choose(one.node)
     browser.pin.value = True
     browser.choose(other.node)
-    panel = Study(study).development().through("valid")[0]
+    panel = StudyFolder(study).development().through("valid")[0]
     a, b = (aq.compute(f"rank({row.formula})", panel).stack() for row in (one, other))
     assert f"correlation on train and valid is {a.corr(b):.2f}" in text(browser.compared)
     cells = tab(explorer, "Pool").outputs[0]["data"][VEGA_LITE]["datasets"]["cells"]
@@ -113,7 +113,7 @@ def test_a_tear_sheet_ends_with_valid_and_counts_each_horizon(browser, study, re
     rows = [row for data in browser.box.pane.outputs[-1]["data"][VEGA_LITE]["datasets"].values() for row in data]
     shown = {row["horizon"]: row["ic"] for row in rows if "horizon" in row}
     assert shown == pytest.approx({it.horizon: it.ic for it in trials if it.split == "train"}, abs=1e-5)
-    assert max(row["time"] for row in rows if "time" in row) < Study(study).params.splits.test
+    assert max(row["time"] for row in rows if "time" in row) < StudyFolder(study).params.splits.test
 
 
 def test_a_bad_edit_is_explained_kept_and_not_counted(browser, study):

@@ -9,13 +9,13 @@ import pytest
 from bs4 import BeautifulSoup
 
 import aqua_kit as aq
-from aqua_kit.pipeline import pins
-from aqua_kit.pipeline.history import History
-from aqua_kit.pipeline.leap import leap
-from aqua_kit.pipeline.publish import publish
-from aqua_kit.pipeline.report import report
-from aqua_kit.pipeline.study import FACTORS, LEDGER, Study
-from aqua_kit.pipeline.train import train
+from aqua_kit.evidence import pins
+from aqua_kit.evidence.publish import publish
+from aqua_kit.runtime.folder import FACTORS, LEDGER, StudyFolder
+from aqua_kit.runtime.history import History
+from aqua_kit.stages.leap import leap
+from aqua_kit.stages.report import report
+from aqua_kit.stages.train import train
 from aqua_kit.views import sealed, verdict
 from aqua_kit.views.display import VEGA_LITE
 from aqua_kit.views.site import Site
@@ -41,7 +41,7 @@ def republished(study, site, monkeypatch):
             then()
 
         monkeypatch.setattr(Site, "files", files)
-        return publish(Study(study))
+        return publish(StudyFolder(study))
 
     shutil.copytree(site, study / "site")
     return again
@@ -60,7 +60,7 @@ def test_the_index_pins_the_study_and_every_link_leads_somewhere(pages, site, mi
 
 
 def test_the_index_gives_the_verdict_and_counts_every_look(mined, tmp_path, monkeypatch):
-    study = Study(shutil.copytree(mined, tmp_path / "study", ignore=shutil.ignore_patterns("site")))
+    study = StudyFolder(shutil.copytree(mined, tmp_path / "study", ignore=shutil.ignore_patterns("site")))
     set_params(study, train={"enabled": False}, leap={"enabled": False})
     for stage in (train, leap, report):
         stage(study.folder)
@@ -138,7 +138,7 @@ def test_a_file_that_publish_did_not_write_is_never_lost(republished, study, nam
 def test_an_edited_ledger_is_not_published(study):
     (study / LEDGER).write_bytes((study / LEDGER).read_bytes().replace(b'"ic":0.', b'"ic":1.', 1))
     with pytest.raises(aq.AquaError, match="hash chain breaks"):
-        publish(Study(study))
+        publish(StudyFolder(study))
     assert not (study / "site").exists()
 
 
@@ -152,14 +152,14 @@ def test_results_that_dvc_finds_stale_are_not_published(republished, study):
         json.dumps({"schema": "2.0", "stages": {"seal": {"cmd": "seal", "deps": [pinned]}}})
     )
     republished()
-    assert pins.data_hash(Study(study)) == pinned["md5"]
+    assert pins.data_hash(StudyFolder(study)) == pinned["md5"]
     (study / "data").write_bytes(b"other bars")
     with pytest.raises(aq.AquaError, match="seal no longer match"):
         republished()
 
 
 def test_the_commit_says_when_it_is_not_the_whole_truth(tmp_path):
-    study = Study(tmp_path)
+    study = StudyFolder(tmp_path)
     run("git", "init", cwd=tmp_path)
     assert pins.commit(study).startswith("none")
     run("git", "-c", "user.name=t", "-c", "user.email=t@example.org", "commit", "--allow-empty", "-m.", cwd=tmp_path)

@@ -4,22 +4,22 @@ from contextlib import closing
 
 from bs4 import BeautifulSoup
 
-from aqua_kit.leap.course import Course
+from aqua_kit.agents.leap.course import Course
+from aqua_kit.agents.models import messages as m
+from aqua_kit.agents.models.config import Config
+from aqua_kit.agents.models.settings import Training
 from aqua_kit.ledger.chain import read_ledger, write_ledger
 from aqua_kit.ledger.journal import Ledger
-from aqua_kit.models import messages as m
-from aqua_kit.models.config import Config
-from aqua_kit.models.settings import Training
-from aqua_kit.pipeline.explore import explore
-from aqua_kit.pipeline.leap import leap
-from aqua_kit.pipeline.study import LEAP_LEDGER, TRAIN_LEDGER, Study
+from aqua_kit.runtime.folder import LEAP_LEDGER, TRAIN_LEDGER, StudyFolder
 from aqua_kit.sandbox.scores import SANDBOX
 from aqua_kit.sandbox.workbench import ModelScore
+from aqua_kit.stages.leap import leap
+from aqua_kit.study.explore import explore
 from tests.views.texts import MARKUP, tab, text
 
 
 def test_variants_are_a_tree_of_what_each_changed(study):
-    first, sealed = Training().first, Study(study).development().seal.hash
+    first, sealed = Training().first, StudyFolder(study).development().seal.hash
     wider = Config.model_validate(
         first.model_dump() | {"arch": first.arch.model_dump() | {"width": first.arch.width + 16}}
     )
@@ -44,7 +44,7 @@ def test_variants_are_a_tree_of_what_each_changed(study):
 
 
 def test_the_slider_replays_each_state_of_the_loop(study):
-    params = Study(study).params
+    params = StudyFolder(study).params
     brief = params.model_copy(update={"leap": params.leap.model_copy(update={"enabled": True, "cycles": 3})})
     (study / "params.yaml").write_text(brief.text(), encoding="utf-8")
     leap(study)

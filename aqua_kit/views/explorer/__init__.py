@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 
 import ipywidgets as w
 
-from aqua_kit.views import search, words
+from aqua_kit.views import formatting, search
 from aqua_kit.views.explorer.browser import Browser
 from aqua_kit.views.explorer.formula_box import FormulaBox
 from aqua_kit.views.explorer.models import models
@@ -38,7 +38,9 @@ def _pool(source: Source) -> w.Widget:
         return w.HTML(notice(_MINE))
     pool = source.lineages.pool
     if len(pool) < 2:
-        return w.HTML(notice(f"The pool has {words.plural(len(pool), 'factor')}, so there is nothing to correlate."))
+        return w.HTML(
+            notice(f"The pool has {formatting.plural(len(pool), 'factor')}, so there is nothing to correlate.")
+        )
     return Pane().show(correlations(pool, source.correlations([row.node for row in pool])))
 
 
@@ -56,7 +58,7 @@ class Explorer(w.VBox):
         self._source = source
         self.tabs = w.Tab([w.VBox() for _ in _TABS], titles=list(_TABS))
         self.tabs.observe(lambda change: self._open(change.new), "selected_index")
-        synthetic = notice(words.SYNTHETIC) if source.seal and source.seal.synthetic else ""
+        synthetic = notice(formatting.SYNTHETIC) if source.seal and source.seal.synthetic else ""
         super().__init__([w.HTML(f"<style>{asset('record.css')}{asset('explorer.css')}</style>{synthetic}"), self.tabs])
         self.add_class("aqua-explorer")
         self._open(0)

@@ -6,11 +6,11 @@ from typing import Any
 import ipywidgets as w
 import numpy as np
 
+from aqua_kit.agents.factors import messages as m
+from aqua_kit.agents.factors.lineages import Lineages, Row
+from aqua_kit.agents.factors.manager import factor_name
 from aqua_kit.errors import FormulaError
-from aqua_kit.mining import messages as m
-from aqua_kit.mining.lineages import Lineages, Row
-from aqua_kit.mining.manager import factor_name
-from aqua_kit.views import words
+from aqua_kit.views import formatting
 from aqua_kit.views.explorer.formula_box import FormulaBox
 from aqua_kit.views.explorer.source import Source
 from aqua_kit.views.explorer.widgets import Canvas, notice, reporting
@@ -99,7 +99,7 @@ class Browser(w.VBox):
             for row in rows[:_LISTED]
         ]
         self.count.value = notice(
-            f"{len(rows):,} of {words.plural(len(self._ranked), 'node')}; the pool first, then by reward"
+            f"{len(rows):,} of {formatting.plural(len(self._ranked), 'node')}; the pool first, then by reward"
             + f"; the first {_LISTED} are listed" * (len(rows) > _LISTED)
         )
 

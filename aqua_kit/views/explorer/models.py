@@ -6,9 +6,9 @@ from typing import Any
 
 import ipywidgets as w
 
-from aqua_kit.models.config import changes
-from aqua_kit.models.knowledge import Knowledge
-from aqua_kit.views import variants, words
+from aqua_kit.agents.models.config import changes
+from aqua_kit.agents.models.knowledge import Knowledge
+from aqua_kit.views import formatting, variants
 from aqua_kit.views.explorer.source import Source
 from aqua_kit.views.explorer.widgets import Pane, notice
 from aqua_kit.views.markup import render
@@ -23,7 +23,7 @@ def models(source: Source) -> w.Widget:
         branches=list(_branches(knowledge, 0, 0)),
         winner=knowledge.winner,
         most=max((abs(it.ic or 0) for it in knowledge.ranking), default=0) or 1,
-        ic=words.ic(source.seal.terms),
+        ic=formatting.ic(source.seal.terms),
     )
     return w.VBox([w.HTML(tree), Pane().show([variants.curves(knowledge, source.seal)])])
 

@@ -4,8 +4,8 @@ import altair as alt
 import numpy as np
 import pandas as pd
 
-from aqua_kit.mining.lineages import Row
-from aqua_kit.mining.manager import factor_name
+from aqua_kit.agents.factors.lineages import Row
+from aqua_kit.agents.factors.manager import factor_name
 from aqua_kit.views.display import WIDTH, Output, prose, table
 from aqua_kit.views.live import live
 

@@ -6,8 +6,8 @@ from typing import Any
 import altair as alt
 import ipywidgets as w
 
-from aqua_kit.leap import messages as m
-from aqua_kit.leap.course import Course
+from aqua_kit.agents.leap import messages as m
+from aqua_kit.agents.leap.course import Course
 from aqua_kit.views import leaps
 from aqua_kit.views.explorer.source import Source
 from aqua_kit.views.explorer.widgets import Canvas, notice, reporting

@@ -5,9 +5,9 @@ from typing import Protocol
 
 import pandas as pd
 
+from aqua_kit.agents.factors.lineages import Lineages
+from aqua_kit.agents.factors.settings import Mining
 from aqua_kit.ledger.packets import Packet
-from aqua_kit.mining.lineages import Lineages
-from aqua_kit.mining.settings import Mining
 from aqua_kit.sandbox.scores import Trial
 from aqua_kit.sandbox.store import Seal
 from aqua_kit.views.lineage.record import Scores

@@ -8,10 +8,10 @@ from difflib import SequenceMatcher
 
 from markupsafe import Markup
 
+from aqua_kit.agents.factors import messages as m
+from aqua_kit.agents.factors.lineages import Lineages, Row, Work
+from aqua_kit.agents.factors.manager import factor_name
 from aqua_kit.ledger.chain import bodies
-from aqua_kit.mining import messages as m
-from aqua_kit.mining.lineages import Lineages, Row, Work
-from aqua_kit.mining.manager import factor_name
 from aqua_kit.sandbox.scores import Simulation, Trial
 from aqua_kit.views.markup import render
 

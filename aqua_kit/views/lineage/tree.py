@@ -6,9 +6,9 @@ from typing import Any
 
 import altair as alt
 
-from aqua_kit.mining.lineages import Lineages, Row
-from aqua_kit.mining.manager import factor_name
-from aqua_kit.mining.scheduler import ROOT
+from aqua_kit.agents.factors.lineages import Lineages, Row
+from aqua_kit.agents.factors.manager import factor_name
+from aqua_kit.agents.factors.scheduler import ROOT
 from aqua_kit.views.display import ACCENT
 from aqua_kit.views.lineage.record import fate
 from aqua_kit.views.live import specification, tooltips

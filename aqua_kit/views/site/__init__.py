@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from aqua_kit.mining.frozen import Factor, Factors
-from aqua_kit.mining.lineages import Lineages, Row
-from aqua_kit.mining.manager import factor_name
+from aqua_kit.agents.factors.frozen import Factor, Factors
+from aqua_kit.agents.factors.lineages import Lineages, Row
+from aqua_kit.agents.factors.manager import factor_name
 from aqua_kit.sandbox.store import Seal
-from aqua_kit.views import words
+from aqua_kit.views import formatting
 from aqua_kit.views.display import Output
 from aqua_kit.views.lineage import tree
 from aqua_kit.views.lineage.record import record
@@ -37,7 +37,9 @@ class Site:
         """Each file's name and content. Every page passes `redact`."""
         outputs = Outputs()
         for name, template, values in self._pages(outputs):
-            page = render(template, site=self, page=name, synthetic=words.SYNTHETIC * self.seal.synthetic, **values)
+            page = render(
+                template, site=self, page=name, synthetic=formatting.SYNTHETIC * self.seal.synthetic, **values
+            )
             yield f"{name}.html", redact(str(page)).encode()
         yield from outputs.pictures.items()
         yield "vega.js", vega_script().encode()

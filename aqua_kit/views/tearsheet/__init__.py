@@ -17,10 +17,10 @@ from aqua_kit.formula.tree import Node
 from aqua_kit.formula.units import reads_price_level
 from aqua_kit.market.lookahead import LEAK_IC
 from aqua_kit.market.panel import Panel
+from aqua_kit.metrics.labels import Label
 from aqua_kit.portfolio.diagnosis import Diagnosis, Examiner
-from aqua_kit.scoring.labels import Label
 from aqua_kit.storage import Record, validated
-from aqua_kit.views import words
+from aqua_kit.views import formatting
 from aqua_kit.views.display import Output, chart, prose, table
 from aqua_kit.views.live import live
 from aqua_kit.views.tearsheet.charts import Charts
@@ -68,8 +68,8 @@ class TearSheet(Diagnosis):
         level = "Warning: it reads the level of a price or volume. If they are adjusted, that encodes later splits."
         leak = "Warning: an IC this high is more often a leak or a fault in the data than a discovery."
         about = prose(
-            f"Scored on {words.market(self.examiner.panel)}, against {words.label(terms.label)}. "
-            f"Traded as {words.book(terms)}. Intervals are 95%, and allow for overlapping labels but not for the "
+            f"Scored on {formatting.market(self.examiner.panel)}, against {formatting.label(terms.label)}. "
+            f"Traded as {formatting.book(terms)}. Intervals are 95%, and allow for overlapping labels but not for the "
             "number of formulas tried.",
             *[level] * reads_price_level(self.formula),
             *[leak] * bool(abs(self.summary["ic"]) > LEAK_IC),
@@ -77,7 +77,7 @@ class TearSheet(Diagnosis):
         )
         name = f'<pre style="white-space:pre-wrap;margin:0"><b>{escape(self.formula.text)}</b></pre>'
         texts = [Output({"text/html": name, "text/plain": self.formula.text}), about]
-        return [*texts, table([self._headline(words.ic(terms))])] if self.tables else texts
+        return [*texts, table([self._headline(formatting.ic(terms))])] if self.tables else texts
 
     def _headline(self, ic: str) -> dict[str, str]:
         def shown(key: str, style: str) -> str:
@@ -85,7 +85,7 @@ class TearSheet(Diagnosis):
 
         left = {"IC left by styles": shown("remainder_ic", ".4f")} if "styles" in self.tables else {}
         return {
-            words.capital(ic): shown("ic", ".4f"),
+            formatting.capital(ic): shown("ic", ".4f"),
             "t": shown("ic_t", ".1f"),
             **left,
             "Coverage": shown("coverage", ".0%"),

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from aqua_kit.portfolio.diagnosis import Diagnosis, Examiner
-from aqua_kit.views import words
+from aqua_kit.views import formatting
 from aqua_kit.views.display import ACCENT, GOOD, INK, MUTED, bars_a_point, over_time
 from aqua_kit.views.live import tooltips
 
@@ -96,7 +96,7 @@ class Charts:
             tooltip=tooltips("year:O", "month:O", "ic:Q", "bars:Q"),
         )
         tiles = cells.mark_rect(stroke="white", strokeWidth=0.5).encode(colour)
-        positive = f"Positive in {(months['ic'] > 0).sum():,} of {words.plural(len(months), 'month')}."
+        positive = f"Positive in {(months['ic'] > 0).sum():,} of {formatting.plural(len(months), 'month')}."
         return _titled(tiles, f"{self.ic} by month", positive, min(40 * months["year"].nunique(), _HEIGHT))
 
     def _spread(self) -> Any:
@@ -123,7 +123,7 @@ class Charts:
         wide = self.examiner.method == "rank_ic"
         in_bps = self.tables["quantiles"].drop(columns="t").rename(columns={"return": "bps"}) * 1e4
         by = "quantile, from the lowest signal" if wide else "normal quantile of the signal's z-score"
-        held = words.plural(self.examiner.label.horizon, "bar")
+        held = formatting.plural(self.examiner.label.horizon, "bar")
         about = f"In bps over {held}{', net of the market' * wide}, with 95% intervals."
         about += " Ties empty some." * bool(wide and in_bps["bps"].isna().any())
         return _titled(_columns(in_bps, "quantile", "bps", by), "Mean return by quantile", about)
@@ -151,7 +151,7 @@ class Charts:
     def _turnover(self) -> Any:
         names = {"book": "book, a bar", "top": "top quantile", "bottom": "bottom quantile"}
         curves = {names[key]: self._smooth(series) for key, series in self.tables["turnover"].items()}
-        held = words.plural(self.examiner.label.horizon, "bar")
+        held = formatting.plural(self.examiner.label.horizon, "bar")
         about = f"For a quantile, the share of its symbols that are new after {held}."
         return _titled(
             self._curves(curves, [GOOD, INK, _LOSS], ".3~%"),

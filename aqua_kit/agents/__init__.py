@@ -1,0 +1,1 @@
+"""The research loops, and the language models that can play their roles."""

@@ -1,0 +1,100 @@
+"""What a finished search leaves behind: its frozen pool, and its memory for a later study."""
+
+from functools import partial
+
+import numpy as np
+
+from aqua_kit.agents.factors import messages as m
+from aqua_kit.agents.factors.beliefs import Belief
+from aqua_kit.agents.factors.manager import factor_name
+from aqua_kit.agents.factors.research import Research
+from aqua_kit.formula.parser import Language
+from aqua_kit.market.panel import Grid, Panel
+from aqua_kit.metrics.combination import blend, combine
+from aqua_kit.metrics.styles import Styles
+from aqua_kit.metrics.target import Method
+from aqua_kit.portfolio.book import Treatment
+from aqua_kit.portfolio.brain import positions
+from aqua_kit.sandbox.pool import Pool
+from aqua_kit.sandbox.scores import Alpha
+from aqua_kit.storage import Record
+
+
+class Factor(Record):
+    name: str
+    formula: str
+    weight: float
+    mechanism: str
+    hypothesis: str
+    train_ic: float
+    valid_ic: float
+    warnings: list[m.Concern]
+    alpha: Alpha | None = None
+    """What admitted it, where the objective was fitness."""
+
+
+class Factors(Record):
+    """The signal is the weighted sum of the factors' exposures."""
+
+    format: int = 1
+    seal: str
+    ledger: str
+    """The hash of the ledger's last packet."""
+    method: Method
+    factors: list[Factor]
+    residual: bool = False
+    """Whether an exposure is what the styles leave of a factor's ranks."""
+    treatment: Treatment | None = None
+    """Set where an exposure is the factor's position as a BRAIN alpha."""
+
+    def signal(self, panel: Panel) -> Grid:
+        language = Language.of(panel)
+        factors = [(language.parse(factor.formula), factor.weight) for factor in self.factors]
+        if self.treatment:
+            return blend(factors, panel, partial(positions, panel=panel, treatment=self.treatment))
+        return blend(factors, panel, Styles(panel).remainder) if self.residual else combine(factors, panel, self.method)
+
+
+class Memory(Record):
+    format: int = 1
+    last_bar: str
+    """The latest bar that any score behind this memory saw."""
+    trials: int
+    beliefs: dict[str, Belief]
+    formulas: list[str]
+
+
+def freeze(research: Research, pool: Pool, method: Method, head: str, has_sectors: bool = True) -> Factors:
+    """Fit the combination on train and valid, or weigh alphas equally. The weights' sizes add up to 1."""
+    settings, treatment = research.charter.settings, None
+    weights = pool.weights("train", "valid", half_life=settings.half_life)
+    if settings.objective in ("brain_local", "brain_remote"):
+        keys = settings.brain.model_dump(include=set(Treatment.model_fields))
+        # BRAIN has groups of its own, where the study's data may have none.
+        keys |= {"neutralization": "MARKET"} if settings.brain.by_group and not has_sectors else {}
+        weights, treatment = np.ones_like(weights), Treatment(**keys)
+    factors = []
+    for node, weight in zip(research.pool, weights / (abs(weights).sum() or 1), strict=True):
+        artifact = research.artifacts[node]
+        factors.append(
+            Factor(
+                name=factor_name(node),
+                formula=artifact.formula,
+                weight=round(weight, 6),
+                mechanism=artifact.proposal.mechanism,
+                hypothesis=artifact.proposal.hypothesis,
+                train_ic=artifact.evidence.ic,
+                valid_ic=artifact.evaluation.valid.ic * (-1 if artifact.reversed else 1),
+                warnings=research.reviews[node].warnings,
+                alpha=artifact.evaluation.alpha,
+            )
+        )
+    factors.sort(key=lambda factor: -abs(factor.weight))
+    return Factors(
+        seal=research.charter.seal,
+        ledger=head,
+        method=method,
+        factors=factors,
+        residual=settings.residual,
+        treatment=treatment,
+    )

@@ -1,0 +1,236 @@
+"""What the team's roles tell each other, and the routes on which they may. Every hand-off passes the Manager."""
+
+from typing import Annotated, ClassVar, Literal
+
+from pydantic import Field
+
+from aqua_kit.agents.factors.beliefs import Belief, Finding
+from aqua_kit.agents.factors.families import Family
+from aqua_kit.agents.factors.settings import Mining
+from aqua_kit.agents.llm.model import MODEL, Exchange
+from aqua_kit.brain.remote import BRAIN
+from aqua_kit.ledger.packets import Body
+from aqua_kit.ledger.routes import Protocol, Route
+from aqua_kit.sandbox.scores import SANDBOX, Alpha, Breakdown, EventStudy, Simulation, Trial
+from aqua_kit.storage import Record
+
+MANAGER, STEWARD, ANALYST, MINER = "manager", "data_steward", "visual_analyst", "idea_miner"
+EVALUATOR, ENGINEER, REVIEWER, LIBRARIAN = "factor_evaluator", "backtest_engineer", "reviewer", "research_librarian"
+
+Text = Annotated[str, Field(min_length=1, max_length=600)]
+Criterion = Literal["adds_nothing", "fails_out_of_sample", "outside_event", "restates_baseline", "part_is_better"]
+Audit = Literal["evidence", "sign", "constants", "stability", "selection"]
+
+
+class Charter(Body):
+    """Opens a study: what it is sealed to, and what it starts from."""
+
+    kind: ClassVar[str] = "charter"
+    seal: str
+    seed: int
+    settings: Mining
+    beliefs: dict[str, Belief]
+    inherited_trials: int
+
+
+class Survey(Body):
+    kind: ClassVar[str] = "survey"
+    quality: dict[str, int]
+    features: dict[str, str]
+    leaking_fields: list[str]
+    mechanisms: list[str]
+
+
+class Plan(Body):
+    kind: ClassVar[str] = "plan"
+    run: int
+    instruction: str
+    focus: dict[str, float]
+    """Each mechanism's share of the run."""
+    events: list[str]
+    """The events to profile."""
+
+
+class Observation(Record):
+    event: str
+    count: int
+    feature: str
+    """The atomic feature whose IC the event changes most."""
+    t: float
+
+
+class Observations(Body):
+    kind: ClassVar[str] = "observations"
+    events: list[Observation]
+
+
+class Assignment(Body):
+    kind: ClassVar[str] = "assignment"
+    run: int
+    node: int
+    parent: int
+    pool: list[int]
+    readings: list[str]
+    given: str | None = None
+    """A formula of the user's or from memory, to be tested as it is."""
+    source: tuple[str, str] | None = None
+    """The library that it is from, if any, and its name there."""
+
+
+class Proposal(Body):
+    """A falsifiable claim, on record before any formula is written."""
+
+    kind: ClassVar[str] = "proposal"
+    mechanism: str = Field(min_length=1, max_length=80)
+    family: Family
+    hypothesis: Text
+    reason: Text
+    direction: Literal[1, -1]
+    fields: list[str] = Field(min_length=1)
+    horizons: list[Annotated[int, Field(ge=1, le=10_000)]] = Field(min_length=1, max_length=3)
+    event: str | None
+    refuted_if: list[Criterion] = Field(min_length=1, max_length=5)
+
+
+class Rejection(Record):
+    formula: str
+    reason: str
+
+
+class Entry(Body):
+    """A tournament's result. Formulas are signed so that the proposal expects a positive IC."""
+
+    kind: ClassVar[str] = "entry"
+    winner: str | None
+    record: str | None
+    """The address of the winner's trial."""
+    witness: Trial | None
+    """The strongest direct form of the mechanism, by which the belief in it is tested."""
+    rejected: list[Rejection]
+    versions: int
+
+
+class Request(Body):
+    """Asks a specialist to work on a formula."""
+
+    kind: ClassVar[str] = "request"
+    formula: str | None
+
+
+class Evaluation(Body):
+    kind: ClassVar[str] = "evaluation"
+    train: Trial
+    valid: Trial
+    by_horizon: dict[int, float]
+    breakdown: Breakdown
+    complexity: int
+    baseline_correlation: float
+    gain_over_baselines: float
+    best_part: Trial | None
+    refuted_by: list[Criterion]
+    alpha: Alpha | None = None
+    """Where the objective is fitness: the formula the way up that earns, with every check."""
+
+    @property
+    def held_gain(self) -> float:
+        """As much of the gain on train as valid bears out."""
+        train, valid = self.train.gain, self.valid.gain
+        return max(0.0, min(abs(train), valid if train > 0 else -valid))
+
+
+class Verdict(Body):
+    """Whether the mechanism itself held, whatever the pool has already."""
+
+    kind: ClassVar[str] = "verdict"
+    finding: Finding
+
+
+class Calibration(Body):
+    kind: ClassVar[str] = "calibration"
+    reversed: bool
+    formula: str
+    trial: Trial
+    record: str
+    book: Simulation
+    """Of the formula as proposed."""
+
+
+class Artifact(Body):
+    """The unit of search, frozen for review. Its `evaluation` is of the formula before calibration."""
+
+    kind: ClassVar[str] = "artifact"
+    node: int
+    parent: int
+    proposal: Proposal
+    formula: str
+    evidence: Trial
+    record: str
+    evaluation: Evaluation
+    reversed: bool
+    book: Simulation
+    plain_form: str | None
+    """The strongest direct form of the mechanism that the tournament tried."""
+    rejected: list[Rejection]
+    versions: int
+
+
+class Concern(Record):
+    audit: Audit
+    note: Text
+
+
+class Review(Body):
+    kind: ClassVar[str] = "review"
+    node: int
+    fabrication: str | None
+    warnings: list[Concern]
+
+
+class Outcome(Body):
+    kind: ClassVar[str] = "outcome"
+    node: int
+    mechanism: str | None
+    finding: Finding | None
+    score: float
+    reward: float
+    admitted: bool
+    reason: str
+    evicted: int | None = None
+
+
+class RunRecord(Body):
+    kind: ClassVar[str] = "run_record"
+    run: int
+    goal: str
+    events: list[str]
+    mechanisms: list[str]
+    admitted: list[int]
+    pool: list[int]
+    trials: int
+    train_ic: float
+    valid_ic: float
+    """Of the combination, with weights fitted on train."""
+    beliefs: dict[str, Belief]
+
+
+_HAND_OFFS: dict[str, tuple[list[type[Body]], list[type[Body]]]] = {
+    STEWARD: ([Charter], [Survey]),
+    ANALYST: ([Plan], [Observations]),
+    MINER: ([Assignment], [Proposal, Entry]),
+    EVALUATOR: ([Request], [Evaluation, Verdict]),
+    ENGINEER: ([Request], [Calibration]),
+    REVIEWER: ([Artifact], [Review]),
+    LIBRARIAN: ([Outcome], [RunRecord]),
+}
+PROTOCOL = Protocol(
+    [
+        *(Route(MANAGER, role, body) for role, (told, _) in _HAND_OFFS.items() for body in told),
+        *(Route(role, MANAGER, body) for role, (_, tells) in _HAND_OFFS.items() for body in tells),
+        *(Route(SANDBOX, role, Trial) for role in (MANAGER, MINER, EVALUATOR, ENGINEER, REVIEWER)),
+        *(Route(by, role, Alpha) for by in (SANDBOX, BRAIN) for role in (MANAGER, MINER, EVALUATOR, REVIEWER)),
+        Route(SANDBOX, ANALYST, EventStudy),
+        Route(SANDBOX, EVALUATOR, Breakdown),
+        Route(SANDBOX, ENGINEER, Simulation),
+        *(Route(MODEL, role, Exchange) for role in (MANAGER, MINER, REVIEWER)),
+    ]
+)

@@ -1,0 +1,144 @@
+"""The reviewer's own checks. It sees the artifact alone, and can ask the sandbox.
+
+Only what it can verify is fabrication. Whatever takes judgement is a warning, whoever plays the critic.
+"""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+
+from aqua_kit.agents.factors import messages as m
+from aqua_kit.agents.factors.families import bears_on
+from aqua_kit.agents.factors.objectives import Simulator
+from aqua_kit.agents.factors.policy.mutations import with_windows_scaled
+from aqua_kit.agents.factors.roles import Critic
+from aqua_kit.errors import FormulaError, some
+from aqua_kit.formula.tree import Node
+from aqua_kit.formula.units import reads_price_level
+from aqua_kit.ledger.chain import bodies
+from aqua_kit.ledger.transaction import Transaction
+from aqua_kit.metrics.overfitting import expected_best_sharpe
+from aqua_kit.sandbox.evaluator import Desk, Evaluator
+from aqua_kit.sandbox.scores import ALPHA_FIGURES, Alpha, Trial
+
+_RECOMPUTED = ("ic", "t", "sharpe", "coverage")
+_MAX_PERIOD_RATIO = 5
+_MIN_LIKENESS = 0.3
+
+
+def review(
+    transaction: Transaction,
+    artifact: m.Artifact,
+    evaluator: Evaluator,
+    critic: Critic | None,
+    simulator: Simulator | None = None,
+) -> m.Review:
+    desk = Desk(transaction, m.REVIEWER)
+    records = {
+        packet.address: packet.read(Trial)
+        for packet in transaction.packets
+        if packet.address == artifact.record and packet.kind == Trial.kind
+    }
+    fabrication = _fabrication(artifact, records, evaluator, desk)
+    if simulator and not fabrication:
+        fabrication = _false_alpha(
+            artifact.evaluation.alpha, evaluator.language.parse(artifact.formula), simulator, desk
+        )
+    if fabrication:
+        return m.Review(node=artifact.node, fabrication=fabrication, warnings=[])
+    warnings = list(_warnings(artifact, evaluator.language.parse(artifact.formula), evaluator, desk))
+    return m.Review(
+        node=artifact.node,
+        fabrication=None,
+        warnings=warnings + (critic.concerns(transaction, artifact) if critic else []),
+    )
+
+
+def _fabrication(artifact: m.Artifact, records: Mapping[str, Trial], evaluator: Evaluator, desk: Desk) -> str | None:
+    try:
+        formula = evaluator.language.parse(artifact.formula)
+    except FormulaError as error:
+        return f"The formula can't have been run. {str(error).splitlines()[-1]}"
+    if leaks := formula.fields & evaluator.leaking_fields:
+        return f"Look-ahead input: the seal suspects {some(sorted(leaks))} of holding the future."
+    if artifact.record not in records:
+        return f"Invented record: the sandbox issued no trial {artifact.record}."
+    if records[artifact.record].formula != formula.text:
+        return "Swapped formula: the cited trial is of another one."
+    if false := _false_figures(evaluator.trial(desk, formula, afresh=True), artifact.evidence, _RECOMPUTED):
+        return false
+    if records[artifact.record] != artifact.evidence:
+        return "False figures: the evidence differs from the trial that it cites."
+    if not bears_on(formula, artifact.proposal.family, artifact.proposal.fields):
+        return "The formula reads none of the fields of the mechanism that it claims."
+    return None
+
+
+def _false_alpha(alpha: Alpha | None, formula: Node, simulator: Simulator, desk: Desk) -> str | None:
+    if alpha is None or alpha not in bodies(desk.transaction.packets, Alpha):
+        return "Invented record: no simulation gave the alpha that it cites."
+    if alpha.formula != formula.text:
+        return "Swapped formula: the cited alpha is of another one."
+    if alpha.fault:
+        return None
+    again = simulator.rerun(desk, formula, alpha)
+    if again.fault:
+        return f"Swapped formula: {again.fault}."
+    return _false_figures(again, alpha, ALPHA_FIGURES)
+
+
+def _false_figures(again: Trial | Alpha, claimed: Trial | Alpha, keys: Sequence[str]) -> str | None:
+    for key in keys:
+        if not math.isclose(getattr(again, key), getattr(claimed, key), abs_tol=1e-5):
+            return f"False figures: {key} is {getattr(again, key)} when run again, not {getattr(claimed, key)}."
+    return None
+
+
+def _instability(values: Sequence[float], figure: str, periods: str) -> Iterator[m.Concern]:
+    if bad := sum(value <= 0 for value in values):
+        yield m.Concern(audit="stability", note=f"Its {figure} is not positive in {bad} of {len(values)} {periods}.")
+    elif values and (ratio := max(values) / min(values)) > _MAX_PERIOD_RATIO:
+        yield m.Concern(audit="stability", note=f"Its best period's {figure} is {ratio:.0f} times its worst's.")
+
+
+def _warnings(artifact: m.Artifact, formula: Node, evaluator: Evaluator, desk: Desk) -> Iterator[m.Concern]:
+    evidence, sign = artifact.evidence, -1 if artifact.reversed else 1
+    if reads_price_level(formula):
+        yield m.Concern(
+            audit="evidence",
+            note="It reads the level of a price or volume. If they are adjusted, that encodes later splits.",
+        )
+    if artifact.plain_form:
+        likeness = abs(evaluator.likeness(formula, evaluator.language.parse(artifact.plain_form)))
+        if likeness < _MIN_LIKENESS:
+            note = (
+                f"Its correlation with the mechanism's plain form is only {likeness:.2f}, so the hypothesis may "
+                "not explain it."
+            )
+            yield m.Concern(audit="evidence", note=note)
+    if artifact.reversed:
+        yield m.Concern(
+            audit="sign",
+            note="It works with the sign opposite to its proposal's, so the stated reason does not explain it.",
+        )
+
+    if (stretched := with_windows_scaled(formula, 1.5)) != formula:
+        ic = evaluator.trial(desk, stretched).ic
+        if ic * math.copysign(1, evidence.ic) < abs(evidence.ic) / 2:
+            yield m.Concern(
+                audit="constants",
+                note=f"With windows half as long again, its IC goes from {evidence.ic:.4f} to {ic:.4f}.",
+            )
+
+    if alpha := artifact.evaluation.alpha:
+        yield from _instability(alpha.by_year, "fitness", "years")
+    else:
+        yield from _instability([sign * ic for ic in artifact.evaluation.breakdown.by_period], "IC", "periods of train")
+
+    by_luck = expected_best_sharpe(2 * artifact.versions, 1)
+    figure, t = ("PnL", alpha.t) if alpha else ("gain", evidence.gain_t)
+    if t is not None and abs(t) < by_luck + 1:
+        note = (
+            f"Its {figure} has a t of {abs(t):.1f}. The best of {artifact.versions} versions, either "
+            f"way up, has about {by_luck:.1f} by luck."
+        )
+        yield m.Concern(audit="selection", note=note)

@@ -1,0 +1,77 @@
+"""The three roles that make a judgement. Each is played by the built-in policy or by a language model."""
+
+from collections.abc import Mapping, Sequence, Set
+from dataclasses import dataclass, field
+from random import Random
+from typing import Protocol
+
+from aqua_kit.agents.factors import messages as m
+from aqua_kit.agents.factors.beliefs import Belief
+from aqua_kit.agents.factors.research import Research
+from aqua_kit.formula.parser import Language
+from aqua_kit.formula.tree import Node
+from aqua_kit.ledger.transaction import Transaction
+from aqua_kit.sandbox.scores import Alpha, Trial
+
+
+@dataclass(frozen=True)
+class Brief:
+    """An assignment with what it refers to, as things stood at its dispatch. It has no sibling's report."""
+
+    assignment: m.Assignment
+    plan: m.Plan
+    beliefs: Mapping[str, Belief]
+    failures: Mapping[str | None, int]
+    observations: Sequence[m.Observation]
+    ancestors: Sequence[m.Artifact]
+    warnings: Mapping[int, Sequence[m.Concern]]
+    pool: Mapping[str, Node]
+    """The pool's factors, by the names that formulas may call them."""
+    readings: Sequence[str]
+    language: Language
+    candidates: int
+    rng: Random
+
+
+@dataclass(frozen=True)
+class Draft:
+    formula: Node | str
+    direct: bool = True
+    """Whether it is a plain form of the proposal's mechanism, as opposed to a variation on an ancestor."""
+
+
+@dataclass(frozen=True)
+class Standings:
+    survivors: Mapping[Node, Trial]
+    tried: Set[Node]
+    alphas: Mapping[Node, Alpha] = field(default_factory=dict)
+    """Where the objective is fitness."""
+
+
+class Planner(Protocol):
+    @property
+    def origin(self) -> str: ...
+
+    def plan(self, transaction: Transaction, run: int, research: Research) -> m.Plan: ...
+
+
+class Proposer(Protocol):
+    @property
+    def origin(self) -> str: ...
+
+    def propose(self, transaction: Transaction, brief: Brief) -> m.Proposal | None: ...
+
+    def draft(self, transaction: Transaction, brief: Brief, proposal: m.Proposal) -> list[Draft]:
+        """Formulas that should predict with the proposal's direction."""
+
+    def revise(
+        self, transaction: Transaction, brief: Brief, proposal: m.Proposal, standings: Standings
+    ) -> Sequence[Node | str]:
+        """A new version of each survivor, in order and with the same sign."""
+
+
+class Critic(Protocol):
+    @property
+    def origin(self) -> str: ...
+
+    def concerns(self, transaction: Transaction, artifact: m.Artifact) -> list[m.Concern]: ...

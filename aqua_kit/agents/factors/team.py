@@ -1,0 +1,131 @@
+"""The team, and one pipeline of its work: from an assignment to a reviewed artifact."""
+
+from dataclasses import dataclass
+
+from aqua_kit.agents.factors import messages as m
+from aqua_kit.agents.factors.given import GivenProposer
+from aqua_kit.agents.factors.model_roles import ModelCritic, ModelPlanner, ModelProposer
+from aqua_kit.agents.factors.objectives import Simulator, simulator_for
+from aqua_kit.agents.factors.policy.planner import PolicyPlanner
+from aqua_kit.agents.factors.policy.proposer import PolicyProposer
+from aqua_kit.agents.factors.reviewer import review
+from aqua_kit.agents.factors.roles import Brief, Critic, Planner, Proposer
+from aqua_kit.agents.factors.settings import POLICY, Mining
+from aqua_kit.agents.factors.specialists import Specialists
+from aqua_kit.agents.factors.tournament import Tournament
+from aqua_kit.agents.factors.vocabulary import Vocabulary
+from aqua_kit.agents.llm.client import Client
+from aqua_kit.agents.llm.model import Model
+from aqua_kit.brain.client import Client as BrainClient
+from aqua_kit.ledger.chain import bodies
+from aqua_kit.ledger.transaction import Transaction
+from aqua_kit.sandbox.evaluator import Desk, Evaluator
+from aqua_kit.sandbox.pool import Pool
+from aqua_kit.sandbox.scores import Trial
+
+
+def asks_a_server(settings: Mining) -> bool:
+    """Whether a pipeline calls a language model or BRAIN."""
+    return not settings.roles.propose == settings.roles.review == POLICY or settings.objective == "brain_remote"
+
+
+@dataclass(frozen=True)
+class Team:
+    evaluator: Evaluator
+    settings: Mining
+    vocabulary: Vocabulary
+    specialists: Specialists
+    planner: Planner
+    proposer: Proposer
+    critic: Critic | None
+    simulator: Simulator | None = None
+    """Where the objective is fitness."""
+
+    @classmethod
+    def assemble(
+        cls,
+        evaluator: Evaluator,
+        settings: Mining,
+        seed: int,
+        client: Client | None = None,
+        brain: BrainClient | None = None,
+    ) -> "Team":
+        def model(name: str) -> Model:
+            assert client is not None
+            return Model(client, client.settings.models[name], seed)
+
+        simulator, roles = simulator_for(evaluator, settings, brain), settings.roles
+        vocabulary = Vocabulary(evaluator, settings.events, simulator.lacking if simulator else frozenset())
+        specialists = Specialists(evaluator, vocabulary, settings, simulator)
+        planner, proposer = (
+            PolicyPlanner(vocabulary, specialists.mechanisms),
+            PolicyProposer(vocabulary, specialists.mechanisms),
+        )
+        return cls(
+            evaluator,
+            settings,
+            vocabulary,
+            specialists,
+            planner if roles.plan == POLICY else ModelPlanner(model(roles.plan), planner),
+            proposer if roles.propose == POLICY else ModelProposer(model(roles.propose), vocabulary),
+            None if roles.review == POLICY else ModelCritic(model(roles.review)),
+            simulator,
+        )
+
+    def work(self, transaction: Transaction, brief: Brief, pool: Pool) -> Transaction:
+        """It reads nothing that another pipeline can change, so threads and their timing can't alter the packets."""
+        send, assignment = transaction.send, brief.assignment
+        proposer = self.proposer
+        if assignment.given:
+            proposer = GivenProposer(assignment.given, self.vocabulary.horizon, assignment.source)
+        proposal = proposer.propose(transaction, brief)
+        if proposal is None:
+            return transaction
+        proposal = send(m.MINER, m.MANAGER, proposal, proposer.origin)
+        tournament = Tournament(
+            self.evaluator,
+            Desk(transaction, m.MINER),
+            pool,
+            brief,
+            proposal,
+            self.settings.max_correlation,
+            self.simulator,
+        )
+        entry = send(m.MINER, m.MANAGER, tournament.play(proposer), proposer.origin)
+
+        send(m.MANAGER, m.EVALUATOR, m.Request(formula=entry.winner))
+        if entry.witness:
+            finding = self.specialists.test_mechanism(transaction, entry.witness, proposal)
+            send(m.EVALUATOR, m.MANAGER, m.Verdict(finding=finding))
+        if entry.winner is None or entry.record is None:
+            return transaction
+        formula = self.evaluator.language.parse(entry.winner)
+        [trial] = bodies((packet for packet in transaction.packets if packet.address == entry.record), Trial)
+        evaluation = self.specialists.evaluate(
+            transaction, formula, trial, proposal, pool, tournament.alphas.get(formula)
+        )
+        evaluation = send(m.EVALUATOR, m.MANAGER, evaluation)
+
+        send(m.MANAGER, m.ENGINEER, m.Request(formula=entry.winner))
+        calibration = self.specialists.calibrate(transaction, formula, trial, entry.record, evaluation.alpha)
+        calibration = send(m.ENGINEER, m.MANAGER, calibration)
+
+        artifact = m.Artifact(
+            node=assignment.node,
+            parent=assignment.parent,
+            proposal=proposal,
+            formula=calibration.formula,
+            evidence=calibration.trial,
+            record=calibration.record,
+            evaluation=evaluation,
+            reversed=calibration.reversed,
+            book=calibration.book,
+            plain_form=entry.witness.formula if entry.witness else None,
+            rejected=entry.rejected,
+            versions=entry.versions,
+        )
+        verdict = review(
+            transaction, send(m.MANAGER, m.REVIEWER, artifact), self.evaluator, self.critic, self.simulator
+        )
+        send(m.REVIEWER, m.MANAGER, verdict, self.critic.origin if self.critic else "rule")
+        return transaction

@@ -1,0 +1,81 @@
+"""What the roles of model development tell each other. They share no route with the mining team."""
+
+from typing import Annotated, ClassVar
+
+from pydantic import Field
+
+from aqua_kit.agents.llm.model import MODEL, Exchange
+from aqua_kit.agents.models.config import Config, Diff
+from aqua_kit.agents.models.settings import Training
+from aqua_kit.ledger.packets import Body
+from aqua_kit.ledger.routes import Protocol, Route
+from aqua_kit.sandbox.scores import SANDBOX
+from aqua_kit.sandbox.workbench import Figures, ModelScore, Sealed
+from aqua_kit.storage import Record
+
+PROPOSER, TRAINER, KNOWLEDGE, USER = "model_proposer", "trainer", "knowledge_store", "user"
+
+
+class Charter(Body):
+    kind: ClassVar[str] = "model_charter"
+    seal: str
+    seed: int
+    settings: Training
+    sandbox: Sealed | None
+    """Null if the stage is not enabled."""
+    steps: int
+    leaking_fields: list[str]
+
+
+class Hypothesis(Record):
+    parent: int = Field(ge=0, description="The number of the variant to change")
+    diff: Diff
+    reason: Annotated[str, Field(min_length=1, max_length=600)]
+
+
+class Proposal(Body):
+    """On record before any compute."""
+
+    kind: ClassVar[str] = "model_proposal"
+    variant: int
+    hypothesis: Hypothesis | None
+    """Null if the proposer gave nothing usable."""
+    config: Config | None
+
+
+class Course(Record):
+    curve: dict[int, float]
+    """The IC on the stopping slice, by step."""
+    best_step: int | None
+    failure: str | None
+
+
+class Result(Body):
+    kind: ClassVar[str] = "model_result"
+    variant: int
+    course: Course
+    parameters: int
+    weights: str | None
+    """SHA-256 of their safetensors file."""
+
+
+class Baseline(Body):
+    """It is scored after the loop has ended, and goes to no agent, since it holds test."""
+
+    kind: ClassVar[str] = "baseline"
+    name: str
+    family: str
+    valid: Figures
+    test: Figures
+
+
+PROTOCOL = Protocol(
+    [
+        Route(SANDBOX, KNOWLEDGE, Charter),
+        Route(MODEL, PROPOSER, Exchange),
+        Route(PROPOSER, TRAINER, Proposal),
+        Route(TRAINER, KNOWLEDGE, Result),
+        Route(SANDBOX, KNOWLEDGE, ModelScore),
+        Route(SANDBOX, USER, Baseline),
+    ]
+)

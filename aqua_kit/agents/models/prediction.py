@@ -1,0 +1,53 @@
+"""A network's signal over a panel."""
+
+from pathlib import Path
+
+import numpy as np
+import torch
+from safetensors.torch import load_file
+
+from aqua_kit.agents.models.config import Config
+from aqua_kit.agents.models.network import Network
+from aqua_kit.agents.models.windows import cut
+from aqua_kit.market.panel import Grid, Panel
+from aqua_kit.sandbox.features import FeatureSet, Inputs
+
+_CELLS = 16_384
+"""Of one pass, where a single window has fewer."""
+
+
+@torch.no_grad()
+def predict(network: Network, inputs: Inputs, start: int = 0, device: str = "cpu") -> Grid:
+    """Scores from bar `start` on, missing where a symbol is absent.
+
+    Windows start by the clock, so a bar's score is the same wherever the panel begins or ends.
+    """
+    history, span = network.sampler.history, network.sampler.span
+    period = inputs.ticks // span
+    into_period = np.arange(len(period)) - np.searchsorted(period, period)
+    firsts = np.flatnonzero(into_period % span == 0)
+    stops = np.append(firsts[1:], len(period))
+    firsts, stops = firsts[stops > start], stops[stops > start]
+
+    signal = np.full(inputs.present.shape, np.nan, np.float32)
+    group = max(_CELLS // ((history + span) * len(inputs.symbols)), 1)
+    for at in range(0, len(firsts), group):
+        begins, ends = firsts[at : at + group], stops[at : at + group]
+        columns = np.flatnonzero(inputs.present[max(begins[0] - history, 0) : ends[-1]].any(axis=0))
+        if len(columns):
+            bars = begins[:, None] + np.arange(-history, (ends - begins).max())
+            scores = network(cut(inputs, bars, np.tile(columns, (len(begins), 1)), device)).cpu().numpy()
+            for begin, end, window in zip(begins, ends, scores, strict=True):
+                signal[begin:end, columns] = window.T[: end - begin]
+    signal[~inputs.present] = signal[:start] = np.nan
+    return signal
+
+
+def frozen_signal(config: Config, features: FeatureSet, weights: Path, panel: Panel) -> Grid:
+    network, threads = Network.seeded(config, features, 0), torch.get_num_threads()
+    network.load_state_dict(load_file(weights))
+    torch.set_num_threads(1)
+    try:
+        return predict(network, features.inputs(panel))
+    finally:
+        torch.set_num_threads(threads)

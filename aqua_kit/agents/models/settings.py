@@ -1,0 +1,58 @@
+"""The `train` block of `params.yaml`."""
+
+from typing import Literal, Self
+
+from pydantic import Field, StrictBool, StrictInt, model_validator
+
+from aqua_kit.agents.llm.settings import POLICY
+from aqua_kit.agents.models.config import Config, Diff
+from aqua_kit.errors import AquaError
+from aqua_kit.formula.parser import check_syntax
+from aqua_kit.storage import Record
+
+BaselineName = Literal["features", "ridge", "lightgbm", "lstm", "xlstm", "gru"]
+_PASSES, _LEAST_STEPS, _MOST_STEPS = 3, 300, 2_000
+
+
+class Roles(Record):
+    propose: str = Field(POLICY, description="Who proposes config diffs: `policy`, or a name under llm.models")
+
+
+class Training(Record):
+    enabled: StrictBool = Field(True, description="False skips the work, and the report says so")
+    variants: StrictInt = Field(6, ge=1, le=5_000, description="Configs trained, the starting one included")
+    steps: StrictInt | None = Field(
+        None, ge=1, le=10_000_000, description="Of each variant; null for 3 passes over train, from 300 to 2,000 steps"
+    )
+    start: Diff = Field({}, description="A diff from the default config to the first variant")
+    diffs: list[Diff] = Field([], description="Diffs of your own from the first variant, tried before the proposer's")
+    features: list[str] = Field([], max_length=200, description="Formulas of your own, beside the standard features")
+    mined_factors: StrictBool = Field(False, description="Add the frozen pool's factors as features")
+    baselines: list[BaselineName] = Field(
+        ["features", "ridge", "lightgbm"], description="Also lstm, xlstm and gru, which each take a variant's steps"
+    )
+    in_flight: StrictInt = Field(2, ge=1, le=64, description="Variants proposed before the first must return")
+    device: Literal["cpu", "cuda"] = Field("cpu", description="CUDA trains in bf16 where the GPU has it")
+    processes: StrictInt = Field(1, ge=1, le=64, description="That share each batch; with CUDA, one a GPU")
+    threads: StrictInt = Field(1, ge=1, le=256, description="Of torch, for each variant; they change the last digits")
+    roles: Roles = Roles()
+
+    @model_validator(mode="after")
+    def _diffs_and_features_are_sound(self) -> Self:
+        if len(self.diffs) >= self.variants:
+            raise ValueError(f"variants must be at least {len(self.diffs) + 1}, to try the start and every diff")
+        try:
+            for number, diff in enumerate([{}, *self.diffs]):
+                self.first.changed(diff, f"diff {number}")
+            for formula in self.features:
+                check_syntax(formula)
+        except AquaError as error:
+            raise ValueError(str(error).rstrip(".")) from None
+        return self
+
+    @property
+    def first(self) -> Config:
+        return Config().changed(self.start, "start")
+
+    def steps_for(self, labels: int) -> int:
+        return self.steps or min(max(_PASSES * labels // self.first.sampler.batch, _LEAST_STEPS), _MOST_STEPS)

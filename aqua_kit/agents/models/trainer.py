@@ -1,0 +1,68 @@
+"""Trains configs on the user's hardware, and keeps each finished fit so that no interruption repeats it."""
+
+from collections.abc import Callable
+from functools import partial
+from multiprocessing import current_process
+from pathlib import Path
+
+import torch
+
+from aqua_kit.agents.models.config import Config
+from aqua_kit.agents.models.cuda import require_gpus
+from aqua_kit.agents.models.network import Network
+from aqua_kit.agents.models.parallel import fit_in_parallel
+from aqua_kit.agents.models.settings import Training
+from aqua_kit.agents.models.training import Budget, Fit, fit
+from aqua_kit.errors import SettingsError
+from aqua_kit.sandbox.workbench import Workbench
+from aqua_kit.storage import digest
+
+Fitter = Callable[[Network, Config, Budget, int], Fit]
+
+
+def fit_here(bench: Workbench, network: Network, config: Config, budget: Budget, processes: int) -> Fit:
+    """On the machine that calls it, which may be a worker of a cluster."""
+    if budget.device == "cuda":
+        require_gpus(processes)
+    if processes == 1:
+        return fit(network, config, bench.examples, budget)
+    if current_process().daemon:
+        raise SettingsError(
+            f"train.processes is {processes}, but the Dask worker is a daemon, which may start no process. "
+            "Start it with DASK_DISTRIBUTED__WORKER__DAEMON=False in its environment."
+        )
+    return fit_in_parallel(network, config, bench.examples, budget, processes)
+
+
+class Trainer:
+    def __init__(
+        self, bench: Workbench, settings: Training, seed: int, steps: int, folder: Path, elsewhere: Fitter | None = None
+    ):
+        # Variants share a seed, so that they differ by their diff and not by their draws.
+        self.budget = Budget(
+            steps=steps,
+            seed=int(digest([seed, "train"])[:15], 16),
+            threads=settings.threads,
+            device=settings.device,
+        )
+        self.bench, self._processes, self._folder = bench, settings.processes, folder
+        self._fit = elsewhere or partial(fit_here, bench)
+
+    def path(self, name: object) -> Path:
+        return self._folder / f"fit-{name}"
+
+    def job(self, name: object, config: Config) -> Callable[[], tuple[Fit, Network]]:
+        """The work of training, for any thread to do. It gives the network on the CPU, with its best weights."""
+        network = Network.seeded(config, self.bench.features, self.budget.seed)
+
+        def train() -> tuple[Fit, Network]:
+            path = self.path(name)
+            torch.set_num_threads(self.budget.threads)
+            if not path.exists():
+                self._fit(network, config, self.budget, self._processes).save(path)
+            result = Fit.load(path)
+            if result.weights:
+                network.cpu().load_state_dict(result.weights)
+            return result, network
+
+        return train

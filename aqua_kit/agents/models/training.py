@@ -1,0 +1,117 @@
+"""The one training loop: a budget of steps, stopped early on the slice at the end of train."""
+
+import copy
+import math
+from contextlib import nullcontext
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import torch
+from safetensors.torch import load, save
+from torch import Tensor, distributed, nn
+
+from aqua_kit.agents.models.config import Config
+from aqua_kit.agents.models.cuda import on_gpu
+from aqua_kit.agents.models.losses import loss
+from aqua_kit.agents.models.messages import Course
+from aqua_kit.agents.models.network import Network
+from aqua_kit.agents.models.prediction import predict
+from aqua_kit.agents.models.windows import batches
+from aqua_kit.sandbox.workbench import Examples
+from aqua_kit.storage import replacing, write_text
+
+CHECKS, PATIENCE = 8, 4
+_WARM_UP, _AVERAGED = 0.05, 0.1
+"""Shares of the steps: of the learning rate's rise, and of the memory of the weights' moving average."""
+
+
+@dataclass(frozen=True)
+class Budget:
+    steps: int
+    seed: int
+    threads: int = 1
+    device: str = "cpu"
+
+
+@dataclass
+class Fit:
+    course: Course
+    weights: dict[str, Tensor] = field(default_factory=dict)
+    """Empty if training failed."""
+
+    @staticmethod
+    def weights_of(path: Path) -> Path:
+        return path.with_suffix(".safetensors")
+
+    def save(self, path: Path) -> None:
+        """The course goes last, so that its file marks a finished fit."""
+        with replacing(self.weights_of(path)) as draft:
+            draft.write_bytes(save(self.weights))
+        write_text(path, self.course.model_dump_json())
+
+    @classmethod
+    def load(cls, path: Path) -> "Fit":
+        return cls(Course.model_validate_json(path.read_bytes()), load(cls.weights_of(path).read_bytes()))
+
+
+def fit(network: Network, config: Config, examples: Examples, budget: Budget) -> Fit:
+    """It trains `network` in place, and gives the averaged weights that did best on the stopping slice.
+
+    In a process group it is one rank of distributed data parallel.
+    """
+    torch.set_num_threads(budget.threads)
+    with nullcontext() if budget.device == "cpu" else on_gpu():
+        return _fit(network, config, examples, budget)
+
+
+def _fit(network: Network, config: Config, examples: Examples, budget: Budget) -> Fit:
+    device, steps, shared = budget.device, budget.steps, distributed.is_initialized()
+    rank, processes = (distributed.get_rank(), distributed.get_world_size()) if shared else (0, 1)
+    # Copied before the move, which packs a recurrent cell's weights for cuDNN. A later copy would unpack them.
+    averaged, network = copy.deepcopy(network).to(device), network.to(device)
+    trained = nn.parallel.DistributedDataParallel(network) if shared else network
+    weights, means = list(network.parameters()), list(averaged.parameters())
+    groups = [
+        {"params": [w for w in weights if w.ndim > 1], "weight_decay": config.optim.weight_decay},
+        {"params": [w for w in weights if w.ndim == 1], "weight_decay": 0.0},
+    ]
+    optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.98), fused=True)
+    half = device.startswith("cuda") and torch.cuda.is_bf16_supported()
+
+    curve: dict[int, float] = {}
+    best: dict[str, Tensor] = {}
+    stream = batches(examples, config.sampler, budget.seed, device, rank, processes)
+    checks = {math.ceil(steps * k / CHECKS) for k in range(1, CHECKS + 1)}
+    for step, batch in zip(range(1, steps + 1), stream, strict=False):
+        for group in optimizer.param_groups:
+            group["lr"] = learning_rate(config, step, steps)
+        with torch.autocast(torch.device(device).type, torch.bfloat16, enabled=half):
+            scores = trained(batch.windows)
+        optimizer.zero_grad()
+        loss(config.loss, scores, batch, examples.method == "rank_ic").backward()
+        # Gradients are the same on every rank, so all of them stop together.
+        if not nn.utils.clip_grad_norm_(weights, 1.0, foreach=True).isfinite():
+            return Fit(Course(curve=curve, best_step=None, failure=f"It diverged at step {step}."))
+        optimizer.step()
+        with torch.no_grad():
+            for mean, weight in zip(means, weights, strict=True):
+                mean.lerp_(weight, min(max(1 / (_AVERAGED * steps), 4 / step), 1))
+        if step in checks:
+            ic = torch.tensor(examples.stopping_ic(predict(averaged, examples.inputs, examples.stopping.start, device)))
+            if shared:
+                distributed.broadcast(ic := ic.to(device), 0)
+            curve[step] = round(ic.item(), 6)
+            since_best = len(curve) - 1 - list(curve.values()).index(max(curve.values()))
+            if not since_best:
+                best = {
+                    name: weight.detach().cpu().contiguous().clone() for name, weight in averaged.state_dict().items()
+                }
+            if since_best >= PATIENCE:
+                break
+    return Fit(Course(curve=curve, best_step=max(curve, key=curve.__getitem__), failure=None), best)
+
+
+def learning_rate(config: Config, step: int, steps: int) -> float:
+    rise = min(step / (_WARM_UP * steps), 1)
+    fall = (1 + math.cos(math.pi * (step - 1) / steps)) / 2 if config.optim.schedule == "cosine" else 1
+    return config.optim.lr * rise * fall

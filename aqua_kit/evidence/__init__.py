@@ -1,0 +1,1 @@
+"""What a reader can check: trials by hand, verify and publish."""

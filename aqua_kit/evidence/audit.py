@@ -1,0 +1,93 @@
+"""A study's results recomputed for `verify`, and the line between a correction and a forgery."""
+
+from functools import cached_property
+from typing import Any
+
+from aqua_kit.errors import IntegrityError
+from aqua_kit.evidence.differences import Difference, in_records
+from aqua_kit.runtime import folder as at
+from aqua_kit.stages import leap, mine, report, train
+from aqua_kit.storage import Record, read_record
+
+_FIXED_FLAGS = ("enabled", "synthetic", "sealed")
+_CHOSEN_BY_SCORES = {"libraries", "strategy", "points"}
+
+
+class Audit:
+    """A study, with each stage's results recomputed once."""
+
+    def __init__(self, study: at.StudyFolder):
+        self.study = study
+        self.exact = True
+        """Whether every figure so far has come out to its last digit, as on the CPU that made them."""
+
+    @cached_property
+    def format_1(self) -> bool:
+        """Whether the study dates from before corrections to prices, labels and claims, and so may differ by them.
+
+        A forger can say so too. So a difference is then stated with both figures, and is never called ok.
+        """
+        path = self.study / at.REPORT_METRICS
+        return self.study.seal().format == 1 and not (path.exists() and report.read_report(self.study).format > 1)
+
+    @cached_property
+    def mined(self) -> mine.Mined:
+        return mine.refreeze(self.study)
+
+    @cached_property
+    def trained(self) -> train.Trained:
+        return train.refreeze(self.study)
+
+    @cached_property
+    def leapt(self) -> leap.Leapt:
+        return leap.refreeze(self.study)
+
+    @cached_property
+    def reported(self) -> report.Report:
+        return report.recompute(self.study)
+
+    def compare(self, file: str, stored: Any, fresh: Any) -> list[str]:
+        """Returns the corrections, and raises at any other difference."""
+        corrections = []
+        self.exact &= stored == fresh
+        for difference in in_records(stored, fresh):
+            if not (self.format_1 and _correctable(file, difference)):
+                raise IntegrityError(f"{file}: {difference}.")
+            corrections.append(f"{file}: {difference}")
+        return corrections
+
+    def compare_files(self, records: dict[str, Record]) -> list[str]:
+        corrections = []
+        # The figures go first, since only the first few corrections are shown.
+        for file, fresh in sorted(records.items(), key=lambda item: not item[0].endswith("metrics.json")):
+            stored, again = read_record(self.study / file, type(fresh)), fresh.model_dump(mode="json")
+            figures = file.endswith("metrics.json")  # one that a later version added is no claim of this study's
+            claims = stored.model_dump(mode="json", exclude_unset=figures, exclude={"format"})
+            del again["format"]
+            if file == at.FACTORS and self.format_1:  # they are in order of weight
+                claims, again = ({**it, "factors": {f["name"]: f for f in it["factors"]}} for it in (claims, again))
+            corrections += self.compare(file, claims, _only(again, claims) if figures else again)
+        return corrections
+
+
+def _correctable(file: str, difference: Difference) -> bool:
+    """Whether it is of a figure, a claim, or a choice that figures made. Formulas, counts and hashes can't change."""
+    keys, stored = difference.keys, difference.stored
+    if file in (at.MODEL, at.MEMORY) or not keys:
+        return False
+    if _CHOSEN_BY_SCORES & {*keys} or (file == at.PORTFOLIOS and keys[0] in ("portfolios", "formulas")):
+        return True
+    if file == at.FACTORS:
+        return keys[-1] == "weight"
+    return keys[-1] not in _FIXED_FLAGS and (
+        stored is None or difference.fresh is None or type(stored) in (float, bool)
+    )
+
+
+def _only(fresh: Any, stored: Any) -> Any:
+    """`fresh` without the keys that `stored` lacks."""
+    if isinstance(fresh, dict) and isinstance(stored, dict):
+        return {key: _only(value, stored[key]) for key, value in fresh.items() if key in stored}
+    if isinstance(fresh, list) and isinstance(stored, list) and len(fresh) == len(stored):
+        return list(map(_only, fresh, stored))
+    return fresh

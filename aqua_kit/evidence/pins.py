@@ -1,0 +1,61 @@
+"""What a study's results were made from: its commit, data, parameters and versions."""
+
+import json
+import platform
+import sys
+from collections.abc import Iterator
+from importlib.metadata import version
+from typing import Any
+
+from aqua_kit.errors import AquaError
+from aqua_kit.runtime import folder as at
+from aqua_kit.storage import read_yaml
+
+_PACKAGES = ("aqua-kit", "numpy", "pandas", "numba", "scipy", "scikit-learn", "lightgbm", "torch", "dvc")
+_LOCK = "dvc.lock"
+_NO_COMMIT, _CHANGED = "none: the study has not been committed", ", with changes that are not committed"
+COMMIT = rf"^(|{_NO_COMMIT}|[0-9a-f]+({_CHANGED})?)$"
+"""The pattern of what `commit` returns."""
+
+
+def commit(study: at.StudyFolder, *ignored: str) -> str:
+    head = study.call("git", "rev-parse", "--verify", "--quiet", "HEAD")
+    if head.returncode:
+        return _NO_COMMIT
+    changes = study.call("git", "status", "--porcelain", "--", ".", *(f":!{name}" for name in ignored))
+    return head.stdout.strip() + _CHANGED * bool(changes.stdout or changes.returncode)
+
+
+def data_hash(study: at.StudyFolder) -> str:
+    """Of `data/`, as DVC saw it when it ran the seal."""
+    stages = read_yaml(study / _LOCK).get("stages", {}) if (study / _LOCK).exists() else {}
+    hashes = (dep["md5"] for dep in stages.get("seal", {}).get("deps", []) if dep["path"] == at.DATA)
+    return next(hashes, "none: the stages were not run by DVC, so nothing ties these parameters to the results")
+
+
+def stale_stages(study: at.StudyFolder) -> set[str]:
+    """Those whose inputs or outputs have changed since DVC ran them."""
+    if not (study / _LOCK).exists():
+        return set()
+    status = study.call(sys.executable, "-m", "dvc", "status", "--json")
+    if status.returncode:
+        raise AquaError(f"`dvc status` failed: {status.stderr.strip()}")
+    return set(json.loads(status.stdout))
+
+
+def versions() -> dict[str, str]:
+    return {"python": platform.python_version()} | {name: version(name) for name in _PACKAGES}
+
+
+def parameters(study: at.StudyFolder) -> dict[str, str]:
+    """By dotted key. A model's URL is left out, since it may name a private host, and so is `workers`."""
+    values = study.params.model_dump(mode="json", exclude={"workers": True, "llm": {"models": {"__all__": {"url"}}}})
+    return dict(_flat(values, ""))
+
+
+def _flat(values: dict[str, Any], prefix: str) -> Iterator[tuple[str, str]]:
+    for key, value in values.items():
+        if value and isinstance(value, dict):
+            yield from _flat(value, f"{prefix}{key}.")
+        else:
+            yield prefix + key, json.dumps(value, ensure_ascii=False)

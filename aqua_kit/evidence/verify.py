@@ -1,0 +1,346 @@
+"""Recompute a study's claims from its data and ledgers. DVC's hashes play no part, since anyone can pin them again."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing
+from itertools import groupby
+from random import Random
+from types import MappingProxyType
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from aqua_kit.agents.factors import messages as mine_messages
+from aqua_kit.agents.factors.frozen import Factors
+from aqua_kit.agents.leap.frozen import Portfolios, formulas_held
+from aqua_kit.errors import AquaError, DataError, IntegrityError, some
+from aqua_kit.evidence import publish, redrawing
+from aqua_kit.evidence.audit import Audit
+from aqua_kit.ledger.chain import read_ledger
+from aqua_kit.ledger.journal import Ledger
+from aqua_kit.ledger.packets import Packet
+from aqua_kit.ledger.routes import Protocol
+from aqua_kit.market import lookahead
+from aqua_kit.market.panel import Grid, Panel
+from aqua_kit.market.quality import Finding
+from aqua_kit.market.reading.reader import read_market
+from aqua_kit.runtime import folder as at
+from aqua_kit.runtime.graph import STAGES, executed_notebook
+from aqua_kit.runtime.history import History
+from aqua_kit.sandbox.evaluator import Desk, Evaluator
+from aqua_kit.sandbox.holdout import Cut
+from aqua_kit.sandbox.scores import SANDBOX, Trial
+from aqua_kit.sandbox.store import Store, open_store
+from aqua_kit.stages import looks, report, searches
+from aqua_kit.stages.candidates import CANDIDATES, Candidate
+from aqua_kit.stages.inputs import FORMULAS, MEMORY, READINGS, own_readings, read_inheritance
+from aqua_kit.stages.seal import cut_market
+from aqua_kit.storage import read_record
+from aqua_kit.views.formatting import plural
+from aqua_kit.views.verdict import headline
+
+_TRIAL_CELLS, _LEAST_TRIALS = 200_000_000, 100
+_CORRECTED = "aqua-kit has been corrected since this study was run. `dvc repro` runs it again."
+_FACTS = ("symbols", "sectors", "calendar", "fields", "derived", "causal_levels")
+_SHOWN = 8
+
+
+class Outcome(NamedTuple):
+    text: str
+    status: Literal["ok", "corrected", "unchecked"] = "ok"
+
+
+def verify(study: at.StudyFolder) -> Iterator[str]:
+    """Yields a line for each check, and raises at the first that fails."""
+    audit = Audit(study)
+    for name, check in CHECKS.items():
+        try:
+            outcome = check(audit)
+        except AquaError as error:
+            raise IntegrityError(f"FAILED {name}: {error}") from None
+        yield f"{outcome.status} {name}: {outcome.text}"
+
+
+def _outcome(passed: str, corrections: list[str], first: str = "") -> Outcome:
+    if not corrections:
+        return Outcome(passed)
+    shown = "".join(f"\n  {it}" for it in corrections[:_SHOWN])
+    more = f"\n  and {len(corrections) - _SHOWN:,} more" * (len(corrections) > _SHOWN)
+    return Outcome(f"{first}{_CORRECTED}{shown}{more}", "corrected")
+
+
+def _seal(audit: Audit) -> Outcome:
+    study, development = audit.study, audit.study.development()
+    holdout = open_store(study / at.HOLDOUT, follows=development.seal.hash)
+    if not (study / at.DATA).exists():
+        raise IntegrityError(f"{at.DATA}/ is missing. Run `dvc pull`.")
+    try:
+        cut = cut_market(read_market(study / at.DATA), study.params)
+        stores = {
+            at.DEVELOPMENT: (development, cut.development, cut.quality),
+            at.HOLDOUT: (holdout, cut.holdout, cut.holdout_quality),
+        }
+        faults = [
+            f"{folder} is not what {at.DATA}/ and params.yaml give: it differs in {some(parts)}"
+            for folder, (store, panel, quality) in stores.items()
+            if (parts := _unlike(store, cut, panel, quality, audit.format_1))
+        ]
+    except DataError as error:
+        faults = [str(error).rstrip(".")]
+    if faults and not audit.format_1:
+        raise IntegrityError(f"{faults[0]}.")
+    passed = "both stores are intact, and are what the data and parameters give."
+    first = "the checks below use the bars as they were sealed. Unless the data was edited, "
+    return _outcome(" ".join([passed, *lookahead.warnings(development.seal.quality)]), faults, first)
+
+
+def _unlike(store: Store, cut: Cut, fresh: Panel, quality: list[Finding], format_1: bool) -> list[str]:
+    seal, stored = store.seal, store.panel
+    grids = {"grids": (stored.grids, fresh.grids), "trading": (stored.trading, fresh.trading)}
+    same = {
+        "terms": seal.terms.model_copy(update={"book": None, "costs": None}) == cut.terms,
+        "synthetic": seal.synthetic == cut.synthetic,
+        "times": stored.times.equals(fresh.times),
+        "universe": np.array_equal(stored.universe, fresh.universe),
+        "quality": seal.quality == quality,
+        **{key: getattr(stored, key) == getattr(fresh, key) for key in _FACTS},
+        **{
+            key: one.keys() == other.keys() and all(_close(one[name], other[name]) for name in one)
+            for key, (one, other) in grids.items()
+        },
+    }
+    unknown = ("quality", "trading", "causal_levels") if format_1 else ()
+    return [key for key in same if not same[key] and key not in unknown]
+
+
+def _close(one: Grid, other: Grid) -> bool:
+    return one.shape == other.shape and np.allclose(one, other, 1e-6, 1e-9, equal_nan=True)
+
+
+def _ledgers(audit: Audit) -> Outcome:
+    study = audit.study
+    seal, total = study.seal(), len(History(study).own_trials())
+    for name, source in CANDIDATES.items():
+        packets = Candidate.read(study, name, seal.hash).ledger()
+        _replay(packets, source.protocol, source.ledger)
+        total += len(packets)
+    return Outcome(f"{plural(total, 'packet')} in four unbroken chains; each stage's keep to their routes and causes.")
+
+
+def _replay(packets: list[Packet], protocol: Protocol, file: str) -> None:
+    with closing(Ledger(protocol)) as ledger:
+        for address, group in groupby(packets, lambda packet: packet.transaction):
+            transaction = ledger.begin(address)
+            transaction.packets += group
+            try:
+                (ledger.commit if transaction.packets[0].status == "committed" else ledger.roll_back)(transaction)
+            except AquaError as error:
+                raise IntegrityError(f"{file}: {error}") from None
+        if ledger.packets != packets:
+            raise IntegrityError(f"{file} has a transaction that is committed only in part.")
+
+
+def _factors(audit: Audit) -> Outcome:
+    count = plural(len(audit.mined.pool.factors), "factor")
+    passed = f"the ledger gives the same {count}, weights, memory and development figures."
+    return _outcome(passed, audit.compare_files(audit.mined.files))
+
+
+def _research(audit: Audit) -> Outcome:
+    study, research, store = audit.study, audit.mined.research, audit.study.development()
+    given, charter = read_inheritance(study / at.RESEARCH, store.through("valid")[0]), research.charter
+    remedy = "Put it back as it was, or run `dvc repro`."
+    # A library's formulas come after the user's, and may be among them.
+    tested = [it for it in research.assignments.values() if it.given]
+    own, others = tested[: len(given.formulas)], tested[len(given.formulas) :]
+    if [it.given for it in own] != list(given.formulas) or not all(it.source for it in others):
+        files = f"{at.RESEARCH}/{FORMULAS}" + f" with {MEMORY}" * (study / at.RESEARCH / MEMORY).exists()
+        raise IntegrityError(f"{files} does not hold the formulas that {at.LEDGER} was given. {remedy}")
+    if (dict(given.beliefs), given.trials) != (charter.beliefs, charter.inherited_trials):
+        raise IntegrityError(f"{at.RESEARCH}/{MEMORY} is not the memory that {at.LEDGER} started from. {remedy}")
+    read = {name for it in research.assignments.values() for name in it.readings if name.startswith("own/")}
+    search = searches.finished("mine", store, read_ledger(study / at.LEDGER), run="")
+    hashes = {it.readings for it in History(study).searches() if it.tried == search.tried and it.readings}
+    if read - given.readings.keys() or (hashes and own_readings(given) not in hashes):
+        raise IntegrityError(f"{at.RESEARCH}/{READINGS}/ is not what the search was given. {remedy}")
+    passed = f"the search was given the {plural(len(own), 'formula')} and any memory in {at.RESEARCH}/."
+    if not hashes and any(name.startswith("own/") for name in given.readings):
+        return Outcome(f"{passed} The text of its readings is not on record.", "unchecked")
+    return Outcome(passed)
+
+
+def _trials(audit: Audit) -> Outcome:
+    """Scores on record are measured again: those of the frozen factors, and as many others as is quick."""
+    study = audit.study
+    store, packets = study.development(), read_ledger(study / at.LEDGER)
+    pooled = {factor.formula for factor in read_record(study / at.FACTORS, Factors).factors}
+    trials = {
+        packet.address: trial
+        for packet in packets
+        if packet.kind == Trial.kind
+        if (trial := packet.read(Trial)).split == "train" or trial.horizon == store.seal.terms.label.horizon
+    }
+    # The draw follows from the ledger's own hash, so it is the same for every reader.
+    count = min(max(_TRIAL_CELLS // store.panel.universe.size, _LEAST_TRIALS), len(trials))
+    drawn = set(Random(packets[-1].hash).sample(list(trials), count))
+    chosen = [address for address in trials if address in drawn or trials[address].formula in pooled]
+    corrections = _measure(audit, store, {address: trials[address] for address in chosen})
+    passed = f"{len(chosen):,} of the search's {len(trials):,} were scored again, the frozen factors' among them."
+    return _outcome(passed, corrections)
+
+
+def _measure(audit: Audit, store: Store, trials: dict[str, Trial]) -> list[str]:
+    evaluator, corrections = Evaluator(store, audit.study.params.mine.residual), []
+    with closing(Ledger(mine_messages.PROTOCOL)) as scratch:
+        desk = Desk(scratch.begin(SANDBOX), mine_messages.REVIEWER)
+    for address, trial in sorted(trials.items(), key=lambda item: item[1].horizon):
+        formula = evaluator.language.parse(trial.formula)
+        if trial.horizon == evaluator.terms.label.horizon:
+            again = evaluator.trial(desk, formula, split=trial.split)
+        else:
+            again = evaluator.at_horizon(desk, formula, trial.horizon)
+        stored, fresh = (it.model_dump(include={"ic", "t", "coverage", "sharpe"}) for it in (trial, again))
+        corrections += audit.compare(f"{at.LEDGER}, packet {address}", stored, fresh)
+    return corrections
+
+
+def _model(audit: Audit) -> Outcome:
+    trained = audit.trained
+    corrections = audit.compare_files(trained.files)
+    if not (best := trained.knowledge.winner):
+        return _outcome("none was frozen, as the ledger says.", corrections)
+    place = f"{at.TRAIN_LEDGER}, variant {best.number}"
+    corrections += audit.compare(place, {"ic": best.ic}, {"ic": trained.metrics.valid.ic})
+    passed = f"variant {best.number} is the ledger's winner, and its weights give the same development figures."
+    return _outcome(passed, corrections)
+
+
+def _portfolios(audit: Audit) -> Outcome:
+    leapt, stored = audit.leapt, read_record(audit.study / at.PORTFOLIOS, Portfolios)
+    corrections = audit.compare_files(leapt.files)
+    # Corrected scores may choose other portfolios, but those that were chosen must be the ledger's.
+    built = {(state.cycle, *state.holdings): state for state in leapt.course.portfolios}
+    chosen = [built.get((it.cycle, *it.factors)) for it in stored.portfolios]
+    states = [state for state in chosen if state]
+    if (
+        len({state.cycle for state in states}) != len(chosen)
+        or len(chosen) != len(leapt.portfolios.portfolios)
+        or stored.formulas != formulas_held(states)
+    ):
+        raise IntegrityError(f"{at.PORTFOLIOS} does not hold the portfolios that {at.LEAP_LEDGER} built.")
+    return _outcome(
+        f"the ledger gives the same {plural(len(chosen), 'portfolio')} and development figures.", corrections
+    )
+
+
+def _report(audit: Audit) -> Outcome:
+    stored, fresh = report.read_report(audit.study), audit.reported.metrics
+    if stored.format == 1 and not audit.format_1:
+        raise IntegrityError(f"{at.REPORT_METRICS} has an earlier format than the data's seal. Run `dvc repro`.")
+    corrections = audit.compare_files(audit.reported.files)
+    # The figures that a reader quotes go first.
+    corrections.sort(key=lambda it: not re.search(r": \w+\.(predictive|profitable|\w+_ic|sharpe_net) is", it))
+    undone = [claim for claim in stored.claims if claim not in fresh.claims]
+    first = f"these claims no longer stand: {some(undone)}. " * bool(undone)
+    return _outcome("the holdout gives the same figures and verdicts.", corrections, first)
+
+
+def _looks(audit: Audit) -> Outcome:
+    stored, history = report.read_report(audit.study), History(audit.study)
+    now, then = looks.tally(history, stored.look), stored.history
+    if then is None:
+        if not any(it.name == stored.look and it.format == 1 for it in history.looks()):
+            raise IntegrityError(f"{at.REPORT_METRICS} has an earlier format than its look. Run `dvc repro`.")
+        standing = audit.reported.metrics.allowing_for(now).claims
+        said = f"{plural(now.looks, 'look')} on these dates, at {plural(now.candidates, 'candidate')} in all."
+        if undone := [claim for claim in stored.claims if claim not in standing]:
+            return Outcome(f"{said} These claims no longer stand: {some(undone)}. {_CORRECTED}", "corrected")
+        return Outcome(f"{said} Allowing for that undoes no claim.")
+    if undone := looks.lapsed(history, stored):
+        raise IntegrityError(
+            f"the report does not allow for every look and search, and these of its claims no longer stand: "
+            f"{some(undone)}. {looks.UPDATE}"
+        )
+    counts = {key: (getattr(then, key), getattr(now, key)) for key in ("looks", "candidates", "trials", "variants")}
+    if lost := [key for key, (counted, known) in counts.items() if known < counted]:
+        raise IntegrityError(f"the history has lost {some(lost)} that the report counted. Restore it from git.")
+    sentences = looks.statement(now)
+    if later := [f"{known:,} {key}, not {counted:,}" for key, (counted, known) in counts.items() if known > counted]:
+        sentences.append(f"The history has grown since the report, which undoes no claim: {'; '.join(later)}.")
+    if lacking := [f"{file} has lost {plural(count, 'line')}" for file, count in history.uncommitted().items()]:
+        sentences.append(f"{some(lacking)}, which still count.")
+    return Outcome(" ".join(sentences + [looks.UPDATE] * bool(later or lacking)))
+
+
+def _notebooks(audit: Audit) -> Outcome:
+    study = audit.study
+    stages = [stage for stage in STAGES if (study / executed_notebook(stage)).exists()]
+    if not stages:
+        return Outcome("the study has no executed notebook.")
+    if audit.format_1:
+        if "report" in stages:
+            redrawing.check_earlier_report(study, report.read_report(study))
+        return Outcome(
+            f"an earlier version drew them, and only the verdict's figures were compared. {_CORRECTED}", "unchecked"
+        )
+    results = {
+        "seal": study.development(),
+        "mine": audit.mined,
+        "train": audit.trained,
+        "leap": audit.leapt,
+        "report": audit.reported,
+    }
+    checked = redrawing.Notebooks(study, audit.exact)
+    for stage in stages:
+        checked.check(stage, results[stage])
+    caveats = [
+        f"{file} is its owner's own version"
+        + f", and its cells {some(cells, 20)} were neither run nor checked" * bool(cells)
+        + "."
+        for file, cells in checked.own_cells.items()
+    ]
+    if caveats:
+        caveats.append(f"The recomputed verdict is: {headline(audit.reported.metrics)}")
+    if not checked.pictures_agree():
+        caveats.append(
+            "The charts' data agree, but their pictures differ from those drawn here, as other fonts would "
+            "make them. Read the live charts."
+        )
+    passed = f"{plural(checked.outputs, 'output')} in {plural(len(stages), 'notebook')} are what the results give."
+    return Outcome(" ".join([*caveats, passed]), "unchecked" if caveats else "ok")
+
+
+def _site(audit: Audit) -> Outcome:
+    folder = audit.study / at.SITE
+    if not (folder / publish.MANIFEST).exists() and not (folder / "index.html").exists():
+        return Outcome("none is published here.")
+    try:
+        manifest = read_record(folder / publish.MANIFEST, publish.Manifest)
+    except IntegrityError:
+        raise IntegrityError(f"{at.SITE}/ has no sound {publish.MANIFEST}. Move it away, and publish again.") from None
+    if audit.format_1:
+        publish.check_ours(folder)
+        return Outcome(
+            f"an earlier version published it, and only its own hashes were checked. {_CORRECTED}", "unchecked"
+        )
+    if publish.is_withdrawn(folder):
+        return Outcome("it is withdrawn, and shows no claim.")
+    count = redrawing.check_site(audit.study, manifest, audit.exact)
+    return Outcome(f"its {plural(count, 'file')} are what these results and notebooks give.")
+
+
+CHECKS: Mapping[str, Callable[[Audit], Outcome]] = MappingProxyType(
+    {
+        "seal": _seal,
+        "ledgers": _ledgers,
+        "factors": _factors,
+        "research": _research,
+        "trials": _trials,
+        "model": _model,
+        "portfolios": _portfolios,
+        "report": _report,
+        "looks": _looks,
+        "notebooks": _notebooks,
+        "site": _site,
+    }
+)

@@ -1,1 +1,0 @@
-"""A study on disk: its parameters, its stages, and the notebooks that run them."""

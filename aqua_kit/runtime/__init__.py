@@ -1,0 +1,1 @@
+"""Where a study's files are kept, and what runs its stages: DVC, papermill and Dask."""

@@ -1,0 +1,145 @@
+"""Where a study keeps what."""
+
+import hashlib
+import os
+import shutil
+import subprocess
+from collections.abc import Iterator, Mapping
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from aqua_kit.agents.llm.client import Client
+from aqua_kit.agents.llm.record import Recorder
+from aqua_kit.errors import AquaError, SettingsError
+from aqua_kit.runtime.params import Params
+from aqua_kit.sandbox.store import SEAL, Seal, Store, open_store
+from aqua_kit.storage import DRAFT, Record, digest, needing_room, read_record, read_yaml, validated, write_record
+
+PACKAGE = Path(__file__).parents[1]
+
+DATA, RESEARCH, TRIALS, SCRATCH = "data", "research", "trials.jsonl", ".aqua"
+DEVELOPMENT, HOLDOUT = "results/development", "results/holdout"
+LEDGER, FACTORS, MEMORY = "results/mine/ledger.jsonl", "results/mine/factors.json", "results/mine/memory.json"
+MINE_METRICS, REPORT_METRICS = "results/mine/metrics.json", "results/report/metrics.json"
+TRAIN_LEDGER, TRAIN_METRICS = "results/train/ledger.jsonl", "results/train/metrics.json"
+MODEL, WEIGHTS = "results/train/model.json", "results/train/model.safetensors"
+LEAP_LEDGER, LEAP_METRICS = "results/leap/ledger.jsonl", "results/leap/metrics.json"
+PORTFOLIOS, LOOKS, SEARCHES = "results/leap/portfolios.json", "looks.jsonl", "searches.jsonl"
+CURVES = {stage: f"results/{stage}/curves.json" for stage in ("mine", "train", "leap", "report")}
+REPLIES = {stage: f"replies/{stage}" for stage in ("mine", "train", "leap")}
+"""Apart, so that one stage's new replies leave the others up to date."""
+SPENDING, SITE = "replies/spending.json", "site"
+RUN_LOCK, STAGE_LOCK = "run", "stage"
+"""Of a command, and of a stage's function, which a notebook that is run by hand calls too."""
+KEEP_JOURNAL = "_AQUA_KIT_KEEP_JOURNAL"
+"""Set for a kernel by its runner, which discards the journal once the charts are drawn and the notebook is stored."""
+_OTHER_REPOSITORY = ("GIT_DIR", "GIT_COMMON_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
+
+
+class StudyFolder:
+    def __init__(self, folder: str | Path):
+        self.folder = Path(folder)
+
+    def __truediv__(self, name: str) -> Path:
+        return self.folder / name
+
+    @classmethod
+    def around(cls, folder: Path) -> "StudyFolder":
+        """The study that holds a folder."""
+        if not folder.is_dir():
+            raise SettingsError(f"There is no folder {folder}.")
+        for steps, above in enumerate([folder.absolute(), *folder.absolute().parents]):
+            if (above / "params.yaml").is_file() and (above / "dvc.yaml").is_file():
+                return cls(folder.joinpath(*[".."] * steps))
+        raise SettingsError("This folder is in no study. Go to one, or make one with `aqua-kit init DIR`.")
+
+    @cached_property
+    def params(self) -> Params:
+        return validated(Params, read_yaml(self / "params.yaml"), "params.yaml")
+
+    def seal(self) -> Seal:
+        """Of the development store, without its bars."""
+        return read_record(self / DEVELOPMENT / SEAL, Seal)
+
+    def write(self, records: Mapping[str, Record]) -> None:
+        for file, record in records.items():
+            write_record(self / file, record)
+
+    def development(self) -> Store:
+        """The sealed development store, if it was sealed on the terms that params.yaml now states."""
+        store = open_store(self / DEVELOPMENT)
+        for key in ("splits", "label"):
+            if getattr(store.seal.terms, key) != getattr(self.params, key):
+                raise SettingsError(
+                    f"`{key}` in params.yaml has changed since the data was sealed. Run `dvc repro seal`."
+                )
+        return store
+
+    def trading(self) -> Store:
+        """The development store with the user's book and costs, for the stages that trade."""
+        store = replace(self.development(), trading=(self.params.book, self.params.costs))
+        store.backtester.check(store.panel)
+        return store
+
+    def client(self, stage: str) -> Client:
+        return Client(self.params.llm, Recorder(self / REPLIES[stage], self.params.llm, self / SPENDING))
+
+    @contextmanager
+    def journal(self, stage: str, *inputs: object) -> Iterator[Path]:
+        """A folder for a stage's work in progress. It outlives a kill, and only these inputs and this code find it."""
+        folder = self / SCRATCH / f"{stage}-{digest([*inputs, code_hash()])[:16]}"
+        with self.locked(STAGE_LOCK):
+            with needing_room(folder):
+                folder.mkdir(exist_ok=True)
+            yield folder
+            if KEEP_JOURNAL not in os.environ:
+                self.discard_journals(stage)
+
+    def discard_journals(self, stage: str) -> None:
+        for folder in sorted((self / SCRATCH).glob(f"{stage}-{'[0-9a-f]' * 16}")):
+            # Renamed first, since a journal that a kill left half deleted would be resumed.
+            discarded = self / SCRATCH / f"journal{DRAFT}"
+            if folder.is_dir() and not folder.is_symlink():
+                shutil.rmtree(discarded, ignore_errors=True)
+                shutil.rmtree(folder.rename(discarded))
+
+    def call(self, *command: str) -> subprocess.CompletedProcess[str]:
+        """Run git or DVC on this study, even from a git hook, whose variables name another repository."""
+        variables = {key: value for key, value in os.environ.items() if key not in _OTHER_REPOSITORY}
+        variables["DVC_NO_ANALYTICS"] = "1"
+        return subprocess.run(command, cwd=self.folder, capture_output=True, text=True, env=variables)
+
+    def locked(self, name: str, patience: float = 0) -> AbstractContextManager[None]:
+        return locked(self / SCRATCH / f"{name}.lock", patience)
+
+
+@contextmanager
+def locked(path: Path, patience: float) -> Iterator[None]:
+    lock = FileLock(path, timeout=patience)
+    try:
+        with needing_room(path.parent):
+            path.parent.mkdir(exist_ok=True)
+            lock.acquire()
+    except Timeout:
+        raise AquaError("Another command is at work in this study. Wait for it to finish.") from None
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def shipped_notebooks() -> Path:
+    """A wheel carries them inside the package, and a checkout has them beside it."""
+    return (PACKAGE if (PACKAGE / "notebooks").is_dir() else PACKAGE.parent) / "notebooks"
+
+
+def code_hash() -> str:
+    content = hashlib.sha256()
+    for path in sorted(PACKAGE.rglob("*")):
+        if path.suffix in (".py", ".yaml", ".md"):
+            content.update(path.read_bytes())
+    return content.hexdigest()

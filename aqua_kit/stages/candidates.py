@@ -1,0 +1,111 @@
+"""What the three stages froze, each of which gives a signal on any panel."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple, TypeVar
+
+from aqua_kit.agents.factors import messages as mine_messages
+from aqua_kit.agents.factors.frozen import Factors
+from aqua_kit.agents.leap import messages as leap_messages
+from aqua_kit.agents.leap.frozen import Portfolios
+from aqua_kit.agents.models import messages as model_messages
+from aqua_kit.agents.models.frozen import FrozenModel
+from aqua_kit.errors import IntegrityError, SettingsError, some, suggest
+from aqua_kit.formula.parser import Language
+from aqua_kit.formula.tree import Node
+from aqua_kit.ledger.chain import bodies, read_ledger
+from aqua_kit.ledger.packets import Packet
+from aqua_kit.ledger.routes import Protocol
+from aqua_kit.market.panel import Grid, Panel
+from aqua_kit.runtime import folder as at
+from aqua_kit.storage import read_record
+
+
+class Source(NamedTuple):
+    stage: str
+    file: str
+    record: Any
+    ledger: str
+    charter: Any
+    protocol: Protocol
+
+
+CANDIDATES = {
+    "factors": Source("mine", at.FACTORS, Factors, at.LEDGER, mine_messages.Charter, mine_messages.PROTOCOL),
+    "model": Source("train", at.MODEL, FrozenModel, at.TRAIN_LEDGER, model_messages.Charter, model_messages.PROTOCOL),
+    "portfolios": Source(
+        "leap", at.PORTFOLIOS, Portfolios, at.LEAP_LEDGER, leap_messages.Charter, leap_messages.PROTOCOL
+    ),
+}
+F = TypeVar("F", Factors, FrozenModel, Portfolios)
+
+
+def read_frozen(study: at.StudyFolder, file: str, record: type[F], seal: str) -> F:
+    frozen = read_record(study / file, record)
+    if frozen.seal != seal:
+        raise IntegrityError(f"{file} was frozen from other data. Run `dvc repro`.")
+    return frozen
+
+
+@dataclass(frozen=True)
+class Candidate:
+    study: at.StudyFolder
+    source: Source
+    frozen: Factors | FrozenModel | Portfolios
+
+    @classmethod
+    def read(cls, study: at.StudyFolder, name: str, seal: str) -> "Candidate":
+        if name not in CANDIDATES:
+            raise SettingsError(
+                f"There is no candidate {name}.{suggest(str(name), CANDIDATES)} There are {some(CANDIDATES)}."
+            )
+        source = CANDIDATES[name]
+        return cls(study, source, read_frozen(study, source.file, source.record, seal))
+
+    @property
+    def size(self) -> int:
+        """Its factors, models or portfolios."""
+        if isinstance(self.frozen, FrozenModel):
+            return int(self.frozen.winner is not None)
+        return len(self.frozen.factors if isinstance(self.frozen, Factors) else self.frozen.portfolios)
+
+    @property
+    def recipe(self) -> Any:
+        """All that its signal depends on, without the names, prose and hashes that say how it was found."""
+        frozen = self.frozen
+        if isinstance(frozen, Portfolios):
+            return sorted(sorted(frozen.formulas[name] for name in it.factors) for it in frozen.portfolios)
+        if isinstance(frozen, FrozenModel):
+            return frozen.winner and frozen.winner.model_dump(mode="json", exclude={"variant"}, exclude_defaults=True)
+        treatment = frozen.model_dump(mode="json", include={"residual", "treatment"}, exclude_defaults=True)
+        return [sorted((it.formula, it.weight) for it in frozen.factors), treatment]
+
+    def formulas(self, panel: Panel) -> list[Node]:
+        """Those behind its signal."""
+        if isinstance(self.frozen, FrozenModel):
+            formulas = [it.formula for it in self.frozen.winner.inputs.features] if self.frozen.winner else []
+        elif isinstance(self.frozen, Factors):
+            formulas = [it.formula for it in self.frozen.factors]
+        else:
+            formulas = list(self.frozen.formulas.values())
+        return [*map(Language.of(panel).parse, formulas)]
+
+    def ledger(self) -> list[Packet]:
+        """The packets that it was frozen from, if they were made with the parameters that the study now has."""
+        source, params = self.source, self.study.params
+        packets = read_ledger(self.study / source.ledger)
+        if [self.frozen.ledger] != [packet.hash for packet in packets[-1:]]:
+            raise IntegrityError(
+                f"{source.ledger} does not end where {source.file} says. Packets were removed, added or rewritten."
+            )
+        # A goal is on record without its dates and symbols.
+        opened = [(it.seed, it.settings.model_dump(exclude={"goal"})) for it in bodies(packets, source.charter)]
+        if opened != [(params.seed, getattr(params, source.stage).model_dump(exclude={"goal"}))]:
+            raise IntegrityError(
+                f"{source.ledger} was made with another seed or other settings than params.yaml has. Run `dvc repro`."
+            )
+        return packets
+
+    def signal(self, panel: Panel) -> Grid:
+        if isinstance(self.frozen, FrozenModel):
+            return self.frozen.signal(panel, self.study / at.WEIGHTS)
+        return self.frozen.signal(panel)

@@ -1,0 +1,98 @@
+"""What the user gives a search in `research/`: formulas, readings, and an earlier study's memory."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+
+from aqua_kit.agents.factors.frozen import Memory
+from aqua_kit.agents.factors.manager import Inheritance
+from aqua_kit.errors import FormulaError, SettingsError
+from aqua_kit.formula.libraries import LibraryName, library
+from aqua_kit.formula.parser import Language
+from aqua_kit.formula.units import reads_price_level
+from aqua_kit.market.calendar import moment
+from aqua_kit.market.panel import Panel
+from aqua_kit.runtime.folder import PACKAGE
+from aqua_kit.storage import digest, read_record
+
+FORMULAS, READINGS, MEMORY = "formulas.txt", "readings", "memory.json"
+BRAIN_REPLIES = "brain"
+MAX_FORMULAS, MAX_READING = 1_000, 8_000
+_MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?"
+_DATES = [
+    r"\d{4}[-/.年]\d\d?(?:[-/.月]\d\d?)?",
+    r"\d\d?[-/.]\d\d?[-/.]\d\d(?:\d\d)?",
+    rf"\d\d?(?:st|nd|rd|th)?[- ]{_MONTH}|{_MONTH}\.? \d\d?(?:st|nd|rd|th)?",
+    r"(?:19|20)\d\d(?:\d{4}|s|Q\d)?",
+]
+
+
+def read_inheritance(folder: Path, seen: Panel) -> Inheritance:
+    """`seen` holds the bars that this study's agents may see."""
+    formulas = _formulas(folder / FORMULAS, Language.of(seen))
+    readings = {}
+    for origin, shelf in {"built-in": PACKAGE / "agents" / "factors" / READINGS, "own": folder / READINGS}.items():
+        for path in sorted(shelf.glob("[!.]*")):
+            if path.suffix.lower() not in (".md", ".txt") or len(text := _text(path)) > MAX_READING:
+                raise SettingsError(f"{path}: a reading is a .md or .txt file of at most {MAX_READING:,} characters.")
+            readings[f"{origin}/{path.name}"] = anonymous(text, seen)
+    if not (folder / MEMORY).exists():
+        return Inheritance(formulas, readings=readings)
+
+    memory = read_record(folder / MEMORY, Memory)
+    if moment(memory.last_bar, seen.times) > seen.times[-1]:
+        raise SettingsError(
+            f"{folder / MEMORY} has seen bars up to {memory.last_bar}, and this study's valid split ends at "
+            f"{seen.calendar.stamp(seen.times[-1])}. It would carry test or holdout into the search. Remove "
+            "it, or move the splits later."
+        )
+    return Inheritance([*dict.fromkeys(formulas + memory.formulas)], memory.beliefs, memory.trials, readings)
+
+
+def own_readings(inheritance: Inheritance) -> str:
+    """A hash of the user's readings, of which a ledger holds only the names."""
+    return digest({name: text for name, text in inheritance.readings.items() if name.startswith("own/")})
+
+
+def seeded(inheritance: Inheritance, libraries: Iterable[LibraryName], language: Language) -> Inheritance:
+    """With the libraries' formulas after the user's own. One that reads a price level could leak, so it is left out."""
+    sources = {
+        formula.text: (name, key)
+        for name in libraries
+        for key, formula in library(name).allowed(language).items()
+        if not reads_price_level(formula)
+    }
+    return replace(inheritance, formulas=[*dict.fromkeys([*inheritance.formulas, *sources])], sources=sources)
+
+
+def anonymous(text: str, panel: Panel) -> str:
+    """Without dates or the panel's symbols, from which a model could remember what happened next."""
+    # A symbol is also known without its exchange. Short ones are words too, unless in capitals.
+    bare = {re.sub(r"^(SH|SZ|BJ)(?=\d)|\.\w+$", "", symbol) for symbol in panel.symbols}
+    names = sorted({*panel.symbols, *bare} - {"", "A", "I"}, key=lambda name: (-len(name), name))
+    symbols = [f"(?i:{re.escape(name)})" if len(name) > 4 else re.escape(name) for name in names]
+    for blank, patterns in {"[symbol]": symbols, "[date]": _DATES}.items():
+        choices = "|".join(patterns) or "(?!)"
+        text = re.sub(rf"(?<!\w)(?:{choices})(?!\w)", blank, text, flags=re.ASCII)
+    return text
+
+
+def _text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeError:
+        raise SettingsError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+
+
+def _formulas(path: Path, language: Language) -> list[str]:
+    formulas = []
+    for number, line in enumerate(_text(path).splitlines() if path.exists() else [], 1):
+        if text := line.partition("#")[0].strip():
+            try:
+                formulas.append(language.parse(text).text)
+            except FormulaError as error:
+                raise FormulaError(f"{path}, line {number}:\n{error}") from None
+        if len(formulas) > MAX_FORMULAS:
+            raise SettingsError(f"{path} has more than {MAX_FORMULAS:,} formulas, which is the limit.")
+    return [*dict.fromkeys(formulas)]

@@ -1,0 +1,175 @@
+"""The leap stage: run the dual loop on train and valid, then choose its top portfolios on test."""
+
+import sys
+from collections import Counter
+from dataclasses import dataclass
+from statistics import fmean
+
+from threadpoolctl import threadpool_limits
+from tqdm import tqdm
+
+from aqua_kit.agents.factors.frozen import Factors
+from aqua_kit.agents.leap import messages as m
+from aqua_kit.agents.leap.controller import Controller, open_ledger
+from aqua_kit.agents.leap.course import Course
+from aqua_kit.agents.leap.cycle import Crew
+from aqua_kit.agents.leap.frozen import TOP, Portfolio, Portfolios, formulas_held
+from aqua_kit.errors import IntegrityError
+from aqua_kit.formula.parser import Language
+from aqua_kit.ledger.chain import read_ledger, write_ledger
+from aqua_kit.ledger.journal import Ledger
+from aqua_kit.metrics.composites import Composer
+from aqua_kit.runtime import folder as at
+from aqua_kit.sandbox.composites import CompositeEvaluator
+from aqua_kit.sandbox.evaluator import Evaluator
+from aqua_kit.sandbox.figures import figure, score
+from aqua_kit.sandbox.judge import Judgement, judge
+from aqua_kit.sandbox.splits import DEVELOPMENT, Split
+from aqua_kit.sandbox.store import Seal, Store
+from aqua_kit.stages.candidates import read_frozen
+from aqua_kit.stages.curves import curves
+from aqua_kit.stages.mine import SplitMetrics
+from aqua_kit.stages.searches import counted_ledger
+from aqua_kit.storage import Record, read_record
+
+
+class LeapMetrics(Record):
+    format: int = 1
+    enabled: bool
+    cycles: int
+    leaps_tried: int
+    leaps_committed: int
+    leaps_rolled_back: int
+    rolled_back_at: dict[m.Gate, int]
+    brier: float | None
+    """Of the predictor's confidence in the leaps that were tried."""
+    agent_calls: int
+    agent_calls_saved: int
+    """Against as many ordinary cycles, after the predictor's calls and the rollbacks."""
+    evaluations: int
+    evaluations_saved: int
+    trials: int
+    portfolios: int
+    """Distinct and committed. The splits' figures are of the blend of the top ones."""
+    train: SplitMetrics
+    valid: SplitMetrics
+    test: SplitMetrics
+
+
+@dataclass(frozen=True)
+class Leapt:
+    seal: Seal
+    course: Course
+    portfolios: Portfolios
+    metrics: LeapMetrics
+    judgements: dict[Split, Judgement]
+
+    @property
+    def files(self) -> dict[str, Record]:
+        on_test = curves({"portfolios": self.judgements["test"]})
+        return {at.PORTFOLIOS: self.portfolios, at.CURVES["leap"]: on_test, at.LEAP_METRICS: self.metrics}
+
+
+def leap(folder: str) -> Leapt:
+    study = at.StudyFolder(folder)
+    params, store = study.params, study.trading()
+    pool = read_frozen(study, at.FACTORS, Factors, store.seal.hash)
+    inputs = (
+        pool.model_dump(mode="json"),
+        params.model_dump(mode="json", include={"seed", "book", "costs", "mine", "leap", "llm"}),
+    )
+    # BLAS sums in another order on another number of threads.
+    with study.journal("leap", *inputs) as journal, threadpool_limits(1):
+        with counted_ledger(study, "leap", store, m.PROTOCOL, journal, inputs) as ledger:
+            if params.leap.enabled and pool.factors:
+                course = _search(study, store, pool, ledger)
+            else:
+                open_ledger(ledger, m.Charter(seal=pool.seal, pool=pool.ledger, seed=params.seed, settings=params.leap))
+                course = Course(ledger.packets)
+        leapt = _freeze(course, ledger.head, store)
+        write_ledger(study / at.LEAP_LEDGER, ledger.packets)
+        study.write(leapt.files)
+    return leapt
+
+
+def refreeze(study: at.StudyFolder) -> Leapt:
+    """The stage's results from its ledger and the development data, with no agent and no training."""
+    store, packets = study.trading(), read_ledger(study / at.LEAP_LEDGER)
+    course, pool = Course(packets), read_record(study / at.FACTORS, Factors)
+    if not course.opened or (course.charter.seal, course.charter.pool) != (store.seal.hash, pool.ledger):
+        raise IntegrityError(f"{at.LEAP_LEDGER} started from other data or another pool. Run `dvc repro`.")
+    with threadpool_limits(1):
+        return _freeze(course, packets[-1].hash, store)
+
+
+def _search(study: at.StudyFolder, store: Store, pool: Factors, ledger: Ledger) -> Course:
+    from aqua_kit.agents.leap.predictor import Predictor  # torch is slow to import
+
+    params = study.params
+    client = study.client("leap")
+    crew = Crew.assemble(Evaluator(store), CompositeEvaluator(store), params.leap, params.mine, params.seed, client)
+    controller = Controller(crew, Predictor(params.leap, params.seed), ledger, params.seed, pool)
+    with tqdm(total=params.leap.cycles, desc="leap", unit="cycle", file=sys.stderr, mininterval=1) as bar:
+
+        def advance(course: Course) -> None:
+            bar.set_postfix(trials=course.trials, leaps=len(course.leaps), refresh=False)
+            bar.update(course.state.cycle - bar.n)
+
+        return controller.run(advance)
+
+
+def _freeze(course: Course, head: str, store: Store) -> Leapt:
+    terms, states, (panel, start) = store.seal.terms, course.portfolios, store.through("test")
+    language, composer = Language.of(panel), Composer(panel, terms.method)
+    formulas = {name: language.parse(text) for name, text in formulas_held(states).items()}
+    sharpes = {}
+    for state in states:
+        signal = composer.signal(formulas[name] for name in state.holdings)
+        book = store.backtester.backtest(signal, panel, start)
+        sharpes[state.cycle] = score(book.sharpe_net)
+    top = sorted(states, key=lambda state: -sharpes[state.cycle])[:TOP]
+    frozen = Portfolios(
+        seal=store.seal.hash,
+        ledger=head,
+        enabled=course.charter.settings.enabled,
+        method=terms.method,
+        portfolios=[
+            Portfolio(
+                cycle=state.cycle,
+                factors=list(state.holdings),
+                valid_sharpe_gross=state.composites["valid"].sharpe_gross,
+                valid_sharpe_net=state.composites["valid"].sharpe_net,
+                test_sharpe_net=sharpes[state.cycle],
+            )
+            for state in top
+        ],
+        formulas=formulas_held(top),
+    )
+    signal = frozen.signal(store.panel)
+    judgements = {split: judge(signal, store, split) for split in DEVELOPMENT}
+    return Leapt(store.seal, course, frozen, _metrics(course, judgements), judgements)
+
+
+def _metrics(course: Course, judgements: dict[Split, Judgement]) -> LeapMetrics:
+    leaps, cost, without = course.leaps, course.cost, course.cost_without_leaps
+    gates = Counter(step.outcome.fault.gate for step in leaps if step.outcome.fault)
+    errors = [(step.outcome.leap.confidence - step.committed) ** 2 for step in leaps if step.outcome.leap]
+    return LeapMetrics(
+        enabled=course.charter.settings.enabled,
+        cycles=course.state.cycle,
+        leaps_tried=len(leaps),
+        leaps_committed=len(leaps) - gates.total(),
+        leaps_rolled_back=gates.total(),
+        rolled_back_at={gate: gates[gate] for gate in m.GATES},
+        brier=figure(fmean(errors)) if errors else None,
+        agent_calls=cost.agent_calls,
+        agent_calls_saved=without.agent_calls - cost.agent_calls,
+        evaluations=cost.evaluations,
+        evaluations_saved=without.evaluations - cost.evaluations,
+        trials=course.trials,
+        portfolios=len(course.portfolios),
+        **{
+            split: SplitMetrics(**it.performance.model_dump(include=set(SplitMetrics.model_fields)))
+            for split, it in judgements.items()
+        },
+    )

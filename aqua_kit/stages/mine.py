@@ -1,0 +1,152 @@
+"""The mine stage: run the research team on train and valid, then freeze its pool and score that on test."""
+
+import sys
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import asdict, dataclass
+
+from threadpoolctl import threadpool_limits
+from tqdm import tqdm
+
+from aqua_kit.agents.factors.frozen import Factors, Memory, freeze
+from aqua_kit.agents.factors.manager import Manager, Work
+from aqua_kit.agents.factors.messages import PROTOCOL, Charter
+from aqua_kit.agents.factors.research import Research
+from aqua_kit.agents.factors.settings import Mining
+from aqua_kit.agents.factors.team import Team
+from aqua_kit.brain.client import Client as BrainClient
+from aqua_kit.errors import IntegrityError
+from aqua_kit.formula.parser import Language
+from aqua_kit.ledger.chain import bodies, read_ledger, write_ledger
+from aqua_kit.ledger.packets import Packet
+from aqua_kit.market.panel import Panel
+from aqua_kit.runtime import folder as at
+from aqua_kit.sandbox.evaluator import Evaluator
+from aqua_kit.sandbox.judge import Judgement, judge
+from aqua_kit.sandbox.pool import Pool
+from aqua_kit.sandbox.scores import Alpha
+from aqua_kit.sandbox.splits import DEVELOPMENT, Split
+from aqua_kit.sandbox.store import Seal, Store
+from aqua_kit.stages.curves import curves
+from aqua_kit.stages.inputs import BRAIN_REPLIES, anonymous, own_readings, read_inheritance, seeded
+from aqua_kit.stages.searches import counted_ledger
+from aqua_kit.storage import Record, write_record
+
+_NEVER = "2200-01-01"
+
+
+class SplitMetrics(Record):
+    rank_ic: float | None
+    timing_ic: float | None
+    sharpe_gross: float | None
+    sharpe_net: float | None
+
+
+class MineMetrics(Record):
+    format: int = 1
+    trials: int
+    factors: int
+    train: SplitMetrics
+    valid: SplitMetrics
+    test: SplitMetrics
+
+
+@dataclass(frozen=True)
+class Mined:
+    seal: Seal
+    research: Research
+    pool: Factors
+    memory: Memory
+    judgements: dict[Split, Judgement]
+
+    @property
+    def metrics(self) -> MineMetrics:
+        keys = set(SplitMetrics.model_fields)
+        figures = {split: it.performance.model_dump(include=keys) for split, it in self.judgements.items()}
+        return MineMetrics.model_validate(
+            {"trials": self.research.trials, "factors": len(self.pool.factors), **figures}
+        )
+
+    @property
+    def files(self) -> dict[str, Record]:
+        return {
+            at.FACTORS: self.pool,
+            at.MEMORY: self.memory,
+            at.CURVES["mine"]: curves({"factors": self.judgements["test"]}),
+            at.MINE_METRICS: self.metrics,
+        }
+
+
+def mine(folder: str) -> Mined:
+    study = at.StudyFolder(folder)
+    params, store = study.params, study.development()
+    seen = store.through("valid")[0]
+    inheritance = seeded(read_inheritance(study / at.RESEARCH, seen), params.mine.libraries, Language.of(seen))
+    settings = params.mine.model_copy(update={"goal": anonymous(params.mine.goal, seen)})
+    client = study.client("mine")
+    brain = BrainClient(study / at.RESEARCH / BRAIN_REPLIES)
+    inputs = store.seal.hash, params.model_dump(mode="json", include={"seed", "mine", "llm"}), repr(asdict(inheritance))
+
+    total = settings.runs * settings.pipelines + len(inheritance.formulas)
+    # BLAS sums in another order on another number of threads.
+    with study.journal("mine", *inputs) as journal, threadpool_limits(1):
+        with (
+            _hands(params.workers, store, settings, params.seed) as (evaluator, elsewhere),
+            counted_ledger(study, "mine", store, PROTOCOL, journal, inputs, own_readings(inheritance)) as ledger,
+            tqdm(total=total, desc="mine", unit="pipeline", file=sys.stderr, mininterval=1) as bar,
+        ):
+
+            def advance(research: Research) -> None:
+                bar.set_postfix(trials=research.trials, pool=len(research.pool), refresh=False)
+                bar.update()
+
+            team = Team.assemble(evaluator, settings, params.seed, client, brain)
+            manager = Manager(team, ledger, params.seed, inheritance)
+            fitted = manager.run(params.threads, advance, elsewhere)
+        mined = _frozen(store, manager.research, ledger.packets, team.evaluator, fitted)
+        write_ledger(study / at.LEDGER, ledger.packets)
+        for file, record in mined.files.items():
+            write_record(study / file, record)
+    return mined
+
+
+def _hands(
+    workers: int | str, store: Store, settings: Mining, seed: int
+) -> AbstractContextManager[tuple[Evaluator, Work | None]]:
+    if isinstance(workers, int):
+        return nullcontext((Evaluator(store, settings.residual), None))
+    from aqua_kit.runtime.dask_worker import outposts  # Dask is slow to import
+
+    return outposts(workers, store, settings, seed)
+
+
+def refreeze(study: at.StudyFolder) -> Mined:
+    """What the stage should have written, from its ledger and the development data. No agent or server is asked."""
+    store, packets = study.development(), read_ledger(study / at.LEDGER)
+    if [charter.seal for charter in bodies(packets, Charter)] != [store.seal.hash]:
+        raise IntegrityError(f"{at.LEDGER} is not of a search on this study's development data. Run `dvc repro`.")
+    research = Research(packets)
+    with threadpool_limits(1):
+        return _frozen(store, research, packets, Evaluator(store, research.charter.settings.residual))
+
+
+def _frozen(
+    store: Store, research: Research, packets: list[Packet], evaluator: Evaluator, fitted: Pool | None = None
+) -> Mined:
+    """`fitted` only saves work."""
+    formulas = (evaluator.language.parse(research.artifacts[node].formula) for node in research.pool)
+    fit = evaluator.pool(formulas, research.charter.settings.shrinkage, fitted)
+    pool = freeze(research, fit, store.seal.terms.method, packets[-1].hash, store.panel.has_sectors)
+    memory = Memory(
+        last_bar=_last_bar(store.through("valid")[0], packets),
+        trials=research.trials + research.charter.inherited_trials,
+        beliefs=research.beliefs,
+        formulas=[factor.formula for factor in pool.factors],
+    )
+    signal = pool.signal(store.panel)
+    return Mined(store.seal, research, pool, memory, {split: judge(signal, store, split) for split in DEVELOPMENT})
+
+
+def _last_bar(seen: Panel, packets: list[Packet]) -> str:
+    """The latest that any score saw. BRAIN's may have run past valid, and to any date if it named none."""
+    ends = [alpha.last_date or _NEVER for alpha in bodies(packets, Alpha) if alpha.id]
+    return max([seen.times[-1].isoformat(" "), *ends])

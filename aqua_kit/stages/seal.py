@@ -1,0 +1,37 @@
+"""The seal stage: cut the market into development and holdout, and hash both."""
+
+import shutil
+
+from aqua_kit.market.reading.reader import Market, read_market
+from aqua_kit.portfolio.backtest import Backtester
+from aqua_kit.runtime import folder as at
+from aqua_kit.runtime.params import Params
+from aqua_kit.sandbox.holdout import Cut, Panels, cut
+from aqua_kit.sandbox.store import BARS, SEAL, Store
+
+
+def cut_market(market: Market, params: Params) -> Cut:
+    return cut_panels(Panels.of(market, params.splits.holdout), params)
+
+
+def cut_panels(panels: Panels, params: Params) -> Cut:
+    result = cut(panels, params.splits, params.label)
+    # They are no part of the seal, but a slip in them should not wait for the search to end.
+    Backtester(params.label, result.terms.method, params.book, params.costs).check(result.development)
+    return result
+
+
+def seal(folder: str) -> Store:
+    """Returns the development store. Nothing of the holdout comes back to the notebook."""
+    study = at.StudyFolder(folder)
+    params = study.params
+    with study.locked(at.STAGE_LOCK):
+        cut = cut_market(read_market(study / at.DATA), params)
+        halves = study / at.DEVELOPMENT, study / at.HOLDOUT
+        # safetensors writes a draft of its own, which a kill leaves behind and which only its owner may read.
+        for draft in [path for half in halves for path in half.glob(".tmp*")]:
+            draft.unlink()
+        store = cut.seal(*halves)
+        for half in halves:
+            shutil.copymode(half / SEAL, half / BARS)
+    return store

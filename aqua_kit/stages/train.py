@@ -1,0 +1,161 @@
+"""The train stage: develop a model on train and valid, then freeze the winner and score it on test."""
+
+from dataclasses import dataclass
+
+from safetensors.numpy import save
+
+from aqua_kit.agents.factors.frozen import Factors
+from aqua_kit.agents.models import messages as m
+from aqua_kit.agents.models.frozen import FrozenModel, Winner
+from aqua_kit.agents.models.knowledge import Knowledge
+from aqua_kit.errors import FormulaError, IntegrityError, SettingsError, some
+from aqua_kit.formula.parser import Language
+from aqua_kit.formula.tree import Node
+from aqua_kit.ledger.chain import read_ledger, write_ledger
+from aqua_kit.ledger.packets import Packet
+from aqua_kit.market import lookahead
+from aqua_kit.market.panel import Panel
+from aqua_kit.runtime import folder as at
+from aqua_kit.sandbox.evaluator import Evaluator
+from aqua_kit.sandbox.features import FeatureSet, comparable, standard_formulas
+from aqua_kit.sandbox.judge import Judgement, figures, judge
+from aqua_kit.sandbox.scores import SANDBOX
+from aqua_kit.sandbox.splits import DEVELOPMENT, Split
+from aqua_kit.sandbox.store import Seal, Store
+from aqua_kit.sandbox.strategy import Strategy, judge_strategy
+from aqua_kit.sandbox.workbench import Figures, Workbench, sealed_id
+from aqua_kit.stages.candidates import read_frozen
+from aqua_kit.stages.curves import curves
+from aqua_kit.stages.searches import counted_ledger
+from aqua_kit.storage import Record, read_record, replacing
+
+_SCALE_TOLERANCE = 1e-3
+"""A share of a feature's scale. It is far less than a step of its rounding, and far more than a last digit."""
+
+
+class TrainMetrics(Record):
+    format: int = 1
+    variants: int
+    failures: int
+    winner: int | None
+    train: Figures
+    valid: Figures
+    test: Figures
+
+
+@dataclass(frozen=True)
+class Trained:
+    seal: Seal
+    knowledge: Knowledge
+    model: FrozenModel
+    metrics: TrainMetrics
+    judgements: dict[Split, Judgement]
+    strategy: Strategy | None
+    """On test."""
+
+    @property
+    def files(self) -> dict[str, Record]:
+        on_test = curves({"model": self.judgements["test"]})
+        return {at.MODEL: self.model, at.CURVES["train"]: on_test, at.TRAIN_METRICS: self.metrics}
+
+
+def train(folder: str) -> Trained:
+    study = at.StudyFolder(folder)
+    params, store = study.params, study.development()
+    bench, leaks = _workbench(study, store) if params.train.enabled else (None, [])
+    charter = m.Charter(
+        seal=store.seal.hash,
+        seed=params.seed,
+        settings=params.train,
+        sandbox=bench.sealed if bench else None,
+        steps=params.train.steps_for(bench.examples.count) if bench else 0,
+        leaking_fields=leaks,
+    )
+    endpoints = {name: endpoint.model_dump() for name, endpoint in params.llm.models.items()}
+    inputs = charter.model_dump(mode="json"), endpoints, params.llm.repairs
+    with (
+        study.journal("train", *inputs) as journal,
+        counted_ledger(study, "train", store, m.PROTOCOL, journal, inputs) as ledger,
+    ):
+        if not ledger.packets:
+            (opening := ledger.begin("charter")).send(SANDBOX, m.KNOWLEDGE, charter)
+            ledger.commit(opening)
+        weights = None
+        if bench:
+            from aqua_kit.stages.develop import develop  # torch is slow to import
+
+            weights = develop(study, store, bench, ledger, journal)
+        with replacing(study / at.WEIGHTS) as draft:
+            draft.write_bytes(weights.read_bytes() if weights else save({}))
+        trained = _freeze(study, store, ledger.packets, bench.features if bench else None)
+        write_ledger(study / at.TRAIN_LEDGER, ledger.packets)
+        study.write(trained.files)
+    return trained
+
+
+def refreeze(study: at.StudyFolder) -> Trained:
+    """The stage's results, from its ledger, its weights and the development data. Nothing is trained."""
+    store, packets = study.development(), read_ledger(study / at.TRAIN_LEDGER)
+    knowledge, winner = Knowledge(packets), read_record(study / at.MODEL, FrozenModel).winner
+    if knowledge.winner:
+        if not (
+            winner and knowledge.charter.sandbox and knowledge.charter.sandbox.features == sealed_id(winner.inputs)
+        ):
+            raise IntegrityError(f"{at.MODEL} does not have the features that {at.TRAIN_LEDGER} sealed.")
+        if not _fitted_on(store.through("train")[0], winner.inputs):
+            raise IntegrityError(f"{at.MODEL}: the features' centres and scales are not those of train.")
+    return _freeze(study, store, packets, winner.inputs if winner else None)
+
+
+def _fitted_on(train: Panel, stored: FeatureSet) -> bool:
+    # The formulas are the study's own, since the standard ones may change between versions.
+    language = Language.of(train)
+    fresh = FeatureSet.fit([language.parse(it.formula) for it in stored.features], train)
+    return (
+        len(fresh.features) == len(stored.features)
+        and fresh.model_copy(update={"features": stored.features}) == stored
+        and all(
+            max(abs(one.centre - other.centre), abs(one.scale - other.scale)) <= _SCALE_TOLERANCE * other.scale
+            for one, other in zip(stored.features, fresh.features, strict=True)
+        )
+    )
+
+
+def _workbench(study: at.StudyFolder, store: Store) -> tuple[Workbench, list[str]]:
+    """With the fields that it leaves out, since they look like later prices."""
+    evaluator, settings = Evaluator(store), study.params.train
+    language, leaks, wide = evaluator.language, evaluator.leaking_fields, store.seal.terms.method == "rank_ic"
+    honest = Language([field for field in language.fields if field not in leaks], language.has_sectors)
+    formulas: list[Node] = standard_formulas(honest, wide, evaluator.train_bars)
+    del evaluator
+    for text in settings.features:
+        try:
+            formulas.append(language.parse(text))
+        except FormulaError as error:
+            raise SettingsError(f"train.features:\n{error}") from None
+        if read := sorted(formulas[-1].fields & leaks):
+            raise SettingsError(
+                f"train.features: {text} reads {some(read)}, which seems to hold the future. {lookahead.REMEDY}"
+            )
+    if settings.mined_factors:
+        pool = read_frozen(study, at.FACTORS, Factors, store.seal.hash)
+        formulas += [comparable(language.parse(factor.formula), wide) for factor in pool.factors]
+    return Workbench(store, formulas), sorted(leaks)
+
+
+def _freeze(study: at.StudyFolder, store: Store, packets: list[Packet], features: FeatureSet | None) -> Trained:
+    knowledge, winner = Knowledge(packets), None
+    if (best := knowledge.winner) and best.result and best.result.weights and features:
+        winner = Winner(variant=best.number, config=best.config, weights=best.result.weights, inputs=features)
+    charter = knowledge.charter
+    model = FrozenModel(seal=charter.seal, ledger=packets[-1].hash, enabled=charter.settings.enabled, winner=winner)
+    signal = model.signal(store.panel, study / at.WEIGHTS)
+    judgements = {split: judge(signal, store, split) for split in DEVELOPMENT}
+    metrics = TrainMetrics(
+        variants=len(knowledge.variants),
+        failures=len(knowledge.variants) - len(knowledge.ranking),
+        winner=winner.variant if winner else None,
+        **{split: figures(signal, store, split, judgement) for split, judgement in judgements.items()},
+    )
+    strategy = judge_strategy(signal, store, "test") if winner else None
+    return Trained(store.seal, knowledge, model, metrics, judgements, strategy)

@@ -1,0 +1,72 @@
+"""Run one stage, as `dvc.yaml` does."""
+
+import sys
+
+from aqua_kit.errors import SettingsError, some, suggest
+from aqua_kit.market import lookahead
+from aqua_kit.runtime import folder as at
+from aqua_kit.runtime.graph import STAGES, executed_notebook
+from aqua_kit.runtime.history import History
+from aqua_kit.runtime.package import follow_package
+from aqua_kit.storage import read_record, write_text
+
+NEEDLESS_IMPORT = "rfc3987_syntax"
+"""jsonschema loads it if it can, to check IRIs, of which notebooks and charts have none. That takes over a second."""
+
+
+def run_stage(study: at.StudyFolder, stage: str) -> None:
+    if stage == "history":
+        History(study).gather()
+        return
+    if stage not in STAGES:
+        raise SettingsError(f"There is no stage {stage}.{suggest(stage, STAGES)} The stages are {some(STAGES)}.")
+    _ = study.params  # a bad key is named before any kernel starts
+    sys.modules.setdefault(NEEDLESS_IMPORT, None)  # type: ignore[arg-type]
+    from aqua_kit.runtime.kernel import execute
+
+    with study.locked(at.RUN_LOCK):
+        follow_package(study.folder)
+        first_line = f"import sys; sys.modules.setdefault({NEEDLESS_IMPORT!r}, None)"
+        executed = execute(study, stage, first_line)
+        # Another experiment may have looked meanwhile, and DVC will take this report to have allowed for that.
+        if stage == "report" and _has_lapsed(study):
+            executed = execute(study, stage, first_line)
+        write_text(study / executed_notebook(stage), executed)
+        with study.locked(at.STAGE_LOCK):
+            study.discard_journals(stage)
+        withdrawn = _withdraw_site(study)
+    for line in [*closing_words(study, stage), *withdrawn]:
+        print(line)
+
+
+def _has_lapsed(study: at.StudyFolder) -> bool:
+    from aqua_kit.findings import ReportMetrics
+    from aqua_kit.stages.looks import lapsed
+
+    return bool(lapsed(History(study), read_record(study / at.REPORT_METRICS, ReportMetrics)))
+
+
+def _withdraw_site(study: at.StudyFolder) -> list[str]:
+    if not (study / at.SITE).is_dir():
+        return []
+    from aqua_kit.evidence.publish import withdraw_if_lapsed  # the charts are slow to import
+
+    return withdraw_if_lapsed(study)
+
+
+def closing_words(study: at.StudyFolder, stage: str) -> list[str]:
+    """What the user must see without opening a notebook."""
+    if stage not in ("seal", "report"):
+        return []
+    lines = lookahead.warnings(study.seal().quality)
+    if stage == "report":
+        from aqua_kit.findings import ReportMetrics
+        from aqua_kit.stages import looks
+        from aqua_kit.views.verdict import headline
+
+        metrics = read_record(study / at.REPORT_METRICS, ReportMetrics)
+        lines.append(f"{headline(metrics)} The report is {executed_notebook(stage)}.")
+        if suspects := [name for name, it in metrics.verdicts.items() if it.leak_warning]:
+            lines.append(f"Warning: the {some(suspects)} may rest on a leak. See {executed_notebook(stage)}.")
+        lines += looks.statement(metrics.history) if metrics.history else []
+    return lines

@@ -1,0 +1,69 @@
+"""Phrases that the terminal and the notebooks share."""
+
+from collections.abc import Iterable
+
+from aqua_kit.errors import some
+from aqua_kit.market.panel import Panel
+from aqua_kit.metrics.labels import Label
+from aqua_kit.portfolio.backtest import Backtester
+from aqua_kit.sandbox.store import Terms
+
+SYNTHETIC = "This market is synthetic. Its figures say nothing about any real one."
+POLICY_ALONE = "The built-in policy played every role; no language model ran."
+NO_SIGNAL = "There is no signal to show."
+NO_TRAINING = "Model development was skipped, since train.enabled is false."
+NO_LEAPING = "The dual loop was skipped, since leap.enabled is false."
+
+
+def plural(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def capital(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
+def market(panel: Panel) -> str:
+    first, last = (panel.calendar.stamp(time) for time in panel.times[[0, -1]])
+    bars = plural(len(panel.times), f"{panel.calendar.bar_size} bar")
+    return (
+        f"{plural(len(panel.symbols), 'symbol')} and {bars}, {first} to "
+        f"{last}{f' {panel.times.tz}' if panel.times.tz else ''}"
+    )
+
+
+def label(terms: Label) -> str:
+    return (
+        f"the {terms.price}-to-{terms.price} return over {plural(terms.horizon, 'bar')}, entered "
+        f"{plural(terms.delay, 'bar')} after the signal"
+    )
+
+
+def ic(terms: Terms | Backtester) -> str:
+    return "rank IC" if terms.method == "rank_ic" else "timing IC"
+
+
+def book(terms: Backtester) -> str:
+    it, costs = terms.book, terms.costs
+    if terms.method == "timing_ic":
+        kind = "a book that takes each symbol long or short by its own signal"
+    else:
+        sizing = {"rank": "rank-weighted", "quantile": f"{it.quantile:.0%}-quantile", "brain": "BRAIN-style"}
+        side = "long-only book against the market" if it.long_only else "long/short book"
+        kind = f"a {sizing.get(it.weighting, it.weighting)} {side}"
+    held = plural(it.holding or (1 if it.weighting == "brain" else terms.label.horizon), "bar")
+    return f"{kind}, held for {held}, paying {costs.buy_bps:g} bps to buy and {costs.sell_bps:g} to sell"
+
+
+def leak(fields: Iterable[str], reader: str) -> str:
+    return f"Warning: {some(fields)} seems to hold the future, as the seal's report says. No {reader} reads it."
+
+
+def figure(value: float | None, digits: int, interval: tuple[float, float] | None = None) -> str:
+    if value is None:
+        return "–"
+    return f"{value:.{digits}f}" + (f" ({interval[0]:.{digits}f} to {interval[1]:.{digits}f})" if interval else "")
+
+
+def share(value: float | None, digits: int = 0) -> str:
+    return "–" if value is None else f"{value:.{digits}%}"

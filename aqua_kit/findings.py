@@ -6,13 +6,13 @@ from pydantic import model_validator
 
 from aqua_kit.agents.leap.frozen import PortfolioFigures
 from aqua_kit.sandbox.baselines import Baseline
-from aqua_kit.sandbox.overfitting import Luck
+from aqua_kit.sandbox.overfitting import Overfitting
 from aqua_kit.sandbox.strategy import StrategyFigures
 from aqua_kit.sandbox.verdict import Verdict
 from aqua_kit.storage import Record
 
 
-class FactorsVerdict(Luck, Verdict):
+class FactorsVerdict(Overfitting, Verdict):
     sealed: bool
     """False if BRAIN chose the factors, on years of its own that may cover the holdout."""
     libraries: list[Baseline]

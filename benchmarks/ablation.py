@@ -27,9 +27,9 @@ from aqua_kit.ledger.journal import Ledger
 from aqua_kit.market.reading.reader import read_market
 from aqua_kit.metrics.combination import combine
 from aqua_kit.metrics.correlation import mean_of
+from aqua_kit.metrics.figures import score
 from aqua_kit.metrics.target import Target
 from aqua_kit.sandbox.evaluator import Evaluator
-from aqua_kit.sandbox.figures import score
 from benchmarks.plain_searches import GeneticProgramming, RandomSearch
 from benchmarks.repeats import kept, print_table, shown
 from benchmarks.searches import development, opened

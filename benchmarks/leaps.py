@@ -28,9 +28,9 @@ from aqua_kit.agents.factors.settings import Mining
 from aqua_kit.agents.factors.team import Team
 from aqua_kit.agents.leap import guidance, messages
 from aqua_kit.agents.leap.controller import Controller, Prediction
-from aqua_kit.agents.leap.course import Cost
 from aqua_kit.agents.leap.cycle import Crew
 from aqua_kit.agents.leap.frozen import TOP, blend, formulas_held
+from aqua_kit.agents.leap.history import Cost
 from aqua_kit.agents.leap.predictor import Predictor
 from aqua_kit.agents.leap.settings import Leaping
 from aqua_kit.ledger.journal import Ledger
@@ -66,16 +66,16 @@ class Placebo(Predictor):
         super().__init__(settings, seed)
         self.seed, self.arm = seed, arm
 
-    def predict(self, course, horizons):
+    def predict(self, history, horizons):
         if self.arm == "repeat":
-            channels = next(step.channels for step in reversed(course.steps) if step.ordinary)
+            channels = next(step.channels for step in reversed(history.steps) if step.ordinary)
         else:
-            rng = Random(f"{self.seed}/{len(course.steps)}")
+            rng = Random(f"{self.seed}/{len(history.steps)}")
             channels = guidance.Channels(**{name: at_random(type(blank), rng) for name, blank in guidance.Channels()})
-        options = [it.option.model_copy(update={"skills": []}) for it in super().predict(course, horizons)]
+        options = [it.option.model_copy(update={"skills": []}) for it in super().predict(history, horizons)]
         repeats = {it.horizon: it.horizon if self.arm == "repeat" else 1 for it in options}
         return [
-            Prediction.of(it, guidance.accumulate([channels] * repeats[it.horizon]), course.state.hash)
+            Prediction.of(it, guidance.accumulate([channels] * repeats[it.horizon]), history.state.hash)
             for it in options
         ]
 
@@ -110,20 +110,20 @@ def starting_pool(store, seed):
 
 
 def run_arm(store, pool, seed, arm, cycles):
-    """The course, and the CPU time spent by the end of each step."""
+    """The history, and the CPU time spent by the end of each step."""
     settings = Leaping(cycles=cycles, **({"max_horizon": 0} if arm == "off" else {}))
     crew = Crew.assemble(Evaluator(store), CompositeEvaluator(store), settings, MINING, seed)
     forecaster = Predictor(settings, seed) if arm in ("off", "on") else Placebo(settings, seed, arm)
     with closing(Ledger(messages.PROTOCOL)) as ledger:
         controller, seconds, start = Controller(crew, forecaster, ledger, seed, pool), [], time.process_time()
-        return controller.run(lambda course: seconds.append(time.process_time() - start)), seconds
+        return controller.run(lambda history: seconds.append(time.process_time() - start)), seconds
 
 
-def figures(store, course, seconds, steps):
+def figures(store, history, seconds, steps):
     """Of an arm's first so many steps."""
-    taken = course.steps[:steps]
+    taken = history.steps[:steps]
     cycle = taken[-1].state.cycle if taken else 0
-    states = [state for state in course.portfolios if state.cycle <= cycle]
+    states = [state for state in history.portfolios if state.cycle <= cycle]
     top = sorted(states, key=lambda state: -state.composites["valid"].sharpe_net)[:TOP]
     signal = blend([state.holdings for state in top], formulas_held(top), store.panel, store.seal.terms.method)
     on_test = judge(signal, store, "test").performance
@@ -143,13 +143,13 @@ def run_seed(store, seed, cycles):
     if not pool.factors:
         return []
     runs = {arm: run_arm(store, pool, seed, arm, cycles) for arm in ARMS}
-    budget = min(course.cost.evaluations for course, _ in runs.values())
+    budget = min(history.cost.evaluations for history, _ in runs.values())
     rows = [{"basis": "start", "arm": "off", **figures(store, *runs["off"], 0)}]
-    for arm, (course, seconds) in runs.items():
-        spent = accumulate(step.cost.evaluations for step in course.steps)
+    for arm, (history, seconds) in runs.items():
+        spent = accumulate(step.cost.evaluations for step in history.steps)
         within = len(list(takewhile(lambda total: total <= budget, spent)))
-        rows.append({"basis": "equal cycles", "arm": arm, **figures(store, course, seconds, len(course.steps))})
-        rows.append({"basis": "equal cost", "arm": arm, **figures(store, course, seconds, within)})
+        rows.append({"basis": "equal cycles", "arm": arm, **figures(store, history, seconds, len(history.steps))})
+        rows.append({"basis": "equal cost", "arm": arm, **figures(store, history, seconds, within)})
     return rows
 
 

@@ -18,16 +18,16 @@ import pandas as pd
 from scipy import stats
 
 from aqua_kit.agents.models import baselines
-from aqua_kit.agents.models.network import Network
-from aqua_kit.agents.models.prediction import predict
 from aqua_kit.agents.models.settings import BaselineName, Training
-from aqua_kit.agents.models.training import Budget, fit
-from aqua_kit.agents.models.windows import batches
+from aqua_kit.forecast.features import standard_formulas
+from aqua_kit.forecast.network.network import Network
+from aqua_kit.forecast.network.prediction import predict
+from aqua_kit.forecast.network.training import Budget, fit
+from aqua_kit.forecast.network.windows import batches
 from aqua_kit.formula.parser import Language
 from aqua_kit.market.reading.reader import read_market
 from aqua_kit.runtime import folder as at
 from aqua_kit.runtime.params import Params
-from aqua_kit.sandbox.features import standard_formulas
 from aqua_kit.sandbox.judge import judge
 from aqua_kit.sandbox.splits import Splits
 from aqua_kit.sandbox.workbench import Workbench
@@ -50,7 +50,7 @@ def timed_fit(bench, config, steps, seed):
     result = fit(network, config, bench.examples, Budget(steps, seed))
     seconds = time.process_time() - start
     network.load_state_dict(result.weights)
-    return network, max(result.course.curve), seconds
+    return network, max(result.learning.curve), seconds
 
 
 def planted(seeds=range(5), strength=0.1):

@@ -13,7 +13,7 @@ from aqua_kit.agents.factors.vocabulary import Vocabulary
 from aqua_kit.formula.registry import OPERATORS, SERIES
 from aqua_kit.formula.tree import apply, column, number
 from aqua_kit.ledger.transaction import Transaction
-from aqua_kit.sandbox.evaluator import Desk
+from aqua_kit.sandbox.scores import TrialRecorder
 
 POPULATION, TOURNAMENT = 300, 5
 _TOLL, _MIN_COVERAGE = 0.004, 0.3
@@ -67,7 +67,7 @@ class RandomSearch:
 
     def trial(self, formula, split):
         self.trials += 1
-        return self.evaluator.trial(Desk(Transaction("trial", PROTOCOL), MINER), formula, self.pool, split)
+        return self.evaluator.trial(TrialRecorder(Transaction("trial", PROTOCOL), MINER), formula, self.pool, split)
 
     def merit(self, scored):
         """The tournament's: the gain less a standard error, with a toll on size."""

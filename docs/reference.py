@@ -4,7 +4,7 @@ import json
 from pathlib import Path
 
 from aqua_kit.agents.llm.settings import Endpoint
-from aqua_kit.agents.models.config import Config
+from aqua_kit.forecast.network.config import Config
 from aqua_kit.formula.registry import OPERATORS
 from aqua_kit.market.card import Card, Extra
 from aqua_kit.market.columns import ROLES

@@ -8,7 +8,7 @@ from aqua_kit.brain.settings import Brain
 from aqua_kit.errors import FormulaError
 from aqua_kit.formula.tree import Node
 from aqua_kit.portfolio.alphas import correlation_check
-from aqua_kit.sandbox.scores import ALPHA_FIGURES, Alpha, Desk
+from aqua_kit.sandbox.scores import ALPHA_FIGURES, Alpha, TrialRecorder
 
 BRAIN = "brain"
 
@@ -20,26 +20,28 @@ class RemoteSimulator:
         self._client, self._names, self._settings = client, settings.fields, settings.request(delay)
         self.lacking = NO_TWIN.union(unknown_fields(fields, settings.fields))
 
-    def simulate(self, desk: Desk, formula: Node) -> Alpha:
-        return _deliver(desk, self._alpha(formula))
+    def simulate(self, recorder: TrialRecorder, formula: Node) -> Alpha:
+        return _deliver(recorder, self._alpha(formula))
 
-    def examine(self, desk: Desk, formula: Node, pool: Sequence[Node]) -> Alpha:
+    def examine(self, recorder: TrialRecorder, formula: Node, pool: Sequence[Node]) -> Alpha:
         """BRAIN's self-correlation knows only submitted alphas, so the same rule is applied to the pool here."""
         client, alpha = self._client, self._alpha(formula)
         if alpha.id is None or alpha.fault:
-            return _deliver(desk, alpha)
+            return _deliver(recorder, alpha)
         checks = alpha.checks if alpha.failed else client.checks(alpha.id)
         if pool and not alpha.failed:
             rivals = ((client.daily_pnl(it.id), it.sharpe) for it in map(self._alpha, pool) if it.id)
             checks = [*checks, correlation_check("POOL_CORRELATION", client.daily_pnl(alpha.id), alpha.sharpe, rivals)]
-        return _deliver(desk, alpha.model_copy(update={"checks": checks, "by_year": client.yearly_fitness(alpha.id)}))
+        return _deliver(
+            recorder, alpha.model_copy(update={"checks": checks, "by_year": client.yearly_fitness(alpha.id)})
+        )
 
-    def on_valid(self, desk: Desk, formula: Node) -> None:
+    def on_valid(self, recorder: TrialRecorder, formula: Node) -> None:
         """BRAIN has no second period to offer."""
 
-    def rerun(self, desk: Desk, formula: Node, alpha: Alpha) -> Alpha:
+    def rerun(self, recorder: TrialRecorder, formula: Node, alpha: Alpha) -> Alpha:
         """BRAIN is asked again what the cited alpha is. Simulating it again would only resolve to the same one."""
-        return _deliver(desk, self._described(formula, alpha.id or "", "review"))
+        return _deliver(recorder, self._described(formula, alpha.id or "", "review"))
 
     def stop(self) -> None:
         self._client.session.stop("The search was stopped.")
@@ -62,5 +64,5 @@ class RemoteSimulator:
         return Alpha.model_validate(known | figures | {"checks": details.checks})
 
 
-def _deliver(desk: Desk, alpha: Alpha) -> Alpha:
-    return desk.transaction.send(BRAIN, desk.role, alpha, BRAIN)
+def _deliver(recorder: TrialRecorder, alpha: Alpha) -> Alpha:
+    return recorder.transaction.send(BRAIN, recorder.role, alpha, BRAIN)

@@ -19,8 +19,8 @@ from aqua_kit.ledger.routes import Protocol, Route
 from aqua_kit.portfolio.diagnosis import Examiner
 from aqua_kit.runtime import folder as at
 from aqua_kit.runtime.history import History
-from aqua_kit.sandbox.evaluator import Desk, Evaluator
-from aqua_kit.sandbox.scores import SANDBOX, Alpha, Simulation, Trial, trials_in
+from aqua_kit.sandbox.evaluator import Evaluator
+from aqua_kit.sandbox.scores import SANDBOX, Alpha, Simulation, Trial, TrialRecorder, trials_in
 from aqua_kit.sandbox.store import Seal, Store
 from aqua_kit.stages.searches import by_hand
 
@@ -46,14 +46,16 @@ def start_trials(path: Path) -> None:
 
 
 @contextmanager
-def own_desk(study: at.StudyFolder, command: str, store: Store | None = None) -> Iterator[tuple[Desk, list[Packet]]]:
-    """What the desk is given joins the user's packets when the block ends. `store` saves opening development again."""
+def own_desk(
+    study: at.StudyFolder, command: str, store: Store | None = None
+) -> Iterator[tuple[TrialRecorder, list[Packet]]]:
+    """What is recorded joins the user's packets when the block ends. `store` saves opening development again."""
     history = History(study)
     with study.locked("trials", patience=60), closing(Ledger(_PROTOCOL, earlier=history.own_trials())) as ledger:
-        desk = Desk(ledger.begin(f"{command}-{len(ledger.packets)}"), _USER)
-        yield desk, ledger.packets
+        recorder = TrialRecorder(ledger.begin(f"{command}-{len(ledger.packets)}"), _USER)
+        yield recorder, ledger.packets
         history.add(at.SEARCHES, [by_hand(store or study.development())])
-        history.add(at.TRIALS, ledger.commit(desk.transaction))
+        history.add(at.TRIALS, ledger.commit(recorder.transaction))
 
 
 @dataclass(frozen=True)
@@ -95,11 +97,11 @@ class Bench:
         # Bars that were valid's when they were loaded may be the holdout's by now.
         if study.seal() != seal:
             raise IntegrityError("The study has been sealed again since it was opened. Run the cell again.")
-        with own_desk(study, "eval", self._store) as (desk, packets):
-            train, valid = evaluator.trial(desk, formula), evaluator.trial(desk, formula, split="valid")
-            book = evaluator.simulate(desk, formula)
+        with own_desk(study, "eval", self._store) as (recorder, packets):
+            train, valid = evaluator.trial(recorder, formula), evaluator.trial(recorder, formula, split="valid")
+            book = evaluator.simulate(recorder, formula)
             for horizon in sorted(set(horizons) - {seal.terms.label.horizon}):
-                evaluator.at_horizon(desk, formula, horizon)
+                evaluator.at_horizon(recorder, formula, horizon)
         return Tried(seal, formula, train, valid, book, len(trials_in(packets)))
 
 

@@ -27,9 +27,9 @@ from aqua_kit.market.reading.reader import read_market
 from aqua_kit.runtime import folder as at
 from aqua_kit.runtime.graph import STAGES, executed_notebook
 from aqua_kit.runtime.history import History
-from aqua_kit.sandbox.evaluator import Desk, Evaluator
+from aqua_kit.sandbox.evaluator import Evaluator
 from aqua_kit.sandbox.holdout import Cut
-from aqua_kit.sandbox.scores import SANDBOX, Trial
+from aqua_kit.sandbox.scores import SANDBOX, Trial, TrialRecorder
 from aqua_kit.sandbox.store import Store, open_store
 from aqua_kit.stages import looks, report, searches
 from aqua_kit.stages.candidates import CANDIDATES, Candidate
@@ -192,13 +192,13 @@ def _trials(audit: Audit) -> Outcome:
 def _measure(audit: Audit, store: Store, trials: dict[str, Trial]) -> list[str]:
     evaluator, corrections = Evaluator(store, audit.study.params.mine.residual), []
     with closing(Ledger(mine_messages.PROTOCOL)) as scratch:
-        desk = Desk(scratch.begin(SANDBOX), mine_messages.REVIEWER)
+        recorder = TrialRecorder(scratch.begin(SANDBOX), mine_messages.REVIEWER)
     for address, trial in sorted(trials.items(), key=lambda item: item[1].horizon):
         formula = evaluator.language.parse(trial.formula)
         if trial.horizon == evaluator.terms.label.horizon:
-            again = evaluator.trial(desk, formula, split=trial.split)
+            again = evaluator.trial(recorder, formula, split=trial.split)
         else:
-            again = evaluator.at_horizon(desk, formula, trial.horizon)
+            again = evaluator.at_horizon(recorder, formula, trial.horizon)
         stored, fresh = (it.model_dump(include={"ic", "t", "coverage", "sharpe"}) for it in (trial, again))
         corrections += audit.compare(f"{at.LEDGER}, packet {address}", stored, fresh)
     return corrections

@@ -12,7 +12,7 @@ from distributed import Client, KilledWorker
 from distributed.comm import CommClosedError
 
 from aqua_kit.errors import AquaError
-from aqua_kit.runtime import dask_plugin as resident
+from aqua_kit.runtime import dask_plugin
 from aqua_kit.sandbox.store import Store
 
 T = TypeVar("T")
@@ -36,9 +36,9 @@ class Cluster:
         """`function(state, *arguments)`, on any worker. Calls start in the order in which they were made."""
         with _explained(self._client, self._address):
             task = self._client.submit(
-                resident.run,
+                dask_plugin.run,
                 self._name,
-                resident.dumps((function, arguments)),
+                dask_plugin.dumps((function, arguments)),
                 key=f"{function.__name__.strip('_')}-{uuid.uuid4().hex}",
                 fifo_timeout="0 ms",
             )
@@ -46,7 +46,7 @@ class Cluster:
             futures.wait([answer, self._watching], return_when=futures.FIRST_COMPLETED)
             if not answer.done():
                 raise AquaError(self._watching.result())
-            return resident.loads(answer.result())
+            return dask_plugin.loads(answer.result())
 
     def stop(self) -> None:
         """End every wait."""
@@ -90,8 +90,8 @@ def cluster_at(address: str, development: Store, build: Callable[[Store], object
     try:
         with _explained(client, address):
             _check_versions(client, address)
-            client.register_plugin(resident.Lease(name, client.id), name)
-            client.register_plugin(resident.Resident(build, Store(development.seal, seen)), name)
+            client.register_plugin(dask_plugin.Cleanup(name, client.id), name)
+            client.register_plugin(dask_plugin.StageData(build, Store(development.seal, seen)), name)
         cluster = Cluster(client, address, name)
         try:
             yield cluster
@@ -104,13 +104,13 @@ def cluster_at(address: str, development: Store, build: Callable[[Store], object
 def _check_versions(client: Client, address: str) -> None:
     """Before any data is sent. A worker that joins later checks for itself."""
     try:
-        found = {address: client.run_on_scheduler(resident.versions), **client.run(resident.versions)}
+        found = {address: client.run_on_scheduler(dask_plugin.versions), **client.run(dask_plugin.versions)}
     except (ImportError, AttributeError) as error:
         raise AquaError(
-            f"Part of the cluster at {address} lacks this version of aqua-kit ({error}). {resident.SAME_VERSIONS}"
+            f"Part of the cluster at {address} lacks this version of aqua-kit ({error}). {dask_plugin.SAME_VERSIONS}"
         ) from None
     for place, versions in found.items():
-        resident.check_versions(resident.versions(), versions, place)
+        dask_plugin.check_versions(dask_plugin.versions(), versions, place)
 
 
 def _lost(address: str) -> str:

@@ -42,11 +42,11 @@ def check_versions(driver: dict[str, str], other: dict[str, str], place: str) ->
             raise AquaError(f"{name} is {wanted} here, but {other.get(name)} on {place}. {SAME_VERSIONS}")
 
 
-class Resident(WorkerPlugin):
+class StageData(WorkerPlugin):
     """A worker's copy of a stage's data, and then the state built from it."""
 
     def __init__(self, build: Callable[[Store], object], store: Store):
-        self.parcel, self._driver, self._state = dumps((build, store)), versions(), None
+        self.payload, self._driver, self._state = dumps((build, store)), versions(), None
         self.dropped = False
 
     def setup(self, worker: Worker) -> None:
@@ -63,14 +63,14 @@ class Resident(WorkerPlugin):
         check_versions(self._driver, versions(), self._address)
         with self._lock:
             if self._state is None:
-                build, store = loads(self.parcel)
+                build, store = loads(self.payload)
                 # BLAS sums in another order on another number of threads. It stays so, for other studies' sake.
                 threadpool_limits(1, "blas")
-                self._state, self.parcel = build(store), b""
+                self._state, self.payload = build(store), b""
         return self._state
 
 
-class Lease(SchedulerPlugin):
+class Cleanup(SchedulerPlugin):
     """Takes a stage's data off the cluster when its driver leaves, even if that was killed."""
 
     def __init__(self, name: str, driver: str):
@@ -84,16 +84,16 @@ class Lease(SchedulerPlugin):
 
 
 def run(name: str, call: bytes) -> bytes:
-    resident = get_worker().plugins.get(name)
-    if not isinstance(resident, Resident):
+    plugin = get_worker().plugins.get(name)
+    if not isinstance(plugin, StageData):
         raise AquaError("The Dask cluster lost touch with this stage, and dropped its data. Repeat the command.")
     function, arguments = loads(call)
     try:
-        return dumps(function(resident.state(), *arguments))
+        return dumps(function(plugin.state(), *arguments))
     finally:
         # If its driver left meanwhile, this task kept the data alive through the teardown.
-        if resident.dropped:
-            resident.teardown(get_worker())
+        if plugin.dropped:
+            plugin.teardown(get_worker())
 
 
 def dumps(value: object) -> bytes:

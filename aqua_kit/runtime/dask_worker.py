@@ -15,9 +15,9 @@ from aqua_kit.agents.factors.team import Team, asks_a_server
 from aqua_kit.formula.tree import Node
 from aqua_kit.ledger.transaction import Transaction
 from aqua_kit.runtime.cluster import Cluster, cluster_at
-from aqua_kit.sandbox.evaluator import Desk, Evaluator
+from aqua_kit.sandbox.evaluator import Evaluator
 from aqua_kit.sandbox.pool import Pool
-from aqua_kit.sandbox.scores import OpenSplit, Trial
+from aqua_kit.sandbox.scores import OpenSplit, Trial, TrialRecorder
 from aqua_kit.sandbox.store import Store
 
 _POOLS_KEPT = 4
@@ -25,16 +25,16 @@ _POOLS_KEPT = 4
 
 
 @contextmanager
-def outposts(address: str, store: Store, settings: Mining, seed: int) -> Iterator[tuple[Evaluator, Work | None]]:
+def mining_workers(address: str, store: Store, settings: Mining, seed: int) -> Iterator[tuple[Evaluator, Work | None]]:
     """The team's evaluator, and who does its pipelines. Those that need a key stay, and only their trials go."""
-    with cluster_at(address, store, partial(Outpost, settings=settings, seed=seed)) as cluster:
+    with cluster_at(address, store, partial(MiningWorker, settings=settings, seed=seed)) as cluster:
         if asks_a_server(settings):
             yield _Delegating(store, settings.residual, cluster), None
         else:
-            yield Evaluator(store, settings.residual), partial(cluster.call, Outpost.pipeline)
+            yield Evaluator(store, settings.residual), partial(cluster.call, MiningWorker.pipeline)
 
 
-class Outpost:
+class MiningWorker:
     """A worker's state, which its threads share. It is told pools by their formulas, and fits each from the nearest."""
 
     def __init__(self, store: Store, settings: Mining, seed: int):
@@ -51,8 +51,8 @@ class Outpost:
 
     def trial(self, formula: Node, pool: tuple[Node, ...] | None, split: OpenSplit, afresh: bool) -> Trial:
         """The driver puts it on record."""
-        desk = Desk(Transaction("trial", m.PROTOCOL), m.MINER)
-        return self._evaluator.trial(desk, formula, None if pool is None else self._pool(pool), split, afresh)
+        recorder = TrialRecorder(Transaction("trial", m.PROTOCOL), m.MINER)
+        return self._evaluator.trial(recorder, formula, None if pool is None else self._pool(pool), split, afresh)
 
     def _pool(self, formulas: tuple[Node, ...]) -> Pool:
         with self._lock:
@@ -69,7 +69,12 @@ class _Delegating(Evaluator):
         self._cluster = cluster
 
     def trial(
-        self, desk: Desk, formula: Node, pool: Pool | None = None, split: OpenSplit = "train", afresh: bool = False
+        self,
+        recorder: TrialRecorder,
+        formula: Node,
+        pool: Pool | None = None,
+        split: OpenSplit = "train",
+        afresh: bool = False,
     ) -> Trial:
         members = None if pool is None or pool is self.no_pool else pool.formulas
-        return desk.deliver(self._cluster.call(Outpost.trial, formula, members, split, afresh))
+        return recorder.record(self._cluster.call(MiningWorker.trial, formula, members, split, afresh))

@@ -12,11 +12,11 @@ from aqua_kit.ledger.packets import Body
 from aqua_kit.market.panel import Grid
 from aqua_kit.metrics.composites import Composer
 from aqua_kit.metrics.correlation import Series, mean_of
+from aqua_kit.metrics.figures import score
 from aqua_kit.metrics.target import Target
 from aqua_kit.portfolio.measures import Measure, measure
 from aqua_kit.portfolio.result import Result
-from aqua_kit.sandbox.figures import score
-from aqua_kit.sandbox.scores import Desk, OpenSplit
+from aqua_kit.sandbox.scores import OpenSplit, TrialRecorder
 from aqua_kit.sandbox.store import Store
 
 ALIKE = 0.4
@@ -66,10 +66,10 @@ class CompositeEvaluator:
         self._signal = lru_cache(maxsize=1)(self._composer.signal)
         self._figures = lru_cache(maxsize=64)(self._composite_figures)
 
-    def profile(self, desk: Desk, formula: Node, others: Mapping[str, Node]) -> Profile:
+    def profile(self, recorder: TrialRecorder, formula: Node, others: Mapping[str, Node]) -> Profile:
         ic, book = self._trade(self._composer.exposure(formula), "train")
         likeness = {name: round(float(self._sketch(formula) @ self._sketch(it)), 3) for name, it in others.items()}
-        return desk.deliver(
+        return recorder.record(
             Profile(
                 formula=formula.text,
                 measures={name: score(value) for name, value in measure(formula, ic, book).items()},
@@ -79,12 +79,12 @@ class CompositeEvaluator:
             )
         )
 
-    def composite(self, desk: Desk, factors: Mapping[str, Node], split: OpenSplit) -> Composite:
+    def composite(self, recorder: TrialRecorder, factors: Mapping[str, Node], split: OpenSplit) -> Composite:
         if split not in self._splits:
             raise ValueError(f"No agent is given scores on {split}")
         names = sorted(factors)
         figures = self._figures(tuple(factors[name] for name in names), split)
-        return desk.deliver(Composite(factors=names, split=split, **figures))
+        return recorder.record(Composite(factors=names, split=split, **figures))
 
     def _composite_figures(self, formulas: tuple[Node, ...], split: OpenSplit) -> dict[str, float]:
         ic, book = self._trade(self._signal(formulas), split)

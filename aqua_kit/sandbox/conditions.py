@@ -7,9 +7,9 @@ from aqua_kit.formula.kernels.common import kernel
 from aqua_kit.market.grids import allocate, by_rows
 from aqua_kit.market.panel import Grid, Mask
 from aqua_kit.metrics.correlation import Series, mean_of
+from aqua_kit.metrics.figures import score
 from aqua_kit.metrics.significance import estimate
 from aqua_kit.sandbox.exposures import UNIT, Bytes, Frame
-from aqua_kit.sandbox.figures import score
 from aqua_kit.sandbox.scores import Contrast
 
 

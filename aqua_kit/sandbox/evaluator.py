@@ -10,15 +10,15 @@ from aqua_kit.formula.parser import Language
 from aqua_kit.formula.tree import Node
 from aqua_kit.market.lookahead import suspects
 from aqua_kit.metrics.correlation import mean_of
+from aqua_kit.metrics.figures import score
 from aqua_kit.metrics.performance import sharpe
 from aqua_kit.metrics.significance import estimate
 from aqua_kit.metrics.styles import Styles
 from aqua_kit.portfolio.book import Treatment
 from aqua_kit.sandbox.conditions import Condition, event_path, mean_exposure, onsets_of, through_time
 from aqua_kit.sandbox.exposures import Exposed, Frame, products
-from aqua_kit.sandbox.figures import score
 from aqua_kit.sandbox.pool import Pool
-from aqua_kit.sandbox.scores import Breakdown, Desk, EventStudy, OpenSplit, Simulation, Trial
+from aqua_kit.sandbox.scores import Breakdown, EventStudy, OpenSplit, Simulation, Trial, TrialRecorder
 from aqua_kit.sandbox.simulator import LocalSimulator
 from aqua_kit.sandbox.store import Store
 
@@ -56,7 +56,12 @@ class Evaluator:
         return LocalSimulator(self._frames, treatment)
 
     def trial(
-        self, desk: Desk, formula: Node, pool: Pool | None = None, split: OpenSplit = "train", afresh: bool = False
+        self,
+        recorder: TrialRecorder,
+        formula: Node,
+        pool: Pool | None = None,
+        split: OpenSplit = "train",
+        afresh: bool = False,
     ) -> Trial:
         """`afresh` computes the formula again even if its values are at hand."""
         if split not in self._frames:
@@ -66,28 +71,28 @@ class Evaluator:
         on_train = exposed if split == "train" else self._expose(self._train, formula)
         by_bar, nearest = (pool or self.no_pool).gain(exposed.exposures, split, on_train.exposures)
         gain = estimate(by_bar, frame.horizon)
-        return desk.deliver(self._trial(formula, frame, exposed, gain.mean, gain.t, nearest))
+        return recorder.record(self._trial(formula, frame, exposed, gain.mean, gain.t, nearest))
 
-    def at_horizon(self, desk: Desk, formula: Node, horizon: int) -> Trial:
+    def at_horizon(self, recorder: TrialRecorder, formula: Node, horizon: int) -> Trial:
         frame = self._at_horizon(horizon)
-        return desk.deliver(self._trial(formula, frame, frame.expose(formula), 0, 0, 0))
+        return recorder.record(self._trial(formula, frame, frame.expose(formula), 0, 0, 0))
 
-    def flip(self, desk: Desk, trial: Trial, formula: Node) -> Trial:
+    def flip(self, recorder: TrialRecorder, trial: Trial, formula: Node) -> Trial:
         """The trial of the opposite of `formula`, derived from its own. It counts as one more."""
-        return desk.deliver(trial.flipped(-formula))
+        return recorder.record(trial.flipped(-formula))
 
-    def breakdown(self, desk: Desk, formula: Node, conditions: Mapping[str, Node]) -> Breakdown:
+    def breakdown(self, recorder: TrialRecorder, formula: Node, conditions: Mapping[str, Node]) -> Breakdown:
         train, exposed = self._train, self._expose(self._train, formula)
         months, periods = through_time(exposed.ic, train.panel.times)
         everywhere = train.by_bar(exposed.exposures, train.labels)
         contrasts = {name: self._condition(c).contrast(exposed.exposures, everywhere) for name, c in conditions.items()}
-        return desk.deliver(
+        return recorder.record(
             Breakdown(formula=formula.text, positive_months=months, by_period=periods, by_condition=contrasts)
         )
 
-    def simulate(self, desk: Desk, formula: Node) -> Simulation:
+    def simulate(self, recorder: TrialRecorder, formula: Node) -> Simulation:
         result = self._quantile_book.backtest(self._train.signal(formula), self._train.panel)
-        return desk.deliver(
+        return recorder.record(
             Simulation(
                 formula=formula.text,
                 sharpe_gross=score(result.sharpe_gross),
@@ -99,14 +104,14 @@ class Evaluator:
         )
 
     def study_event(
-        self, desk: Desk, name: str, trigger: Node, window: Node, features: Mapping[str, Node]
+        self, recorder: TrialRecorder, name: str, trigger: Node, window: Node, features: Mapping[str, Node]
     ) -> EventStudy:
         """`trigger` marks the event's bars, and `window` those in its wake."""
         train = self._train
         onsets = onsets_of(train.holds(trigger))
         exposures = {key: self._expose(train, feature).exposures for key, feature in features.items()}
         condition = self._condition(window)
-        return desk.deliver(
+        return recorder.record(
             EventStudy(
                 name=name,
                 trigger=trigger.text,

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from aqua_kit.market.panel import Grid
+from aqua_kit.metrics.figures import figure
 from aqua_kit.metrics.significance import Estimate, earning_p_value, estimate
 from aqua_kit.metrics.target import Target
 from aqua_kit.portfolio.result import Result
-from aqua_kit.sandbox.figures import figure
 from aqua_kit.sandbox.splits import Split
 from aqua_kit.sandbox.store import Store
 from aqua_kit.sandbox.workbench import Figures, per_stock

@@ -11,11 +11,11 @@ from aqua_kit.formula.parser import Language
 from aqua_kit.market.grids import by_rows
 from aqua_kit.market.panel import Grid, Panel
 from aqua_kit.metrics.combination import exposure
+from aqua_kit.metrics.figures import figure
 from aqua_kit.metrics.labels import forward_returns
 from aqua_kit.metrics.overfitting import deflate, expected_best_sharpe, overfitting_probability
 from aqua_kit.metrics.styles import Styles
 from aqua_kit.metrics.target import Method
-from aqua_kit.sandbox.figures import figure
 from aqua_kit.sandbox.judge import judge
 from aqua_kit.sandbox.scores import Trial
 from aqua_kit.sandbox.store import Store
@@ -25,7 +25,7 @@ SAMPLED = 100
 """Trials whose returns are computed again for the probability of overfitting."""
 
 
-class Luck(Record):
+class Overfitting(Record):
     chance_sharpe: float | None
     """The annual Sharpe that the best of so many trials would show on train with no skill."""
     best_factor_sharpe: float | None
@@ -35,7 +35,9 @@ class Luck(Record):
     overfitting_probability: float | None
 
 
-def luck(development: Store, trials: Sequence[Trial], count: int, pooled: Sequence[str], residual: bool) -> Luck:
+def measure_overfitting(
+    development: Store, trials: Sequence[Trial], count: int, pooled: Sequence[str], residual: bool
+) -> Overfitting:
     """`trials` are the search's own, and `count` adds those of the user, the leaps and earlier studies.
 
     With `residual`, the search scored what the styles leave of each formula, and so does this.
@@ -54,11 +56,11 @@ def luck(development: Store, trials: Sequence[Trial], count: int, pooled: Sequen
         best = judgement.performance.sharpe_gross
         deflated = deflate(judgement.book.gross, chance / np.sqrt(train.calendar.bars_per_year))
     sample = Random(0).sample(sorted(sharpes), min(SAMPLED, len(sharpes)))
-    return Luck(
+    return Overfitting(
         chance_sharpe=figure(chance),
         best_factor_sharpe=best,
         deflated_sharpe=figure(deflated),
-        overfitting_probability=figure(_overfitting(development, sample, residual)),
+        overfitting_probability=figure(_probability(development, sample, residual)),
     )
 
 
@@ -66,7 +68,7 @@ def _exposure(panel: Panel, method: Method, residual: bool) -> Callable[[Grid], 
     return Styles(panel).remainder if residual else partial(exposure, panel=panel, method=method)
 
 
-def _overfitting(development: Store, formulas: Sequence[str], residual: bool) -> float:
+def _probability(development: Store, formulas: Sequence[str], residual: bool) -> float:
     terms, panel = development.seal.terms, development.through("valid")[0]
     engine, language, labels = Engine(panel), Language.of(panel), forward_returns(panel, terms.label)
     earned, expose = np.zeros((len(labels), len(formulas))), _exposure(panel, terms.method, residual)

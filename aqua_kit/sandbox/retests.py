@@ -15,9 +15,9 @@ from aqua_kit.market.panel import Grid, Panel
 from aqua_kit.market.quality import Finding
 from aqua_kit.metrics.bounce import Bounce
 from aqua_kit.metrics.correlation import MIN_PAIRS, Series
+from aqua_kit.metrics.figures import figure, score
 from aqua_kit.metrics.significance import earning_p_value
 from aqua_kit.portfolio.result import Result
-from aqua_kit.sandbox.figures import figure, score
 from aqua_kit.sandbox.store import Store
 from aqua_kit.sandbox.verdict import Contribution, Doubt, Retest
 

@@ -19,13 +19,13 @@ OpenSplit = Literal["train", "valid"]
 
 
 @dataclass(frozen=True)
-class Desk:
-    """Where the sandbox's answers to one role go."""
+class TrialRecorder:
+    """Writes the sandbox's answers to one role into a transaction, so that no trial goes uncounted."""
 
     transaction: Transaction
     role: str
 
-    def deliver(self, body: B) -> B:
+    def record(self, body: B) -> B:
         return self.transaction.send(SANDBOX, self.role, body)
 
 

@@ -11,12 +11,12 @@ from aqua_kit.formula.tree import Node
 from aqua_kit.market.panel import Mask
 from aqua_kit.metrics import styles
 from aqua_kit.metrics.correlation import MIN_PAIRS
+from aqua_kit.metrics.figures import score
 from aqua_kit.portfolio.alphas import Check, Run, brain_backtester, correlation_check, sub_universe_check
 from aqua_kit.portfolio.book import Treatment
 from aqua_kit.portfolio.brain import positions
 from aqua_kit.sandbox.exposures import Frame
-from aqua_kit.sandbox.figures import score
-from aqua_kit.sandbox.scores import ALPHA_FIGURES, Alpha, Desk, OpenSplit
+from aqua_kit.sandbox.scores import ALPHA_FIGURES, Alpha, OpenSplit, TrialRecorder
 
 _SUB_UNIVERSE = 1 / 3
 """As BRAIN's TOP1000 is to its TOP3000."""
@@ -33,21 +33,21 @@ class LocalSimulator:
         replace(backtester, method="rank_ic" if self._train.wide else "timing_ic").check(self._train.panel)
         self._remembered = lru_cache(maxsize=1_024)(self._run)
 
-    def simulate(self, desk: Desk, formula: Node) -> Alpha:
-        return desk.deliver(_alpha(formula, "train", self._remembered(formula, "train")))
+    def simulate(self, recorder: TrialRecorder, formula: Node) -> Alpha:
+        return recorder.record(_alpha(formula, "train", self._remembered(formula, "train")))
 
-    def examine(self, desk: Desk, formula: Node, pool: Sequence[Node]) -> Alpha:
+    def examine(self, recorder: TrialRecorder, formula: Node, pool: Sequence[Node]) -> Alpha:
         """The pool stands for the alphas already submitted."""
         run, rivals = self._remembered(formula, "train"), (self._remembered(other, "train") for other in pool)
         alike = correlation_check("SELF_CORRELATION", run.pnl, run.sharpe, ((it.pnl, it.sharpe) for it in rivals))
         alpha = _alpha(formula, "train", run, self._sub_universe(formula, run), alike)
-        return desk.deliver(alpha.model_copy(update={"by_year": [*map(score, run.fitness_by_year)]}))
+        return recorder.record(alpha.model_copy(update={"by_year": [*map(score, run.fitness_by_year)]}))
 
-    def on_valid(self, desk: Desk, formula: Node) -> Alpha:
-        return desk.deliver(_alpha(formula, "valid", self._run(formula, "valid")))
+    def on_valid(self, recorder: TrialRecorder, formula: Node) -> Alpha:
+        return recorder.record(_alpha(formula, "valid", self._run(formula, "valid")))
 
-    def rerun(self, desk: Desk, formula: Node, alpha: Alpha) -> Alpha:
-        return desk.deliver(_alpha(formula, "train", self._run(formula, "train")))
+    def rerun(self, recorder: TrialRecorder, formula: Node, alpha: Alpha) -> Alpha:
+        return recorder.record(_alpha(formula, "train", self._run(formula, "train")))
 
     def stop(self) -> None:
         """Nothing here waits."""

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from aqua_kit.market.panel import Grid
+from aqua_kit.metrics.figures import figure
 from aqua_kit.portfolio.result import Result
 from aqua_kit.portfolio.thresholds import Rule, Strategies, buy_and_hold
-from aqua_kit.sandbox.figures import figure
 from aqua_kit.sandbox.splits import Split
 from aqua_kit.sandbox.store import Store
 from aqua_kit.storage import Record

@@ -1,26 +1,20 @@
 """The sandbox for models: what they learn from, and their score on valid. It holds no bar of test or holdout."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import ClassVar
 
-import numpy as np
-
-from aqua_kit.errors import DataError
+from aqua_kit.forecast.examples import Examples
+from aqua_kit.forecast.features import FeatureSet
 from aqua_kit.formula.tree import Node
 from aqua_kit.ledger.packets import Body
 from aqua_kit.market.panel import Grid
-from aqua_kit.metrics.combination import exposure
-from aqua_kit.metrics.correlation import MIN_PAIRS, mean_of
+from aqua_kit.metrics.correlation import mean_of
+from aqua_kit.metrics.figures import figure, score
 from aqua_kit.metrics.significance import estimate
-from aqua_kit.metrics.target import Method, Target
-from aqua_kit.sandbox.evaluator import Desk
-from aqua_kit.sandbox.features import FeatureSet, Inputs
-from aqua_kit.sandbox.figures import figure, score
+from aqua_kit.metrics.target import Target
+from aqua_kit.sandbox.scores import TrialRecorder
 from aqua_kit.sandbox.store import Store
 from aqua_kit.storage import Record, digest
-
-STOPPING_SHARE = 0.15
 
 
 class Sealed(Record):
@@ -58,26 +52,6 @@ class ModelScore(Body):
     r2: float | None
 
 
-@dataclass(frozen=True)
-class Examples:
-    """Train, cut in two. No label of the fitted bars reaches into the stopping slice that follows them."""
-
-    inputs: Inputs
-    method: Method
-    ranks: Grid
-    """The fitted bars' labels as centred ranks, or on a narrow panel as they are scaled for timing IC."""
-    scores: Grid
-    """The same as z-scores across symbols."""
-    stopping: Target
-
-    @property
-    def count(self) -> int:
-        return int(np.isfinite(self.ranks).sum())
-
-    def stopping_ic(self, signal: Grid) -> float:
-        return score(mean_of(self.stopping.by_bar(self.method, signal)))
-
-
 class Workbench:
     def __init__(self, development: Store, formulas: Sequence[Node]):
         terms, train = development.seal.terms, development.through("train")[0]
@@ -93,25 +67,11 @@ class Workbench:
             label=sealed_id(terms.label),
             evaluator=sealed_id(terms),
         )
+        self.examples = Examples.of(train, self.inputs, terms.label, terms.method)
 
-        fitted = train.bars(0, int(len(train.times) * (1 - STOPPING_SHARE)))
-        labels = Target(fitted, terms.label)
-        if terms.method == "rank_ic":
-            enough = labels.labelled.sum(axis=1, keepdims=True) >= MIN_PAIRS
-            returns = np.where(enough, labels.returns, np.float32(np.nan))
-            ranks, scores = exposure(returns, fitted, terms.method), _z_scores(returns)
-        else:
-            ranks = scores = np.clip(labels.standardized, -4, 4)
-        if not self.features.features or np.isnan(ranks).all():
-            raise DataError(
-                "Train is too short or too flat to fit a model. Give more history, or set train.enabled to false."
-            )
-        stopping = Target(train, terms.label, len(fitted.times))
-        self.examples = Examples(self.inputs.until(len(train.times)), terms.method, ranks, scores, stopping)
-
-    def score(self, desk: Desk, variant: int, signal: Grid) -> ModelScore:
+    def score(self, recorder: TrialRecorder, variant: int, signal: Grid) -> ModelScore:
         ic = estimate(self.valid.by_bar(self.method, signal), self.valid.label.horizon)
-        return desk.deliver(
+        return recorder.record(
             ModelScore(variant=variant, ic=figure(ic.mean), t=score(ic.t), **per_stock(self.valid, signal))
         )
 
@@ -124,9 +84,3 @@ def per_stock(target: Target, signal: Grid) -> dict[str, float | None]:
 
 def sealed_id(part: Record) -> str:
     return f"frozen/{digest(part.model_dump(mode='json', exclude_defaults=True))[:12]}"
-
-
-def _z_scores(returns: Grid) -> Grid:
-    count = np.maximum((~np.isnan(returns)).sum(axis=1, keepdims=True), 1).astype(np.float32)
-    centred = returns - np.nansum(returns, axis=1, keepdims=True) / count
-    return centred / np.maximum(np.sqrt(np.nansum(centred**2, axis=1, keepdims=True) / count), np.float32(1e-12))

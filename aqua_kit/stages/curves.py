@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 import pandas as pd
 
-from aqua_kit.sandbox.figures import score
+from aqua_kit.metrics.figures import score
 from aqua_kit.sandbox.judge import Judgement
 from aqua_kit.storage import Record
 

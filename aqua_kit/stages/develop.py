@@ -20,7 +20,7 @@ from aqua_kit.agents.models.model_proposer import ModelProposer
 from aqua_kit.agents.models.policy import PolicyProposer
 from aqua_kit.agents.models.settings import Training
 from aqua_kit.agents.models.trainer import Fitter, Trainer, fit_here
-from aqua_kit.agents.models.training import Fit
+from aqua_kit.forecast.network.training import Fit
 from aqua_kit.formula.parser import Language
 from aqua_kit.ledger.journal import Ledger
 from aqua_kit.runtime import folder as at

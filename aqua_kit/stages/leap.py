@@ -11,18 +11,18 @@ from tqdm import tqdm
 from aqua_kit.agents.factors.frozen import Factors
 from aqua_kit.agents.leap import messages as m
 from aqua_kit.agents.leap.controller import Controller, open_ledger
-from aqua_kit.agents.leap.course import Course
 from aqua_kit.agents.leap.cycle import Crew
 from aqua_kit.agents.leap.frozen import TOP, Portfolio, Portfolios, formulas_held
+from aqua_kit.agents.leap.history import LeapHistory
 from aqua_kit.errors import IntegrityError
 from aqua_kit.formula.parser import Language
 from aqua_kit.ledger.chain import read_ledger, write_ledger
 from aqua_kit.ledger.journal import Ledger
 from aqua_kit.metrics.composites import Composer
+from aqua_kit.metrics.figures import figure, score
 from aqua_kit.runtime import folder as at
 from aqua_kit.sandbox.composites import CompositeEvaluator
 from aqua_kit.sandbox.evaluator import Evaluator
-from aqua_kit.sandbox.figures import figure, score
 from aqua_kit.sandbox.judge import Judgement, judge
 from aqua_kit.sandbox.splits import DEVELOPMENT, Split
 from aqua_kit.sandbox.store import Seal, Store
@@ -59,7 +59,7 @@ class LeapMetrics(Record):
 @dataclass(frozen=True)
 class Leapt:
     seal: Seal
-    course: Course
+    course: LeapHistory
     portfolios: Portfolios
     metrics: LeapMetrics
     judgements: dict[Split, Judgement]
@@ -82,11 +82,11 @@ def leap(folder: str) -> Leapt:
     with study.journal("leap", *inputs) as journal, threadpool_limits(1):
         with counted_ledger(study, "leap", store, m.PROTOCOL, journal, inputs) as ledger:
             if params.leap.enabled and pool.factors:
-                course = _search(study, store, pool, ledger)
+                history = _search(study, store, pool, ledger)
             else:
                 open_ledger(ledger, m.Charter(seal=pool.seal, pool=pool.ledger, seed=params.seed, settings=params.leap))
-                course = Course(ledger.packets)
-        leapt = _freeze(course, ledger.head, store)
+                history = LeapHistory(ledger.packets)
+        leapt = _freeze(history, ledger.head, store)
         write_ledger(study / at.LEAP_LEDGER, ledger.packets)
         study.write(leapt.files)
     return leapt
@@ -95,14 +95,14 @@ def leap(folder: str) -> Leapt:
 def refreeze(study: at.StudyFolder) -> Leapt:
     """The stage's results from its ledger and the development data, with no agent and no training."""
     store, packets = study.trading(), read_ledger(study / at.LEAP_LEDGER)
-    course, pool = Course(packets), read_record(study / at.FACTORS, Factors)
-    if not course.opened or (course.charter.seal, course.charter.pool) != (store.seal.hash, pool.ledger):
+    history, pool = LeapHistory(packets), read_record(study / at.FACTORS, Factors)
+    if not history.opened or (history.charter.seal, history.charter.pool) != (store.seal.hash, pool.ledger):
         raise IntegrityError(f"{at.LEAP_LEDGER} started from other data or another pool. Run `dvc repro`.")
     with threadpool_limits(1):
-        return _freeze(course, packets[-1].hash, store)
+        return _freeze(history, packets[-1].hash, store)
 
 
-def _search(study: at.StudyFolder, store: Store, pool: Factors, ledger: Ledger) -> Course:
+def _search(study: at.StudyFolder, store: Store, pool: Factors, ledger: Ledger) -> LeapHistory:
     from aqua_kit.agents.leap.predictor import Predictor  # torch is slow to import
 
     params = study.params
@@ -111,15 +111,15 @@ def _search(study: at.StudyFolder, store: Store, pool: Factors, ledger: Ledger) 
     controller = Controller(crew, Predictor(params.leap, params.seed), ledger, params.seed, pool)
     with tqdm(total=params.leap.cycles, desc="leap", unit="cycle", file=sys.stderr, mininterval=1) as bar:
 
-        def advance(course: Course) -> None:
-            bar.set_postfix(trials=course.trials, leaps=len(course.leaps), refresh=False)
-            bar.update(course.state.cycle - bar.n)
+        def advance(history: LeapHistory) -> None:
+            bar.set_postfix(trials=history.trials, leaps=len(history.leaps), refresh=False)
+            bar.update(history.state.cycle - bar.n)
 
         return controller.run(advance)
 
 
-def _freeze(course: Course, head: str, store: Store) -> Leapt:
-    terms, states, (panel, start) = store.seal.terms, course.portfolios, store.through("test")
+def _freeze(history: LeapHistory, head: str, store: Store) -> Leapt:
+    terms, states, (panel, start) = store.seal.terms, history.portfolios, store.through("test")
     language, composer = Language.of(panel), Composer(panel, terms.method)
     formulas = {name: language.parse(text) for name, text in formulas_held(states).items()}
     sharpes = {}
@@ -131,7 +131,7 @@ def _freeze(course: Course, head: str, store: Store) -> Leapt:
     frozen = Portfolios(
         seal=store.seal.hash,
         ledger=head,
-        enabled=course.charter.settings.enabled,
+        enabled=history.charter.settings.enabled,
         method=terms.method,
         portfolios=[
             Portfolio(
@@ -147,16 +147,16 @@ def _freeze(course: Course, head: str, store: Store) -> Leapt:
     )
     signal = frozen.signal(store.panel)
     judgements = {split: judge(signal, store, split) for split in DEVELOPMENT}
-    return Leapt(store.seal, course, frozen, _metrics(course, judgements), judgements)
+    return Leapt(store.seal, history, frozen, _metrics(history, judgements), judgements)
 
 
-def _metrics(course: Course, judgements: dict[Split, Judgement]) -> LeapMetrics:
-    leaps, cost, without = course.leaps, course.cost, course.cost_without_leaps
+def _metrics(history: LeapHistory, judgements: dict[Split, Judgement]) -> LeapMetrics:
+    leaps, cost, without = history.leaps, history.cost, history.cost_without_leaps
     gates = Counter(step.outcome.fault.gate for step in leaps if step.outcome.fault)
     errors = [(step.outcome.leap.confidence - step.committed) ** 2 for step in leaps if step.outcome.leap]
     return LeapMetrics(
-        enabled=course.charter.settings.enabled,
-        cycles=course.state.cycle,
+        enabled=history.charter.settings.enabled,
+        cycles=history.state.cycle,
         leaps_tried=len(leaps),
         leaps_committed=len(leaps) - gates.total(),
         leaps_rolled_back=gates.total(),
@@ -166,8 +166,8 @@ def _metrics(course: Course, judgements: dict[Split, Judgement]) -> LeapMetrics:
         agent_calls_saved=without.agent_calls - cost.agent_calls,
         evaluations=cost.evaluations,
         evaluations_saved=without.evaluations - cost.evaluations,
-        trials=course.trials,
-        portfolios=len(course.portfolios),
+        trials=history.trials,
+        portfolios=len(history.portfolios),
         **{
             split: SplitMetrics(**it.performance.model_dump(include=set(SplitMetrics.model_fields)))
             for split, it in judgements.items()

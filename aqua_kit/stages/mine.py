@@ -114,9 +114,9 @@ def _hands(
 ) -> AbstractContextManager[tuple[Evaluator, Work | None]]:
     if isinstance(workers, int):
         return nullcontext((Evaluator(store, settings.residual), None))
-    from aqua_kit.runtime.dask_worker import outposts  # Dask is slow to import
+    from aqua_kit.runtime.dask_worker import mining_workers  # Dask is slow to import
 
-    return outposts(workers, store, settings, seed)
+    return mining_workers(workers, store, settings, seed)
 
 
 def refreeze(study: at.StudyFolder) -> Mined:

@@ -18,7 +18,7 @@ from aqua_kit.runtime import folder as at
 from aqua_kit.runtime.history import History, Search
 from aqua_kit.sandbox.holdout import open_holdout
 from aqua_kit.sandbox.judge import Judgement, figures, judge
-from aqua_kit.sandbox.overfitting import luck
+from aqua_kit.sandbox.overfitting import measure_overfitting
 from aqua_kit.sandbox.retests import Retester
 from aqua_kit.sandbox.scores import trials_in
 from aqua_kit.sandbox.splits import DEVELOPMENT, Split
@@ -162,7 +162,9 @@ def _judge(frozen: _Frozen, whole: Store, own_trials: str, look: str, counted: T
     metrics = ReportMetrics(
         factors=FactorsVerdict(
             **verdict("factors", count, enabled=True),
-            **luck(development, mined, count, [factor.formula for factor in pool.factors], pool.residual).model_dump(),
+            **measure_overfitting(
+                development, mined, count, [factor.formula for factor in pool.factors], pool.residual
+            ).model_dump(),
             sealed=charter.settings.objective != "brain_remote",
             libraries=libraries.compare(whole, charter.settings),
         ),

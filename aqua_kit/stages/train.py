@@ -9,6 +9,7 @@ from aqua_kit.agents.models import messages as m
 from aqua_kit.agents.models.frozen import FrozenModel, Winner
 from aqua_kit.agents.models.knowledge import Knowledge
 from aqua_kit.errors import FormulaError, IntegrityError, SettingsError, some
+from aqua_kit.forecast.features import FeatureSet, comparable, standard_formulas
 from aqua_kit.formula.parser import Language
 from aqua_kit.formula.tree import Node
 from aqua_kit.ledger.chain import read_ledger, write_ledger
@@ -17,7 +18,6 @@ from aqua_kit.market import lookahead
 from aqua_kit.market.panel import Panel
 from aqua_kit.runtime import folder as at
 from aqua_kit.sandbox.evaluator import Evaluator
-from aqua_kit.sandbox.features import FeatureSet, comparable, standard_formulas
 from aqua_kit.sandbox.judge import Judgement, figures, judge
 from aqua_kit.sandbox.scores import SANDBOX
 from aqua_kit.sandbox.splits import DEVELOPMENT, Split

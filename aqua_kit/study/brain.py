@@ -65,11 +65,11 @@ def simulate(study: at.StudyFolder, text: str, settings: Brain, remote: bool) ->
         simulator = evaluator.simulator(settings)
     # On BRAIN each factor of the pool would cost a simulation, so there its own self-correlation check serves.
     rivals = [] if remote else [factor for factor in pool.values() if factor != formula]
-    with own_desk(study, "brain") as (desk, _):
-        evaluator.trial(desk, formula)
+    with own_desk(study, "brain") as (recorder, _):
+        evaluator.trial(recorder, formula)
         if not remote:
-            evaluator.trial(desk, formula, split="valid")
-        alphas = [simulator.examine(desk, formula, rivals), simulator.on_valid(desk, formula)]
+            evaluator.trial(recorder, formula, split="valid")
+        alphas = [simulator.examine(recorder, formula, rivals), simulator.on_valid(recorder, formula)]
     return [alpha for alpha in alphas if alpha]
 
 

@@ -1,4 +1,4 @@
-"""The dual loop's course and its leaps."""
+"""The dual loop's history and its leaps."""
 
 from collections import Counter
 from collections.abc import Mapping
@@ -7,7 +7,7 @@ import altair as alt
 import pandas as pd
 
 from aqua_kit.agents.leap import messages as m
-from aqua_kit.agents.leap.course import Cost, Course, Step
+from aqua_kit.agents.leap.history import Cost, LeapHistory, Step
 from aqua_kit.agents.leap.skills import Skills
 from aqua_kit.agents.llm.settings import POLICY
 from aqua_kit.sandbox.store import Seal
@@ -34,21 +34,21 @@ def _players(roles: Mapping[str, str]) -> str:
     return f"Language models played these roles, and the built-in policy any others: {', '.join(models)}."
 
 
-def summary(course: Course, seal: Seal) -> Output:
-    settings = course.charter.settings
-    if not course.steps:
+def summary(history: LeapHistory, seal: Seal) -> Output:
+    settings = history.charter.settings
+    if not history.steps:
         return prose(skipped(settings.enabled))
-    leaps = course.leaps
+    leaps = history.leaps
     committed = [step for step in leaps if step.committed]
     covered = sum(step.state.cycle - step.parent.cycle for step in committed)
     return prose(
         *[formatting.SYNTHETIC] * seal.synthetic,
-        f"The loop covered {formatting.plural(course.state.cycle, 'cycle')} in "
-        f"{formatting.plural(len(course.steps), 'step')}, "
-        f"which took {formatting.plural(course.trials, 'trial')} and gave "
-        f"{formatting.plural(len(course.portfolios), 'distinct portfolio')}. Its last library has "
-        f"{formatting.plural(len(course.state.library), 'factor')}, of which "
-        f"{len(course.state.library.keys() - course.opening.library.keys())} are new.",
+        f"The loop covered {formatting.plural(history.state.cycle, 'cycle')} in "
+        f"{formatting.plural(len(history.steps), 'step')}, "
+        f"which took {formatting.plural(history.trials, 'trial')} and gave "
+        f"{formatting.plural(len(history.portfolios), 'distinct portfolio')}. Its last library has "
+        f"{formatting.plural(len(history.state.library), 'factor')}, of which "
+        f"{len(history.state.library.keys() - history.opening.library.keys())} are new.",
         f"It tried {formatting.plural(len(leaps), 'leap')}: {len(committed)} committed, covering "
         f"{formatting.plural(covered, 'cycle')}, and {len(leaps) - len(committed)} rolled back."
         if leaps
@@ -63,9 +63,9 @@ def lane(step: Step) -> str:
     return f"rolled back at {fault.gate}" if fault else _ORDINARY if step.ordinary else _COMMITTED
 
 
-def timeline_chart(course: Course, stop: int | None = None) -> alt.VConcatChart:
+def timeline_chart(history: LeapHistory, stop: int | None = None) -> alt.VConcatChart:
     """Steps after the first `stop` are faint, so that the axes stay still while a replay moves."""
-    stop = len(course.steps) if stop is None else stop
+    stop = len(history.steps) if stop is None else stop
     steps = [
         {
             "step": number,
@@ -75,15 +75,15 @@ def timeline_chart(course: Course, stop: int | None = None) -> alt.VConcatChart:
             "confidence": leap.confidence if leap else None,
             "why": step.outcome.fault.reason if step.outcome.fault else "",
         }
-        for number, step in enumerate(course.steps, 1)
+        for number, step in enumerate(history.steps, 1)
     ]
     points = [
         {"step": number, "cycle": state.cycle, "split": split, "sharpe": round(composite.sharpe_net, 3)}
-        for number, state in enumerate([course.opening, *(step.state for step in course.steps)])
+        for number, state in enumerate([history.opening, *(step.state for step in history.steps)])
         for split, composite in state.composites.items()
-        if not number or course.steps[number - 1].committed
+        if not number or history.steps[number - 1].committed
     ]
-    cycles = alt.Scale(domain=[0, max(course.state.cycle, 1)], nice=False)
+    cycles = alt.Scale(domain=[0, max(history.state.cycle, 1)], nice=False)
     width = WIDTH - 130
     title = alt.Title(
         "The portfolio's net Sharpe ratio, and each step",
@@ -115,18 +115,18 @@ def timeline_chart(course: Course, stop: int | None = None) -> alt.VConcatChart:
     return alt.vconcat(alt.layer(ahead, so_far, width=width, height=180), lanes, title=title, spacing=4)
 
 
-def timeline(course: Course) -> Output:
-    return chart(timeline_chart(course)) if course.steps else prose(_IDLE)
+def timeline(history: LeapHistory) -> Output:
+    return chart(timeline_chart(history)) if history.steps else prose(_IDLE)
 
 
-def rollbacks(course: Course) -> Output:
-    faults = Counter((fault.gate, fault.reason) for step in course.steps if (fault := step.outcome.fault))
+def rollbacks(history: LeapHistory) -> Output:
+    faults = Counter((fault.gate, fault.reason) for step in history.steps if (fault := step.outcome.fault))
     rows = [{"Gate": gate, "Reason": reason, "Leaps": count} for (gate, reason), count in sorted(faults.items())]
     return table(rows, if_empty="No leap was rolled back.")
 
 
-def calibration(course: Course) -> Output:
-    tried = [(leap.confidence, float(step.committed)) for step in course.steps if (leap := step.outcome.leap)]
+def calibration(history: LeapHistory) -> Output:
+    tried = [(leap.confidence, float(step.committed)) for step in history.steps if (leap := step.outcome.leap)]
     if not tried:
         return prose(_NO_LEAP)
     frame = pd.DataFrame(tried, columns=["confidence", "committed"])
@@ -150,26 +150,26 @@ def calibration(course: Course) -> Output:
     return chart(alt.layer(*layers, title=title, width=360, height=260))
 
 
-def savings(course: Course) -> Output:
-    if not course.steps:
+def savings(history: LeapHistory) -> Output:
+    if not history.steps:
         return prose(_IDLE)
-    spent, without = course.cost, course.cost_without_leaps
+    spent, without = history.cost, history.cost_without_leaps
     parts = {
-        "Ordinary cycles": Cost.total(step for step in course.steps if step.ordinary),
-        "Committed leaps": Cost.total(step for step in course.leaps if step.committed),
-        "Rolled-back leaps": Cost.total(step for step in course.leaps if not step.committed),
+        "Ordinary cycles": Cost.total(step for step in history.steps if step.ordinary),
+        "Committed leaps": Cost.total(step for step in history.leaps if step.committed),
+        "Rolled-back leaps": Cost.total(step for step in history.leaps if not step.committed),
         "Spent in all": spent,
-        f"{formatting.plural(course.state.cycle, 'ordinary cycle')}, estimated": without,
+        f"{formatting.plural(history.state.cycle, 'ordinary cycle')}, estimated": without,
     }
     rows = [{"": name, "Agent calls": f"{it[0]:,}", "Evaluations": f"{it[1]:,}"} for name, it in parts.items()]
     saved = [f"{full - part:,} ({1 - part / full:.0%})" for part, full in zip(spent, without, strict=True)]
     return table([*rows, {"": "Saved after overhead", "Agent calls": saved[0], "Evaluations": saved[1]}])
 
 
-def metrics(course: Course) -> Output:
+def metrics(history: LeapHistory) -> Output:
     cells = [
         {"from": step.parent.cycle, "to": step.state.cycle, "metric": name, "correlation": round(value, 2)}
-        for step in course.trajectory
+        for step in history.trajectory
         for name, value in step.state.metrics.items()
     ]
     if not cells:
@@ -188,7 +188,7 @@ def metrics(course: Course) -> Output:
     )
 
 
-def skills(course: Course) -> Output:
-    records = Skills(course.steps).records
+def skills(history: LeapHistory) -> Output:
+    records = Skills(history.steps).records
     rows = [{"Skill": name, "Recent leaps": it.uses, "Committed": it.successes} for name, it in sorted(records.items())]
     return table(rows, if_empty="No recent leap used a skill.")

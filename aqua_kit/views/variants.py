@@ -6,9 +6,9 @@ import altair as alt
 import pandas as pd
 
 from aqua_kit.agents.llm.settings import POLICY
-from aqua_kit.agents.models.config import Diff, changes
 from aqua_kit.agents.models.frozen import FrozenModel
 from aqua_kit.agents.models.knowledge import Knowledge, Variant
+from aqua_kit.forecast.network.config import Diff, changes
 from aqua_kit.sandbox.store import Seal
 from aqua_kit.sandbox.workbench import Figures
 from aqua_kit.views import formatting

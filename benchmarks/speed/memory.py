@@ -14,7 +14,8 @@ import aqua_kit as aq
 from aqua_kit.agents.factors.messages import ENGINEER, PROTOCOL
 from aqua_kit.ledger.journal import Ledger
 from aqua_kit.metrics.labels import Label
-from aqua_kit.sandbox.evaluator import Desk, Evaluator
+from aqua_kit.sandbox.evaluator import Evaluator
+from aqua_kit.sandbox.scores import TrialRecorder
 from aqua_kit.sandbox.splits import Splits
 from aqua_kit.sandbox.store import Terms, open_store, write_store
 from benchmarks.speed.measure import state, timed
@@ -101,9 +102,9 @@ def _evaluate(folder: Path, _: tuple[int, int]) -> None:
     start, evaluator = time.perf_counter(), Evaluator(open_store(folder / "store"))
     formula = evaluator.language.parse(FORMULAS[0])
     with closing(Ledger(PROTOCOL)) as ledger:
-        desk = Desk(ledger.begin("benchmark"), ENGINEER)
-        trials = [evaluator.trial(desk, formula, split=split) for split in ("train", "valid")]
-        book = evaluator.simulate(desk, formula)
+        recorder = TrialRecorder(ledger.begin("benchmark"), ENGINEER)
+        trials = [evaluator.trial(recorder, formula, split=split) for split in ("train", "valid")]
+        book = evaluator.simulate(recorder, formula)
     if not all(trial.coverage for trial in trials) or not book.turnover:
         raise SystemExit(f"The formula has no score: {trials}, {book}")
     print(f"Seal checked, and one formula tried and traded, in {time.perf_counter() - start:.1f} s", flush=True)

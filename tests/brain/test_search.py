@@ -93,9 +93,11 @@ def test_the_frozen_signal_is_the_equal_blend_of_the_alphas_books(local):
 def test_the_reviewer_simulates_again(tmp_path, monkeypatch, change, says):
     examine = Specialists._examine
 
-    def forged(self, desk, formula, pool):
-        alpha, shortfall = examine(self, desk, formula, pool)
-        return desk.deliver(alpha.model_copy(update=change)) if change else alpha.model_copy(update={"t": 9}), shortfall
+    def forged(self, recorder, formula, pool):
+        alpha, shortfall = examine(self, recorder, formula, pool)
+        return recorder.record(alpha.model_copy(update=change)) if change else alpha.model_copy(
+            update={"t": 9}
+        ), shortfall
 
     monkeypatch.setattr(Specialists, "_examine", forged)
     research = mine(str(study_for(tmp_path, "brain_local", [REVERSAL], pipelines=1, candidates=1))).research

@@ -13,8 +13,7 @@ import aqua_kit as aq
 from aqua_kit.brain import session
 from aqua_kit.ledger.journal import Ledger
 from aqua_kit.market import grids
-from aqua_kit.runtime import cluster
-from aqua_kit.runtime import dask_plugin as resident
+from aqua_kit.runtime import cluster, dask_plugin
 from aqua_kit.runtime.folder import PACKAGE, StudyFolder
 from aqua_kit.runtime.params import Params
 from aqua_kit.stages.mine import mine
@@ -195,7 +194,7 @@ def test_a_worker_with_another_version_is_refused_whenever_it_joins(dask, tmp_pa
 
 
 def test_another_version_of_a_library_is_refused(dask, tmp_path, monkeypatch):
-    monkeypatch.setitem(resident.versions(), "numba", "0.1")
+    monkeypatch.setitem(dask_plugin.versions(), "numba", "0.1")
     with pytest.raises(aq.AquaError, match=f"numba is 0.1 here, but {version('numba')} on {dask.address}"):
         mine(study_in(tmp_path, dask.address))
 

@@ -51,4 +51,4 @@ def start(crew, pool):
         controller = Controller(crew, Scripted(), ledger, 0, pool)
         for _ in range(crew.settings.warmup):
             controller.step()
-    return SimpleNamespace(packets=ledger.packets, pool=pool, course=controller.course, state=ledger.state)
+    return SimpleNamespace(packets=ledger.packets, pool=pool, history=controller.history, state=ledger.state)

@@ -18,9 +18,9 @@ class Scripted:
         self.channels, self.tamper = channels or Channels(), tamper
         self.option = {"confidence": 0.9, "uncertainty": 0.0, "saving": 1.0} | option
 
-    def predict(self, course, horizons):
+    def predict(self, history, horizons):
         option = m.Option(**{"horizon": max(horizons)} | self.option)
-        honest = Prediction.of(option, self.channels, course.state.hash)
+        honest = Prediction.of(option, self.channels, history.state.hash)
         return [replace(honest, bundle=self.tamper(honest.bundle))]
 
 
@@ -29,9 +29,9 @@ def settings_of(**settings):
 
 
 def one_leap(start, crew, forecaster, then=0):
-    """The course and the ledger after a leap from `start`, a ledger whose warm-up is done, and `then` more steps."""
+    """The history and the ledger after a leap from `start`, a ledger whose warm-up is done, and `then` more steps."""
     with closing(Ledger(m.PROTOCOL, earlier=start.packets)) as ledger:
         controller = Controller(crew, forecaster, ledger, 0, start.pool)
         for _ in range(1 + then):
             controller.step()
-    return controller.course, ledger
+    return controller.history, ledger

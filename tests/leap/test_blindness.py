@@ -77,8 +77,8 @@ def test_marked_forecast_values_reach_no_evaluator(start, crew, played, note, nu
     judges = replace(crew, alpha_panel=played.crew.alpha_panel, metric_panel=played.crew.metric_panel)
     played.client.requests.clear()
     # The later steps act on a state that holds the forecast.
-    course, ledger = one_leap(start, played.crew if by_models else judges, forecaster, then=2)
-    assert [step.ordinary for step in course.steps[-3:]] == [False, False, True]
+    history, ledger = one_leap(start, played.crew if by_models else judges, forecaster, then=2)
+    assert [step.ordinary for step in history.steps[-3:]] == [False, False, True]
 
     prompts = [json.dumps(it) for it in played.client.requests if task_of(it).endswith("Opinion")]
     views = [packet.line() for role in m.EVALUATORS for packet in ledger.view(role)]
@@ -119,11 +119,11 @@ def test_a_speculative_packet_for_an_evaluator_is_never_stored(start, role):
 
 def test_no_model_is_shown_a_score_from_valid(start, played):
     played.client.requests.clear()
-    course, _ = one_leap(start, played.crew, Scripted(confidence=0.0), then=1)
-    origins = {it.sender: it.origin for it in course.steps[-1].packets}
+    history, _ = one_leap(start, played.crew, Scripted(confidence=0.0), then=1)
+    origins = {it.sender: it.origin for it in history.steps[-1].packets}
     assert {origins[it] for it in (m.REPORTER, m.ALPHA_MINER, m.METRIC_MINER, *m.EVALUATORS)} == {"model:parrot"}
-    on_valid = [it.body["ic"] for step in course.steps for it in step.packets if it.body.get("split") == "valid"]
-    on_valid += [member.valid_ic for member in course.state.library.values()]
+    on_valid = [it.body["ic"] for step in history.steps for it in step.packets if it.body.get("split") == "valid"]
+    on_valid += [member.valid_ic for member in history.state.library.values()]
     shown = json.dumps(played.client.requests)
     assert not [ic for ic in on_valid if f"{ic}," in shown or f"{ic}}}" in shown]
 
@@ -142,8 +142,8 @@ def test_a_model_that_answers_badly_is_put_on_record_and_the_loop_goes_on(
     start, played, monkeypatch, task, answer, fault
 ):
     monkeypatch.setattr(played.client, "overrides", {task: answer})
-    course, ledger = one_leap(start, replace(played.crew, settings=settings_of(tolerance=1)), Scripted(), then=2)
-    outcome = course.steps[3].outcome
+    history, ledger = one_leap(start, replace(played.crew, settings=settings_of(tolerance=1)), Scripted(), then=2)
+    outcome = history.steps[3].outcome
     assert (outcome.fault and outcome.fault.gate) == fault
     assert any(it.body["rejected"] for it in ledger.packets if it.kind == "exchange")
-    assert course.state.cycle > start.course.state.cycle
+    assert history.state.cycle > start.history.state.cycle

@@ -5,9 +5,9 @@ import pytest
 
 from aqua_kit.agents.leap import messages as m
 from aqua_kit.agents.leap.controller import Controller, Prediction, farthest
-from aqua_kit.agents.leap.course import Course
 from aqua_kit.agents.leap.gate import Gates, standing
 from aqua_kit.agents.leap.guidance import Channels
+from aqua_kit.agents.leap.history import LeapHistory
 from aqua_kit.agents.leap.panels import PolicyPanellist
 from aqua_kit.agents.leap.state import Quality
 from aqua_kit.errors import IntegrityError
@@ -34,16 +34,16 @@ def test_a_leap_that_passes_covers_its_horizon_with_one_cycle_of_work(leap, gate
 
 def rolled_back(start, crew, forecaster):
     """The step, once it is shown to have left no trace on the state."""
-    course, ledger = one_leap(start, crew, forecaster, then=1)
-    step, following = course.steps[-2:]
+    history, ledger = one_leap(start, crew, forecaster, then=1)
+    step, following = history.steps[-2:]
     assert {packet.status for packet in step.packets} == {"rolled_back"}
-    assert following.ordinary and following.state.cycle == start.course.state.cycle + 1
-    assert following.parent.hash == Course(ledger.packets, stop=len(course.steps) - 1).state.hash
-    assert following.parent.hash == start.course.state.hash
-    assert following.parent.skills == start.course.state.skills != following.state.skills
+    assert following.ordinary and following.state.cycle == start.history.state.cycle + 1
+    assert following.parent.hash == LeapHistory(ledger.packets, stop=len(history.steps) - 1).state.hash
+    assert following.parent.hash == start.history.state.hash
+    assert following.parent.skills == start.history.state.skills != following.state.skills
     with closing(Ledger(m.PROTOCOL, earlier=[*start.packets, *step.packets])) as upto:
         assert upto.state == start.state
-    assert course.trials == len(trials_in(ledger.packets))
+    assert history.trials == len(trials_in(ledger.packets))
     return step
 
 
@@ -151,12 +151,14 @@ def test_l4_goes_by_the_lesser_split(leap, gates, split):
 
 
 def test_a_leap_that_falls_short_is_rolled_back_and_its_trials_still_count(start, crew, monkeypatch):
-    monkeypatch.setattr("aqua_kit.agents.leap.controller.standing", lambda course: (standing(course)[0], Quality(0, 9)))
+    monkeypatch.setattr(
+        "aqua_kit.agents.leap.controller.standing", lambda history: (standing(history)[0], Quality(0, 9))
+    )
     step = rolled_back(start, crew, Scripted())
     assert step.outcome.fault == m.Fault(gate="L4", reason="the portfolio falls short")
-    course = Course([*start.packets, *step.packets])
-    assert course.trials - start.course.trials == len(trials_in(step.packets)) >= crew.settings.candidates
-    assert course.tried == start.course.tried
+    history = LeapHistory([*start.packets, *step.packets])
+    assert history.trials - start.history.trials == len(trials_in(step.packets)) >= crew.settings.candidates
+    assert history.tried == start.history.tried
 
 
 def test_the_farthest_admissible_horizon_is_taken_or_none():
@@ -172,9 +174,9 @@ def test_the_farthest_admissible_horizon_is_taken_or_none():
 def test_replay_rebuilds_every_state_and_refuses_a_record_that_does_not_add_up(start, crew):
     with closing(Ledger(m.PROTOCOL, earlier=start.packets)) as ledger:
         states = []
-        course = Controller(crew, Scripted(), ledger, 0, start.pool).run(lambda it: states.append(it.state))
-    assert course.state.cycle == crew.settings.cycles
-    assert [Course(ledger.packets, stop=n).state for n in range(4, len(course.steps) + 1)] == states
-    assert Course(ledger.packets, stop=0).state == course.opening
+        history = Controller(crew, Scripted(), ledger, 0, start.pool).run(lambda it: states.append(it.state))
+    assert history.state.cycle == crew.settings.cycles
+    assert [LeapHistory(ledger.packets, stop=n).state for n in range(4, len(history.steps) + 1)] == states
+    assert LeapHistory(ledger.packets, stop=0).state == history.opening
     with pytest.raises(IntegrityError, match="does not give the state on record"):
-        Course(altered(ledger.packets, m.MetricAdvice.kind, lambda it: {"guidance": {}}))
+        LeapHistory(altered(ledger.packets, m.MetricAdvice.kind, lambda it: {"guidance": {}}))

@@ -52,7 +52,7 @@ def test_a_brief_keeps_the_worst_severity_and_the_disagreement():
 
 
 def proposed(crew, start, **guidance):
-    state = replace(start.course.state, alpha_guidance=AlphaGuidance(**guidance))
+    state = replace(start.history.state, alpha_guidance=AlphaGuidance(**guidance))
     miner = replace(crew.alpha_miner, count=30)
     return miner.propose(Transaction("t", m.PROTOCOL), state, set(), Random(0)).formulas
 
@@ -73,7 +73,7 @@ def test_guidance_steers_the_alpha_miner(crew, start):
 def test_guidance_steers_the_evaluation_miner(crew, start):
     measures = dict.fromkeys(MEANINGS, -MAX_SUPPORT) | {"turnover": MAX_SUPPORT}
     guidance = MetricGuidance(measures=measures, breadth=1, max_correlation=0.55)
-    state = replace(start.course.state, metric_guidance=guidance, metrics={"ic": 0.7, "turnover": 0.5})
+    state = replace(start.history.state, metric_guidance=guidance, metrics={"ic": 0.7, "turnover": 0.5})
     recipes = [crew.metric_miner.recipe(None, state, Random(seed)) for seed in range(40)]
     # A fifth of the registry uses it.
     assert sum("turnover" in REGISTRY[it.propose].measures for it in recipes) > 25
@@ -84,7 +84,7 @@ def test_guidance_steers_the_evaluation_miner(crew, start):
 @pytest.fixture
 def library(start):
     """Ten factors whose Sharpe ratios rise with their number, and measures of known correlation with that."""
-    member = next(iter(start.course.state.library.values()))
+    member = next(iter(start.history.state.library.values()))
     orders = {
         "ic": range(10),
         "turnover": range(10, 0, -1),

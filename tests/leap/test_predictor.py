@@ -18,7 +18,7 @@ SHORT = m.Fault(gate="L4", reason="the portfolio falls short")
 @pytest.fixture
 def step(start):
     """Makes steps that differ from a real one in what a test is about."""
-    real = start.course.steps[-1]
+    real = start.history.steps[-1]
 
     def make(channels=None, horizon=None, fault=None, skills=()):
         leap = horizon and m.Option(horizon=horizon, confidence=0.5, uncertainty=0, saving=1, skills=list(skills))
@@ -30,8 +30,8 @@ def step(start):
 
 
 def predict(steps, warmup=None):
-    course = SimpleNamespace(steps=steps, trajectory=[it for it in steps if it.committed], state=steps[-1].state)
-    return Predictor(settings_of(warmup=warmup or len(steps), max_horizon=6), 0).predict(course, [2, 4, 6])
+    history = SimpleNamespace(steps=steps, trajectory=[it for it in steps if it.committed], state=steps[-1].state)
+    return Predictor(settings_of(warmup=warmup or len(steps), max_horizon=6), 0).predict(history, [2, 4, 6])
 
 
 def test_it_learns_guidance_that_depends_on_the_window_and_the_horizon(step):

@@ -87,7 +87,7 @@ def test_a_run_cut_short_twice_gives_the_same_bytes(done, tmp_path, monkeypatch)
 
     def dies_after(controller):
         step(controller)
-        if len(controller.course.steps) in (2, 4):
+        if len(controller.history.steps) in (2, 4):
             raise KeyboardInterrupt
 
     monkeypatch.setattr(Controller, "step", dies_after)
@@ -126,13 +126,13 @@ def test_the_report_gets_the_holdout_of_each_portfolio_and_of_the_blend(done):
 def test_the_notebook_s_views_show_the_run(done, monkeypatch):
     for views in (leaps, portfolios):
         monkeypatch.setattr(views, "chart", lambda drawing: json.dumps(drawing.to_dict()))
-    course, metrics = done[1].course, done[1].metrics
-    assert "rolled back at L4" in leaps.timeline(course) and f"{metrics.brier:.3f}" in leaps.calibration(course)
-    assert all(name in leaps.metrics(course) for name in course.state.metrics)
-    assert f"{metrics.evaluations_saved:,} (" in leaps.savings(course).bundle["text/plain"]
+    history, metrics = done[1].course, done[1].metrics
+    assert "rolled back at L4" in leaps.timeline(history) and f"{metrics.brier:.3f}" in leaps.calibration(history)
+    assert all(name in leaps.metrics(history) for name in history.state.metrics)
+    assert f"{metrics.evaluations_saved:,} (" in leaps.savings(history).bundle["text/plain"]
     result = judged(done[0])
     assert str(result.figures.each[0].sharpe_net) in portfolios.holdout_decline(result.frozen, result.figures)
-    assert "datum.step <= 2" in json.dumps(leaps.timeline_chart(course, stop=2).to_dict())
+    assert "datum.step <= 2" in json.dumps(leaps.timeline_chart(history, stop=2).to_dict())
 
 
 @pytest.mark.parametrize(("settings", "says"), [({"enabled": False}, "skipped"), ({"factors": 0}, "no factor")])

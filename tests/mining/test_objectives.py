@@ -9,7 +9,8 @@ from aqua_kit.agents.factors.messages import MINER, PROTOCOL
 from aqua_kit.ledger.journal import Ledger
 from aqua_kit.metrics.styles import Styles
 from aqua_kit.runtime.folder import StudyFolder
-from aqua_kit.sandbox.evaluator import Desk, Evaluator
+from aqua_kit.sandbox.evaluator import Evaluator
+from aqua_kit.sandbox.scores import TrialRecorder
 from aqua_kit.stages.mine import MineMetrics, mine, refreeze
 from aqua_kit.stages.seal import seal
 from aqua_kit.storage import read_record
@@ -63,7 +64,7 @@ def test_the_frozen_signal_is_the_remainder_that_the_search_scored(searches):
 def test_a_style_does_not_come_back_through_a_sparse_formula(searches):
     store, text = searches["ic"][0].development(), f"rank({CALM}) < 0.04"
     evaluator, train = Evaluator(store, residual=True), store.through("train")[0]
-    trial = evaluator.trial(Desk(Ledger(PROTOCOL).begin("test"), MINER), evaluator.language.parse(text))
+    trial = evaluator.trial(TrialRecorder(Ledger(PROTOCOL).begin("test"), MINER), evaluator.language.parse(text))
     left = train.frame(Styles(train).remainder(aq.compute(text, train).to_numpy()))
     labels = train["close"].pct_change().shift(-2).rank(axis=1)
     assert trial.ic == pytest.approx(left.corrwith(labels, axis=1).mean(), abs=1e-5)
@@ -72,12 +73,12 @@ def test_a_style_does_not_come_back_through_a_sparse_formula(searches):
 
 def test_a_flipped_remainder_is_exactly_what_the_reviewer_finds(searches):
     evaluator = Evaluator(searches["ic"][0].development(), residual=True)
-    train, desk = evaluator._train, Desk(Ledger(PROTOCOL).begin("test"), MINER)
+    train, recorder = evaluator._train, TrialRecorder(Ledger(PROTOCOL).begin("test"), MINER)
     for window in range(2, 12):
         formula = evaluator.language.parse(f"ts_sum(returns, {window})")
         np.testing.assert_array_equal(train.signal(-formula), -train.signal(formula))
-        derived = evaluator.flip(desk, evaluator.trial(desk, formula), formula)
-        assert derived == evaluator.trial(desk, -formula).model_copy(update={"derived": True})
+        derived = evaluator.flip(recorder, evaluator.trial(recorder, formula), formula)
+        assert derived == evaluator.trial(recorder, -formula).model_copy(update={"derived": True})
 
 
 @pytest.mark.parametrize(("symbols", "says"), [(8, "takes at least 10"), (3, "too few symbols")])

@@ -3,11 +3,11 @@
 import numpy as np
 import torch
 
-from aqua_kit.agents.models.blocks import BLOCKS
-from aqua_kit.agents.models.config import Config
-from aqua_kit.agents.models.network import Network
+from aqua_kit.forecast.features import Feature, FeatureSet, Inputs, standard_formulas
+from aqua_kit.forecast.network.blocks import BLOCKS
+from aqua_kit.forecast.network.config import Config
+from aqua_kit.forecast.network.network import Network
 from aqua_kit.formula.parser import Language
-from aqua_kit.sandbox.features import Feature, FeatureSet, Inputs, standard_formulas
 from aqua_kit.sandbox.workbench import Workbench
 from tests.studies import TINY_MODEL
 

@@ -4,8 +4,8 @@ import sys
 import pytest
 
 from aqua_kit import AquaError
-from aqua_kit.agents.models.config import Config, difference
 from aqua_kit.agents.models.settings import Training
+from aqua_kit.forecast.network.config import Config, difference
 from aqua_kit.storage import validated
 from tests.models.benches import LISTING_2
 

@@ -9,12 +9,12 @@ import pytest
 import torch
 from safetensors.torch import save
 
-from aqua_kit.agents.models.config import Config
-from aqua_kit.agents.models.network import Network
-from aqua_kit.agents.models.parallel import fit_in_parallel
-from aqua_kit.agents.models.prediction import predict
-from aqua_kit.agents.models.training import Budget, fit
 from aqua_kit.errors import AquaError
+from aqua_kit.forecast.network.config import Config
+from aqua_kit.forecast.network.network import Network
+from aqua_kit.forecast.network.parallel import fit_in_parallel
+from aqua_kit.forecast.network.prediction import predict
+from aqua_kit.forecast.network.training import Budget, fit
 from aqua_kit.stages.seal import seal
 from aqua_kit.stages.train import train
 from tests.markets import ohlcv
@@ -87,10 +87,10 @@ def test_every_block_trains_to_the_same_bytes_twice(bench, name):
     # Not a tiny config: only larger sums are split over the GPU's threads, and so can change their order.
     config = Config().changed({"sampler.history": 64}).changed(DIFFS[name])
     one, two = fitted(bench, config), fitted(bench, config)
-    assert one.course.failure is None
+    assert one.learning.failure is None
     assert all(weight.isfinite().all() for weight in one.weights.values())
     assert not torch.equal(one.weights["project.weight"], Network.seeded(config, bench.features, 0).project.weight)
-    assert one.course == two.course and save(one.weights) == save(two.weights)
+    assert one.learning == two.learning and save(one.weights) == save(two.weights)
     assert not torch.are_deterministic_algorithms_enabled()
 
 

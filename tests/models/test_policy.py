@@ -4,6 +4,7 @@ from aqua_kit.agents.models import messages as m
 from aqua_kit.agents.models.knowledge import Knowledge, Variant
 from aqua_kit.agents.models.policy import PolicyProposer
 from aqua_kit.agents.models.settings import Training
+from aqua_kit.forecast.network.config import LearningCurve
 from aqua_kit.ledger.transaction import Transaction
 from aqua_kit.sandbox.workbench import ModelScore
 
@@ -16,7 +17,7 @@ def store():
 
 def add(knowledge, parent, diff, ic, best_step=50):
     number = len(knowledge.variants) + 1
-    course = m.Course(curve={best_step: ic}, best_step=best_step, failure=None)
+    course = LearningCurve(curve={best_step: ic}, best_step=best_step, failure=None)
     knowledge.variants[number] = Variant(
         number,
         m.Hypothesis(parent=parent, diff=diff, reason="."),

@@ -9,15 +9,15 @@ import torch
 from scipy.stats import spearmanr
 
 from aqua_kit.agents.models.baselines import fit_ridge, fit_trees, recurrent
-from aqua_kit.agents.models.config import Loss
-from aqua_kit.agents.models.losses import loss, soft_rank_ic
-from aqua_kit.agents.models.network import Network
-from aqua_kit.agents.models.parallel import fit_in_parallel
-from aqua_kit.agents.models.prediction import predict
 from aqua_kit.agents.models.trainer import fit_here
-from aqua_kit.agents.models.training import Budget, fit, learning_rate
-from aqua_kit.agents.models.windows import batches, first_bars
 from aqua_kit.errors import AquaError
+from aqua_kit.forecast.network.config import Loss
+from aqua_kit.forecast.network.losses import loss, soft_rank_ic
+from aqua_kit.forecast.network.network import Network
+from aqua_kit.forecast.network.parallel import fit_in_parallel
+from aqua_kit.forecast.network.prediction import predict
+from aqua_kit.forecast.network.training import Budget, fit, learning_rate
+from aqua_kit.forecast.network.windows import batches, first_bars
 from aqua_kit.market.panel import Panel
 from aqua_kit.metrics.correlation import mean_of
 from aqua_kit.sandbox.store import Store
@@ -102,7 +102,7 @@ def test_two_processes_train_as_one_does(bench):
     alone = fit(Network.seeded(config, bench.features, 0), config, bench.examples, budget)
     start = Network.seeded(config, bench.features, 0)
     shared = fit_in_parallel(start, config, bench.examples, budget, processes=2)
-    assert shared.course.curve == pytest.approx(alone.course.curve, abs=2e-3)
+    assert shared.learning.curve == pytest.approx(alone.learning.curve, abs=2e-3)
     torch.testing.assert_close(shared.weights["project.weight"], alone.weights["project.weight"], atol=1e-4, rtol=0)
     assert (shared.weights["project.weight"] - start.project.weight).abs().max() > 2e-3
 

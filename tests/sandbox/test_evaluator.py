@@ -9,9 +9,9 @@ from aqua_kit.agents.factors.messages import MINER, PROTOCOL
 from aqua_kit.formula.registry import Operator
 from aqua_kit.ledger.journal import Ledger
 from aqua_kit.metrics.combination import combine
-from aqua_kit.sandbox.evaluator import Desk, Evaluator
+from aqua_kit.sandbox.evaluator import Evaluator
 from aqua_kit.sandbox.judge import judge
-from aqua_kit.sandbox.scores import trials_in
+from aqua_kit.sandbox.scores import TrialRecorder, trials_in
 from tests.markets import ohlcv
 from tests.studies import sealed, synthetic
 
@@ -27,28 +27,28 @@ def store(request, tmp_path_factory):
 
 
 @pytest.fixture
-def desk():
-    return Desk(Ledger(PROTOCOL).begin("test"), MINER)
+def recorder():
+    return TrialRecorder(Ledger(PROTOCOL).begin("test"), MINER)
 
 
-def test_a_trial_is_the_calculators_score_on_train_and_is_on_record(store, desk):
+def test_a_trial_is_the_calculators_score_on_train_and_is_on_record(store, recorder):
     evaluator = Evaluator(store)
     formula = evaluator.language.parse(REVERSAL)
-    trial = evaluator.trial(desk, formula)
+    trial = evaluator.trial(recorder, formula)
     assert trial.ic == round(aq.score(REVERSAL, store.through("train")[0], horizon=1).iloc[0, 0], 6) > 0.03
-    derived, simulated = evaluator.flip(desk, trial, formula), evaluator.trial(desk, -formula)
+    derived, simulated = evaluator.flip(recorder, trial, formula), evaluator.trial(recorder, -formula)
     assert derived == simulated.model_copy(update={"derived": True})
-    assert trials_in(desk.transaction.packets) == [trial, derived, simulated]
+    assert trials_in(recorder.transaction.packets) == [trial, derived, simulated]
 
 
-def test_gain_is_what_the_pool_lacks(store, desk):
+def test_gain_is_what_the_pool_lacks(store, recorder):
     evaluator = Evaluator(store)
     reversal, flow, echo = map(evaluator.language.parse, [REVERSAL, FLOW, f"{REVERSAL} * 3 + 1"])
     pool = evaluator.pool([reversal], 0.01)
     alone, repeated, new = (
-        evaluator.trial(desk, echo),
-        evaluator.trial(desk, echo, pool),
-        evaluator.trial(desk, flow, pool),
+        evaluator.trial(recorder, echo),
+        evaluator.trial(recorder, echo, pool),
+        evaluator.trial(recorder, flow, pool),
     )
     assert alone.gain == pytest.approx(alone.ic, rel=0.05)
     assert repeated.correlation > 0.99
@@ -69,10 +69,10 @@ def test_the_pools_figures_are_those_of_the_signal_that_gets_frozen(store):
     assert evaluator.combined_ic(pool, "valid") == pytest.approx(judge(signal, store, "valid").performance.ic, rel=0.03)
 
 
-def test_an_evaluator_holds_no_bar_past_valid(store, desk):
+def test_an_evaluator_holds_no_bar_past_valid(store, recorder):
     evaluator = Evaluator(store)
     with pytest.raises(ValueError, match="No agent is given scores on test"):
-        evaluator.trial(desk, evaluator.language.parse("close"), split="test")
+        evaluator.trial(recorder, evaluator.language.parse("close"), split="test")
     seen, stack, grids = set(), [evaluator], []
     while stack:
         # An operator leads on to compiled code and its tables, which hold no data.

@@ -87,7 +87,7 @@ def test_text_stays_text(pages):
 def test_no_key_path_or_address_is_published(site, mined):
     everything = b"".join(path.read_bytes() for path in site.glob("*.html")).decode()
     assert "My key is [key]" in everything and "[path]" in everything
-    for secret in (KEY, "desk", "my study", "notes.md", str(mined.parent), "127.0.0.1"):
+    for secret in (KEY, "recorder", "my study", "notes.md", str(mined.parent), "127.0.0.1"):
         assert secret not in everything
 
 

@@ -4,10 +4,10 @@ from contextlib import closing
 
 from bs4 import BeautifulSoup
 
-from aqua_kit.agents.leap.course import Course
+from aqua_kit.agents.leap.history import LeapHistory
 from aqua_kit.agents.models import messages as m
-from aqua_kit.agents.models.config import Config
 from aqua_kit.agents.models.settings import Training
+from aqua_kit.forecast.network.config import Config, LearningCurve
 from aqua_kit.ledger.chain import read_ledger, write_ledger
 from aqua_kit.ledger.journal import Ledger
 from aqua_kit.runtime.folder import LEAP_LEDGER, TRAIN_LEDGER, StudyFolder
@@ -29,7 +29,7 @@ def test_variants_are_a_tree_of_what_each_changed(study):
         send(SANDBOX, m.KNOWLEDGE, charter)
         for number, parent, config, ic in [(1, 0, first, 0.01), (2, 0, first, None), (3, 1, wider, 0.03)]:
             idea = m.Hypothesis(parent=parent, diff={}, reason=MARKUP)
-            course = m.Course(curve={1: 0.0}, best_step=1, failure=None if ic else "It diverged.")
+            course = LearningCurve(curve={1: 0.0}, best_step=1, failure=None if ic else "It diverged.")
             send(m.PROPOSER, m.TRAINER, m.Proposal(variant=number, hypothesis=idea, config=config))
             send(m.TRAINER, m.KNOWLEDGE, m.Result(variant=number, course=course, parameters=1, weights=None))
             send(SANDBOX, m.KNOWLEDGE, ModelScore(variant=number, ic=ic, t=0, ts_ic=None, r2=None))
@@ -49,9 +49,9 @@ def test_the_slider_replays_each_state_of_the_loop(study):
     (study / "params.yaml").write_text(brief.text(), encoding="utf-8")
     leap(study)
     packets, replay = read_ledger(study / LEAP_LEDGER), tab(explore(study), "Leaps")
-    assert replay.slider.max == len(Course(packets).steps) > 1
+    assert replay.slider.max == len(LeapHistory(packets).steps) > 1
     for step in range(replay.slider.max + 1):
         replay.slider.value = step
-        state = Course(packets, stop=step).state
+        state = LeapHistory(packets, stop=step).state
         assert state.hash[:12] in text(replay.account) and replay.canvas.params == {"stop": step}
         assert f"{state.composites['valid'].sharpe_net:.2f}" in text(replay.account)

@@ -23,9 +23,9 @@ from aqua_kit.formula.tree import Node
 from aqua_kit.ledger.chain import bodies
 from aqua_kit.ledger.journal import Ledger
 from aqua_kit.ledger.transaction import Transaction
-from aqua_kit.sandbox.evaluator import Desk
-from aqua_kit.sandbox.figures import score
+from aqua_kit.metrics.figures import score
 from aqua_kit.sandbox.pool import Pool
+from aqua_kit.sandbox.scores import TrialRecorder
 
 _READINGS_EACH = 2
 Work = Callable[[Transaction, Brief], Transaction]
@@ -196,10 +196,10 @@ class Manager:
 
     def _admit(self, transaction: Transaction, artifact: m.Artifact) -> tuple[str | None, int | None]:
         """Why the pool refuses a factor, or whom it evicts for it."""
-        desk, members = Desk(transaction, m.MANAGER), self.research.pool
+        recorder, members = TrialRecorder(transaction, m.MANAGER), self.research.pool
         formula = self._formulas[artifact.node] = self._evaluator.language.parse(artifact.formula)
         # Other pipelines may have added the same thing while this one was in flight.
-        if members != self.research.assignments[artifact.node].pool and self._overtaken(desk, formula):
+        if members != self.research.assignments[artifact.node].pool and self._overtaken(recorder, formula):
             return "overtaken by a factor admitted meanwhile", None
         if len(members) < self._settings.pool_size:
             return None, None
@@ -209,12 +209,12 @@ class Manager:
         weakest = contenders[worth.index(min(worth))]
         return ("worth less than every factor of a full pool", None) if weakest == artifact.node else (None, weakest)
 
-    def _overtaken(self, desk: Desk, formula: Node) -> bool:
+    def _overtaken(self, recorder: TrialRecorder, formula: Node) -> bool:
         pool, simulator = self._pool_of(self.research.pool), self._team.simulator
         if simulator:
-            alike = self._evaluator.trial(desk, formula, pool).correlation > self._settings.max_correlation
-            return alike or bool(simulator.examine(desk, formula, pool.formulas).failed)
-        train, valid = (self._evaluator.trial(desk, formula, pool, split) for split in ("train", "valid"))
+            alike = self._evaluator.trial(recorder, formula, pool).correlation > self._settings.max_correlation
+            return alike or bool(simulator.examine(recorder, formula, pool.formulas).failed)
+        train, valid = (self._evaluator.trial(recorder, formula, pool, split) for split in ("train", "valid"))
         return bool(falls_short(train, valid, self._settings))
 
     def _record(self, run: int, transaction: Transaction) -> None:

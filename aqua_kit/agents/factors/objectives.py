@@ -8,7 +8,7 @@ from aqua_kit.brain.client import Client
 from aqua_kit.brain.remote import RemoteSimulator
 from aqua_kit.formula.tree import Node
 from aqua_kit.sandbox.evaluator import Evaluator
-from aqua_kit.sandbox.scores import Alpha, Desk
+from aqua_kit.sandbox.scores import Alpha, TrialRecorder
 
 _SIGNED_CHECKS = ("LOW_SHARPE", "LOW_FITNESS")
 
@@ -18,14 +18,14 @@ class Simulator(Protocol):
     def lacking(self) -> frozenset[str]:
         """Operators and fields that it can't score."""
 
-    def simulate(self, desk: Desk, formula: Node) -> Alpha: ...
+    def simulate(self, recorder: TrialRecorder, formula: Node) -> Alpha: ...
 
-    def examine(self, desk: Desk, formula: Node, pool: Sequence[Node]) -> Alpha:
+    def examine(self, recorder: TrialRecorder, formula: Node, pool: Sequence[Node]) -> Alpha:
         """With every submission check, and its fitness by year."""
 
-    def on_valid(self, desk: Desk, formula: Node) -> Alpha | None: ...
+    def on_valid(self, recorder: TrialRecorder, formula: Node) -> Alpha | None: ...
 
-    def rerun(self, desk: Desk, formula: Node, alpha: Alpha) -> Alpha:
+    def rerun(self, recorder: TrialRecorder, formula: Node, alpha: Alpha) -> Alpha:
         """Its figures from the source again, for the reviewer."""
 
     def stop(self) -> None:

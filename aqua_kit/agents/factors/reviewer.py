@@ -17,8 +17,8 @@ from aqua_kit.formula.units import reads_price_level
 from aqua_kit.ledger.chain import bodies
 from aqua_kit.ledger.transaction import Transaction
 from aqua_kit.metrics.overfitting import expected_best_sharpe
-from aqua_kit.sandbox.evaluator import Desk, Evaluator
-from aqua_kit.sandbox.scores import ALPHA_FIGURES, Alpha, Trial
+from aqua_kit.sandbox.evaluator import Evaluator
+from aqua_kit.sandbox.scores import ALPHA_FIGURES, Alpha, Trial, TrialRecorder
 
 _RECOMPUTED = ("ic", "t", "sharpe", "coverage")
 _MAX_PERIOD_RATIO = 5
@@ -32,20 +32,20 @@ def review(
     critic: Critic | None,
     simulator: Simulator | None = None,
 ) -> m.Review:
-    desk = Desk(transaction, m.REVIEWER)
+    recorder = TrialRecorder(transaction, m.REVIEWER)
     records = {
         packet.address: packet.read(Trial)
         for packet in transaction.packets
         if packet.address == artifact.record and packet.kind == Trial.kind
     }
-    fabrication = _fabrication(artifact, records, evaluator, desk)
+    fabrication = _fabrication(artifact, records, evaluator, recorder)
     if simulator and not fabrication:
         fabrication = _false_alpha(
-            artifact.evaluation.alpha, evaluator.language.parse(artifact.formula), simulator, desk
+            artifact.evaluation.alpha, evaluator.language.parse(artifact.formula), simulator, recorder
         )
     if fabrication:
         return m.Review(node=artifact.node, fabrication=fabrication, warnings=[])
-    warnings = list(_warnings(artifact, evaluator.language.parse(artifact.formula), evaluator, desk))
+    warnings = list(_warnings(artifact, evaluator.language.parse(artifact.formula), evaluator, recorder))
     return m.Review(
         node=artifact.node,
         fabrication=None,
@@ -53,7 +53,9 @@ def review(
     )
 
 
-def _fabrication(artifact: m.Artifact, records: Mapping[str, Trial], evaluator: Evaluator, desk: Desk) -> str | None:
+def _fabrication(
+    artifact: m.Artifact, records: Mapping[str, Trial], evaluator: Evaluator, recorder: TrialRecorder
+) -> str | None:
     try:
         formula = evaluator.language.parse(artifact.formula)
     except FormulaError as error:
@@ -64,7 +66,7 @@ def _fabrication(artifact: m.Artifact, records: Mapping[str, Trial], evaluator: 
         return f"Invented record: the sandbox issued no trial {artifact.record}."
     if records[artifact.record].formula != formula.text:
         return "Swapped formula: the cited trial is of another one."
-    if false := _false_figures(evaluator.trial(desk, formula, afresh=True), artifact.evidence, _RECOMPUTED):
+    if false := _false_figures(evaluator.trial(recorder, formula, afresh=True), artifact.evidence, _RECOMPUTED):
         return false
     if records[artifact.record] != artifact.evidence:
         return "False figures: the evidence differs from the trial that it cites."
@@ -73,14 +75,14 @@ def _fabrication(artifact: m.Artifact, records: Mapping[str, Trial], evaluator: 
     return None
 
 
-def _false_alpha(alpha: Alpha | None, formula: Node, simulator: Simulator, desk: Desk) -> str | None:
-    if alpha is None or alpha not in bodies(desk.transaction.packets, Alpha):
+def _false_alpha(alpha: Alpha | None, formula: Node, simulator: Simulator, recorder: TrialRecorder) -> str | None:
+    if alpha is None or alpha not in bodies(recorder.transaction.packets, Alpha):
         return "Invented record: no simulation gave the alpha that it cites."
     if alpha.formula != formula.text:
         return "Swapped formula: the cited alpha is of another one."
     if alpha.fault:
         return None
-    again = simulator.rerun(desk, formula, alpha)
+    again = simulator.rerun(recorder, formula, alpha)
     if again.fault:
         return f"Swapped formula: {again.fault}."
     return _false_figures(again, alpha, ALPHA_FIGURES)
@@ -100,7 +102,9 @@ def _instability(values: Sequence[float], figure: str, periods: str) -> Iterator
         yield m.Concern(audit="stability", note=f"Its best period's {figure} is {ratio:.0f} times its worst's.")
 
 
-def _warnings(artifact: m.Artifact, formula: Node, evaluator: Evaluator, desk: Desk) -> Iterator[m.Concern]:
+def _warnings(
+    artifact: m.Artifact, formula: Node, evaluator: Evaluator, recorder: TrialRecorder
+) -> Iterator[m.Concern]:
     evidence, sign = artifact.evidence, -1 if artifact.reversed else 1
     if reads_price_level(formula):
         yield m.Concern(
@@ -122,7 +126,7 @@ def _warnings(artifact: m.Artifact, formula: Node, evaluator: Evaluator, desk: D
         )
 
     if (stretched := with_windows_scaled(formula, 1.5)) != formula:
-        ic = evaluator.trial(desk, stretched).ic
+        ic = evaluator.trial(recorder, stretched).ic
         if ic * math.copysign(1, evidence.ic) < abs(evidence.ic) / 2:
             yield m.Concern(
                 audit="constants",

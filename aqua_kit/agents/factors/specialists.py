@@ -9,9 +9,9 @@ from aqua_kit.agents.factors.vocabulary import Vocabulary, ungated
 from aqua_kit.formula.tree import Node
 from aqua_kit.formula.units import reads_price_level
 from aqua_kit.ledger.transaction import Transaction
-from aqua_kit.sandbox.evaluator import Desk, Evaluator
+from aqua_kit.sandbox.evaluator import Evaluator
 from aqua_kit.sandbox.pool import Pool
-from aqua_kit.sandbox.scores import Alpha, Breakdown, Trial
+from aqua_kit.sandbox.scores import Alpha, Breakdown, Trial, TrialRecorder
 
 _CLEAR_T = 2.0
 _CONFIRMING_T = 1.5
@@ -45,9 +45,11 @@ class Specialists:
 
     def observe(self, transaction: Transaction, plan: m.Plan) -> m.Observations:
         """The Visual Analyst profiles the plan's events, and names the feature that best separates what follows."""
-        desk, words, seen = Desk(transaction, m.ANALYST), self._vocabulary, []
+        recorder, words, seen = TrialRecorder(transaction, m.ANALYST), self._vocabulary, []
         for name in plan.events:
-            study = self._evaluator.study_event(desk, name, words.triggers[name], words.events[name], words.features)
+            study = self._evaluator.study_event(
+                recorder, name, words.triggers[name], words.events[name], words.features
+            )
             feature = max(sorted(study.contrasts), key=lambda key: abs(study.contrasts[key].t))
             t = study.contrasts[feature].t if study.count >= _MIN_EVENTS else 0.0
             seen.append(m.Observation(event=name, count=study.count, feature=feature, t=t))
@@ -63,13 +65,13 @@ class Specialists:
         alpha: Alpha | None = None,
     ) -> m.Evaluation:
         """The Factor Evaluator's contract, the same for every proposal. `alpha` is the tournament's, if it has one."""
-        desk, evaluator = Desk(transaction, m.EVALUATOR), self._evaluator
-        valid = evaluator.trial(desk, formula, pool, "valid")
+        recorder, evaluator = TrialRecorder(transaction, m.EVALUATOR), self._evaluator
+        valid = evaluator.trial(recorder, formula, pool, "valid")
         horizons = sorted({h for h in proposal.horizons if h != train.horizon and h <= evaluator.train_bars // 10})
-        by_horizon = {horizon: evaluator.at_horizon(desk, formula, horizon).ic for horizon in horizons}
-        breakdown = self._breakdown(desk, formula, proposal)
-        against_baselines = evaluator.trial(desk, formula, self._baselines)
-        parts = [evaluator.trial(desk, part, pool) for part in _parts(formula)]
+        by_horizon = {horizon: evaluator.at_horizon(recorder, formula, horizon).ic for horizon in horizons}
+        breakdown = self._breakdown(recorder, formula, proposal)
+        against_baselines = evaluator.trial(recorder, formula, self._baselines)
+        parts = [evaluator.trial(recorder, part, pool) for part in _parts(formula)]
         best_part = max(parts, key=lambda part: abs(part.gain), default=None)
         failed: dict[m.Criterion, bool] = {
             "outside_event": not _concentrates(breakdown, proposal, train.ic),
@@ -81,7 +83,7 @@ class Specialists:
         # Admission needs a gain on train and valid, or an alpha's checks, whatever the proposal was willing to stake.
         shortfall = falls_short(train, valid, self._settings)
         if alpha:
-            alpha, shortfall = self._examine(desk, formula if alpha.sharpe >= 0 else -formula, pool)
+            alpha, shortfall = self._examine(recorder, formula if alpha.sharpe >= 0 else -formula, pool)
         refuted_by = [shortfall] if shortfall else []
         return m.Evaluation(
             train=train,
@@ -98,12 +100,12 @@ class Specialists:
 
     def test_mechanism(self, transaction: Transaction, witness: Trial, proposal: m.Proposal) -> Finding:
         """Whether the mechanism's strongest direct form predicts by itself, on valid too, and where it should."""
-        desk, formula = Desk(transaction, m.EVALUATOR), self._evaluator.language.parse(witness.formula)
+        recorder, formula = TrialRecorder(transaction, m.EVALUATOR), self._evaluator.language.parse(witness.formula)
         sign = 1 if witness.ic > 0 else -1
         holds = (
             abs(witness.t) >= _CLEAR_T
-            and self._evaluator.trial(desk, formula, split="valid").t * sign >= _CONFIRMING_T
-            and (not proposal.event or _concentrates(self._breakdown(desk, formula, proposal), proposal, sign))
+            and self._evaluator.trial(recorder, formula, split="valid").t * sign >= _CONFIRMING_T
+            and (not proposal.event or _concentrates(self._breakdown(recorder, formula, proposal), proposal, sign))
         )
         # The proposal may itself have reversed the catalogue, on the strength of earlier findings.
         first_stated = (
@@ -120,29 +122,29 @@ class Specialists:
 
         Where the objective is fitness, the direction is that of the `alpha` which was examined.
         """
-        desk = Desk(transaction, m.ENGINEER)
-        book = self._evaluator.simulate(desk, formula)
+        recorder = TrialRecorder(transaction, m.ENGINEER)
+        book = self._evaluator.simulate(recorder, formula)
         reverse = trial.ic < 0 if abs(trial.t) >= _CLEAR_T else book.sharpe_net_reversed > book.sharpe_net
         if alpha:
             reverse = alpha.formula != formula.text
         if reverse:
-            trial, record = self._evaluator.flip(desk, trial, formula), transaction.last
+            trial, record = self._evaluator.flip(recorder, trial, formula), transaction.last
         return m.Calibration(reversed=reverse, formula=trial.formula, trial=trial, record=record, book=book)
 
-    def _examine(self, desk: Desk, formula: Node, pool: Pool) -> tuple[Alpha, m.Criterion | None]:
+    def _examine(self, recorder: TrialRecorder, formula: Node, pool: Pool) -> tuple[Alpha, m.Criterion | None]:
         assert self._simulator is not None
-        alpha = self._simulator.examine(desk, formula, pool.formulas)
+        alpha = self._simulator.examine(recorder, formula, pool.formulas)
         if alpha.failed:
             return alpha, "adds_nothing"
-        valid = self._simulator.on_valid(desk, formula)
+        valid = self._simulator.on_valid(recorder, formula)
         return alpha, "fails_out_of_sample" if valid and (valid.t or 0) <= self._settings.min_valid_t else None
 
-    def _breakdown(self, desk: Desk, formula: Node, proposal: m.Proposal) -> Breakdown:
+    def _breakdown(self, recorder: TrialRecorder, formula: Node, proposal: m.Proposal) -> Breakdown:
         if not proposal.event:
-            return self._evaluator.breakdown(desk, formula, self._vocabulary.regimes)
+            return self._evaluator.breakdown(recorder, formula, self._vocabulary.regimes)
         # A formula that is off outside its event would beat the control window by construction.
         conditions = self._vocabulary.regimes | {proposal.event: self._vocabulary.events[proposal.event]}
-        return self._evaluator.breakdown(desk, ungated(formula, conditions[proposal.event]), conditions)
+        return self._evaluator.breakdown(recorder, ungated(formula, conditions[proposal.event]), conditions)
 
 
 def _concentrates(breakdown: Breakdown, proposal: m.Proposal, sign: float) -> bool:

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 from aqua_kit.agents.factors import messages as m
-from aqua_kit.agents.factors.given import GivenProposer
 from aqua_kit.agents.factors.model_roles import ModelCritic, ModelPlanner, ModelProposer
 from aqua_kit.agents.factors.objectives import Simulator, simulator_for
 from aqua_kit.agents.factors.policy.planner import PolicyPlanner
@@ -13,15 +12,16 @@ from aqua_kit.agents.factors.roles import Brief, Critic, Planner, Proposer
 from aqua_kit.agents.factors.settings import POLICY, Mining
 from aqua_kit.agents.factors.specialists import Specialists
 from aqua_kit.agents.factors.tournament import Tournament
+from aqua_kit.agents.factors.user_formulas import UserFormulaProposer
 from aqua_kit.agents.factors.vocabulary import Vocabulary
 from aqua_kit.agents.llm.client import Client
 from aqua_kit.agents.llm.model import Model
 from aqua_kit.brain.client import Client as BrainClient
 from aqua_kit.ledger.chain import bodies
 from aqua_kit.ledger.transaction import Transaction
-from aqua_kit.sandbox.evaluator import Desk, Evaluator
+from aqua_kit.sandbox.evaluator import Evaluator
 from aqua_kit.sandbox.pool import Pool
-from aqua_kit.sandbox.scores import Trial
+from aqua_kit.sandbox.scores import Trial, TrialRecorder
 
 
 def asks_a_server(settings: Mining) -> bool:
@@ -77,14 +77,14 @@ class Team:
         send, assignment = transaction.send, brief.assignment
         proposer = self.proposer
         if assignment.given:
-            proposer = GivenProposer(assignment.given, self.vocabulary.horizon, assignment.source)
+            proposer = UserFormulaProposer(assignment.given, self.vocabulary.horizon, assignment.source)
         proposal = proposer.propose(transaction, brief)
         if proposal is None:
             return transaction
         proposal = send(m.MINER, m.MANAGER, proposal, proposer.origin)
         tournament = Tournament(
             self.evaluator,
-            Desk(transaction, m.MINER),
+            TrialRecorder(transaction, m.MINER),
             pool,
             brief,
             proposal,

@@ -9,9 +9,9 @@ from aqua_kit.agents.factors.roles import Brief, Proposer, Standings
 from aqua_kit.errors import FormulaError
 from aqua_kit.formula.tree import Node
 from aqua_kit.portfolio.alphas import MAX_CORRELATION
-from aqua_kit.sandbox.evaluator import Desk, Evaluator
+from aqua_kit.sandbox.evaluator import Evaluator
 from aqua_kit.sandbox.pool import Pool
-from aqua_kit.sandbox.scores import Alpha, Trial
+from aqua_kit.sandbox.scores import Alpha, Trial, TrialRecorder
 
 _MIN_COVERAGE = 0.3
 _TOLL = 0.004
@@ -46,7 +46,7 @@ class Tournament:
     def __init__(
         self,
         evaluator: Evaluator,
-        desk: Desk,
+        recorder: TrialRecorder,
         pool: Pool,
         brief: Brief,
         proposal: m.Proposal,
@@ -55,14 +55,14 @@ class Tournament:
     ):
         """With a `simulator`, formulas are ranked by their fitness."""
         self.alphas: dict[Node, Alpha] = {}
-        self._evaluator, self._desk, self._pool, self._simulator = evaluator, desk, pool, simulator
+        self._evaluator, self._recorder, self._pool, self._simulator = evaluator, recorder, pool, simulator
         self._brief, self._proposal, self._max_correlation = brief, proposal, max_correlation
         self._tried: dict[Node, Trial] = {}
         self._ranked: list[_Version] = []
         self._rejected: list[m.Rejection] = []
 
     def play(self, proposer: Proposer) -> m.Entry:
-        transaction, brief, proposal = self._desk.transaction, self._brief, self._proposal
+        transaction, brief, proposal = self._recorder.transaction, self._brief, self._proposal
         slots, witnesses = list[_Version](), list[Trial]()
         for draft in proposer.draft(transaction, brief, proposal)[: brief.candidates]:
             if formula := self._admissible(draft.formula, proposal.direction):
@@ -118,7 +118,7 @@ class Tournament:
         return formula
 
     def _simulate(self, formula: Node, round: int) -> _Version | None:
-        trial = self._tried[formula] = self._evaluator.trial(self._desk, formula, self._pool)
+        trial = self._tried[formula] = self._evaluator.trial(self._recorder, formula, self._pool)
         if trial.coverage < _MIN_COVERAGE or not trial.ic:
             self._reject(formula, f"constant, or missing too often: it covers {trial.coverage:.0%}")
         elif trial.correlation > self._max_correlation:
@@ -128,9 +128,9 @@ class Tournament:
         return None
 
     def _rank(self, formula: Node, trial: Trial, round: int) -> _Version | None:
-        record, alpha = self._desk.transaction.last, None
+        record, alpha = self._recorder.transaction.last, None
         if self._simulator:
-            alpha = self.alphas[formula] = self._simulator.simulate(self._desk, formula)
+            alpha = self.alphas[formula] = self._simulator.simulate(self._recorder, formula)
             if alpha.fault:
                 self._reject(formula, alpha.fault)
                 return None

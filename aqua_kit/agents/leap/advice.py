@@ -7,13 +7,13 @@ from statistics import fmean
 from typing import Protocol
 
 from aqua_kit.agents.leap import messages as m
-from aqua_kit.agents.leap.course import Step
 from aqua_kit.agents.leap.guidance import AlphaGuidance, MetricGuidance, aggregate
+from aqua_kit.agents.leap.history import Step
 from aqua_kit.agents.leap.metrics import REGISTRY
 from aqua_kit.agents.leap.state import State
 from aqua_kit.agents.llm.settings import POLICY
 from aqua_kit.ledger.transaction import Transaction
-from aqua_kit.sandbox.figures import score
+from aqua_kit.metrics.figures import score
 from aqua_kit.storage import Record
 
 _REVIEWED = 16

@@ -10,10 +10,10 @@ from typing import Any, Protocol
 from aqua_kit.agents.factors.frozen import Factors
 from aqua_kit.agents.leap import messages as m
 from aqua_kit.agents.leap.advice import review
-from aqua_kit.agents.leap.course import Course
 from aqua_kit.agents.leap.cycle import Crew
 from aqua_kit.agents.leap.gate import FORECASTS, Gates, standing
 from aqua_kit.agents.leap.guidance import Channels
+from aqua_kit.agents.leap.history import LeapHistory
 from aqua_kit.agents.leap.settings import Leaping
 from aqua_kit.ledger.journal import Ledger
 from aqua_kit.ledger.transaction import Transaction
@@ -40,7 +40,7 @@ class Prediction:
 
 
 class Forecaster(Protocol):
-    def predict(self, course: Course, horizons: Sequence[int]) -> list[Prediction]: ...
+    def predict(self, history: LeapHistory, horizons: Sequence[int]) -> list[Prediction]: ...
 
 
 def farthest(predictions: Sequence[Prediction], settings: Leaping) -> Prediction | None:
@@ -68,50 +68,50 @@ class Controller:
         self._settings = crew.settings
         charter = m.Charter(seal=crew.evaluator.seal, pool=pool.ledger, seed=seed, settings=crew.settings)
         open_ledger(ledger, charter, lambda transaction: crew.open(transaction, pool))
-        self.course = Course(ledger.packets)
+        self.history = LeapHistory(ledger.packets)
 
-    def run(self, on_step: Callable[[Course], object] = id) -> Course:
-        while self.course.state.cycle < self._settings.cycles:
+    def run(self, on_step: Callable[[LeapHistory], object] = id) -> LeapHistory:
+        while self.history.state.cycle < self._settings.cycles:
             self.step()
-            on_step(self.course)
-        return self.course
+            on_step(self.history)
+        return self.history
 
     def step(self) -> None:
-        course, ledger = self.course, self._ledger
-        seed = f"{self._seed}/step-{len(course.steps)}"
+        history, ledger = self.history, self._ledger
+        seed = f"{self._seed}/step-{len(history.steps)}"
         # A counter would show an evaluator, by its gaps, where leaps were rolled back.
         transaction = ledger.begin(f"step-{digest(seed)[:12]}", [self._cause()])
-        level, pace = standing(course)
-        gates = Gates(self._settings, course.state, level, pace, self._crew.parse)
+        level, pace = standing(history)
+        gates = Gates(self._settings, history.state, level, pace, self._crew.parse)
         chosen = None
         if horizons := self._horizons():
-            predictions = self._forecaster.predict(course, horizons)
+            predictions = self._forecaster.predict(history, horizons)
             outlook = m.Outlook(options=[it.option for it in predictions])
             transaction.send(m.PREDICTOR, m.CONTROLLER, outlook, speculative=True)
             chosen = farthest(predictions, self._settings)
         fault = self._leap(transaction, gates, chosen, seed) if chosen else None
         passes = [] if chosen else self._cycle(transaction, gates, seed)
-        state = course.state if fault else course.state.after(transaction.packets)
+        state = history.state if fault else history.state.after(transaction.packets)
         outcome = m.Outcome(
             leap=chosen.option if chosen else None,
             fault=fault,
             passes=passes,
-            parent=course.state.hash,
+            parent=history.state.hash,
             state=state.hash,
         )
         transaction.send(m.CONTROLLER, m.PREDICTOR, outcome)
-        course.apply(ledger.roll_back(transaction) if fault else ledger.commit(transaction))
+        history.apply(ledger.roll_back(transaction) if fault else ledger.commit(transaction))
 
     def _cause(self) -> str:
         return next(packet.address for packet in reversed(self._ledger.packets) if packet.status == "committed")
 
     def _horizons(self) -> list[int]:
-        steps, settings = self.course.steps, self._settings
+        steps, settings = self.history.steps, self._settings
         if len(steps) < settings.warmup or not steps[-1].committed:
             return []
         if not any(step.ordinary for step in steps[-_LEAPS_IN_A_ROW:]):
             return []
-        return [horizon for horizon in settings.horizons if self.course.state.cycle + horizon <= settings.cycles]
+        return [horizon for horizon in settings.horizons if self.history.state.cycle + horizon <= settings.cycles]
 
     def _leap(self, transaction: Transaction, gates: Gates, chosen: Prediction, seed: str) -> m.Fault | None:
         """The work stops at the first fault, so a dearer level never runs after a cheaper one has failed."""
@@ -120,7 +120,7 @@ class Controller:
             return fault
         for miner, contract in FORECASTS.items():
             transaction.send(m.PREDICTOR, miner, contract.model_validate(chosen.bundle[miner]), speculative=True)
-        for gate in self._crew.work(transaction, gates.parent, self.course.tried, seed):
+        for gate in self._crew.work(transaction, gates.parent, self.history.tried, seed):
             if fault := gates.check(gate, transaction.packets, horizon):
                 return fault
         return None
@@ -128,10 +128,10 @@ class Controller:
     def _cycle(self, transaction: Transaction, gates: Gates, seed: str) -> list[int]:
         """Gives the horizons at which the gate would have passed it, from which confidence is first learnt."""
         reporter, packets = self._crew.reporter, transaction.packets
-        advice = reporter.advise(transaction, review(self.course.trajectory, gates.parent))
+        advice = reporter.advise(transaction, review(self.history.trajectory, gates.parent))
         transaction.send(m.REPORTER, m.ALPHA_MINER, m.AlphaAdvice(guidance=advice.alpha), reporter.origin)
         transaction.send(m.REPORTER, m.METRIC_MINER, m.MetricAdvice(guidance=advice.metric), reporter.origin)
-        for _ in self._crew.work(transaction, gates.parent, self.course.tried, seed):
+        for _ in self._crew.work(transaction, gates.parent, self.history.tried, seed):
             pass
         if not self._settings.horizons or gates.consistency(packets) or gates.risk(packets):
             return []

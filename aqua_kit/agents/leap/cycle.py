@@ -30,7 +30,7 @@ from aqua_kit.ledger.transaction import Transaction
 from aqua_kit.sandbox.composites import CompositeEvaluator
 from aqua_kit.sandbox.evaluator import Evaluator
 from aqua_kit.sandbox.pool import Pool
-from aqua_kit.sandbox.scores import Desk, OpenSplit
+from aqua_kit.sandbox.scores import OpenSplit, TrialRecorder
 from aqua_kit.storage import digest
 
 MIN_COVERAGE = 0.3
@@ -90,24 +90,24 @@ class Crew:
 
     def open(self, transaction: Transaction, pool: Factors) -> None:
         """Take the frozen pool into the library, and make the first portfolio of it."""
-        desk, members, formulas = Desk(transaction, m.CONTROLLER), [], dict[str, Node]()
+        recorder, members, formulas = TrialRecorder(transaction, m.CONTROLLER), [], dict[str, Node]()
         for factor in pool.factors:
             mechanism = self.alpha_miner.mechanisms.get(factor.mechanism)
-            scored = self._score(desk, self.parse(factor.formula), mechanism.family if mechanism else "other", None)
+            scored = self._score(recorder, self.parse(factor.formula), mechanism.family if mechanism else "other", None)
             formula = self.parse(scored.trial.formula)
-            profile = self.composites.profile(desk, formula, formulas)
-            valid = self.evaluator.trial(desk, formula, split="valid")
+            profile = self.composites.profile(recorder, formula, formulas)
+            valid = self.evaluator.trial(recorder, formula, split="valid")
             members.append(m.Member(**dict(scored) | {"name": factor.name}, profile=profile, valid_ic=valid.ic))
             formulas[factor.name] = formula
         transaction.send(m.CONTROLLER, m.LIBRARY, m.Admission(members=members))
         state = State().after(transaction.packets)
         self._select(transaction, state, plain_recipe(state))
         for split in ("train", "valid"):
-            self._backtest(desk, State().after(transaction.packets), split)
+            self._backtest(recorder, State().after(transaction.packets), split)
 
     def work(self, transaction: Transaction, parent: State, tried: Set[str], seed: str) -> Iterator[m.Gate]:
         """Act on the guidance that the transaction opens with. It pauses wherever a gate has something new to check."""
-        desk, send, state, read = Desk(transaction, m.CONTROLLER), transaction.send, parent, 0
+        recorder, send, state, read = TrialRecorder(transaction, m.CONTROLLER), transaction.send, parent, 0
 
         def now() -> State:
             nonlocal state, read
@@ -117,12 +117,12 @@ class Crew:
         miner, pool = self.alpha_miner, self._pool_of(parent)
         proposed = miner.propose(transaction, now(), tried, Random(f"{seed}/{m.ALPHA_MINER}"))
         proposed = send(m.ALPHA_MINER, m.CONTROLLER, proposed, miner.proposer.origin)
-        scored = [self._score(desk, self.parse(it.formula), it.family, pool) for it in proposed.formulas]
+        scored = [self._score(recorder, self.parse(it.formula), it.family, pool) for it in proposed.formulas]
         yield "L2"
 
         finalists, known = {}, self._formulas(parent, parent.library)
         for it in sorted(filter(self._is_promising, scored), key=lambda it: -it.trial.gain_t)[:_FINALISTS]:
-            finalists[it.name] = self.composites.profile(desk, self.parse(it.trial.formula), known)
+            finalists[it.name] = self.composites.profile(recorder, self.parse(it.trial.formula), known)
             known[it.name] = self.parse(it.trial.formula)
         reports = self._convene(
             transaction, m.AlphaDossier(candidates=scored, finalists=finalists, skills={}), parent, seed
@@ -131,7 +131,7 @@ class Crew:
         members = []
         for it in scored:
             if it.name in finalists and not any(it.name in report.vetoes for report in reports.values()):
-                valid = self.evaluator.trial(desk, known[it.name], pool, "valid")
+                valid = self.evaluator.trial(recorder, known[it.name], pool, "valid")
                 if valid.ic > 0 and valid.gain_t > self.mining.min_valid_t:
                     members.append(m.Member(**dict(it), profile=finalists[it.name], valid_ic=valid.ic))
         send(m.CONTROLLER, m.LIBRARY, m.Admission(members=members))
@@ -142,7 +142,7 @@ class Crew:
         selection = self._select(transaction, state, recipe)
         yield "L2"
 
-        self._backtest(desk, now(), "train")
+        self._backtest(recorder, now(), "train")
         pairs = combinations((state.library[name] for name in state.holdings), 2)
         dossier = m.MetricDossier(
             selection=selection,
@@ -155,13 +155,13 @@ class Crew:
         send(m.METRIC_PANEL, m.METRIC_MINER, m.MetricBrief(**merged(MetricGuidance, reports)))
         yield "L3"
 
-        self._backtest(desk, state, "valid")
+        self._backtest(recorder, state, "valid")
         yield "L4"
 
-    def _score(self, desk: Desk, formula: Node, family: Family, pool: Pool | None) -> m.Scored:
-        trial = self.evaluator.trial(desk, formula, pool)
+    def _score(self, recorder: TrialRecorder, formula: Node, family: Family, pool: Pool | None) -> m.Scored:
+        trial = self.evaluator.trial(recorder, formula, pool)
         if trial.ic < 0:
-            trial = self.evaluator.flip(desk, trial, formula)
+            trial = self.evaluator.flip(recorder, trial, formula)
         return m.Scored(name=f"g{digest(trial.formula)[:8]}", family=family, complexity=formula.complexity, trial=trial)
 
     def _is_promising(self, candidate: m.Scored) -> bool:
@@ -189,8 +189,8 @@ class Crew:
         selection = rescore(state.library, state.metrics, recipe, self.settings.holdings)
         return transaction.send(m.CONTROLLER, m.LIBRARY, selection)
 
-    def _backtest(self, desk: Desk, state: State, split: OpenSplit) -> None:
-        self.composites.composite(desk, self._formulas(state, state.holdings), split)
+    def _backtest(self, recorder: TrialRecorder, state: State, split: OpenSplit) -> None:
+        self.composites.composite(recorder, self._formulas(state, state.holdings), split)
 
     def _formulas(self, state: State, names: Iterable[str]) -> dict[str, Node]:
         return {name: self.parse(state.library[name].trial.formula) for name in sorted(names)}

@@ -10,8 +10,8 @@ from aqua_kit.agents.leap.state import State
 from aqua_kit.formula.parser import Language
 from aqua_kit.market.panel import Grid, Panel
 from aqua_kit.metrics.combination import combine
+from aqua_kit.metrics.figures import score
 from aqua_kit.metrics.target import Method
-from aqua_kit.sandbox.figures import score
 from aqua_kit.storage import Record
 
 TOP = 20

@@ -8,8 +8,8 @@ from typing import Any
 from pydantic import ValidationError
 
 from aqua_kit.agents.leap import messages as m
-from aqua_kit.agents.leap.course import Course, read_all
 from aqua_kit.agents.leap.cycle import MIN_COVERAGE
+from aqua_kit.agents.leap.history import LeapHistory, read_all
 from aqua_kit.agents.leap.metrics import inadmissible
 from aqua_kit.agents.leap.settings import Leaping
 from aqua_kit.agents.leap.state import Quality, State
@@ -22,17 +22,17 @@ _LEAST_SCALE = Quality(factors=0.01, portfolio=1.0)
 """The tolerance is a share of the loop's level, or of this where that is near zero."""
 
 
-def standing(course: Course) -> tuple[Quality, Quality]:
+def standing(history: LeapHistory) -> tuple[Quality, Quality]:
     """The loop's level, and how much each of its last steps has raised that.
 
     The level is a median. With the parent's quality alone, one poor cycle would let any leap through.
     """
-    history = [course.opening.quality, *(step.state.quality for step in course.trajectory)]
+    qualities = [history.opening.quality, *(step.state.quality for step in history.trajectory)]
 
     def level(steps: int) -> Quality:
-        return Quality(*map(median, zip(*history[: steps + 1][-_LEVEL_STEPS:], strict=True)))
+        return Quality(*map(median, zip(*qualities[: steps + 1][-_LEVEL_STEPS:], strict=True)))
 
-    now = len(history) - 1
+    now = len(qualities) - 1
     then = max(now - _PACE_STEPS, 0)
     gains = (max(new - old, 0) for new, old in zip(level(now), level(then), strict=True))
     return level(now), Quality(*(gain / (now - then or 1) for gain in gains))

@@ -13,8 +13,8 @@ import pandas as pd
 
 from aqua_kit.agents.leap import messages as m
 from aqua_kit.metrics.correlation import Series
+from aqua_kit.metrics.figures import score
 from aqua_kit.portfolio.measures import MEANINGS, Measure
-from aqua_kit.sandbox.figures import score
 
 PROMOTE, DEMOTE = 0.6, 0.4
 STARTING = ("ic", "ir", "stability", "turnover")

@@ -18,7 +18,7 @@ from aqua_kit.agents.leap.state import learnt
 from aqua_kit.agents.llm.settings import POLICY
 from aqua_kit.ledger.transaction import Transaction
 from aqua_kit.market.lookahead import LEAK_IC
-from aqua_kit.sandbox.figures import score
+from aqua_kit.metrics.figures import score
 
 MIN_T = 2.0
 _DUPLICATE = 0.85

@@ -9,8 +9,8 @@ import torch
 
 from aqua_kit.agents.leap import messages as m
 from aqua_kit.agents.leap.controller import Prediction
-from aqua_kit.agents.leap.course import Course, Step
 from aqua_kit.agents.leap.guidance import Channels, accumulate, aggregate
+from aqua_kit.agents.leap.history import LeapHistory, Step
 from aqua_kit.agents.leap.network import Network, encode, features
 from aqua_kit.agents.leap.settings import Leaping
 from aqua_kit.agents.leap.skills import Skills
@@ -32,8 +32,8 @@ class Predictor:
         self._settings, self._seed = settings, seed
         self._fitted: tuple[int, Network] | None = None
 
-    def predict(self, course: Course, horizons: Sequence[int]) -> list[Prediction]:
-        steps, trajectory = course.steps, course.trajectory
+    def predict(self, history: LeapHistory, horizons: Sequence[int]) -> list[Prediction]:
+        steps, trajectory = history.steps, history.trajectory
         known = len(steps) - (len(steps) - self._settings.warmup) % _REFIT_EVERY
         skills, window = Skills(steps), torch.tensor([_window([_token(step) for step in trajectory[-_WINDOW:]])])
         latest = accumulate(step.channels for step in trajectory[-_WINDOW:])
@@ -58,7 +58,7 @@ class Predictor:
                     saving=round(float(utility.mean()) * horizon, 2) + 0.0,
                     skills=used,
                 )
-                predictions.append(Prediction.of(option, channels, course.state.hash))
+                predictions.append(Prediction.of(option, channels, history.state.hash))
         return predictions
 
     def _fit(self, steps: Sequence[Step]) -> Network:

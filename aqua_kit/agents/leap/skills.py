@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from aqua_kit.agents.leap import messages as m
-from aqua_kit.agents.leap.course import Step
 from aqua_kit.agents.leap.guidance import MAX_SUPPORT, Channels
+from aqua_kit.agents.leap.history import Step
 
 _RECENT_STEPS = 32
 """Older outcomes are forgotten, so that a skill or a horizon that failed in another regime is tried again."""

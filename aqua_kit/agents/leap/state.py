@@ -12,8 +12,8 @@ from aqua_kit.agents.leap import messages as m
 from aqua_kit.agents.leap.guidance import AlphaGuidance, MetricGuidance, aggregate
 from aqua_kit.agents.leap.metrics import STARTING
 from aqua_kit.ledger.packets import Packet
+from aqua_kit.metrics.figures import score
 from aqua_kit.sandbox.composites import Composite
-from aqua_kit.sandbox.figures import score
 from aqua_kit.sandbox.scores import OpenSplit
 from aqua_kit.storage import digest
 

@@ -7,14 +7,14 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from aqua_kit.agents.models.config import Config
-from aqua_kit.agents.models.prediction import predict
 from aqua_kit.agents.models.settings import BaselineName
 from aqua_kit.agents.models.trainer import Trainer
+from aqua_kit.forecast.examples import Examples
+from aqua_kit.forecast.features import UNIT, Inputs
+from aqua_kit.forecast.network.config import Config
+from aqua_kit.forecast.network.prediction import predict
 from aqua_kit.market.panel import Grid
 from aqua_kit.metrics.combination import ridge
-from aqua_kit.sandbox.features import UNIT, Inputs
-from aqua_kit.sandbox.workbench import Examples
 
 Rows = NDArray[np.int8]
 Scorer = Callable[[Rows], NDArray[np.floating]]

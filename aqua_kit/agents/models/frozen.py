@@ -4,11 +4,11 @@ from pathlib import Path
 
 import numpy as np
 
-from aqua_kit.agents.models.config import Config
 from aqua_kit.errors import IntegrityError
+from aqua_kit.forecast.features import FeatureSet
+from aqua_kit.forecast.network.config import Config
 from aqua_kit.market.grids import filled
 from aqua_kit.market.panel import Grid, Panel
-from aqua_kit.sandbox.features import FeatureSet
 from aqua_kit.storage import Record, file_digest
 
 
@@ -34,6 +34,6 @@ class FrozenModel(Record):
             return filled(panel.shape, np.nan)
         if not weights.is_file() or file_digest(weights) != self.winner.weights:
             raise IntegrityError(f"{weights} is not the file that was frozen. Restore it, or run `dvc repro`.")
-        from aqua_kit.agents.models.prediction import frozen_signal  # torch is slow to import
+        from aqua_kit.forecast.network.prediction import frozen_signal  # torch is slow to import
 
         return frozen_signal(self.winner.config, self.winner.inputs, weights, panel)

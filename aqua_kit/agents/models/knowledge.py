@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from aqua_kit.agents.models import messages as m
-from aqua_kit.agents.models.config import Config
+from aqua_kit.forecast.network.config import Config
 from aqua_kit.ledger.packets import Packet
 from aqua_kit.sandbox.workbench import ModelScore
 

@@ -10,15 +10,15 @@ from functools import partial
 from typing import Protocol
 
 from aqua_kit.agents.models import messages as m
-from aqua_kit.agents.models.config import difference
 from aqua_kit.agents.models.knowledge import Knowledge
-from aqua_kit.agents.models.network import Network
-from aqua_kit.agents.models.prediction import predict
 from aqua_kit.agents.models.trainer import Trainer
-from aqua_kit.agents.models.training import Fit
+from aqua_kit.forecast.network.config import difference
+from aqua_kit.forecast.network.network import Network
+from aqua_kit.forecast.network.prediction import predict
+from aqua_kit.forecast.network.training import Fit
 from aqua_kit.ledger.journal import Ledger
 from aqua_kit.ledger.transaction import Transaction
-from aqua_kit.sandbox.evaluator import Desk
+from aqua_kit.sandbox.scores import TrialRecorder
 from aqua_kit.storage import file_digest
 
 
@@ -80,13 +80,15 @@ class Loop:
         (fit, network), bench = job(), self._trainer.bench
         result = m.Result(
             variant=number,
-            course=fit.course,
+            course=fit.learning,
             parameters=sum(weight.numel() for weight in network.parameters()),
             weights=file_digest(Fit.weights_of(self._trainer.path(number))) if fit.weights else None,
         )
         transaction.send(m.TRAINER, m.KNOWLEDGE, result)
         if fit.weights:
-            bench.score(Desk(transaction, m.KNOWLEDGE), number, predict(network, bench.inputs, bench.first_bar))
+            bench.score(
+                TrialRecorder(transaction, m.KNOWLEDGE), number, predict(network, bench.inputs, bench.first_bar)
+            )
         return transaction
 
     def _collect(self, number: int, work: Future[Transaction] | None) -> None:

@@ -5,8 +5,8 @@ from typing import Annotated, ClassVar
 from pydantic import Field
 
 from aqua_kit.agents.llm.model import MODEL, Exchange
-from aqua_kit.agents.models.config import Config, Diff
 from aqua_kit.agents.models.settings import Training
+from aqua_kit.forecast.network.config import Config, Diff, LearningCurve
 from aqua_kit.ledger.packets import Body
 from aqua_kit.ledger.routes import Protocol, Route
 from aqua_kit.sandbox.scores import SANDBOX
@@ -43,17 +43,10 @@ class Proposal(Body):
     config: Config | None
 
 
-class Course(Record):
-    curve: dict[int, float]
-    """The IC on the stopping slice, by step."""
-    best_step: int | None
-    failure: str | None
-
-
 class Result(Body):
     kind: ClassVar[str] = "model_result"
     variant: int
-    course: Course
+    course: LearningCurve
     parameters: int
     weights: str | None
     """SHA-256 of their safetensors file."""

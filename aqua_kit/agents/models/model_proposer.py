@@ -4,9 +4,9 @@ from importlib.resources import files
 
 from aqua_kit.agents.llm.model import Played
 from aqua_kit.agents.models import messages as m
-from aqua_kit.agents.models.config import Config
 from aqua_kit.agents.models.knowledge import Knowledge
 from aqua_kit.errors import SettingsError, some
+from aqua_kit.forecast.network.config import Config
 from aqua_kit.ledger.transaction import Transaction
 
 _BEST_SHOWN, _LATEST_SHOWN = 6, 10

@@ -10,9 +10,9 @@ from typing import Literal
 
 from aqua_kit.agents.llm.settings import POLICY
 from aqua_kit.agents.models import messages as m
-from aqua_kit.agents.models.config import Config, Diff, difference
 from aqua_kit.agents.models.knowledge import Knowledge, Variant
 from aqua_kit.errors import SettingsError
+from aqua_kit.forecast.network.config import Config, Diff, difference
 from aqua_kit.ledger.transaction import Transaction
 
 Aim = Literal["restrain", "enlarge", "reshape"]

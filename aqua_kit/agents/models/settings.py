@@ -5,8 +5,8 @@ from typing import Literal, Self
 from pydantic import Field, StrictBool, StrictInt, model_validator
 
 from aqua_kit.agents.llm.settings import POLICY
-from aqua_kit.agents.models.config import Config, Diff
 from aqua_kit.errors import AquaError
+from aqua_kit.forecast.network.config import Config, Diff
 from aqua_kit.formula.parser import check_syntax
 from aqua_kit.storage import Record
 

@@ -7,13 +7,13 @@ from pathlib import Path
 
 import torch
 
-from aqua_kit.agents.models.config import Config
-from aqua_kit.agents.models.cuda import require_gpus
-from aqua_kit.agents.models.network import Network
-from aqua_kit.agents.models.parallel import fit_in_parallel
 from aqua_kit.agents.models.settings import Training
-from aqua_kit.agents.models.training import Budget, Fit, fit
 from aqua_kit.errors import SettingsError
+from aqua_kit.forecast.network.config import Config
+from aqua_kit.forecast.network.cuda import require_gpus
+from aqua_kit.forecast.network.network import Network
+from aqua_kit.forecast.network.parallel import fit_in_parallel
+from aqua_kit.forecast.network.training import Budget, Fit, fit
 from aqua_kit.sandbox.workbench import Workbench
 from aqua_kit.storage import digest
 

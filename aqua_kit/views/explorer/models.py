@@ -6,8 +6,8 @@ from typing import Any
 
 import ipywidgets as w
 
-from aqua_kit.agents.models.config import changes
 from aqua_kit.agents.models.knowledge import Knowledge
+from aqua_kit.forecast.network.config import changes
 from aqua_kit.views import formatting, variants
 from aqua_kit.views.explorer.source import Source
 from aqua_kit.views.explorer.widgets import Pane, notice

@@ -7,7 +7,7 @@ import altair as alt
 import ipywidgets as w
 
 from aqua_kit.agents.leap import messages as m
-from aqua_kit.agents.leap.course import Course
+from aqua_kit.agents.leap.history import LeapHistory
 from aqua_kit.views import leaps
 from aqua_kit.views.explorer.source import Source
 from aqua_kit.views.explorer.widgets import Canvas, notice, reporting
@@ -16,20 +16,20 @@ from aqua_kit.views.markup import render
 
 
 def replay(source: Source) -> w.Widget:
-    course = Course(source.ledger("leap"))
-    if not course.steps:
+    history = LeapHistory(source.ledger("leap"))
+    if not history.steps:
         return w.HTML(notice("There is no leap to show. With leap.enabled true and a pool, run `dvc repro leap`."))
-    return Replay(course)
+    return Replay(history)
 
 
 class Replay(w.VBox):
-    def __init__(self, course: Course):
-        self._course, last = course, len(course.steps)
+    def __init__(self, history: LeapHistory):
+        self._history, last = history, len(history.steps)
         stop: Any = alt.param("stop", value=last)
         self.slider = w.IntSlider(value=last, max=last, description="Step", layout={"width": "560px"})
         play = w.Play(value=last, max=last, interval=700, show_repeat=False)
         self._link = w.jslink((play, "value"), (self.slider, "value"))
-        timeline = specification(leaps.timeline_chart(course, stop).add_params(stop))
+        timeline = specification(leaps.timeline_chart(history, stop).add_params(stop))
         self.canvas = Canvas(timeline, "step", lambda step: setattr(self.slider, "value", step))
         self.account = w.HTML()
         self.slider.observe(lambda change: self._show(change.new), "value")
@@ -37,8 +37,8 @@ class Replay(w.VBox):
         self._show(last)
 
     def _show(self, number: int) -> None:
-        step = self._course.steps[number - 1] if number else None
-        state = step.state if step else self._course.opening
+        step = self._history.steps[number - 1] if number else None
+        state = step.state if step else self._history.opening
         before = step.parent if step else state
         self.canvas.params = {"stop": number}
         with reporting(self.account):

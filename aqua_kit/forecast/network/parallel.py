@@ -9,11 +9,11 @@ from pathlib import Path
 import torch
 from torch import distributed, multiprocessing
 
-from aqua_kit.agents.models.config import Config
-from aqua_kit.agents.models.network import Network
-from aqua_kit.agents.models.training import Budget, Fit, fit
 from aqua_kit.errors import AquaError
-from aqua_kit.sandbox.workbench import Examples
+from aqua_kit.forecast.examples import Examples
+from aqua_kit.forecast.network.config import Config
+from aqua_kit.forecast.network.network import Network
+from aqua_kit.forecast.network.training import Budget, Fit, fit
 
 
 def fit_in_parallel(network: Network, config: Config, examples: Examples, budget: Budget, processes: int) -> Fit:

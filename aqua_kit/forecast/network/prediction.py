@@ -6,11 +6,11 @@ import numpy as np
 import torch
 from safetensors.torch import load_file
 
-from aqua_kit.agents.models.config import Config
-from aqua_kit.agents.models.network import Network
-from aqua_kit.agents.models.windows import cut
+from aqua_kit.forecast.features import FeatureSet, Inputs
+from aqua_kit.forecast.network.config import Config
+from aqua_kit.forecast.network.network import Network
+from aqua_kit.forecast.network.windows import cut
 from aqua_kit.market.panel import Grid, Panel
-from aqua_kit.sandbox.features import FeatureSet, Inputs
 
 _CELLS = 16_384
 """Of one pass, where a single window has fewer."""

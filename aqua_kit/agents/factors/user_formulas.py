@@ -10,7 +10,7 @@ GIVEN = "given_formula"
 
 
 @dataclass(frozen=True)
-class GivenProposer:
+class UserFormulaProposer:
     formula: str
     horizon: int
     source: tuple[str, str] | None = None

@@ -4,10 +4,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from aqua_kit.agents.models.blocks import Attention, CausalConv, Stack, SwiGlu, normalised
-from aqua_kit.agents.models.config import Coarse, Config, Readout, Stem
-from aqua_kit.agents.models.windows import Windows
-from aqua_kit.sandbox.features import UNIT, FeatureSet
+from aqua_kit.forecast.features import UNIT, FeatureSet
+from aqua_kit.forecast.network.blocks import Attention, CausalConv, Stack, SwiGlu, normalised
+from aqua_kit.forecast.network.config import Coarse, Config, Readout, Stem
+from aqua_kit.forecast.network.windows import Windows
 
 _DAY, _SLOT = 24 * 60, 30
 

@@ -200,3 +200,12 @@ def _set(values: Any, path: list[str], value: Any) -> Any:
 def difference(before: Config, after: Config) -> Diff:
     old = dict(changes(before.model_dump()))
     return {key: value for key, value in changes(after.model_dump()) if key not in old or old[key] != value}
+
+
+class LearningCurve(Record):
+    """How the training of a config went."""
+
+    curve: dict[int, float]
+    """The IC on the early-stopping slice, by step."""
+    best_step: int | None
+    failure: str | None

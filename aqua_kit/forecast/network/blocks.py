@@ -11,8 +11,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from aqua_kit.agents.models.config import BlockName
-from aqua_kit.agents.models.scan import decayed_scan
+from aqua_kit.forecast.network.config import BlockName
+from aqua_kit.forecast.network.scan import decayed_scan
 
 _HEAD, _STATE, _SLOTS = 32, 8, 4
 

@@ -8,9 +8,9 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from aqua_kit.agents.models.config import Sampler
-from aqua_kit.sandbox.features import Inputs
-from aqua_kit.sandbox.workbench import Examples
+from aqua_kit.forecast.examples import Examples
+from aqua_kit.forecast.features import Inputs
+from aqua_kit.forecast.network.config import Sampler
 
 Places = NDArray[np.int64]
 

@@ -10,14 +10,13 @@ import torch
 from safetensors.torch import load, save
 from torch import Tensor, distributed, nn
 
-from aqua_kit.agents.models.config import Config
-from aqua_kit.agents.models.cuda import on_gpu
-from aqua_kit.agents.models.losses import loss
-from aqua_kit.agents.models.messages import Course
-from aqua_kit.agents.models.network import Network
-from aqua_kit.agents.models.prediction import predict
-from aqua_kit.agents.models.windows import batches
-from aqua_kit.sandbox.workbench import Examples
+from aqua_kit.forecast.examples import Examples
+from aqua_kit.forecast.network.config import Config, LearningCurve
+from aqua_kit.forecast.network.cuda import on_gpu
+from aqua_kit.forecast.network.losses import loss
+from aqua_kit.forecast.network.network import Network
+from aqua_kit.forecast.network.prediction import predict
+from aqua_kit.forecast.network.windows import batches
 from aqua_kit.storage import replacing, write_text
 
 CHECKS, PATIENCE = 8, 4
@@ -35,7 +34,7 @@ class Budget:
 
 @dataclass
 class Fit:
-    course: Course
+    learning: LearningCurve
     weights: dict[str, Tensor] = field(default_factory=dict)
     """Empty if training failed."""
 
@@ -44,14 +43,14 @@ class Fit:
         return path.with_suffix(".safetensors")
 
     def save(self, path: Path) -> None:
-        """The course goes last, so that its file marks a finished fit."""
+        """The learning curve is written last, so that its file marks a finished fit."""
         with replacing(self.weights_of(path)) as draft:
             draft.write_bytes(save(self.weights))
-        write_text(path, self.course.model_dump_json())
+        write_text(path, self.learning.model_dump_json())
 
     @classmethod
     def load(cls, path: Path) -> "Fit":
-        return cls(Course.model_validate_json(path.read_bytes()), load(cls.weights_of(path).read_bytes()))
+        return cls(LearningCurve.model_validate_json(path.read_bytes()), load(cls.weights_of(path).read_bytes()))
 
 
 def fit(network: Network, config: Config, examples: Examples, budget: Budget) -> Fit:
@@ -91,7 +90,7 @@ def _fit(network: Network, config: Config, examples: Examples, budget: Budget) -
         loss(config.loss, scores, batch, examples.method == "rank_ic").backward()
         # Gradients are the same on every rank, so all of them stop together.
         if not nn.utils.clip_grad_norm_(weights, 1.0, foreach=True).isfinite():
-            return Fit(Course(curve=curve, best_step=None, failure=f"It diverged at step {step}."))
+            return Fit(LearningCurve(curve=curve, best_step=None, failure=f"It diverged at step {step}."))
         optimizer.step()
         with torch.no_grad():
             for mean, weight in zip(means, weights, strict=True):
@@ -108,7 +107,7 @@ def _fit(network: Network, config: Config, examples: Examples, budget: Budget) -
                 }
             if since_best >= PATIENCE:
                 break
-    return Fit(Course(curve=curve, best_step=max(curve, key=curve.__getitem__), failure=None), best)
+    return Fit(LearningCurve(curve=curve, best_step=max(curve, key=curve.__getitem__), failure=None), best)
 
 
 def learning_rate(config: Config, step: int, steps: int) -> float:

@@ -4,8 +4,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from aqua_kit.agents.models.config import Loss
-from aqua_kit.agents.models.windows import Batch
+from aqua_kit.forecast.network.config import Loss
+from aqua_kit.forecast.network.windows import Batch
 
 _SOFTNESS = 0.5
 """In deviations of the scores. Less brings soft ranks nearer to ranks, and makes their gradient noisier."""

@@ -1,4 +1,4 @@
-"""The course of the dual loop: a fold over its ledger, which rebuilds any state without running an agent."""
+"""The history of the dual loop: a fold over its ledger, which rebuilds any state without running an agent."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -68,8 +68,8 @@ class Step:
         return read_all(self.packets, contract)
 
 
-class Course:
-    """`Course(packets, stop=n)` is the loop as it stood after its first n steps."""
+class LeapHistory:
+    """`LeapHistory(packets, stop=n)` is the loop as it stood after its first n steps."""
 
     charter: m.Charter
 

@@ -1,0 +1,1 @@
+"""Forecasts of returns, refitted as time passes."""

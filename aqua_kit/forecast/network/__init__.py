@@ -1,0 +1,1 @@
+"""The neural network: its config, blocks and training. Every module here but `config` loads torch."""

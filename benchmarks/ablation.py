@@ -23,9 +23,9 @@ from aqua_kit.agents.factors.policy.planner import PolicyPlanner
 from aqua_kit.agents.factors.policy.proposer import PolicyProposer
 from aqua_kit.agents.factors.settings import Mining
 from aqua_kit.agents.factors.team import Team
+from aqua_kit.forecast.blend import Blend, Scaling
 from aqua_kit.ledger.journal import Ledger
 from aqua_kit.market.reading.reader import read_market
-from aqua_kit.metrics.combination import combine
 from aqua_kit.metrics.correlation import mean_of
 from aqua_kit.metrics.figures import score
 from aqua_kit.metrics.target import Target
@@ -103,7 +103,7 @@ def measure(arm, load, settings, seed, budgets):
         if trials >= budgets[len(rows)]:
             pool = evaluator.pool(formulas, settings.shrinkage)
             weights = pool.weights("train", "valid", half_life=settings.half_life)
-            signal = combine(list(zip(pool.formulas, weights, strict=True)), whole.panel, "rank_ic")
+            signal = Blend(list(zip(pool.formulas, weights, strict=True)), Scaling("rank_ic")).signal(whole.panel)
             later = Target(whole.panel, whole.seal.terms.label, whole.through("test")[1]).rank_ic(signal)
             rows.append(
                 {

@@ -29,7 +29,7 @@ from aqua_kit.agents.factors.team import Team
 from aqua_kit.agents.leap import guidance, messages
 from aqua_kit.agents.leap.controller import Controller, Prediction
 from aqua_kit.agents.leap.cycle import Crew
-from aqua_kit.agents.leap.frozen import TOP, blend, formulas_held
+from aqua_kit.agents.leap.frozen import TOP, formulas_held, in_equal_parts
 from aqua_kit.agents.leap.history import Cost
 from aqua_kit.agents.leap.predictor import Predictor
 from aqua_kit.agents.leap.settings import Leaping
@@ -125,7 +125,9 @@ def figures(store, history, seconds, steps):
     cycle = taken[-1].state.cycle if taken else 0
     states = [state for state in history.portfolios if state.cycle <= cycle]
     top = sorted(states, key=lambda state: -state.composites["valid"].sharpe_net)[:TOP]
-    signal = blend([state.holdings for state in top], formulas_held(top), store.panel, store.seal.terms.method)
+    signal = in_equal_parts([it.holdings for it in top], formulas_held(top), store.seal.terms.method).signal(
+        store.panel
+    )
     on_test = judge(signal, store, "test").performance
     return {
         "cycles": cycle,

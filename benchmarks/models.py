@@ -19,6 +19,7 @@ from scipy import stats
 
 from aqua_kit.agents.models import baselines
 from aqua_kit.agents.models.settings import BaselineName, Training
+from aqua_kit.forecast import tabular
 from aqua_kit.forecast.features import standard_formulas
 from aqua_kit.forecast.network.network import Network
 from aqua_kit.forecast.network.prediction import predict
@@ -72,10 +73,10 @@ def planted(seeds=range(5), strength=0.1):
             ic = judge(predict(network, inputs), store, "test").performance.rank_ic
             rows.append({"seed": seed, "model": name, "steps": allowed, "seconds": seconds, "ic": ic})
         for name, scorer in {
-            "ridge": baselines.fit_ridge(bench.examples),
-            "lightgbm": baselines.fit_trees(bench.examples, seed),
+            "ridge": tabular.fit_ridge(bench.examples),
+            "lightgbm": tabular.fit_trees(bench.examples, seed),
         }.items():
-            ic = judge(baselines.signal_of(scorer, inputs, 0), store, "test").performance.rank_ic
+            ic = judge(tabular.signal_of(scorer, inputs, 0), store, "test").performance.rank_ic
             rows.append({"seed": seed, "model": name, "ic": ic})
     frame = pd.DataFrame(rows)
     ics = frame.pivot(index="seed", columns="model", values="ic")

@@ -1,6 +1,6 @@
 """A model's sealed inputs: formulas, each put on one scale with statistics of train alone."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
@@ -9,18 +9,19 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from aqua_kit.errors import FormulaError
+from aqua_kit.forecast.forecaster import Forecaster
 from aqua_kit.formula.engine import Engine
 from aqua_kit.formula.parser import Language
 from aqua_kit.formula.tree import Node, apply
 from aqua_kit.market.calendar import seconds
 from aqua_kit.market.columns import PRICES, is_price
-from aqua_kit.market.panel import Mask, Panel
+from aqua_kit.market.panel import Grid, Mask, Panel
 from aqua_kit.storage import Record
 
 UNIT = 32
 """The byte for one deviation, so inputs are clipped at about four."""
 
-# These keep their course through time. The rest are ranked across symbols, where there are enough.
+# These are used as they are. The rest are ranked across symbols, where there are enough.
 _THROUGH_TIME = [
     "returns / ts_std_dev(returns, 20)",
     "log(volume / adv20)",
@@ -77,10 +78,10 @@ def _parsed(texts: Iterable[str], language: Language) -> Iterator[Node]:
 
 @dataclass(frozen=True)
 class Inputs:
-    """A byte a feature and cell. Windows are cut from it on demand."""
+    """A panel's features, one byte for each value. Windows are cut from it on demand."""
 
     values: NDArray[np.int8]
-    """Bars × symbols × features. A missing value has no view, and counts as the median."""
+    """Bars × symbols × features. A missing value counts as the median."""
     present: Mask
     ticks: NDArray[np.int64]
     """Each bar's time since the epoch, in bar lengths."""
@@ -127,11 +128,15 @@ class FeatureSet(Record):
             bar_seconds=train.calendar.bar_seconds,
         )
 
+    def formulas(self, panel: Panel) -> list[Node]:
+        parse = Language.of(panel).parse
+        return [parse(feature.formula) for feature in self.features]
+
     def inputs(self, panel: Panel) -> Inputs:
-        engine, language, times = Engine(panel), Language.of(panel), panel.times
+        engine, times = Engine(panel), panel.times
         values = np.empty((*panel.shape, len(self.features)), np.int8)
-        for k, feature in enumerate(self.features):
-            grid = engine.compute(language.parse(feature.formula))
+        for k, (feature, formula) in enumerate(zip(self.features, self.formulas(panel), strict=True)):
+            grid = engine.compute(formula)
             with np.errstate(over="ignore"):
                 scaled = (grid - np.float32(feature.centre)) / np.float32(feature.scale / UNIT)
             values[..., k] = np.nan_to_num(np.rint(np.clip(scaled, -127, 127)))
@@ -147,3 +152,23 @@ class FeatureSet(Record):
 
 def _present(panel: Panel) -> Mask:
     return panel.universe & ~np.isnan(panel.grid("close"))
+
+
+@dataclass(frozen=True)
+class FeatureModel(Forecaster):
+    """A forecaster that is a function of a feature set: ridge, trees or a network."""
+
+    features: FeatureSet
+    predict: Callable[[Inputs, int], Grid]
+    """From the features of a panel, the signal from a given bar on."""
+    window: int = 0
+    """Earlier bars of features that one prediction reads."""
+
+    def formulas(self, panel: Panel) -> list[Node]:
+        return self.features.formulas(panel)
+
+    def signal(self, panel: Panel) -> Grid:
+        return self.predict(self.features.inputs(panel), 0)
+
+    def lookback(self, panel: Panel) -> int:
+        return super().lookback(panel) + self.window

@@ -7,10 +7,10 @@ from typing import ClassVar, get_args
 
 import numpy as np
 
+from aqua_kit.forecast.blend import EqualBlends
 from aqua_kit.formula.tree import Node
 from aqua_kit.ledger.packets import Body
 from aqua_kit.market.panel import Grid
-from aqua_kit.metrics.composites import Composer
 from aqua_kit.metrics.correlation import Series, mean_of
 from aqua_kit.metrics.figures import score
 from aqua_kit.metrics.target import Target
@@ -56,18 +56,18 @@ class CompositeEvaluator:
         store = replace(development, panel=development.through("valid")[0].copy())
         self._terms = terms = store.seal.terms
         self._backtester = store.backtester
-        self._composer = Composer(store.panel, terms.method)
+        self._blends = EqualBlends(store.panel, terms.method)
         self._splits = {split: store.through(split) for split in get_args(OpenSplit)}
         self._targets = {split: Target(panel, terms.label, start) for split, (panel, start) in self._splits.items()}
         bars, symbols = self._splits["train"][0].shape
         # Steps of the golden ratio spread evenly over time without keeping to one hour of the day.
         self._sketch_bars = np.unique(np.arange(max(_SKETCH_CELLS // symbols, 64)) * 0.6180339887 % 1 * bars // 1)
         self._sketch = lru_cache(maxsize=256)(self._unit_sketch)
-        self._signal = lru_cache(maxsize=1)(self._composer.signal)
+        self._signal = lru_cache(maxsize=1)(self._blends.signal)
         self._figures = lru_cache(maxsize=64)(self._composite_figures)
 
     def profile(self, recorder: TrialRecorder, formula: Node, others: Mapping[str, Node]) -> Profile:
-        ic, book = self._trade(self._composer.exposure(formula), "train")
+        ic, book = self._trade(self._blends.exposure(formula), "train")
         likeness = {name: round(float(self._sketch(formula) @ self._sketch(it)), 3) for name, it in others.items()}
         return recorder.record(
             Profile(
@@ -102,5 +102,5 @@ class CompositeEvaluator:
         return self._targets[split].by_bar(terms.method, signal), book
 
     def _unit_sketch(self, formula: Node) -> Series:
-        sample = np.nan_to_num(self._composer.exposure(formula)[self._sketch_bars.astype(int)].ravel().astype(float))
+        sample = np.nan_to_num(self._blends.exposure(formula)[self._sketch_bars.astype(int)].ravel().astype(float))
         return sample / (np.sqrt(sample @ sample) or 1)

@@ -6,6 +6,7 @@ from functools import lru_cache
 import numpy as np
 
 from aqua_kit.errors import SettingsError
+from aqua_kit.forecast.blend import Scaling
 from aqua_kit.formula.parser import Language
 from aqua_kit.formula.tree import Node
 from aqua_kit.market.lookahead import suspects
@@ -27,8 +28,8 @@ class Evaluator:
     """Threads may share it. Its answers depend on the seal and the question alone; it only remembers to save time."""
 
     def __init__(self, development: Store, residual: bool = False):
-        """With `residual`, every score is of what the styles leave of a formula."""
-        self.residual = residual
+        """With `residual`, the styles are regressed out of a formula before it is scored."""
+        self.scaling = Scaling(development.seal.terms.method, residual)
         self.seal, self.terms = development.seal.hash, development.seal.terms
         self.calendar, self.language = development.panel.calendar, Language.of(development.panel)
         # A copy, since a view of the open bars would keep the test split within reach.

@@ -1,21 +1,17 @@
-"""What a search's best results owe to its size. All of it is on development bars, which did the choosing."""
+"""How much of a search's best result is explained by its number of trials, measured on development bars."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
+from collections.abc import Sequence
 from random import Random
 
 import numpy as np
 
+from aqua_kit.forecast.blend import Scaling
 from aqua_kit.formula.engine import Engine
 from aqua_kit.formula.parser import Language
 from aqua_kit.market.grids import by_rows
-from aqua_kit.market.panel import Grid, Panel
-from aqua_kit.metrics.combination import exposure
 from aqua_kit.metrics.figures import figure
 from aqua_kit.metrics.labels import forward_returns
 from aqua_kit.metrics.overfitting import deflate, expected_best_sharpe, overfitting_probability
-from aqua_kit.metrics.styles import Styles
-from aqua_kit.metrics.target import Method
 from aqua_kit.sandbox.judge import judge
 from aqua_kit.sandbox.scores import Trial
 from aqua_kit.sandbox.store import Store
@@ -40,9 +36,10 @@ def measure_overfitting(
 ) -> Overfitting:
     """`trials` are the search's own, and `count` adds those of the user, the leaps and earlier studies.
 
-    With `residual`, the search scored what the styles leave of each formula, and so does this.
+    With `residual`, the styles are regressed out of each formula, as they were in the search.
     """
     terms, train = development.seal.terms, development.through("train")[0]
+    scaling = Scaling(terms.method, residual)
     on_train = [trial for trial in trials if trial.split == "train"]
     # With no skill, an annual Sharpe ratio has a variance of 1 over the years. Either sign of a trial would have done.
     years = len(train.times) / train.calendar.bars_per_year
@@ -51,7 +48,7 @@ def measure_overfitting(
     best, deflated = None, np.nan
     if pooled:
         formula = Language.of(train).parse(max(pooled, key=lambda text: sharpes.get(text, -np.inf)))
-        signal = _exposure(train, terms.method, residual)(Engine(train).compute(formula))
+        signal = scaling.on(train)(Engine(train).compute(formula))
         judgement = judge(signal, development, "train")
         best = judgement.performance.sharpe_gross
         deflated = deflate(judgement.book.gross, chance / np.sqrt(train.calendar.bars_per_year))
@@ -60,18 +57,14 @@ def measure_overfitting(
         chance_sharpe=figure(chance),
         best_factor_sharpe=best,
         deflated_sharpe=figure(deflated),
-        overfitting_probability=figure(_probability(development, sample, residual)),
+        overfitting_probability=figure(_probability(development, sample, scaling)),
     )
 
 
-def _exposure(panel: Panel, method: Method, residual: bool) -> Callable[[Grid], Grid]:
-    return Styles(panel).remainder if residual else partial(exposure, panel=panel, method=method)
-
-
-def _probability(development: Store, formulas: Sequence[str], residual: bool) -> float:
+def _probability(development: Store, formulas: Sequence[str], scaling: Scaling) -> float:
     terms, panel = development.seal.terms, development.through("valid")[0]
     engine, language, labels = Engine(panel), Language.of(panel), forward_returns(panel, terms.label)
-    earned, expose = np.zeros((len(labels), len(formulas))), _exposure(panel, terms.method, residual)
+    earned, expose = np.zeros((len(labels), len(formulas))), scaling.on(panel)
     for k, text in enumerate(formulas):
         signal = engine.compute(language.parse(text))
         earned[:, k] = by_rows(lambda held, moves: np.nansum(held * moves, axis=1), expose(signal), labels)

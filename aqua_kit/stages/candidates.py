@@ -10,7 +10,7 @@ from aqua_kit.agents.leap.frozen import Portfolios
 from aqua_kit.agents.models import messages as model_messages
 from aqua_kit.agents.models.frozen import FrozenModel
 from aqua_kit.errors import IntegrityError, SettingsError, some, suggest
-from aqua_kit.formula.parser import Language
+from aqua_kit.forecast.forecaster import Forecaster, Frozen
 from aqua_kit.formula.tree import Node
 from aqua_kit.ledger.chain import bodies, read_ledger
 from aqua_kit.ledger.packets import Packet
@@ -36,7 +36,7 @@ CANDIDATES = {
         "leap", at.PORTFOLIOS, Portfolios, at.LEAP_LEDGER, leap_messages.Charter, leap_messages.PROTOCOL
     ),
 }
-F = TypeVar("F", Factors, FrozenModel, Portfolios)
+F = TypeVar("F", bound=Frozen)
 
 
 def read_frozen(study: at.StudyFolder, file: str, record: type[F], seal: str) -> F:
@@ -50,7 +50,7 @@ def read_frozen(study: at.StudyFolder, file: str, record: type[F], seal: str) ->
 class Candidate:
     study: at.StudyFolder
     source: Source
-    frozen: Factors | FrozenModel | Portfolios
+    frozen: Frozen
 
     @classmethod
     def read(cls, study: at.StudyFolder, name: str, seal: str) -> "Candidate":
@@ -63,31 +63,18 @@ class Candidate:
 
     @property
     def size(self) -> int:
-        """Its factors, models or portfolios."""
-        if isinstance(self.frozen, FrozenModel):
-            return int(self.frozen.winner is not None)
-        return len(self.frozen.factors if isinstance(self.frozen, Factors) else self.frozen.portfolios)
+        return self.frozen.size
 
     @property
     def recipe(self) -> Any:
-        """All that its signal depends on, without the names, prose and hashes that say how it was found."""
-        frozen = self.frozen
-        if isinstance(frozen, Portfolios):
-            return sorted(sorted(frozen.formulas[name] for name in it.factors) for it in frozen.portfolios)
-        if isinstance(frozen, FrozenModel):
-            return frozen.winner and frozen.winner.model_dump(mode="json", exclude={"variant"}, exclude_defaults=True)
-        treatment = frozen.model_dump(mode="json", include={"residual", "treatment"}, exclude_defaults=True)
-        return [sorted((it.formula, it.weight) for it in frozen.factors), treatment]
+        return self.frozen.recipe
+
+    @property
+    def forecaster(self) -> Forecaster:
+        return self.frozen.forecaster(self.study / self.source.file)
 
     def formulas(self, panel: Panel) -> list[Node]:
-        """Those behind its signal."""
-        if isinstance(self.frozen, FrozenModel):
-            formulas = [it.formula for it in self.frozen.winner.inputs.features] if self.frozen.winner else []
-        elif isinstance(self.frozen, Factors):
-            formulas = [it.formula for it in self.frozen.factors]
-        else:
-            formulas = list(self.frozen.formulas.values())
-        return [*map(Language.of(panel).parse, formulas)]
+        return self.forecaster.formulas(panel)
 
     def ledger(self) -> list[Packet]:
         """The packets that it was frozen from, if they were made with the parameters that the study now has."""
@@ -106,6 +93,4 @@ class Candidate:
         return packets
 
     def signal(self, panel: Panel) -> Grid:
-        if isinstance(self.frozen, FrozenModel):
-            return self.frozen.signal(panel, self.study / at.WEIGHTS)
-        return self.frozen.signal(panel)
+        return self.forecaster.signal(panel)

@@ -21,7 +21,6 @@ from aqua_kit.agents.models.policy import PolicyProposer
 from aqua_kit.agents.models.settings import Training
 from aqua_kit.agents.models.trainer import Fitter, Trainer, fit_here
 from aqua_kit.forecast.network.training import Fit
-from aqua_kit.formula.parser import Language
 from aqua_kit.ledger.journal import Ledger
 from aqua_kit.runtime import folder as at
 from aqua_kit.sandbox.judge import figures
@@ -63,7 +62,7 @@ def _elsewhere(workers: int | str, store: Store, bench: Workbench) -> Iterator[F
     from aqua_kit.runtime.cluster import cluster_at  # Dask is slow to import
 
     # Features take more bytes than the bars do, so each worker computes its own.
-    formulas = [Language.of(store.panel).parse(feature.formula) for feature in bench.features.features]
+    formulas = bench.features.formulas(store.panel)
     with cluster_at(workers, store, partial(Workbench, formulas=formulas)) as cluster:
         yield partial(cluster.call, fit_here)
 
@@ -79,13 +78,13 @@ def _proposer(study: at.StudyFolder, store: Store) -> Proposer:
 
 def _baselines(trainer: Trainer, settings: Training, store: Store, ledger: Ledger, executor: Executor) -> None:
     def scored(contender: Contender) -> m.Baseline:
-        signal = contender.signal()
+        signal = contender.fit().predict(inputs, trainer.bench.first_bar)
         valid, test = (figures(signal, store, split) for split in ("valid", "test"))
         return m.Baseline(name=contender.name, family=contender.family, valid=valid, test=test)
 
     names = [name for name in dict.fromkeys(settings.baselines) if not ledger.stored(f"baseline/{name}")]
     inputs = trainer.bench.features.inputs(store.panel)
-    jobs = {name: executor.map(scored, contenders(name, trainer, settings.first, inputs)) for name in names}
+    jobs = {name: executor.map(scored, contenders(name, trainer, settings.first)) for name in names}
     for name, results in jobs.items():
         transaction = ledger.begin(f"baseline/{name}", [ledger.packets[-1].address])
         for baseline in results:

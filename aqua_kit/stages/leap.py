@@ -15,10 +15,10 @@ from aqua_kit.agents.leap.cycle import Crew
 from aqua_kit.agents.leap.frozen import TOP, Portfolio, Portfolios, formulas_held
 from aqua_kit.agents.leap.history import LeapHistory
 from aqua_kit.errors import IntegrityError
+from aqua_kit.forecast.blend import EqualBlends
 from aqua_kit.formula.parser import Language
 from aqua_kit.ledger.chain import read_ledger, write_ledger
 from aqua_kit.ledger.journal import Ledger
-from aqua_kit.metrics.composites import Composer
 from aqua_kit.metrics.figures import figure, score
 from aqua_kit.runtime import folder as at
 from aqua_kit.sandbox.composites import CompositeEvaluator
@@ -120,11 +120,11 @@ def _search(study: at.StudyFolder, store: Store, pool: Factors, ledger: Ledger) 
 
 def _freeze(history: LeapHistory, head: str, store: Store) -> Leapt:
     terms, states, (panel, start) = store.seal.terms, history.portfolios, store.through("test")
-    language, composer = Language.of(panel), Composer(panel, terms.method)
+    language, blends = Language.of(panel), EqualBlends(panel, terms.method)
     formulas = {name: language.parse(text) for name, text in formulas_held(states).items()}
     sharpes = {}
     for state in states:
-        signal = composer.signal(formulas[name] for name in state.holdings)
+        signal = blends.signal(formulas[name] for name in state.holdings)
         book = store.backtester.backtest(signal, panel, start)
         sharpes[state.cycle] = score(book.sharpe_net)
     top = sorted(states, key=lambda state: -sharpes[state.cycle])[:TOP]

@@ -4,14 +4,12 @@ from collections.abc import Sequence
 
 from threadpoolctl import threadpool_limits
 
-from aqua_kit.agents.factors.frozen import blend
 from aqua_kit.agents.factors.settings import Mining
+from aqua_kit.forecast.blend import Blend
 from aqua_kit.formula.libraries import LIBRARIES, LibraryName, library
 from aqua_kit.formula.parser import Language
 from aqua_kit.formula.tree import Node
 from aqua_kit.formula.units import reads_price_level
-from aqua_kit.metrics.combination import combine
-from aqua_kit.metrics.styles import Styles
 from aqua_kit.sandbox.baselines import Baseline
 from aqua_kit.sandbox.evaluator import Evaluator
 from aqua_kit.sandbox.judge import Performance, judge
@@ -27,11 +25,11 @@ def compare(
     `settings` are the search's. They give the fit its shrinkage and half-life, and say whether styles are removed.
     """
     settings, panel = settings or Mining(), whole.panel
-    evaluator, styles = Evaluator(whole, settings.residual), Styles(panel) if settings.residual else None
+    evaluator = Evaluator(whole, settings.residual)
     language = Language(set(panel.fields) - evaluator.leaking_fields, panel.has_sectors)
 
     def judged(factors: list[tuple[Node, float]]) -> dict[Split, Performance]:
-        signal = blend(factors, panel, styles.remainder) if styles else combine(factors, panel, evaluator.terms.method)
+        signal = Blend(factors, evaluator.scaling).signal(panel)
         return {split: judge(signal, whole, split).performance for split in splits}
 
     def baseline(name: LibraryName, formulas: dict[str, Node]) -> Baseline:

@@ -4,10 +4,10 @@ import numpy as np
 
 from aqua_kit.agents.leap.frozen import OnHoldout, PortfolioFigures, Portfolios, Spread
 from aqua_kit.agents.leap.history import read_all
+from aqua_kit.forecast.blend import EqualBlends
 from aqua_kit.formula.parser import Language
 from aqua_kit.ledger.packets import Packet
 from aqua_kit.market.panel import Grid
-from aqua_kit.metrics.composites import Composer
 from aqua_kit.metrics.figures import figure
 from aqua_kit.metrics.overfitting import expected_best_sharpe
 from aqua_kit.sandbox.composites import Composite
@@ -16,9 +16,9 @@ from aqua_kit.sandbox.store import Store
 
 def portfolio_figures(frozen: Portfolios, packets: list[Packet], whole: Store) -> PortfolioFigures:
     """`packets` are the leap stage's, and `whole` is the holdout with the development bars before it."""
-    language, composer = Language.of(whole.panel), Composer(whole.panel, frozen.method)
+    language, blends = Language.of(whole.panel), EqualBlends(whole.panel, frozen.method)
     formulas = {name: language.parse(text) for name, text in frozen.formulas.items()}
-    each = [_on_holdout(composer.signal(formulas[name] for name in it.factors), whole) for it in frozen.portfolios]
+    each = [_on_holdout(blends.signal(formulas[name] for name in it.factors), whole) for it in frozen.portfolios]
     holdout = {key: Spread.of([getattr(it, key) for it in each]) for key in OnHoldout.model_fields}
     gross, net, on_test = (
         Spread.of([getattr(it, key) for it in frozen.portfolios])

@@ -109,8 +109,7 @@ def refreeze(study: at.StudyFolder) -> Trained:
 
 def _fitted_on(train: Panel, stored: FeatureSet) -> bool:
     # The formulas are the study's own, since the standard ones may change between versions.
-    language = Language.of(train)
-    fresh = FeatureSet.fit([language.parse(it.formula) for it in stored.features], train)
+    fresh = FeatureSet.fit(stored.formulas(train), train)
     return (
         len(fresh.features) == len(stored.features)
         and fresh.model_copy(update={"features": stored.features}) == stored
@@ -149,7 +148,7 @@ def _freeze(study: at.StudyFolder, store: Store, packets: list[Packet], features
         winner = Winner(variant=best.number, config=best.config, weights=best.result.weights, inputs=features)
     charter = knowledge.charter
     model = FrozenModel(seal=charter.seal, ledger=packets[-1].hash, enabled=charter.settings.enabled, winner=winner)
-    signal = model.signal(store.panel, study / at.WEIGHTS)
+    signal = model.signal(store.panel, study / at.MODEL)
     judgements = {split: judge(signal, store, split) for split in DEVELOPMENT}
     metrics = TrainMetrics(
         variants=len(knowledge.variants),

@@ -11,9 +11,9 @@ from aqua_kit.agents.leap.controller import Controller
 from aqua_kit.agents.leap.frozen import Portfolios
 from aqua_kit.agents.leap.messages import Candidates
 from aqua_kit.errors import IntegrityError
+from aqua_kit.forecast.blend import Blend, Scaling
 from aqua_kit.formula.parser import Language
 from aqua_kit.ledger.chain import read_ledger
-from aqua_kit.metrics.combination import combine
 from aqua_kit.metrics.overfitting import expected_best_sharpe
 from aqua_kit.runtime import folder as at
 from aqua_kit.sandbox.holdout import open_holdout
@@ -72,7 +72,7 @@ def test_the_top_portfolios_are_the_best_on_test_as_the_judge_scores_them(done, 
     language = Language.of(store.panel)
     for state in leapt.course.portfolios:
         factors = [(language.parse(state.library[name].trial.formula), 1.0) for name in state.holdings]
-        signal = combine(factors, store.panel, "rank_ic")
+        signal = Blend(factors, Scaling("rank_ic")).signal(store.panel)
         sharpes[state.cycle] = judge(signal, store, "test").performance.sharpe_net
         assert judge(signal, store, "valid").performance.sharpe_net == state.composites["valid"].sharpe_net
     monkeypatch.setattr("aqua_kit.stages.leap.TOP", 2)

@@ -8,7 +8,7 @@ import pytest
 import torch
 from scipy.stats import spearmanr
 
-from aqua_kit.agents.models.baselines import fit_ridge, fit_trees, recurrent
+from aqua_kit.agents.models.baselines import recurrent
 from aqua_kit.agents.models.trainer import fit_here
 from aqua_kit.errors import AquaError
 from aqua_kit.forecast.network.config import Loss
@@ -18,6 +18,7 @@ from aqua_kit.forecast.network.parallel import fit_in_parallel
 from aqua_kit.forecast.network.prediction import predict
 from aqua_kit.forecast.network.training import Budget, fit, learning_rate
 from aqua_kit.forecast.network.windows import batches, first_bars
+from aqua_kit.forecast.tabular import fit_ridge, fit_trees
 from aqua_kit.market.panel import Panel
 from aqua_kit.metrics.correlation import mean_of
 from aqua_kit.sandbox.store import Store

@@ -6,9 +6,9 @@ import pytest
 
 import aqua_kit as aq
 from aqua_kit.agents.factors.messages import MINER, PROTOCOL
+from aqua_kit.forecast.blend import Blend, Scaling
 from aqua_kit.formula.registry import Operator
 from aqua_kit.ledger.journal import Ledger
-from aqua_kit.metrics.combination import combine
 from aqua_kit.sandbox.evaluator import Evaluator
 from aqua_kit.sandbox.judge import judge
 from aqua_kit.sandbox.scores import TrialRecorder, trials_in
@@ -65,7 +65,9 @@ def test_the_pools_figures_are_those_of_the_signal_that_gets_frozen(store):
         pool.weights("train", "valid"), evaluator.pool(formulas, 0.1).weights("train", "valid")
     )
     assert pool.worth().argmin() == 2
-    signal = combine(list(zip(formulas, pool.weights("train"), strict=True)), store.panel, evaluator.terms.method)
+    signal = Blend(list(zip(formulas, pool.weights("train"), strict=True)), Scaling(evaluator.terms.method)).signal(
+        store.panel
+    )
     assert evaluator.combined_ic(pool, "valid") == pytest.approx(judge(signal, store, "valid").performance.ic, rel=0.03)
 
 

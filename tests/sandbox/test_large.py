@@ -2,8 +2,8 @@ import mmap
 
 import pytest
 
+from aqua_kit.forecast.blend import Blend, Scaling
 from aqua_kit.market import grids
-from aqua_kit.metrics.combination import combine
 from aqua_kit.sandbox.evaluator import Evaluator
 from aqua_kit.sandbox.holdout import open_holdout
 from aqua_kit.sandbox.judge import judge
@@ -26,7 +26,9 @@ def test_a_study_in_mapped_files_and_chunks_has_the_same_ledger_and_verdict(tmp_
         research, packets = search(store, runs=1, pipelines=4, min_train_t=0, min_valid_t=-9)
         whole, parse = open_holdout(tmp_path / "holdout", store), Evaluator(store).language.parse
         factors = [(parse(research.artifacts[node].formula), 1.0) for node in research.pool]
-        verdict = judge(combine(factors, whole.panel, store.seal.terms.method), whole, "holdout").performance
+        verdict = judge(
+            Blend(factors, Scaling(store.seal.terms.method)).signal(whole.panel), whole, "holdout"
+        ).performance
         assert factors and verdict.ic
         return (packets, verdict), [is_mapped(it.panel.grid("close")) for it in (store, whole)]
 

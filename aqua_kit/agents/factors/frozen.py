@@ -1,6 +1,7 @@
 """What a finished search leaves behind: its frozen pool, and its memory for a later study."""
 
-from functools import partial
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -8,13 +9,10 @@ from aqua_kit.agents.factors import messages as m
 from aqua_kit.agents.factors.beliefs import Belief
 from aqua_kit.agents.factors.manager import factor_name
 from aqua_kit.agents.factors.research import Research
-from aqua_kit.formula.parser import Language
-from aqua_kit.market.panel import Grid, Panel
-from aqua_kit.metrics.combination import blend, combine
-from aqua_kit.metrics.styles import Styles
+from aqua_kit.forecast.blend import Blend, Scaling
+from aqua_kit.forecast.forecaster import Frozen
 from aqua_kit.metrics.target import Method
 from aqua_kit.portfolio.book import Treatment
-from aqua_kit.portfolio.brain import positions
 from aqua_kit.sandbox.pool import Pool
 from aqua_kit.sandbox.scores import Alpha
 from aqua_kit.storage import Record
@@ -33,26 +31,31 @@ class Factor(Record):
     """What admitted it, where the objective was fitness."""
 
 
-class Factors(Record):
-    """The signal is the weighted sum of the factors' exposures."""
+class Factors(Frozen):
+    """The frozen pool. Its signal is the weighted sum of the factors' exposures."""
 
-    format: int = 1
-    seal: str
-    ledger: str
-    """The hash of the ledger's last packet."""
     method: Method
     factors: list[Factor]
     residual: bool = False
-    """Whether an exposure is what the styles leave of a factor's ranks."""
+    """Whether the styles are regressed out of each factor's ranks."""
     treatment: Treatment | None = None
     """Set where an exposure is the factor's position as a BRAIN alpha."""
 
-    def signal(self, panel: Panel) -> Grid:
-        language = Language.of(panel)
-        factors = [(language.parse(factor.formula), factor.weight) for factor in self.factors]
-        if self.treatment:
-            return blend(factors, panel, partial(positions, panel=panel, treatment=self.treatment))
-        return blend(factors, panel, Styles(panel).remainder) if self.residual else combine(factors, panel, self.method)
+    @property
+    def scaling(self) -> Scaling:
+        return Scaling(self.method, self.residual, self.treatment)
+
+    @property
+    def size(self) -> int:
+        return len(self.factors)
+
+    @property
+    def recipe(self) -> Any:
+        scaling = self.model_dump(mode="json", include={"residual", "treatment"}, exclude_defaults=True)
+        return [sorted((it.formula, it.weight) for it in self.factors), scaling]
+
+    def forecaster(self, file: Path | None = None) -> Blend:
+        return Blend([(it.formula, it.weight) for it in self.factors], self.scaling)
 
 
 class Memory(Record):

@@ -2,14 +2,14 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import Self
+from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
 
 from aqua_kit.agents.leap.state import State
-from aqua_kit.formula.parser import Language
-from aqua_kit.market.panel import Grid, Panel
-from aqua_kit.metrics.combination import combine
+from aqua_kit.forecast.blend import Blend, Scaling
+from aqua_kit.forecast.forecaster import Frozen
 from aqua_kit.metrics.figures import score
 from aqua_kit.metrics.target import Method
 from aqua_kit.storage import Record
@@ -21,18 +21,14 @@ class Portfolio(Record):
     """The equal-weight composite of some factors."""
 
     cycle: int
-    """The first to hold it."""
+    """The first cycle that held it."""
     factors: list[str]
     valid_sharpe_gross: float
     valid_sharpe_net: float
     test_sharpe_net: float
 
 
-class Portfolios(Record):
-    format: int = 1
-    seal: str
-    ledger: str
-    """The hash of the ledger's last packet."""
+class Portfolios(Frozen):
     enabled: bool
     method: Method
     portfolios: list[Portfolio]
@@ -40,21 +36,28 @@ class Portfolios(Record):
     formulas: dict[str, str]
     """Of every factor that they hold."""
 
-    def signal(self, panel: Panel) -> Grid:
-        """The equal-weight blend. It is missing everywhere if there is no portfolio."""
-        return blend([portfolio.factors for portfolio in self.portfolios], self.formulas, panel, self.method)
+    @property
+    def size(self) -> int:
+        return len(self.portfolios)
+
+    @property
+    def recipe(self) -> Any:
+        return sorted(sorted(self.formulas[name] for name in it.factors) for it in self.portfolios)
+
+    def forecaster(self, file: Path | None = None) -> Blend:
+        return in_equal_parts([portfolio.factors for portfolio in self.portfolios], self.formulas, self.method)
 
 
 def formulas_held(states: Sequence[State]) -> dict[str, str]:
     return dict(sorted({name: it.library[name].trial.formula for it in states for name in it.holdings}.items()))
 
 
-def blend(holdings: Sequence[Sequence[str]], formulas: dict[str, str], panel: Panel, method: Method) -> Grid:
+def in_equal_parts(holdings: Sequence[Sequence[str]], formulas: dict[str, str], method: Method) -> Blend:
+    """Each portfolio has an equal part of the blend, which it divides equally among its factors."""
     weights: Counter[str] = Counter()
     for names in holdings:
         weights.update(dict.fromkeys(names, 1 / len(names) / len(holdings)))
-    language = Language.of(panel)
-    return combine([(language.parse(formulas[name]), weights[name]) for name in sorted(weights)], panel, method)
+    return Blend([(formulas[name], weights[name]) for name in sorted(weights)], Scaling(method))
 
 
 class Spread(Record):

@@ -10,10 +10,10 @@ from aqua_kit.forecast.features import FeatureSet, Inputs
 from aqua_kit.forecast.network.config import Config
 from aqua_kit.forecast.network.network import Network
 from aqua_kit.forecast.network.windows import cut
-from aqua_kit.market.panel import Grid, Panel
+from aqua_kit.market.panel import Grid
 
 _CELLS = 16_384
-"""Of one pass, where a single window has fewer."""
+"""Cells in one forward pass, unless a single window has more."""
 
 
 @torch.no_grad()
@@ -43,11 +43,12 @@ def predict(network: Network, inputs: Inputs, start: int = 0, device: str = "cpu
     return signal
 
 
-def frozen_signal(config: Config, features: FeatureSet, weights: Path, panel: Panel) -> Grid:
+def predict_from_file(config: Config, features: FeatureSet, weights: Path, inputs: Inputs, start: int) -> Grid:
+    """On one thread of the CPU in float32, whatever trained the weights, so that the signal is reproducible."""
     network, threads = Network.seeded(config, features, 0), torch.get_num_threads()
     network.load_state_dict(load_file(weights))
     torch.set_num_threads(1)
     try:
-        return predict(network, features.inputs(panel))
+        return predict(network, inputs, start)
     finally:
         torch.set_num_threads(threads)

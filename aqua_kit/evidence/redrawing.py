@@ -9,20 +9,22 @@ import json
 import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from importlib import import_module
 from itertools import zip_longest
+from types import SimpleNamespace
 from typing import Any
 
 from aqua_kit.errors import IntegrityError
 from aqua_kit.evidence import publish
 from aqua_kit.evidence.differences import ROUNDED, Difference, in_charts, in_texts, numbers_in
+from aqua_kit.evidence.tables import Tables
 from aqua_kit.findings import ReportMetrics
 from aqua_kit.runtime import folder as at
 from aqua_kit.runtime.graph import executed_notebook, notebook
+from aqua_kit.stages.stage import Stage
 from aqua_kit.storage import file_digest
-from aqua_kit.views.display import VEGA_LITE, pictures
+from aqua_kit.views.display import VEGA_LITE, Table, frame, pictures
 
-_INJECTED = '# Parameters\nstudy = "."\n'
+_INJECTED = '# Parameters\nfolder = "."\n'
 _PICTURES = ("image/svg+xml", "image/png")
 _CHART = re.compile(r"""<div class="chart" data-spec='([^']*)'>""")
 _REDRAW = "If another version of aqua-kit drew it, `dvc repro` draws it again."
@@ -44,7 +46,7 @@ class Notebooks:
         """`result` is what the stage's function should have returned."""
         file, source = executed_notebook(stage), self.study / notebook(stage)
         shipped = publish.read_notebook(at.shipped_notebooks() / source.name).cells
-        outputs = _outputs(shipped, stage, result)
+        outputs = _outputs(shipped, _Recomputed(self.study, result))
         known = {_text(cell) for cell in shipped} | {("code", _INJECTED)}
         own = {_text(cell) for cell in publish.read_notebook(source).cells} if source.exists() else set()
         cells = publish.read_notebook(self.study / file).cells
@@ -93,26 +95,34 @@ def _unnumbered(picture: str) -> str:
     return re.sub(r"(gradient_|clip)\d+", r"\1", picture).strip()
 
 
-def _outputs(shipped: list[Any], stage: str, result: object) -> dict[str, list[dict[str, Any]]]:
-    """What each shipped code cell shows, by its source, with `result` in place of running the stage."""
+class _Recomputed(Tables):
+    """Stands in for the `Study` of a notebook. Its tables are of stored files, which have passed their own checks."""
+
+    def __init__(self, study: at.StudyFolder, result: object):
+        super().__init__(study.folder)
+        self._result = result
+
+    def execute(self, stage: str) -> Stage:
+        return Stage(stage, self._result)
+
+
+def _outputs(shipped: list[Any], study: _Recomputed) -> dict[str, list[dict[str, Any]]]:
+    """What each shipped code cell shows, by its source."""
     names: dict[str, Any] = {}
     outputs: dict[str, list[dict[str, Any]]] = {}
     for source in (cell.source for cell in shipped if cell.cell_type == "code"):
         outputs[source] = []
         for step in ast.parse(source).body:
             match step:
-                case ast.ImportFrom("aqua_kit.views", modules):
-                    names |= {it.name: import_module(f"aqua_kit.views.{it.name}") for it in modules}
-                case ast.ImportFrom(module) if module == f"aqua_kit.stages.{stage}":
-                    names[stage] = lambda study: result
+                case ast.Import([ast.alias("aqua_kit", "aq")]):
+                    names["aq"] = SimpleNamespace(open_study=lambda folder: study)
                 case ast.Assign([ast.Name(name)], value):
                     names[name] = _value(value, names)
-                case ast.Assign([ast.Tuple(targets)], ast.Tuple(values)):
-                    names |= {ast.unparse(to): _value(it, names) for to, it in zip(targets, values, strict=True)}
                 case ast.Expr(value):
-                    outputs[source] = [_value(value, names).bundle]
+                    shown = _value(value, names)
+                    outputs[source] = [(frame(shown) if isinstance(shown, Table) else shown).bundle]
                 case _:
-                    raise NotImplementedError(f"A shipped notebook only calls views, unlike {ast.unparse(step)}")
+                    raise NotImplementedError(f"A shipped notebook only shows views and tables: {ast.unparse(step)}")
     return outputs
 
 

@@ -37,7 +37,7 @@ def execute(study: at.StudyFolder, stage: str, first_line: str) -> str:
             executed = papermill.execute_notebook(
                 str(study / notebook(stage)),
                 None,
-                parameters={"study": "."},
+                parameters={"folder": "."},
                 kernel_name="python3",
                 kernel_manager_class=OwnKernel,
                 cwd=str(study.folder),

@@ -1,11 +1,13 @@
 """A finished study, opened to use what it froze on new bars."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from aqua_kit.errors import DataError, FormulaError, SettingsError
+from aqua_kit.evidence.tables import Tables
 from aqua_kit.findings import ReportMetrics
 from aqua_kit.market.calendar import moment
 from aqua_kit.market.panel import Grid, Panel
@@ -13,21 +15,39 @@ from aqua_kit.metrics.significance import estimate
 from aqua_kit.metrics.target import Target, method_for
 from aqua_kit.portfolio.backtest import Backtester
 from aqua_kit.runtime import folder as at
+from aqua_kit.sandbox.store import Seal
 from aqua_kit.stages.candidates import Candidate
+from aqua_kit.stages.stage import Stage, execute
 from aqua_kit.storage import read_record
 
+if TYPE_CHECKING:
+    from aqua_kit.views.explorer import Explorer
 
-class Study:
+
+class Study(Tables):
     """As made by `open_study`. `candidate` is `factors`, `model` or `portfolios`.
 
     Give a panel the study's fields and bar size, and some history: a factor is missing until its windows are full.
     """
 
     def __init__(self, folder: str | Path):
-        self._study = at.StudyFolder(Path(folder).absolute())
-        if not (self._study / "params.yaml").is_file():
+        super().__init__(folder)
+        if not (self.folder / "params.yaml").is_file():
             raise SettingsError(f"{folder} is not a study: it has no params.yaml.")
-        self._seal = self._study.seal()
+
+    @property
+    def _seal(self) -> Seal:
+        return self._study.seal()
+
+    def execute(self, stage: str) -> Stage:
+        """Do one stage's work in this process, as its notebook does."""
+        return execute(stage, self.folder)
+
+    def explore(self) -> "Explorer":
+        """The explorer, for a notebook."""
+        from aqua_kit.study.explore import explore  # the widgets are slow to import
+
+        return explore(str(self.folder))
 
     def __repr__(self) -> str:
         return f"open_study({self._study.folder.name!r})"

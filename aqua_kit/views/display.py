@@ -18,7 +18,7 @@ STYLE = {
     "axis": {"gridColor": "#eef1f4", "labelLimit": 260},
     "title": {"anchor": "start", "fontSize": 14, "subtitleColor": "#52606d"},
 }
-_MAX_POINTS = 500
+_MAX_POINTS, _MAX_ROWS = 500, 100
 # MathJax would otherwise typeset whatever lies between two dollar signs in a name or a hypothesis.
 _FRAME = '<div class="tex2jax_ignore mathjax_ignore" style="max-width:60em">{}</div>'
 
@@ -27,8 +27,30 @@ _FRAME = '<div class="tex2jax_ignore mathjax_ignore" style="max-width:60em">{}</
 class Output:
     bundle: dict[str, Any]
 
+    def __repr__(self) -> str:
+        return str(self.bundle["text/plain"])
+
     def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
         return self.bundle
+
+
+class Table(pd.DataFrame):
+    """A DataFrame that a notebook shows with its formulas and sentences whole, and as text."""
+
+    @property
+    def _constructor(self) -> type["Table"]:
+        return Table
+
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
+        rows = pd.get_option("display.max_rows")
+        return frame(self, rows and max(rows, _MAX_ROWS)).bundle
+
+
+def frame(rows: pd.DataFrame, limit: int | None = _MAX_ROWS) -> Output:
+    options = {"max_rows": limit, "float_format": "{:.4f}".format, "na_rep": "", "show_dimensions": "truncate"}
+    html = pd.DataFrame(rows).to_html(border=0, justify="left", **options)
+    html = html.replace("<td>", '<td style="text-align:left">')
+    return Output({"text/html": _FRAME.format(html), "text/plain": rows.to_string(**options)})
 
 
 def chart(drawing: Any) -> Output:

@@ -11,7 +11,7 @@ from aqua_kit.agents.factors.frozen import Factors
 from aqua_kit.agents.factors.lineages import Lineages, Row
 from aqua_kit.agents.factors.manager import factor_name
 from aqua_kit.agents.factors.scheduler import ROOT
-from aqua_kit.agents.leap.course import Course
+from aqua_kit.agents.leap.history import LeapHistory
 from aqua_kit.agents.models.knowledge import Knowledge
 from aqua_kit.errors import IntegrityError, SettingsError, suggest
 from aqua_kit.ledger.chain import read_ledger
@@ -165,7 +165,7 @@ class Tables:
         rows = (
             {"step": number, "cycle": step.parent.cycle, "committed": step.committed, **dict(step.outcome.leap)}
             | dict(step.outcome.fault or {"gate": "", "reason": ""})
-            for number, step in enumerate(Course(self._ledger(at.LEAP_LEDGER)).steps, 1)
+            for number, step in enumerate(LeapHistory(self._ledger(at.LEAP_LEDGER)).steps, 1)
             if step.outcome.leap
         )
         return table(rows, _LEAPS)
@@ -225,11 +225,6 @@ def _artifacts(rows: Iterable[Row]) -> pd.DataFrame:
     def named(row: Row) -> dict[str, Any]:
         parent = "" if row.parent == ROOT else factor_name(row.parent)
         outcome = row.reason if row.evicted_by is None else f"admitted, then evicted by {factor_name(row.evicted_by)}"
-        return asdict(row) | {
-            "name": factor_name(row.node),
-            "parent": parent,
-            "outcome": outcome,
-            "in_pool": row.pooled,
-        }
+        return dict(asdict(row), name=factor_name(row.node), parent=parent, outcome=outcome, in_pool=row.pooled)
 
     return table(map(named, rows), _ARTIFACTS)

@@ -5,7 +5,6 @@ from collections import Counter
 import altair as alt
 import pandas as pd
 
-from aqua_kit.agents.factors.frozen import Factors
 from aqua_kit.agents.factors.messages import Charter
 from aqua_kit.agents.factors.research import Research
 from aqua_kit.agents.factors.settings import Mining
@@ -152,19 +151,3 @@ def mechanisms(research: Research) -> Output:
         for name, belief in sorted(final.items(), key=lambda item: (-item[1].confidence, item[0]))
     ]
     return table(rows)
-
-
-def factors(pool: Factors, limit: int | None = None) -> Output:
-    rows = [
-        {
-            "Name": factor.name,
-            "Weight": f"{factor.weight:+.3f}",
-            "Formula": factor.formula,
-            "Mechanism": factor.mechanism.replace("_", " "),
-            "Train IC": formatting.figure(factor.train_ic, 4),
-            "Valid IC": formatting.figure(factor.valid_ic, 4),
-            "Warnings": ", ".join(dict.fromkeys(concern.audit for concern in factor.warnings)),
-        }
-        for factor in pool.factors[:limit]
-    ]
-    return table(rows, if_empty="No factor was admitted.")

@@ -166,7 +166,7 @@ def forged(audited, tmp_path):
 
 def forge(path, change):
     notebook = nbformat.read(path, 4)
-    change({cell.source.rpartition("\n")[2].partition("(")[0]: cell for cell in notebook.cells})
+    change({re.sub(r'stage.show\("(.*)"\)', r"\1", it.source.rpartition("\n")[2]): it for it in notebook.cells})
     nbformat.write(notebook, path)
 
 
@@ -179,16 +179,15 @@ def nudged(text):
 
 
 FORGERIES = {
-    "a table": lambda it: shown(it, "verdict.figures").update(
-        {"text/html": nudged(shown(it, "verdict.figures")["text/html"])}
+    "a table": lambda it: shown(it, "figures").update({"text/html": nudged(shown(it, "figures")["text/html"])}),
+    "a DataFrame": lambda it: (data := shown(it, next(key for key in it if key.startswith("study.factors")))).update(
+        {"text/html": re.sub(r">-?0\.\d{4}<", ">0.9999<", data["text/html"], count=1)}
     ),
-    "plain text": lambda it: shown(it, "verdict.summary").update({"text/plain": "It is a sure thing."}),
-    "a new form": lambda it: shown(it, "verdict.summary").update({"text/markdown": "It is a sure thing."}),
-    "a new output": lambda it: it["verdict.luck"].outputs.append(nbformat.v4.new_output("stream", text="Sharpe 9")),
-    "a point": lambda it: next(iter(shown(it, "verdict.equity")[VEGA_LITE]["datasets"].values()))[9].update(value=0.5),
-    "a picture": lambda it: shown(it, "verdict.equity").update(
-        {"image/png": shown(it, "verdict.decline")["image/png"]}
-    ),
+    "plain text": lambda it: shown(it, "summary").update({"text/plain": "It is a sure thing."}),
+    "a new form": lambda it: shown(it, "summary").update({"text/markdown": "It is a sure thing."}),
+    "a new output": lambda it: it["luck"].outputs.append(nbformat.v4.new_output("stream", text="Sharpe 9")),
+    "a point": lambda it: next(iter(shown(it, "equity")[VEGA_LITE]["datasets"].values()))[9].update(value=0.5),
+    "a picture": lambda it: shown(it, "equity").update({"image/png": shown(it, "decline")["image/png"]}),
     "prose": lambda it: it["## The portfolios"].update(source="They doubled."),
 }
 
@@ -204,7 +203,7 @@ def test_a_forged_notebook_fails(forged, what):
 
 def test_a_cell_of_the_owner_s_is_named_and_not_run(forged):
     def own(cells):
-        cells["verdict.luck"].source = f"open({str(forged.study / 'ran')!r}, 'w')"
+        cells["luck"].source = f"open({str(forged.study / 'ran')!r}, 'w')"
 
     for folder in ("notebooks", "results/notebooks"):
         forge(forged.study / folder / "report.ipynb", own)

@@ -36,7 +36,6 @@ from aqua_kit.agents.leap.settings import Leaping
 from aqua_kit.ledger.journal import Ledger
 from aqua_kit.market.reading.reader import read_market
 from aqua_kit.runtime.params import Params, defaults_for
-from aqua_kit.sandbox.composites import CompositeEvaluator
 from aqua_kit.sandbox.evaluator import Evaluator
 from aqua_kit.sandbox.judge import judge
 from aqua_kit.sandbox.splits import Splits
@@ -106,13 +105,14 @@ def real_market(path):
 def starting_pool(store, seed):
     with closing(Ledger(PROTOCOL)) as ledger:
         manager = Manager(Team.assemble(Evaluator(store), MINING, seed), ledger, seed, Inheritance())
-        return freeze(manager.research, manager.run(), store.seal.terms.method, ledger.head)
+        fitted = manager.run()
+        return freeze(manager.research, manager.objective, ledger.head, fitted)
 
 
 def run_arm(store, pool, seed, arm, cycles):
     """The history, and the CPU time spent by the end of each step."""
     settings = Leaping(cycles=cycles, **({"max_horizon": 0} if arm == "off" else {}))
-    crew = Crew.assemble(Evaluator(store), CompositeEvaluator(store), settings, MINING, seed)
+    crew = Crew.assemble(Evaluator(store), settings, MINING, seed)
     forecaster = Predictor(settings, seed) if arm in ("off", "on") else Placebo(settings, seed, arm)
     with closing(Ledger(messages.PROTOCOL)) as ledger:
         controller, seconds, start = Controller(crew, forecaster, ledger, seed, pool), [], time.process_time()

@@ -31,7 +31,7 @@ from aqua_kit.runtime import folder as at
 from aqua_kit.runtime.params import Params
 from aqua_kit.sandbox.judge import judge
 from aqua_kit.sandbox.splits import Splits
-from aqua_kit.sandbox.workbench import Workbench
+from aqua_kit.sandbox.training_data import TrainingData
 from aqua_kit.stages.seal import cut_market
 from aqua_kit.stages.train import train
 from aqua_kit.views import variants
@@ -41,9 +41,9 @@ CELLS = ("gru", "lstm", "xlstm")
 CONFIGS = {"hybrid": DEFAULTS.first} | {cell: baselines.recurrent(cell, DEFAULTS.first) for cell in CELLS}
 
 
-def workbench(store):
+def training_data(store):
     wide, bars = store.seal.terms.method == "rank_ic", len(store.through("train")[0].times)
-    return Workbench(store, standard_formulas(Language.of(store.panel), wide, bars))
+    return TrainingData(store, standard_formulas(Language.of(store.panel), wide, bars))
 
 
 def timed_fit(bench, config, steps, seed):
@@ -61,7 +61,7 @@ def planted(seeds=range(5), strength=0.1):
         params = Params(splits=Splits.by_share(market.panel()), label={"horizon": 1})
         with tempfile.TemporaryDirectory() as folder:
             store = cut_market(market, params).seal(Path(folder, "development"), Path(folder, "holdout"))
-        bench = workbench(store)
+        bench = training_data(store)
         inputs, steps = bench.features.inputs(store.panel), DEFAULTS.steps_for(bench.examples.count)
         if not rows:
             timed_fit(bench, CONFIGS["hybrid"], 1, seed)  # torch loads much at its first step
@@ -105,7 +105,7 @@ def table(study):
 
 
 def speed(study, steps=300):
-    bench = workbench(at.StudyFolder(study).development())
+    bench = training_data(at.StudyFolder(study).development())
     timed_fit(bench, CONFIGS["hybrid"], 1, 0)
     for name, config in CONFIGS.items():
         _, taken, seconds = timed_fit(bench, config, steps, 0)

@@ -44,7 +44,8 @@ def search(store, settings, seed):
     """The frozen pool, and the ledger's packets."""
     with closing(Ledger(PROTOCOL)) as ledger:
         manager = Manager(Team.assemble(Evaluator(store), settings, seed), ledger, seed, Inheritance())
-        return freeze(manager.research, manager.run(), store.seal.terms.method, ledger.head), ledger.packets
+        fitted = manager.run()
+        return freeze(manager.research, manager.objective, ledger.head, fitted), ledger.packets
 
 
 def verdict_on(signal_of, formulas, development, whole):

@@ -42,6 +42,9 @@ def write_ledger(path: Path, packets: Iterable[Packet]) -> None:
 
 def bodies(packets: Iterable[Packet], contract: type[B]) -> list[B]:
     """The committed bodies of one kind, in order."""
-    return [
-        packet.read(contract) for packet in packets if packet.kind == contract.kind and packet.status == "committed"
-    ]
+    return read_all((packet for packet in packets if packet.status == "committed"), contract)
+
+
+def read_all(packets: Iterable[Packet], contract: type[B]) -> list[B]:
+    """The bodies of one kind, whether or not they were committed."""
+    return [packet.read(contract) for packet in packets if packet.kind == contract.kind]

@@ -9,6 +9,7 @@ from cachetools import LRUCache
 
 from aqua_kit.agents.factors import messages as m
 from aqua_kit.agents.factors.manager import Work
+from aqua_kit.agents.factors.objectives import objective_of
 from aqua_kit.agents.factors.roles import Brief
 from aqua_kit.agents.factors.settings import Mining, Roles
 from aqua_kit.agents.factors.team import Team, asks_a_server
@@ -29,16 +30,16 @@ def mining_workers(address: str, store: Store, settings: Mining, seed: int) -> I
     """The team's evaluator, and who does its pipelines. Those that need a key stay, and only their trials go."""
     with cluster_at(address, store, partial(MiningWorker, settings=settings, seed=seed)) as cluster:
         if asks_a_server(settings):
-            yield _Delegating(store, settings.residual, cluster), None
+            yield _Delegating(store, objective_of(settings).residual, cluster), None
         else:
-            yield Evaluator(store, settings.residual), partial(cluster.call, MiningWorker.pipeline)
+            yield Evaluator(store, objective_of(settings).residual), partial(cluster.call, MiningWorker.pipeline)
 
 
 class MiningWorker:
     """A worker's state, which its threads share. It is told pools by their formulas, and fits each from the nearest."""
 
     def __init__(self, store: Store, settings: Mining, seed: int):
-        self._evaluator, self._settings, self._seed = Evaluator(store, settings.residual), settings, seed
+        self._evaluator, self._settings, self._seed = Evaluator(store, objective_of(settings).residual), settings, seed
         self._pools, self._lock = LRUCache(_POOLS_KEPT), threading.Lock()
 
     @cached_property

@@ -1,31 +1,52 @@
 """The evaluator: all that an agent is handed. It holds train and valid alone, and puts every trial on record."""
 
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from functools import lru_cache
 
 import numpy as np
 
 from aqua_kit.errors import SettingsError
-from aqua_kit.forecast.blend import Scaling
+from aqua_kit.forecast.blend import EqualBlends, Scaling
 from aqua_kit.formula.parser import Language
 from aqua_kit.formula.tree import Node
 from aqua_kit.market.lookahead import suspects
-from aqua_kit.metrics.correlation import mean_of
-from aqua_kit.metrics.figures import score
+from aqua_kit.market.panel import Grid
+from aqua_kit.metrics.correlation import Series, mean_of
+from aqua_kit.metrics.figures import figure, score
 from aqua_kit.metrics.performance import sharpe
 from aqua_kit.metrics.significance import estimate
 from aqua_kit.metrics.styles import Styles
 from aqua_kit.portfolio.book import Treatment
+from aqua_kit.portfolio.measures import measure
+from aqua_kit.portfolio.result import Result
 from aqua_kit.sandbox.conditions import Condition, event_path, mean_exposure, onsets_of, through_time
-from aqua_kit.sandbox.exposures import Exposed, Frame, products
+from aqua_kit.sandbox.exposures import Exposed, Frame, evenly_spread, products
 from aqua_kit.sandbox.pool import Pool
-from aqua_kit.sandbox.scores import Breakdown, EventStudy, OpenSplit, Simulation, Trial, TrialRecorder
+from aqua_kit.sandbox.scores import (
+    ALIKE,
+    Breakdown,
+    Composite,
+    EventStudy,
+    ModelScore,
+    OpenSplit,
+    Profile,
+    Simulation,
+    Trial,
+    TrialRecorder,
+    per_stock,
+)
 from aqua_kit.sandbox.simulator import LocalSimulator
 from aqua_kit.sandbox.store import Store
 
+_PROFILE_CELLS = 16_384
+
 
 class Evaluator:
-    """Threads may share it. Its answers depend on the seal and the question alone; it only remembers to save time."""
+    """Scores formulas, portfolios of them and models. Its answers depend only on the store and the question.
+
+    Threads may share it, except for `profile` and `composite`.
+    """
 
     def __init__(self, development: Store, residual: bool = False):
         """With `residual`, the styles are regressed out of a formula before it is scored."""
@@ -33,7 +54,7 @@ class Evaluator:
         self.seal, self.terms = development.seal.hash, development.seal.terms
         self.calendar, self.language = development.panel.calendar, Language.of(development.panel)
         # A copy, since a view of the open bars would keep the test split within reach.
-        store, horizon = Store(development.seal, development.through("valid")[0].copy()), self.terms.label.horizon
+        store, horizon = replace(development, panel=development.through("valid")[0].copy()), self.terms.label.horizon
         if residual and self.terms.method != "rank_ic":
             raise SettingsError("mine.objective is residual_ic, and most bars have too few symbols to remove styles.")
         styles = Styles(store.panel) if residual else None
@@ -42,7 +63,12 @@ class Evaluator:
         self._at_horizon = lru_cache(maxsize=4)(lambda other: Frame(store, "train", other, self._train.engine, styles))
         self._expose = lru_cache(maxsize=64)(lambda frame, formula: frame.expose(formula))
         self._condition = lru_cache(maxsize=32)(lambda formula: Condition(self._train, self._train.holds(formula)))
-        self._quantile_book = store.backtester.with_book(weighting="quantile", side="long_short")
+        self._blends, self._backtester = EqualBlends(store.panel, self.terms.method), store.backtester
+        self._blend = lru_cache(maxsize=1)(self._blends.signal)
+        self._composite = lru_cache(maxsize=64)(self._composite_figures)
+        self._sketch = lru_cache(maxsize=256)(self._unit_sketch)
+        reference = replace(store, trading=None).backtester
+        self._quantile_book = reference.with_book(weighting="quantile", side="long_short")
         self.train_bars = len(self._train.panel.times)
         self.quality = {finding.check: finding.count for finding in development.seal.quality}
         self.no_pool = self.pool((), shrinkage=1e-6)
@@ -51,7 +77,10 @@ class Evaluator:
 
     def pool(self, formulas: Iterable[Node], shrinkage: float, earlier: Pool | None = None) -> Pool:
         """`earlier` only saves work on the factors that it shares."""
-        return Pool(tuple(formulas), self._frames, shrinkage, earlier)
+        formulas = tuple(formulas)
+        if earlier and (earlier.formulas, earlier.shrinkage) == (formulas, shrinkage):
+            return earlier
+        return Pool(formulas, self._frames, shrinkage, earlier)
 
     def simulator(self, treatment: Treatment) -> LocalSimulator:
         return LocalSimulator(self._frames, treatment)
@@ -65,9 +94,7 @@ class Evaluator:
         afresh: bool = False,
     ) -> Trial:
         """`afresh` computes the formula again even if its values are at hand."""
-        if split not in self._frames:
-            raise ValueError(f"No agent is given scores on {split}")
-        frame = self._frames[split]
+        frame = self._frame(split)
         exposed = frame.expose(formula) if afresh else self._expose(frame, formula)
         on_train = exposed if split == "train" else self._expose(self._train, formula)
         by_bar, nearest = (pool or self.no_pool).gain(exposed.exposures, split, on_train.exposures)
@@ -107,7 +134,7 @@ class Evaluator:
     def study_event(
         self, recorder: TrialRecorder, name: str, trigger: Node, window: Node, features: Mapping[str, Node]
     ) -> EventStudy:
-        """`trigger` marks the event's bars, and `window` those in its wake."""
+        """`trigger` marks the event's bars, and `window` those just after it."""
         train = self._train
         onsets = onsets_of(train.holds(trigger))
         exposures = {key: self._expose(train, feature).exposures for key, feature in features.items()}
@@ -123,6 +150,34 @@ class Evaluator:
             )
         )
 
+    def profile(self, recorder: TrialRecorder, formula: Node, others: Mapping[str, Node]) -> Profile:
+        """Trade one factor on train as the store's book, and compare it with other factors."""
+        ic, book = self._trade(self._blends.exposure(formula), self._train)
+        likeness = {name: round(float(self._sketch(formula) @ self._sketch(it)), 3) for name, it in others.items()}
+        return recorder.record(
+            Profile(
+                formula=formula.text,
+                measures={name: score(value) for name, value in measure(formula, ic, book).items()},
+                sharpe_gross=score(book.sharpe_gross),
+                sharpe_net=score(book.sharpe_net),
+                likeness={name: value for name, value in likeness.items() if value >= ALIKE},
+            )
+        )
+
+    def composite(self, recorder: TrialRecorder, factors: Mapping[str, Node], split: OpenSplit) -> Composite:
+        """Trade the equal-weight blend of some factors as the store's book."""
+        names = sorted(factors)
+        figures = self._composite(tuple(factors[name] for name in names), self._frame(split))
+        return recorder.record(Composite(factors=names, split=split, **figures))
+
+    def score_model(self, recorder: TrialRecorder, variant: int, signal: Grid) -> ModelScore:
+        """`signal` covers train and valid, and is scored on valid."""
+        target = self._frames["valid"].target
+        ic = estimate(target.by_bar(self.terms.method, signal), target.label.horizon)
+        return recorder.record(
+            ModelScore(variant=variant, ic=figure(ic.mean), t=score(ic.t), **per_stock(target, signal))
+        )
+
     def likeness(self, one: Node, other: Node) -> float:
         """The correlation of two formulas on train. It involves no label, so it is no trial."""
         a, b = (self._train.sketch(self._expose(self._train, f).exposures) for f in (one, other))
@@ -131,6 +186,29 @@ class Evaluator:
 
     def combined_ic(self, pool: Pool, split: OpenSplit) -> float:
         return score(mean_of(pool.ic(split))) if pool.formulas else 0.0
+
+    def _frame(self, split: OpenSplit) -> Frame:
+        if split not in self._frames:
+            raise ValueError(f"No agent is given scores on {split}")
+        return self._frames[split]
+
+    def _trade(self, signal: Grid, frame: Frame) -> tuple[Series, Result]:
+        """The IC by bar, and the backtest."""
+        signal = signal[: len(frame.panel.times)]
+        book = self._backtester.backtest(signal, frame.panel, frame.start)
+        return frame.target.by_bar(self.terms.method, signal), book
+
+    def _composite_figures(self, formulas: tuple[Node, ...], frame: Frame) -> dict[str, float]:
+        ic, book = self._trade(self._blend(formulas), frame)
+        traded = {key: score(getattr(book, key)) for key in ("sharpe_gross", "sharpe_net", "turnover")}
+        return {"ic": score(mean_of(ic))} | traded
+
+    def _unit_sketch(self, formula: Node) -> Series:
+        """A sample of its exposures on train, scaled so that the product of two samples is their correlation."""
+        bars, symbols = self._train.panel.shape
+        sampled = evenly_spread(max(_PROFILE_CELLS // symbols, 64), bars)
+        sample = np.nan_to_num(self._blends.exposure(formula)[sampled].ravel().astype(float))
+        return sample / (np.sqrt(sample @ sample) or 1)
 
     def _trial(
         self, formula: Node, frame: Frame, exposed: Exposed, gain: float, gain_t: float, nearest: float

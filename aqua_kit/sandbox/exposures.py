@@ -42,7 +42,7 @@ class Frame:
     def __init__(
         self, store: Store, split: OpenSplit, horizon: int, engine: Engine | None = None, styles: Styles | None = None
     ):
-        """With `styles`, a formula stands for what they leave of its ranks."""
+        """With `styles`, they are regressed out of a formula's ranks before it is scored."""
         self._styles = styles
         self.panel, self.start = store.through(split)
         self.split, self.horizon, self.wide = split, horizon, store.seal.terms.method == "rank_ic"
@@ -70,14 +70,9 @@ class Frame:
 
     @cached_property
     def _sketch_bars(self) -> NDArray[np.intp]:
-        # Steps of the golden ratio spread evenly over time without keeping to one hour of the day.
         bars = np.flatnonzero(self.scored.any(axis=1))
         wanted = max(_SKETCH_CELLS // self.scored.shape[1], 128)
-        return (
-            bars
-            if len(bars) <= wanted
-            else np.unique(bars[(np.arange(wanted) * 0.6180339887 % 1 * len(bars)).astype(int)])
-        )
+        return bars if len(bars) <= wanted else bars[evenly_spread(wanted, len(bars))]
 
     def sketch(self, exposures: Bytes) -> Bytes:
         """A fixed sample of bars, enough to tell how alike two signals are."""
@@ -126,6 +121,11 @@ class Frame:
     def by_bar(self, exposures: Bytes, values: Grid) -> Series:
         """Products by bar, scaled so that their mean is the mean over the scored cells."""
         return _row_products(exposures, values) / (UNIT * self._cells_a_bar) + self._blank_bars
+
+
+def evenly_spread(count: int, bars: int) -> NDArray[np.intp]:
+    """Up to `count` of the bars. Steps of the golden ratio cover time evenly without keeping to one hour of the day."""
+    return np.unique((np.arange(count) * 0.6180339887 % 1 * bars).astype(np.intp))
 
 
 @kernel

@@ -10,9 +10,9 @@ from aqua_kit.metrics.figures import figure
 from aqua_kit.metrics.significance import Estimate, earning_p_value, estimate
 from aqua_kit.metrics.target import Target
 from aqua_kit.portfolio.result import Result
+from aqua_kit.sandbox.scores import Figures, per_stock
 from aqua_kit.sandbox.splits import Split
 from aqua_kit.sandbox.store import Store
-from aqua_kit.sandbox.workbench import Figures, per_stock
 from aqua_kit.storage import Record
 
 
@@ -76,7 +76,7 @@ def figures(signal: Grid, store: Store, split: Split, judgement: Judgement | Non
     """A judgement in brief, with AQuA's per-stock figures beside it."""
     (panel, start), performance = store.through(split), (judgement or judge(signal, store, split)).performance
     by_stock = per_stock(Target(panel, store.seal.terms.label, start), signal[: len(panel.times)])
-    return Figures(**performance.model_dump(include=set(Figures.model_fields)), **by_stock)
+    return Figures.of(performance, **by_stock)
 
 
 def _interval(mean: Estimate, scale: float) -> tuple[float | None, ...] | None:

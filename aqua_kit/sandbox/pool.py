@@ -56,7 +56,7 @@ class Pool:
     def __init__(
         self, formulas: tuple[Node, ...], frames: Mapping[OpenSplit, Frame], shrinkage: float, earlier: "Pool | None"
     ):
-        self.formulas, self._frames, self._shrinkage = formulas, frames, shrinkage
+        self.formulas, self._frames, self.shrinkage = formulas, frames, shrinkage
         self._fits: dict[OpenSplit, _Fit] = {
             split: _Fit.of(formulas, frame, earlier._fits[split], earlier.formulas)
             if earlier
@@ -87,17 +87,17 @@ class Pool:
         return np.sum([fit.products for fit in fits], axis=0) / sum(frame.cells for frame in frames), targets
 
     def weights(self, *splits: OpenSplit, half_life: float | None = None) -> Series:
-        """With a `half_life`, a bar counts half as much for each such share of the bars that has passed since."""
-        return ridge(*self._moments(*splits, half_life=half_life), self._shrinkage)
+        """`half_life` is that of the sample weights, as a fraction of the fitting period."""
+        return ridge(*self._moments(*splits, half_life=half_life), self.shrinkage)
 
     def alone(self, split: OpenSplit) -> Series:
-        """Each factor's own IC, near enough, with no view counting as 0."""
+        """Each factor's approximate IC by itself. A missing value counts as 0."""
         return self._moments(split)[1]
 
     def worth(self) -> Series:
         """What each factor's removal would cost the fit on train and valid, on the scale of an IC."""
         matrix, targets = self._moments("train", "valid")
-        inverse = np.linalg.inv(matrix + self._shrinkage * np.eye(len(matrix)))
+        inverse = np.linalg.inv(matrix + self.shrinkage * np.eye(len(matrix)))
         return np.abs(inverse @ targets) / np.sqrt(np.diag(inverse))
 
     def ic(self, split: OpenSplit) -> Series:
@@ -110,7 +110,7 @@ class Pool:
         return np.mean(total * frame.labels, axis=1, dtype=float) / size + np.where(frame.scored.any(axis=1), 0, np.nan)
 
     def gain(self, exposures: Bytes, split: OpenSplit, on_train: Bytes) -> tuple[Series, float]:
-        """By bar, what these exposures add once the pool's part in them is removed; and their nearest correlation."""
+        """The partial IC of the exposures by bar, and their highest absolute correlation with a factor."""
         train = self._frames["train"]
         sketch = train.sketch(on_train)
         size = products(sketch.reshape(1, -1), sketch)[0] / train.sketch_cells
@@ -119,4 +119,4 @@ class Pool:
         by_bar = self._frames[split].by_bar(exposures, self._residuals[split])
         by_bar -= loadings.astype(np.float32) @ self._left[split]
         nearest = np.max(np.abs(shared) / np.sqrt(np.maximum(self._sizes * size, 1e-12)), initial=0)
-        return by_bar / np.sqrt(max(size - shared @ loadings, 0) + self._shrinkage), float(nearest)
+        return by_bar / np.sqrt(max(size - shared @ loadings, 0) + self.shrinkage), float(nearest)

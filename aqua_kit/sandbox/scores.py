@@ -2,20 +2,28 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import Any, ClassVar, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, SerializerFunctionWrapHandler, model_serializer
 
 from aqua_kit.formula.tree import Node
+from aqua_kit.ledger.chain import read_all
 from aqua_kit.ledger.packets import B, Body, Packet
 from aqua_kit.ledger.transaction import Transaction
+from aqua_kit.market.panel import Grid
+from aqua_kit.metrics.correlation import mean_of
+from aqua_kit.metrics.figures import figure
+from aqua_kit.metrics.target import Target
 from aqua_kit.portfolio.alphas import Check
+from aqua_kit.portfolio.measures import Measure
 from aqua_kit.storage import Record
 
 SANDBOX = "sandbox"
 
 OpenSplit = Literal["train", "valid"]
 """The splits whose scores an agent may see."""
+ALIKE = 0.4
+"""A profile lists the correlations with other factors that are at least this high."""
 
 
 @dataclass(frozen=True)
@@ -39,10 +47,10 @@ class Trial(Body):
     """`rank_ic`, or `timing_ic` on a narrow panel."""
     t: float
     gain: float
-    """The IC of the part of the formula that the pool lacks, with the part of the label that the pool leaves."""
+    """The partial IC: the formula's correlation with the label, once the pool is regressed out of both."""
     gain_t: float
     sharpe: float
-    """Annualised and before costs, of holding the exposures for one label."""
+    """The annual Sharpe ratio, before costs, of holding the exposures for the label's horizon."""
     coverage: float
     """The share of labels that have a signal."""
     correlation: float
@@ -61,7 +69,7 @@ class Contrast(Record):
     inside: float
     outside: float
     t: float
-    """Of the difference."""
+    """The t-statistic of the difference."""
 
 
 class Breakdown(Body):
@@ -108,10 +116,10 @@ class Alpha(Body):
     drawdown: float = 0.0
     margin: float = 0.0
     t: float | None = None
-    """Of its mean PnL, on a split."""
+    """The t-statistic of its mean PnL. Null where BRAIN scored it."""
     checks: list[Check] = Field([])
     by_year: list[float] = Field([])
-    """Its fitness."""
+    """Its fitness in each year."""
     id: str | None = None
     last_date: str | None = None
     """BRAIN's name for it, and the end of BRAIN's period."""
@@ -139,6 +147,74 @@ class EventStudy(Body):
     """Each atomic feature's IC in the window after the event, and elsewhere."""
 
 
+class Profile(Body):
+    """One factor on train, traded as the study's book."""
+
+    kind: ClassVar[str] = "profile"
+
+    formula: str
+    measures: dict[Measure, float]
+    sharpe_gross: float
+    sharpe_net: float
+    likeness: dict[str, float]
+    """Its correlation with other factors, by name, where that is at least `ALIKE`."""
+
+
+class Composite(Body):
+    """Some factors in equal weights, traded as the study's book."""
+
+    kind: ClassVar[str] = "composite"
+
+    factors: list[str]
+    split: OpenSplit
+    ic: float
+    sharpe_gross: float
+    sharpe_net: float
+    turnover: float
+
+
+class ModelScore(Body):
+    """A model variant's IC on valid."""
+
+    kind: ClassVar[str] = "model_score"
+    variant: int
+    ic: float | None
+    t: float
+    ts_ic: float | None
+    r2: float | None
+
+
+class Figures(Record):
+    """A frozen signal on one split, in brief. A figure is null where it does not apply."""
+
+    rank_ic: float | None = None
+    timing_ic: float | None = None
+    ts_ic: float | None = None
+    r2: float | None = None
+    """These two are measured for models alone, and stored only where they were measured."""
+    sharpe_gross: float | None = None
+    sharpe_net: float | None = None
+
+    @classmethod
+    def of(cls, performance: Record, **per_stock: float | None) -> Self:
+        return cls(**performance.model_dump(include=set(cls.model_fields)), **per_stock)
+
+    @property
+    def ic(self) -> float | None:
+        return self.timing_ic if self.rank_ic is None else self.rank_ic
+
+    @model_serializer(mode="wrap")
+    def _without_unmeasured(self, dump: SerializerFunctionWrapHandler) -> dict[str, Any]:
+        unmeasured = {"ts_ic", "r2"} - self.model_fields_set
+        return {key: value for key, value in dump(self).items() if key not in unmeasured}
+
+
+def per_stock(target: Target, signal: Grid) -> dict[str, float | None]:
+    """AQuA's per-stock IC and R². They flatter a persistent signal, so nothing is chosen by them."""
+    by_symbol = target.ts_ic(signal)
+    return {"ts_ic": figure(mean_of(by_symbol)), "r2": figure(mean_of(by_symbol**2))}
+
+
 def trials_in(packets: Iterable[Packet]) -> list[Trial]:
     """Every trial, whether it was kept, rejected, derived or rolled back."""
-    return [packet.read(Trial) for packet in packets if packet.kind == Trial.kind]
+    return read_all(packets, Trial)

@@ -1,35 +1,35 @@
 """The leap stage: run the dual loop on train and valid, then choose its top portfolios on test."""
 
-import sys
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 from statistics import fmean
 
 from threadpoolctl import threadpool_limits
-from tqdm import tqdm
 
 from aqua_kit.agents.factors.frozen import Factors
 from aqua_kit.agents.leap import messages as m
-from aqua_kit.agents.leap.controller import Controller, open_ledger
+from aqua_kit.agents.leap.controller import Controller, open_search
 from aqua_kit.agents.leap.cycle import Crew
 from aqua_kit.agents.leap.frozen import TOP, Portfolio, Portfolios, formulas_held
 from aqua_kit.agents.leap.history import LeapHistory
 from aqua_kit.errors import IntegrityError
 from aqua_kit.forecast.blend import EqualBlends
 from aqua_kit.formula.parser import Language
-from aqua_kit.ledger.chain import read_ledger, write_ledger
+from aqua_kit.ledger.chain import read_ledger
 from aqua_kit.ledger.journal import Ledger
 from aqua_kit.metrics.figures import figure, score
 from aqua_kit.runtime import folder as at
-from aqua_kit.sandbox.composites import CompositeEvaluator
 from aqua_kit.sandbox.evaluator import Evaluator
-from aqua_kit.sandbox.judge import Judgement, judge
-from aqua_kit.sandbox.splits import DEVELOPMENT, Split
+from aqua_kit.sandbox.judge import Judgement
+from aqua_kit.sandbox.scores import Figures
+from aqua_kit.sandbox.splits import Split
 from aqua_kit.sandbox.store import Seal, Store
 from aqua_kit.stages.candidates import read_frozen
 from aqua_kit.stages.curves import curves
-from aqua_kit.stages.mine import SplitMetrics
-from aqua_kit.stages.searches import counted_ledger
+from aqua_kit.stages.running import judge_development, progress, run_search
 from aqua_kit.storage import Record, read_record
 
 
@@ -42,18 +42,18 @@ class LeapMetrics(Record):
     leaps_rolled_back: int
     rolled_back_at: dict[m.Gate, int]
     brier: float | None
-    """Of the predictor's confidence in the leaps that were tried."""
+    """The Brier score of the predictor's confidence in the leaps that were tried."""
     agent_calls: int
     agent_calls_saved: int
-    """Against as many ordinary cycles, after the predictor's calls and the rollbacks."""
+    """Compared with as many ordinary cycles, net of the predictor's calls and the rollbacks."""
     evaluations: int
     evaluations_saved: int
     trials: int
     portfolios: int
-    """Distinct and committed. The splits' figures are of the blend of the top ones."""
-    train: SplitMetrics
-    valid: SplitMetrics
-    test: SplitMetrics
+    """The number of distinct committed portfolios. The splits' figures are those of the blend of the top ones."""
+    train: Figures
+    valid: Figures
+    test: Figures
 
 
 @dataclass(frozen=True)
@@ -78,18 +78,18 @@ def leap(folder: str) -> Leapt:
         pool.model_dump(mode="json"),
         params.model_dump(mode="json", include={"seed", "book", "costs", "mine", "leap", "llm"}),
     )
+
+    def search(ledger: Ledger, journal: Path) -> Callable[[], Leapt]:
+        if params.leap.enabled and pool.factors:
+            history = _search(study, store, pool, ledger)
+        else:
+            charter = m.Charter(seal=pool.seal, pool=pool.ledger, seed=params.seed, settings=params.leap)
+            open_search(ledger, history := LeapHistory(), charter)
+        return partial(_freeze, history, ledger.head, store)
+
     # BLAS sums in another order on another number of threads.
-    with study.journal("leap", *inputs) as journal, threadpool_limits(1):
-        with counted_ledger(study, "leap", store, m.PROTOCOL, journal, inputs) as ledger:
-            if params.leap.enabled and pool.factors:
-                history = _search(study, store, pool, ledger)
-            else:
-                open_ledger(ledger, m.Charter(seal=pool.seal, pool=pool.ledger, seed=params.seed, settings=params.leap))
-                history = LeapHistory(ledger.packets)
-        leapt = _freeze(history, ledger.head, store)
-        write_ledger(study / at.LEAP_LEDGER, ledger.packets)
-        study.write(leapt.files)
-    return leapt
+    with threadpool_limits(1):
+        return run_search(study, "leap", store, m.PROTOCOL, inputs, search)
 
 
 def refreeze(study: at.StudyFolder) -> Leapt:
@@ -107,9 +107,9 @@ def _search(study: at.StudyFolder, store: Store, pool: Factors, ledger: Ledger) 
 
     params = study.params
     client = study.client("leap")
-    crew = Crew.assemble(Evaluator(store), CompositeEvaluator(store), params.leap, params.mine, params.seed, client)
+    crew = Crew.assemble(Evaluator(store), params.leap, params.mine, params.seed, client)
     controller = Controller(crew, Predictor(params.leap, params.seed), ledger, params.seed, pool)
-    with tqdm(total=params.leap.cycles, desc="leap", unit="cycle", file=sys.stderr, mininterval=1) as bar:
+    with progress("leap", params.leap.cycles, "cycle") as bar:
 
         def advance(history: LeapHistory) -> None:
             bar.set_postfix(trials=history.trials, leaps=len(history.leaps), refresh=False)
@@ -145,8 +145,7 @@ def _freeze(history: LeapHistory, head: str, store: Store) -> Leapt:
         ],
         formulas=formulas_held(top),
     )
-    signal = frozen.signal(store.panel)
-    judgements = {split: judge(signal, store, split) for split in DEVELOPMENT}
+    judgements = judge_development(frozen.signal(store.panel), store)
     return Leapt(store.seal, history, frozen, _metrics(history, judgements), judgements)
 
 
@@ -168,8 +167,5 @@ def _metrics(history: LeapHistory, judgements: dict[Split, Judgement]) -> LeapMe
         evaluations_saved=without.evaluations - cost.evaluations,
         trials=history.trials,
         portfolios=len(history.portfolios),
-        **{
-            split: SplitMetrics(**it.performance.model_dump(include=set(SplitMetrics.model_fields)))
-            for split, it in judgements.items()
-        },
+        **{split: Figures.of(it.performance) for split, it in judgements.items()},
     )

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from threadpoolctl import threadpool_limits
 
+from aqua_kit.agents.factors.objectives import objective_of
 from aqua_kit.agents.factors.settings import Mining
 from aqua_kit.forecast.blend import Blend
 from aqua_kit.formula.libraries import LIBRARIES, LibraryName, library
@@ -25,7 +26,7 @@ def compare(
     `settings` are the search's. They give the fit its shrinkage and half-life, and say whether styles are removed.
     """
     settings, panel = settings or Mining(), whole.panel
-    evaluator = Evaluator(whole, settings.residual)
+    evaluator = Evaluator(whole, objective_of(settings).residual)
     language = Language(set(panel.fields) - evaluator.leaking_fields, panel.has_sectors)
 
     def judged(factors: list[tuple[Node, float]]) -> dict[Split, Performance]:

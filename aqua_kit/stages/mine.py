@@ -1,53 +1,49 @@
 """The mine stage: run the research team on train and valid, then freeze its pool and score that on test."""
 
-import sys
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import asdict, dataclass
+from functools import partial
+from pathlib import Path
 
 from threadpoolctl import threadpool_limits
-from tqdm import tqdm
 
 from aqua_kit.agents.factors.frozen import Factors, Memory, freeze
 from aqua_kit.agents.factors.manager import Manager, Work
 from aqua_kit.agents.factors.messages import PROTOCOL, Charter
+from aqua_kit.agents.factors.objectives import Objective, objective_of
 from aqua_kit.agents.factors.research import Research
 from aqua_kit.agents.factors.settings import Mining
 from aqua_kit.agents.factors.team import Team
 from aqua_kit.brain.client import Client as BrainClient
 from aqua_kit.errors import IntegrityError
 from aqua_kit.formula.parser import Language
-from aqua_kit.ledger.chain import bodies, read_ledger, write_ledger
+from aqua_kit.ledger.chain import bodies, read_ledger
+from aqua_kit.ledger.journal import Ledger
 from aqua_kit.ledger.packets import Packet
 from aqua_kit.market.panel import Panel
 from aqua_kit.runtime import folder as at
 from aqua_kit.sandbox.evaluator import Evaluator
-from aqua_kit.sandbox.judge import Judgement, judge
+from aqua_kit.sandbox.judge import Judgement
 from aqua_kit.sandbox.pool import Pool
-from aqua_kit.sandbox.scores import Alpha
-from aqua_kit.sandbox.splits import DEVELOPMENT, Split
+from aqua_kit.sandbox.scores import Alpha, Figures
+from aqua_kit.sandbox.splits import Split
 from aqua_kit.sandbox.store import Seal, Store
 from aqua_kit.stages.curves import curves
 from aqua_kit.stages.inputs import BRAIN_REPLIES, anonymous, own_readings, read_inheritance, seeded
-from aqua_kit.stages.searches import counted_ledger
-from aqua_kit.storage import Record, write_record
+from aqua_kit.stages.running import judge_development, progress, run_search
+from aqua_kit.storage import Record
 
 _NEVER = "2200-01-01"
-
-
-class SplitMetrics(Record):
-    rank_ic: float | None
-    timing_ic: float | None
-    sharpe_gross: float | None
-    sharpe_net: float | None
 
 
 class MineMetrics(Record):
     format: int = 1
     trials: int
     factors: int
-    train: SplitMetrics
-    valid: SplitMetrics
-    test: SplitMetrics
+    train: Figures
+    valid: Figures
+    test: Figures
 
 
 @dataclass(frozen=True)
@@ -60,8 +56,7 @@ class Mined:
 
     @property
     def metrics(self) -> MineMetrics:
-        keys = set(SplitMetrics.model_fields)
-        figures = {split: it.performance.model_dump(include=keys) for split, it in self.judgements.items()}
+        figures = {split: Figures.of(it.performance) for split, it in self.judgements.items()}
         return MineMetrics.model_validate(
             {"trials": self.research.trials, "factors": len(self.pool.factors), **figures}
         )
@@ -86,13 +81,10 @@ def mine(folder: str) -> Mined:
     brain = BrainClient(study / at.RESEARCH / BRAIN_REPLIES)
     inputs = store.seal.hash, params.model_dump(mode="json", include={"seed", "mine", "llm"}), repr(asdict(inheritance))
 
-    total = settings.runs * settings.pipelines + len(inheritance.formulas)
-    # BLAS sums in another order on another number of threads.
-    with study.journal("mine", *inputs) as journal, threadpool_limits(1):
+    def search(ledger: Ledger, journal: Path) -> Callable[[], Mined]:
         with (
-            _hands(params.workers, store, settings, params.seed) as (evaluator, elsewhere),
-            counted_ledger(study, "mine", store, PROTOCOL, journal, inputs, own_readings(inheritance)) as ledger,
-            tqdm(total=total, desc="mine", unit="pipeline", file=sys.stderr, mininterval=1) as bar,
+            _workers(params.workers, store, settings, params.seed) as (evaluator, on_cluster),
+            progress("mine", settings.runs * settings.pipelines + len(inheritance.formulas), "pipeline") as bar,
         ):
 
             def advance(research: Research) -> None:
@@ -101,19 +93,19 @@ def mine(folder: str) -> Mined:
 
             team = Team.assemble(evaluator, settings, params.seed, client, brain)
             manager = Manager(team, ledger, params.seed, inheritance)
-            fitted = manager.run(params.threads, advance, elsewhere)
-        mined = _frozen(store, manager.research, ledger.packets, team.evaluator, fitted)
-        write_ledger(study / at.LEDGER, ledger.packets)
-        for file, record in mined.files.items():
-            write_record(study / file, record)
-    return mined
+            fitted = manager.run(params.threads, advance, on_cluster)
+        return partial(_freeze, store, manager.research, ledger.packets, team.objective, fitted)
+
+    # BLAS sums in another order on another number of threads.
+    with threadpool_limits(1):
+        return run_search(study, "mine", store, PROTOCOL, inputs, search, own_readings(inheritance))
 
 
-def _hands(
+def _workers(
     workers: int | str, store: Store, settings: Mining, seed: int
 ) -> AbstractContextManager[tuple[Evaluator, Work | None]]:
     if isinstance(workers, int):
-        return nullcontext((Evaluator(store, settings.residual), None))
+        return nullcontext((Evaluator(store, objective_of(settings).residual), None))
     from aqua_kit.runtime.dask_worker import mining_workers  # Dask is slow to import
 
     return mining_workers(workers, store, settings, seed)
@@ -125,28 +117,25 @@ def refreeze(study: at.StudyFolder) -> Mined:
     if [charter.seal for charter in bodies(packets, Charter)] != [store.seal.hash]:
         raise IntegrityError(f"{at.LEDGER} is not of a search on this study's development data. Run `dvc repro`.")
     research = Research(packets)
+    settings, objective = research.charter.settings, objective_of(research.charter.settings)
     with threadpool_limits(1):
-        return _frozen(store, research, packets, Evaluator(store, research.charter.settings.residual))
+        return _freeze(store, research, packets, objective(Evaluator(store, objective.residual), settings))
 
 
-def _frozen(
-    store: Store, research: Research, packets: list[Packet], evaluator: Evaluator, fitted: Pool | None = None
+def _freeze(
+    store: Store, research: Research, packets: list[Packet], objective: Objective, fitted: Pool | None = None
 ) -> Mined:
-    """`fitted` only saves work."""
-    formulas = (evaluator.language.parse(research.artifacts[node].formula) for node in research.pool)
-    fit = evaluator.pool(formulas, research.charter.settings.shrinkage, fitted)
-    pool = freeze(research, fit, store.seal.terms.method, packets[-1].hash, store.panel.has_sectors)
+    pool = freeze(research, objective, packets[-1].hash, fitted)
     memory = Memory(
         last_bar=_last_bar(store.through("valid")[0], packets),
         trials=research.trials + research.charter.inherited_trials,
         beliefs=research.beliefs,
         formulas=[factor.formula for factor in pool.factors],
     )
-    signal = pool.signal(store.panel)
-    return Mined(store.seal, research, pool, memory, {split: judge(signal, store, split) for split in DEVELOPMENT})
+    return Mined(store.seal, research, pool, memory, judge_development(pool.signal(store.panel), store))
 
 
 def _last_bar(seen: Panel, packets: list[Packet]) -> str:
-    """The latest that any score saw. BRAIN's may have run past valid, and to any date if it named none."""
+    """The latest bar that any score saw. BRAIN's period may end after valid, and at any date if it gave none."""
     ends = [alpha.last_date or _NEVER for alpha in bodies(packets, Alpha) if alpha.id]
     return max([seen.times[-1].isoformat(" "), *ends])

@@ -3,14 +3,14 @@
 import numpy as np
 
 from aqua_kit.agents.leap.frozen import OnHoldout, PortfolioFigures, Portfolios, Spread
-from aqua_kit.agents.leap.history import read_all
 from aqua_kit.forecast.blend import EqualBlends
 from aqua_kit.formula.parser import Language
+from aqua_kit.ledger.chain import read_all
 from aqua_kit.ledger.packets import Packet
 from aqua_kit.market.panel import Grid
 from aqua_kit.metrics.figures import figure
 from aqua_kit.metrics.overfitting import expected_best_sharpe
-from aqua_kit.sandbox.composites import Composite
+from aqua_kit.sandbox.scores import Composite
 from aqua_kit.sandbox.store import Store
 
 

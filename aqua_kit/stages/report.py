@@ -5,6 +5,7 @@ from typing import Any
 
 from aqua_kit.agents.factors.frozen import Factors
 from aqua_kit.agents.factors.messages import Charter
+from aqua_kit.agents.factors.objectives import objective_of
 from aqua_kit.agents.factors.settings import Mining
 from aqua_kit.agents.leap.frozen import Portfolios
 from aqua_kit.agents.models.knowledge import Knowledge
@@ -20,12 +21,11 @@ from aqua_kit.sandbox.holdout import open_holdout
 from aqua_kit.sandbox.judge import Judgement, figures, judge
 from aqua_kit.sandbox.overfitting import measure_overfitting
 from aqua_kit.sandbox.retests import Retester
-from aqua_kit.sandbox.scores import trials_in
+from aqua_kit.sandbox.scores import Figures, trials_in
 from aqua_kit.sandbox.splits import DEVELOPMENT, Split
 from aqua_kit.sandbox.store import Seal, Store
 from aqua_kit.sandbox.strategy import Strategy, judge_strategy
 from aqua_kit.sandbox.verdict import Verdict, implausible
-from aqua_kit.sandbox.workbench import Figures
 from aqua_kit.stages import libraries, looks
 from aqua_kit.stages.candidates import CANDIDATES, Candidate
 from aqua_kit.stages.curves import curves
@@ -165,7 +165,7 @@ def _judge(frozen: _Frozen, whole: Store, own_trials: str, look: str, counted: T
             **measure_overfitting(
                 development, mined, count, [factor.formula for factor in pool.factors], pool.residual
             ).model_dump(),
-            sealed=charter.settings.objective != "brain_remote",
+            sealed=not objective_of(charter.settings).remote,
             libraries=libraries.compare(whole, charter.settings),
         ),
         model=ModelVerdict(

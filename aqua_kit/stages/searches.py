@@ -27,9 +27,9 @@ def counted_ledger(
     protocol: Protocol,
     journal: Path,
     inputs: object,
-    readings: str | None = None,
+    readings: str | None,
 ) -> Iterator[Ledger]:
-    """A stage's ledger. Its count is made safe at each commit, so a run that is killed and never resumed counts too."""
+    """A stage's ledger. Its trials are counted at each commit, so a run that is killed and never resumed counts too."""
     history, tried = History(study), 0
     running = Search(stage=stage, run=digest([stage, inputs]), **_dates(store, store.seal.terms.splits.holdout))
 
@@ -72,7 +72,7 @@ def by_hand(store: Store) -> Search:
 
 
 def formula_trials(searches: Sequence[Search]) -> int:
-    """With those behind an inherited memory, unless one of these searches left it."""
+    """The trials of these searches, and those behind any memory that they inherited from another study."""
     left = {it.memory_left for it in searches}
     inherited = {it.memory_read: it.inherited for it in searches if it.memory_read not in left}
     return _distinct(it for it in searches if it.stage != "train") + sum(inherited.values())
@@ -88,7 +88,7 @@ def _distinct(searches: Iterable[Search]) -> int:
 
 
 def _tried(packets: Iterable[Packet]) -> list[Any]:
-    """What each trial asked, and not its score, whose last digit may differ on another CPU."""
+    """What each trial asked. Its score is left out, since the last digit may differ on another CPU."""
     return [
         [body["formula"], body["split"], body["horizon"]] if packet.kind == Trial.kind else body["config"]
         for packet in packets

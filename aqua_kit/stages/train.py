@@ -1,10 +1,14 @@
 """The train stage: develop a model on train and valid, then freeze the winner and score it on test."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 
 from safetensors.numpy import save
 
 from aqua_kit.agents.factors.frozen import Factors
+from aqua_kit.agents.loop import Loop
 from aqua_kit.agents.models import messages as m
 from aqua_kit.agents.models.frozen import FrozenModel, Winner
 from aqua_kit.agents.models.knowledge import Knowledge
@@ -12,25 +16,26 @@ from aqua_kit.errors import FormulaError, IntegrityError, SettingsError, some
 from aqua_kit.forecast.features import FeatureSet, comparable, standard_formulas
 from aqua_kit.formula.parser import Language
 from aqua_kit.formula.tree import Node
-from aqua_kit.ledger.chain import read_ledger, write_ledger
+from aqua_kit.ledger.chain import read_ledger
+from aqua_kit.ledger.journal import Ledger
 from aqua_kit.ledger.packets import Packet
 from aqua_kit.market import lookahead
 from aqua_kit.market.panel import Panel
 from aqua_kit.runtime import folder as at
 from aqua_kit.sandbox.evaluator import Evaluator
-from aqua_kit.sandbox.judge import Judgement, figures, judge
-from aqua_kit.sandbox.scores import SANDBOX
-from aqua_kit.sandbox.splits import DEVELOPMENT, Split
+from aqua_kit.sandbox.judge import Judgement, figures
+from aqua_kit.sandbox.scores import SANDBOX, Figures
+from aqua_kit.sandbox.splits import Split
 from aqua_kit.sandbox.store import Seal, Store
 from aqua_kit.sandbox.strategy import Strategy, judge_strategy
-from aqua_kit.sandbox.workbench import Figures, Workbench, sealed_id
+from aqua_kit.sandbox.training_data import TrainingData, sealed_id
 from aqua_kit.stages.candidates import read_frozen
 from aqua_kit.stages.curves import curves
-from aqua_kit.stages.searches import counted_ledger
+from aqua_kit.stages.running import judge_development, run_search
 from aqua_kit.storage import Record, read_record, replacing
 
 _SCALE_TOLERANCE = 1e-3
-"""A share of a feature's scale. It is far less than a step of its rounding, and far more than a last digit."""
+"""As a fraction of a feature's scale: far less than its rounding to a byte, and far more than a last digit."""
 
 
 class TrainMetrics(Record):
@@ -62,35 +67,32 @@ class Trained:
 def train(folder: str) -> Trained:
     study = at.StudyFolder(folder)
     params, store = study.params, study.development()
-    bench, leaks = _workbench(study, store) if params.train.enabled else (None, [])
+    evaluator = Evaluator(store) if params.train.enabled else None
+    data = TrainingData(store, _features(study, evaluator)) if evaluator else None
     charter = m.Charter(
         seal=store.seal.hash,
         seed=params.seed,
         settings=params.train,
-        sandbox=bench.sealed if bench else None,
-        steps=params.train.steps_for(bench.examples.count) if bench else 0,
-        leaking_fields=leaks,
+        sandbox=data.sealed if data else None,
+        steps=params.train.steps_for(data.examples.count) if data else 0,
+        leaking_fields=sorted(evaluator.leaking_fields) if evaluator else [],
     )
     endpoints = {name: endpoint.model_dump() for name, endpoint in params.llm.models.items()}
     inputs = charter.model_dump(mode="json"), endpoints, params.llm.repairs
-    with (
-        study.journal("train", *inputs) as journal,
-        counted_ledger(study, "train", store, m.PROTOCOL, journal, inputs) as ledger,
-    ):
-        if not ledger.packets:
-            (opening := ledger.begin("charter")).send(SANDBOX, m.KNOWLEDGE, charter)
-            ledger.commit(opening)
+
+    def search(ledger: Ledger, journal: Path) -> Callable[[], Trained]:
+        loop = Loop(ledger, knowledge := Knowledge())
+        loop.step("charter", lambda transaction: transaction.send(SANDBOX, m.KNOWLEDGE, charter))
         weights = None
-        if bench:
+        if evaluator and data:
             from aqua_kit.stages.develop import develop  # torch is slow to import
 
-            weights = develop(study, store, bench, ledger, journal)
+            weights = develop(study, store, evaluator, data, loop, knowledge, journal)
         with replacing(study / at.WEIGHTS) as draft:
             draft.write_bytes(weights.read_bytes() if weights else save({}))
-        trained = _freeze(study, store, ledger.packets, bench.features if bench else None)
-        write_ledger(study / at.TRAIN_LEDGER, ledger.packets)
-        study.write(trained.files)
-    return trained
+        return partial(_freeze, study, store, ledger.packets, data.features if data else None)
+
+    return run_search(study, "train", store, m.PROTOCOL, inputs, search)
 
 
 def refreeze(study: at.StudyFolder) -> Trained:
@@ -120,13 +122,12 @@ def _fitted_on(train: Panel, stored: FeatureSet) -> bool:
     )
 
 
-def _workbench(study: at.StudyFolder, store: Store) -> tuple[Workbench, list[str]]:
-    """With the fields that it leaves out, since they look like later prices."""
-    evaluator, settings = Evaluator(store), study.params.train
-    language, leaks, wide = evaluator.language, evaluator.leaking_fields, store.seal.terms.method == "rank_ic"
+def _features(study: at.StudyFolder, evaluator: Evaluator) -> list[Node]:
+    """The standard formulas, the user's and the mined ones. None reads a field that seems to hold the future."""
+    settings, wide = study.params.train, evaluator.terms.method == "rank_ic"
+    language, leaks = evaluator.language, evaluator.leaking_fields
     honest = Language([field for field in language.fields if field not in leaks], language.has_sectors)
     formulas: list[Node] = standard_formulas(honest, wide, evaluator.train_bars)
-    del evaluator
     for text in settings.features:
         try:
             formulas.append(language.parse(text))
@@ -137,9 +138,9 @@ def _workbench(study: at.StudyFolder, store: Store) -> tuple[Workbench, list[str
                 f"train.features: {text} reads {some(read)}, which seems to hold the future. {lookahead.REMEDY}"
             )
     if settings.mined_factors:
-        pool = read_frozen(study, at.FACTORS, Factors, store.seal.hash)
+        pool = read_frozen(study, at.FACTORS, Factors, evaluator.seal)
         formulas += [comparable(language.parse(factor.formula), wide) for factor in pool.factors]
-    return Workbench(store, formulas), sorted(leaks)
+    return formulas
 
 
 def _freeze(study: at.StudyFolder, store: Store, packets: list[Packet], features: FeatureSet | None) -> Trained:
@@ -149,7 +150,7 @@ def _freeze(study: at.StudyFolder, store: Store, packets: list[Packet], features
     charter = knowledge.charter
     model = FrozenModel(seal=charter.seal, ledger=packets[-1].hash, enabled=charter.settings.enabled, winner=winner)
     signal = model.signal(store.panel, study / at.MODEL)
-    judgements = {split: judge(signal, store, split) for split in DEVELOPMENT}
+    judgements = judge_development(signal, store)
     metrics = TrainMetrics(
         variants=len(knowledge.variants),
         failures=len(knowledge.variants) - len(knowledge.ranking),

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import pandas as pd
 
 from aqua_kit.agents.factors.frozen import Factors
+from aqua_kit.agents.factors.objectives import objective_of
 from aqua_kit.agents.factors.settings import Mining
 from aqua_kit.brain.submission import Submission
 from aqua_kit.portfolio.alphas import Check, grade
@@ -15,20 +16,12 @@ UNSEALED = (
     "A score from BRAIN has no sealed holdout behind it. BRAIN's years may include this study's test and holdout, "
     "which are then no fair test of what it chose."
 )
-_AIMS = {
-    "ic": "The search scored each formula by what it adds to the pool's IC.",
-    "residual_ic": "The search scored only what is left of a formula once beta, volatility, liquidity or size, and "
-    "momentum are removed. The signal is that remainder too.",
-    "brain_local": "The search scored formulas by their fitness in a BRAIN-style simulation on train, before costs. "
-    "The signal is the equal blend of those that passed its checks and held on valid.",
-    "brain_remote": "WorldQuant BRAIN scored the formulas, on its own data. The signal is the equal blend of those "
-    f"that passed its checks. {UNSEALED}",
-}
 _CLOSEST_SHOWN = 3
 
 
 def aim(settings: Mining) -> str:
-    return _AIMS[settings.objective]
+    chosen = objective_of(settings)
+    return f"{chosen.description} {UNSEALED}" if chosen.remote else chosen.description
 
 
 def objective(settings: Mining, pool: Factors) -> Output:

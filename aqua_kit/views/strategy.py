@@ -3,9 +3,9 @@
 import altair as alt
 import pandas as pd
 
+from aqua_kit.sandbox.scores import Figures
 from aqua_kit.sandbox.store import Seal
 from aqua_kit.sandbox.strategy import Strategy
-from aqua_kit.sandbox.workbench import Figures
 from aqua_kit.views import formatting
 from aqua_kit.views.display import ACCENT, INK, MUTED, WIDTH, Output, chart, over_time, prose, return_axes, table
 

@@ -9,8 +9,8 @@ from aqua_kit.agents.llm.settings import POLICY
 from aqua_kit.agents.models.frozen import FrozenModel
 from aqua_kit.agents.models.knowledge import Knowledge, Variant
 from aqua_kit.forecast.network.config import Diff, changes
+from aqua_kit.sandbox.scores import Figures
 from aqua_kit.sandbox.store import Seal
-from aqua_kit.sandbox.workbench import Figures
 from aqua_kit.views import formatting
 from aqua_kit.views.display import INK, MUTED, WIDTH, Output, chart, prose, table
 

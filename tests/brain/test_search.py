@@ -10,8 +10,7 @@ import pytest
 from typer.testing import CliRunner
 
 from aqua_kit import AquaError
-from aqua_kit.agents.factors.objectives import merit
-from aqua_kit.agents.factors.specialists import Specialists
+from aqua_kit.agents.factors.objectives import Fitness, merit
 from aqua_kit.brain import session
 from aqua_kit.brain.fastexpr import NO_TWIN
 from aqua_kit.cli import app
@@ -91,15 +90,15 @@ def test_the_frozen_signal_is_the_equal_blend_of_the_alphas_books(local):
     [({"fitness": 9.5}, "False figures: fitness"), ({"formula": "returns"}, "Swapped formula"), (None, "Invented")],
 )
 def test_the_reviewer_simulates_again(tmp_path, monkeypatch, change, says):
-    examine = Specialists._examine
+    examine = Fitness.examine
 
-    def forged(self, recorder, formula, pool):
-        alpha, shortfall = examine(self, recorder, formula, pool)
+    def forged(self, recorder, *arguments):
+        alpha, shortfall = examine(self, recorder, *arguments)
         return recorder.record(alpha.model_copy(update=change)) if change else alpha.model_copy(
             update={"t": 9}
         ), shortfall
 
-    monkeypatch.setattr(Specialists, "_examine", forged)
+    monkeypatch.setattr(Fitness, "examine", forged)
     research = mine(str(study_for(tmp_path, "brain_local", [REVERSAL], pipelines=1, candidates=1))).research
     assert research.reviews[1].fabrication.startswith(says)
     assert (research.outcomes[1].reward, research.pool) == (0, [])

@@ -9,7 +9,6 @@ from aqua_kit.agents.leap import messages as m
 from aqua_kit.agents.leap.controller import Controller
 from aqua_kit.agents.leap.cycle import Crew
 from aqua_kit.ledger.journal import Ledger
-from aqua_kit.sandbox.composites import CompositeEvaluator
 from aqua_kit.sandbox.evaluator import Evaluator
 from tests.leap.loops import LENIENT, Scripted, settings_of
 from tests.markets import ohlcv
@@ -41,7 +40,7 @@ def pool(store):
 
 @pytest.fixture(scope="session")
 def crew(store):
-    return Crew.assemble(Evaluator(store), CompositeEvaluator(store), settings_of(**LENIENT), Mining(), 0)
+    return Crew.assemble(Evaluator(store), settings_of(**LENIENT), Mining(), 0)
 
 
 @pytest.fixture(scope="session")

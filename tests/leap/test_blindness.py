@@ -53,7 +53,7 @@ def task_of(request):
 @pytest.fixture(scope="module")
 def played(crew):
     client, roles = Parrot(), dict.fromkeys(dict(crew.settings.roles), "parrot")
-    models = Crew.assemble(crew.evaluator, crew.composites, settings_of(**LENIENT, roles=roles), Mining(), 0, client)
+    models = Crew.assemble(crew.evaluator, settings_of(**LENIENT, roles=roles), Mining(), 0, client)
     return SimpleNamespace(crew=models, client=client)
 
 

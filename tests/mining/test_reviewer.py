@@ -2,6 +2,7 @@ import pytest
 
 from aqua_kit.agents.factors import messages as m
 from aqua_kit.agents.factors.manager import Inheritance
+from aqua_kit.agents.factors.objectives import Objective
 from aqua_kit.agents.factors.reviewer import review
 from aqua_kit.agents.factors.specialists import Specialists
 from aqua_kit.ledger.chain import bodies
@@ -30,7 +31,12 @@ def reviewed(store, searched, **changes):
     research, packets = searched
     transaction = Ledger(m.PROTOCOL).begin("run-1/node-1")
     transaction.packets += [packet for packet in packets if packet.transaction == transaction.address]
-    return review(transaction, research.artifacts[1].model_copy(update=changes), Evaluator(store), None)
+    return review(
+        transaction,
+        research.artifacts[1].model_copy(update=changes),
+        Objective(Evaluator(store), research.charter.settings),
+        None,
+    )
 
 
 def test_honest_artifacts_are_never_vetoed(searched):

@@ -8,7 +8,7 @@ from aqua_kit.forecast.network.blocks import BLOCKS
 from aqua_kit.forecast.network.config import Config
 from aqua_kit.forecast.network.network import Network
 from aqua_kit.formula.parser import Language
-from aqua_kit.sandbox.workbench import Workbench
+from aqua_kit.sandbox.training_data import TrainingData
 from tests.studies import TINY_MODEL
 
 LISTING_2 = {
@@ -71,6 +71,6 @@ def random_inputs(bars=70, symbols=7, seed=0):
     )
 
 
-def workbench(store):
+def training_data(store):
     wide, bars = store.seal.terms.method == "rank_ic", len(store.through("train")[0].times)
-    return Workbench(store, standard_formulas(Language.of(store.panel), wide, bars))
+    return TrainingData(store, standard_formulas(Language.of(store.panel), wide, bars))

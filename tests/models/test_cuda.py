@@ -18,7 +18,7 @@ from aqua_kit.forecast.network.training import Budget, fit
 from aqua_kit.stages.seal import seal
 from aqua_kit.stages.train import train
 from tests.markets import ohlcv
-from tests.models.benches import DIFFS, random_inputs, shaken, tiny, workbench
+from tests.models.benches import DIFFS, random_inputs, shaken, tiny, training_data
 from tests.studies import ROOT, SMALL_TRAINING, bare_study, contents, run, sealed
 
 pytestmark = [
@@ -54,7 +54,7 @@ def sealed_study(folder, **settings):
 
 @pytest.fixture(scope="module")
 def bench(tmp_path_factory):
-    return workbench(sealed(tmp_path_factory.mktemp("store"), FRAME, label={"horizon": 1}))
+    return training_data(sealed(tmp_path_factory.mktemp("store"), FRAME, label={"horizon": 1}))
 
 
 @pytest.fixture(scope="module")

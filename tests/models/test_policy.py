@@ -6,7 +6,7 @@ from aqua_kit.agents.models.policy import PolicyProposer
 from aqua_kit.agents.models.settings import Training
 from aqua_kit.forecast.network.config import LearningCurve
 from aqua_kit.ledger.transaction import Transaction
-from aqua_kit.sandbox.workbench import ModelScore
+from aqua_kit.sandbox.scores import ModelScore
 
 
 def store():

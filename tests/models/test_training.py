@@ -20,10 +20,10 @@ from aqua_kit.forecast.network.training import Budget, fit, learning_rate
 from aqua_kit.forecast.network.windows import batches, first_bars
 from aqua_kit.forecast.tabular import fit_ridge, fit_trees
 from aqua_kit.market.panel import Panel
-from aqua_kit.metrics.correlation import mean_of
+from aqua_kit.sandbox.judge import judge
 from aqua_kit.sandbox.store import Store
 from tests.markets import ohlcv
-from tests.models.benches import tiny, workbench
+from tests.models.benches import tiny, training_data
 from tests.studies import sealed, synthetic
 
 
@@ -34,14 +34,18 @@ def store(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def bench(store):
-    return workbench(store)
+    return training_data(store)
+
+
+def valid_ic(store, signal):
+    return judge(signal, store, "valid").performance.ic
 
 
 def trained(bench, config, steps):
     network = Network.seeded(config, bench.features, 0)
     result = fit(network, config, bench.examples, Budget(steps, seed=0))
     network.load_state_dict(result.weights)
-    return result, mean_of(bench.valid.by_bar(bench.method, predict(network, bench.inputs, bench.valid.start)))
+    return result, predict(network, bench.inputs)
 
 
 def with_noise_from(store, bar):
@@ -55,18 +59,18 @@ def with_noise_from(store, bar):
 
 
 def test_nothing_after_train_changes_the_features_scale_or_the_weights(store, bench):
-    other = workbench(with_noise_from(store, 400))
+    other = training_data(with_noise_from(store, 400))
     assert other.features == bench.features
-    (one, ic), (two, other_ic) = (trained(it, tiny(), 8) for it in (bench, other))
+    (one, signal), (two, other_signal) = (trained(it, tiny(), 8) for it in (bench, other))
     assert all(torch.equal(one.weights[name], two.weights[name]) for name in one.weights)
-    assert ic != other_ic
+    assert valid_ic(store, signal) != valid_ic(store, other_signal)
 
 
 def test_no_fitted_label_reaches_into_the_stopping_slice(store, bench):
     start = bench.examples.stopping.start
     assert (start, len(bench.examples.inputs.present)) == (340, 400)
     assert np.flatnonzero(np.isfinite(bench.examples.ranks).any(axis=1))[-1] == start - 3
-    np.testing.assert_array_equal(workbench(with_noise_from(store, start)).examples.ranks, bench.examples.ranks)
+    np.testing.assert_array_equal(training_data(with_noise_from(store, start)).examples.ranks, bench.examples.ranks)
 
 
 @pytest.mark.parametrize(
@@ -74,28 +78,30 @@ def test_no_fitted_label_reaches_into_the_stopping_slice(store, bench):
     [tiny(), tiny({"loss": ["huber_csz"]}), *(recurrent(cell, tiny()) for cell in ("gru", "lstm", "xlstm"))],
     ids=["hybrid", "huber", "gru", "lstm", "xlstm"],
 )
-def test_a_network_learns_a_plain_effect(bench, config):
-    assert trained(bench, config, 60)[1] > 0.1
+def test_a_network_learns_a_plain_effect(store, bench, config):
+    assert valid_ic(store, trained(bench, config, 60)[1]) > 0.1
 
 
 def test_a_narrow_panel_is_learnt_through_time(tmp_path):
-    bench = workbench(sealed(tmp_path, ohlcv(5000, 2, reversal=0.3), label={"horizon": 1}))
-    assert bench.method == "timing_ic"
-    assert trained(bench, tiny(), 60)[1] > 0.12
+    store = sealed(tmp_path, ohlcv(5000, 2, reversal=0.3), label={"horizon": 1})
+    bench = training_data(store)
+    assert bench.examples.method == "timing_ic"
+    assert valid_ic(store, trained(bench, tiny(), 60)[1]) > 0.12
 
 
 def test_the_hybrid_finds_an_effect_that_no_linear_model_can(tmp_path):
-    bench = workbench(synthetic(tmp_path, bars=1600, effects={"informed_trend": 0.3}))
+    store = synthetic(tmp_path, bars=1600, effects={"informed_trend": 0.3})
+    bench = training_data(store)
     rows = bench.inputs.values.reshape(-1, len(bench.features.features))
     linear = fit_ridge(bench.examples)(rows).reshape(bench.inputs.present.shape).astype("f4")
-    assert mean_of(bench.valid.rank_ic(linear)) < 0.05
-    assert trained(bench, tiny().changed({"sampler.history": 16, "sampler.batch": 1024}), 200)[1] > 0.1
+    assert valid_ic(store, linear) < 0.05
+    assert valid_ic(store, trained(bench, tiny().changed({"sampler.history": 16, "sampler.batch": 1024}), 200)[1]) > 0.1
 
 
 def test_ridge_and_trees_learn_a_plain_effect(bench):
     rows = bench.inputs.values.reshape(-1, len(bench.features.features))
     for scorer in (fit_ridge(bench.examples), fit_trees(bench.examples, 0)):
-        assert mean_of(bench.valid.rank_ic(scorer(rows).reshape(bench.inputs.present.shape).astype("f4"))) > 0.12
+        assert valid_ic(store, scorer(rows).reshape(bench.inputs.present.shape).astype("f4")) > 0.12
 
 
 def test_two_processes_train_as_one_does(bench):

@@ -11,8 +11,7 @@ from aqua_kit.forecast.network.config import Config, LearningCurve
 from aqua_kit.ledger.chain import read_ledger, write_ledger
 from aqua_kit.ledger.journal import Ledger
 from aqua_kit.runtime.folder import LEAP_LEDGER, TRAIN_LEDGER, StudyFolder
-from aqua_kit.sandbox.scores import SANDBOX
-from aqua_kit.sandbox.workbench import ModelScore
+from aqua_kit.sandbox.scores import SANDBOX, ModelScore
 from aqua_kit.stages.leap import leap
 from aqua_kit.study.explore import explore
 from tests.views.texts import MARKUP, tab, text

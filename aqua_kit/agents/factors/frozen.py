@@ -3,11 +3,10 @@
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
 from aqua_kit.agents.factors import messages as m
 from aqua_kit.agents.factors.beliefs import Belief
 from aqua_kit.agents.factors.manager import factor_name
+from aqua_kit.agents.factors.objectives import Objective
 from aqua_kit.agents.factors.research import Research
 from aqua_kit.forecast.blend import Blend, Scaling
 from aqua_kit.forecast.forecaster import Frozen
@@ -28,7 +27,7 @@ class Factor(Record):
     valid_ic: float
     warnings: list[m.Concern]
     alpha: Alpha | None = None
-    """What admitted it, where the objective was fitness."""
+    """The simulation that admitted it, where the objective was fitness."""
 
 
 class Factors(Frozen):
@@ -67,15 +66,11 @@ class Memory(Record):
     formulas: list[str]
 
 
-def freeze(research: Research, pool: Pool, method: Method, head: str, has_sectors: bool = True) -> Factors:
-    """Fit the combination on train and valid, or weigh alphas equally. The weights' sizes add up to 1."""
-    settings, treatment = research.charter.settings, None
-    weights = pool.weights("train", "valid", half_life=settings.half_life)
-    if settings.objective in ("brain_local", "brain_remote"):
-        keys = settings.brain.model_dump(include=set(Treatment.model_fields))
-        # BRAIN has groups of its own, where the study's data may have none.
-        keys |= {"neutralization": "MARKET"} if settings.brain.by_group and not has_sectors else {}
-        weights, treatment = np.ones_like(weights), Treatment(**keys)
+def freeze(research: Research, objective: Objective, head: str, fitted: Pool | None = None) -> Factors:
+    """The pool with weights whose absolute values add up to 1. `head` ends the ledger; `fitted` only saves work."""
+    evaluator = objective.evaluator
+    formulas = (evaluator.language.parse(research.artifacts[node].formula) for node in research.pool)
+    weights, scaling = objective.combination(evaluator.pool(formulas, research.charter.settings.shrinkage, fitted))
     factors = []
     for node, weight in zip(research.pool, weights / (abs(weights).sum() or 1), strict=True):
         artifact = research.artifacts[node]
@@ -96,8 +91,8 @@ def freeze(research: Research, pool: Pool, method: Method, head: str, has_sector
     return Factors(
         seal=research.charter.seal,
         ledger=head,
-        method=method,
+        method=scaling.method,
         factors=factors,
-        residual=settings.residual,
-        treatment=treatment,
+        residual=scaling.residual,
+        treatment=scaling.treatment,
     )

@@ -1,23 +1,19 @@
-"""The Manager: plans each run, keeps pipelines in flight, and commits their results in the order of dispatch.
+"""The Manager: plans each run, dispatches its pipelines, and admits their factors to the pool."""
 
-A step that the ledger already holds is read back instead of redone, so a resumed study is the same loop.
-"""
-
-from collections import deque
 from collections.abc import Callable, Mapping, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Executor
+from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
 from random import Random
 
 from aqua_kit.agents.factors import messages as m
-from aqua_kit.agents.factors import objectives
 from aqua_kit.agents.factors.beliefs import Belief
 from aqua_kit.agents.factors.research import Research
 from aqua_kit.agents.factors.roles import Brief
 from aqua_kit.agents.factors.scheduler import ROOT, percentile_reward
-from aqua_kit.agents.factors.specialists import falls_short
 from aqua_kit.agents.factors.team import Team, asks_a_server
+from aqua_kit.agents.loop import Job, Loop, thread_pool
 from aqua_kit.formula.parser import Language
 from aqua_kit.formula.tree import Node
 from aqua_kit.ledger.chain import bodies
@@ -49,50 +45,28 @@ def factor_name(node: int) -> str:
 
 class Manager:
     def __init__(self, team: Team, ledger: Ledger, seed: int, inheritance: Inheritance):
-        self.research = Research()
-        self._team, self._ledger, self._seed, self._inheritance = team, ledger, seed, inheritance
-        self._settings, self._evaluator = team.settings, team.evaluator
+        self.research, self.objective = Research(), team.objective
+        self._team, self._loop, self._seed, self._inheritance = team, Loop(ledger, self.research), seed, inheritance
+        self._settings, self._evaluator = team.settings, team.objective.evaluator
         self._pool = self._evaluator.pool((), self._settings.shrinkage)
         self._formulas: dict[int, Node] = {}
-        self._latest: list[str] = []
 
     def run(
-        self,
-        workers: int = 1,
-        on_outcome: Callable[[Research], object] = lambda research: None,
-        elsewhere: Work | None = None,
+        self, workers: int = 1, on_outcome: Callable[[Research], object] = id, on_cluster: Work | None = None
     ) -> Pool:
-        """`elsewhere` does a pipeline in the team's place, against the pool that the brief names."""
-        settings = self._settings
-        self._step("charter", self._open)
+        """`on_cluster` does a pipeline in the team's place, against the pool that the brief names."""
+        settings, loop = self._settings, self._loop
+        loop.step("charter", self._open)
         # A server's latency, unlike a kernel's work, overlaps on any number of cores.
-        executor = ThreadPoolExecutor(settings.in_flight if elsewhere or asks_a_server(settings) else workers)
-        try:
+        threads = settings.in_flight if on_cluster or asks_a_server(settings) else workers
+        with thread_pool(threads) as executor, closing(self.objective):
             for run in range(1, settings.runs + 1):
-                self._step(f"run-{run}/plan", partial(self._plan, run))
-                pending: deque[tuple[m.Assignment, Future[Transaction] | None]] = deque()
-                for given in [*(self._inheritance.formulas if run == 1 else ()), *[None] * settings.pipelines]:
-                    if len(pending) == settings.in_flight:
-                        self._collect(*pending.popleft())
-                        on_outcome(self.research)
-                    pending.append(self._dispatch(run, given, executor, elsewhere))
-                while pending:
-                    self._collect(*pending.popleft())
-                    on_outcome(self.research)
-                self._step(f"run-{run}/record", partial(self._record, run))
-        finally:
-            if self._team.simulator:
-                self._team.simulator.stop()
-            executor.shutdown(cancel_futures=True)
+                loop.step(f"run-{run}/plan", partial(self._plan, run))
+                user_formulas = [*(self._inheritance.formulas if run == 1 else ()), *[None] * settings.pipelines]
+                jobs = (self._dispatch(run, formula, executor, on_cluster) for formula in user_formulas)
+                loop.run(jobs, settings.in_flight, partial(on_outcome, self.research))
+                loop.step(f"run-{run}/record", partial(self._record, run))
         return self._pool_of(self.research.pool)
-
-    def _step(self, address: str, fill: Callable[[Transaction], object], causes: Sequence[str] = ()) -> None:
-        if (packets := self._ledger.stored(address)) is None:
-            transaction = self._ledger.begin(address, [*dict.fromkeys([*causes, *self._latest])])
-            fill(transaction)
-            packets = self._ledger.commit(transaction)
-        self.research.apply(packets)
-        self._latest = [packets[-1].address]
 
     def _open(self, transaction: Transaction) -> None:
         inherited = self._inheritance
@@ -111,11 +85,9 @@ class Manager:
         plan = transaction.send(m.MANAGER, m.ANALYST, planner.plan(transaction, run, self.research), planner.origin)
         transaction.send(m.ANALYST, m.MANAGER, self._team.specialists.observe(transaction, plan))
 
-    def _dispatch(
-        self, run: int, given: str | None, executor: ThreadPoolExecutor, elsewhere: Work | None
-    ) -> tuple[m.Assignment, Future[Transaction] | None]:
+    def _dispatch(self, run: int, user_formula: str | None, executor: Executor, on_cluster: Work | None) -> Job:
         research, library = self.research, self._inheritance.readings
-        node, parent = research.scheduler.next_node, ROOT if given else research.scheduler.select()
+        node, parent = research.scheduler.next_node, ROOT if user_formula else research.scheduler.select()
         address = f"run-{run}/node-{node}"
         rng = Random(f"{self._seed}/{address}")
         readings = Random(f"{self._seed}/{address}/readings").sample(sorted(library), min(_READINGS_EACH, len(library)))
@@ -125,13 +97,15 @@ class Manager:
             parent=parent,
             pool=research.pool,
             readings=readings,
-            given=given,
-            source=self._inheritance.sources.get(given or ""),
+            given=user_formula,
+            source=self._inheritance.sources.get(user_formula or ""),
         )
         parents = [self._outcome_address(parent)] if parent != ROOT else []
-        self._step(f"{address}/dispatch", lambda transaction: transaction.send(m.MANAGER, m.MINER, assignment), parents)
-        if self._ledger.stored(address):
-            return assignment, None
+        self._loop.step(
+            f"{address}/dispatch", lambda transaction: transaction.send(m.MANAGER, m.MINER, assignment), parents
+        )
+        if self._loop.ledger.stored(address):
+            return Job(address, None)
 
         base = self._evaluator.language
         named = {factor_name(index): self._formula(index) for index in assignment.pool}
@@ -150,17 +124,10 @@ class Manager:
             candidates=self._settings.candidates,
             rng=rng,
         )
-        work = elsewhere or partial(self._team.work, pool=self._pool_of(assignment.pool))
-        return assignment, executor.submit(work, self._ledger.begin(address, self._latest), brief)
+        work = on_cluster or partial(self._team.work, pool=self._pool_of(assignment.pool))
+        return Job(address, executor.submit(work, self._loop.begin(address), brief), partial(self._conclude, node))
 
-    def _collect(self, assignment: m.Assignment, work: Future[Transaction] | None) -> None:
-        if work is not None:
-            transaction = work.result()
-            transaction.send(m.MANAGER, m.LIBRARIAN, self._conclude(transaction, assignment.node))
-            self._ledger.commit(transaction)
-        self._step(f"run-{assignment.run}/node-{assignment.node}", lambda _: None)
-
-    def _conclude(self, transaction: Transaction, node: int) -> m.Outcome:
+    def _conclude(self, node: int, transaction: Transaction) -> None:
         proposals, verdicts, artifacts, reviews = (
             bodies(transaction.packets, m.Proposal),
             bodies(transaction.packets, m.Verdict),
@@ -174,16 +141,11 @@ class Manager:
         elif vetoed:
             refusal = "vetoed"
         else:
-            merit, refusal = abs(artifacts[0].evidence.gain), ", ".join(artifacts[0].evaluation.refuted_by) or None
-            if self._settings.reward == "held":
-                merit = artifacts[0].evaluation.held_gain
-            if alpha := artifacts[0].evaluation.alpha:
-                merit = score(objectives.merit(alpha)) if alpha.fitness > 0 else 0.0
-                refusal = f"fails {', '.join(alpha.failed)}" if alpha.failed else refusal
+            merit, refusal = self.objective.outcome(artifacts[0])
             if refusal is None:
                 refusal, evicted = self._admit(transaction, artifacts[0])
         finished = [outcome.score for outcome in self.research.outcomes.values()] + [merit]
-        return m.Outcome(
+        outcome = m.Outcome(
             node=node,
             mechanism=proposals[0].mechanism if proposals else None,
             finding=verdicts[0].finding if verdicts and not vetoed else None,
@@ -193,29 +155,23 @@ class Manager:
             reason=refusal or "admitted",
             evicted=evicted,
         )
+        transaction.send(m.MANAGER, m.LIBRARIAN, outcome)
 
     def _admit(self, transaction: Transaction, artifact: m.Artifact) -> tuple[str | None, int | None]:
-        """Why the pool refuses a factor, or whom it evicts for it."""
+        """The reason why the pool refuses a factor, if it does, and the node that it evicts to make room, if any."""
         recorder, members = TrialRecorder(transaction, m.MANAGER), self.research.pool
         formula = self._formulas[artifact.node] = self._evaluator.language.parse(artifact.formula)
         # Other pipelines may have added the same thing while this one was in flight.
-        if members != self.research.assignments[artifact.node].pool and self._overtaken(recorder, formula):
+        changed = members != self.research.assignments[artifact.node].pool
+        if changed and self.objective.overtaken(recorder, formula, self._pool_of(members)):
             return "overtaken by a factor admitted meanwhile", None
         if len(members) < self._settings.pool_size:
             return None, None
         contenders = [*members, artifact.node]
-        alphas = [it.evaluation.alpha for it in [*map(self.research.artifacts.__getitem__, members), artifact]]
-        worth = [alpha.fitness for alpha in alphas if alpha] or list(self._pool_of(contenders).worth().round(6))
+        artifacts = [*(self.research.artifacts[node] for node in members), artifact]
+        worth = self.objective.worth(artifacts, partial(self._pool_of, contenders))
         weakest = contenders[worth.index(min(worth))]
         return ("worth less than every factor of a full pool", None) if weakest == artifact.node else (None, weakest)
-
-    def _overtaken(self, recorder: TrialRecorder, formula: Node) -> bool:
-        pool, simulator = self._pool_of(self.research.pool), self._team.simulator
-        if simulator:
-            alike = self._evaluator.trial(recorder, formula, pool).correlation > self._settings.max_correlation
-            return alike or bool(simulator.examine(recorder, formula, pool.formulas).failed)
-        train, valid = (self._evaluator.trial(recorder, formula, pool, split) for split in ("train", "valid"))
-        return bool(falls_short(train, valid, self._settings))
 
     def _record(self, run: int, transaction: Transaction) -> None:
         """The Research Librarian's record of a run."""
@@ -241,10 +197,8 @@ class Manager:
         return self._formulas[node]
 
     def _pool_of(self, nodes: Sequence[int]) -> Pool:
-        formulas = tuple(map(self._formula, nodes))
-        if formulas != self._pool.formulas:
-            self._pool = self._evaluator.pool(formulas, self._settings.shrinkage, self._pool)
+        self._pool = self._evaluator.pool(map(self._formula, nodes), self._settings.shrinkage, self._pool)
         return self._pool
 
     def _outcome_address(self, node: int) -> str:
-        return (self._ledger.stored(f"run-{self.research.assignments[node].run}/node-{node}") or [])[-1].address
+        return (self._loop.ledger.stored(f"run-{self.research.assignments[node].run}/node-{node}") or [])[-1].address

@@ -8,44 +8,31 @@ from collections.abc import Iterator, Mapping, Sequence
 
 from aqua_kit.agents.factors import messages as m
 from aqua_kit.agents.factors.families import bears_on
-from aqua_kit.agents.factors.objectives import Simulator
+from aqua_kit.agents.factors.objectives import Objective, false_figures
 from aqua_kit.agents.factors.policy.mutations import with_windows_scaled
 from aqua_kit.agents.factors.roles import Critic
 from aqua_kit.errors import FormulaError, some
 from aqua_kit.formula.tree import Node
 from aqua_kit.formula.units import reads_price_level
-from aqua_kit.ledger.chain import bodies
 from aqua_kit.ledger.transaction import Transaction
 from aqua_kit.metrics.overfitting import expected_best_sharpe
-from aqua_kit.sandbox.evaluator import Evaluator
-from aqua_kit.sandbox.scores import ALPHA_FIGURES, Alpha, Trial, TrialRecorder
+from aqua_kit.sandbox.scores import Trial, TrialRecorder
 
 _RECOMPUTED = ("ic", "t", "sharpe", "coverage")
 _MAX_PERIOD_RATIO = 5
 _MIN_LIKENESS = 0.3
 
 
-def review(
-    transaction: Transaction,
-    artifact: m.Artifact,
-    evaluator: Evaluator,
-    critic: Critic | None,
-    simulator: Simulator | None = None,
-) -> m.Review:
-    recorder = TrialRecorder(transaction, m.REVIEWER)
+def review(transaction: Transaction, artifact: m.Artifact, objective: Objective, critic: Critic | None) -> m.Review:
+    recorder, evaluator = TrialRecorder(transaction, m.REVIEWER), objective.evaluator
     records = {
         packet.address: packet.read(Trial)
         for packet in transaction.packets
         if packet.address == artifact.record and packet.kind == Trial.kind
     }
-    fabrication = _fabrication(artifact, records, evaluator, recorder)
-    if simulator and not fabrication:
-        fabrication = _false_alpha(
-            artifact.evaluation.alpha, evaluator.language.parse(artifact.formula), simulator, recorder
-        )
-    if fabrication:
+    if fabrication := _fabrication(artifact, records, objective, recorder):
         return m.Review(node=artifact.node, fabrication=fabrication, warnings=[])
-    warnings = list(_warnings(artifact, evaluator.language.parse(artifact.formula), evaluator, recorder))
+    warnings = list(_warnings(artifact, evaluator.language.parse(artifact.formula), objective, recorder))
     return m.Review(
         node=artifact.node,
         fabrication=None,
@@ -54,8 +41,9 @@ def review(
 
 
 def _fabrication(
-    artifact: m.Artifact, records: Mapping[str, Trial], evaluator: Evaluator, recorder: TrialRecorder
+    artifact: m.Artifact, records: Mapping[str, Trial], objective: Objective, recorder: TrialRecorder
 ) -> str | None:
+    evaluator = objective.evaluator
     try:
         formula = evaluator.language.parse(artifact.formula)
     except FormulaError as error:
@@ -66,33 +54,13 @@ def _fabrication(
         return f"Invented record: the sandbox issued no trial {artifact.record}."
     if records[artifact.record].formula != formula.text:
         return "Swapped formula: the cited trial is of another one."
-    if false := _false_figures(evaluator.trial(recorder, formula, afresh=True), artifact.evidence, _RECOMPUTED):
+    if false := false_figures(evaluator.trial(recorder, formula, afresh=True), artifact.evidence, _RECOMPUTED):
         return false
     if records[artifact.record] != artifact.evidence:
         return "False figures: the evidence differs from the trial that it cites."
     if not bears_on(formula, artifact.proposal.family, artifact.proposal.fields):
         return "The formula reads none of the fields of the mechanism that it claims."
-    return None
-
-
-def _false_alpha(alpha: Alpha | None, formula: Node, simulator: Simulator, recorder: TrialRecorder) -> str | None:
-    if alpha is None or alpha not in bodies(recorder.transaction.packets, Alpha):
-        return "Invented record: no simulation gave the alpha that it cites."
-    if alpha.formula != formula.text:
-        return "Swapped formula: the cited alpha is of another one."
-    if alpha.fault:
-        return None
-    again = simulator.rerun(recorder, formula, alpha)
-    if again.fault:
-        return f"Swapped formula: {again.fault}."
-    return _false_figures(again, alpha, ALPHA_FIGURES)
-
-
-def _false_figures(again: Trial | Alpha, claimed: Trial | Alpha, keys: Sequence[str]) -> str | None:
-    for key in keys:
-        if not math.isclose(getattr(again, key), getattr(claimed, key), abs_tol=1e-5):
-            return f"False figures: {key} is {getattr(again, key)} when run again, not {getattr(claimed, key)}."
-    return None
+    return objective.fabrication(recorder, formula, artifact)
 
 
 def _instability(values: Sequence[float], figure: str, periods: str) -> Iterator[m.Concern]:
@@ -103,9 +71,9 @@ def _instability(values: Sequence[float], figure: str, periods: str) -> Iterator
 
 
 def _warnings(
-    artifact: m.Artifact, formula: Node, evaluator: Evaluator, recorder: TrialRecorder
+    artifact: m.Artifact, formula: Node, objective: Objective, recorder: TrialRecorder
 ) -> Iterator[m.Concern]:
-    evidence, sign = artifact.evidence, -1 if artifact.reversed else 1
+    evidence, evaluator = artifact.evidence, objective.evaluator
     if reads_price_level(formula):
         yield m.Concern(
             audit="evidence",
@@ -133,16 +101,13 @@ def _warnings(
                 note=f"With windows half as long again, its IC goes from {evidence.ic:.4f} to {ic:.4f}.",
             )
 
-    if alpha := artifact.evaluation.alpha:
-        yield from _instability(alpha.by_year, "fitness", "years")
-    else:
-        yield from _instability([sign * ic for ic in artifact.evaluation.breakdown.by_period], "IC", "periods of train")
+    yield from _instability(*objective.by_period(artifact))
 
-    by_luck = expected_best_sharpe(2 * artifact.versions, 1)
-    figure, t = ("PnL", alpha.t) if alpha else ("gain", evidence.gain_t)
-    if t is not None and abs(t) < by_luck + 1:
+    by_chance = expected_best_sharpe(2 * artifact.versions, 1)
+    t, figure = objective.significance(artifact)
+    if t is not None and abs(t) < by_chance + 1:
         note = (
             f"Its {figure} has a t of {abs(t):.1f}. The best of {artifact.versions} versions, either "
-            f"way up, has about {by_luck:.1f} by luck."
+            f"way up, has about {by_chance:.1f} by luck."
         )
         yield m.Concern(audit="selection", note=note)

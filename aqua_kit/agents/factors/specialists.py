@@ -3,34 +3,23 @@
 from aqua_kit.agents.factors import messages as m
 from aqua_kit.agents.factors.beliefs import Finding
 from aqua_kit.agents.factors.catalogue import offered
-from aqua_kit.agents.factors.objectives import Simulator
+from aqua_kit.agents.factors.objectives import CLEAR_T, Objective
 from aqua_kit.agents.factors.settings import Mining
 from aqua_kit.agents.factors.vocabulary import Vocabulary, ungated
 from aqua_kit.formula.tree import Node
 from aqua_kit.formula.units import reads_price_level
 from aqua_kit.ledger.transaction import Transaction
-from aqua_kit.sandbox.evaluator import Evaluator
 from aqua_kit.sandbox.pool import Pool
 from aqua_kit.sandbox.scores import Alpha, Breakdown, Trial, TrialRecorder
 
-_CLEAR_T = 2.0
 _CONFIRMING_T = 1.5
 _MIN_EVENTS = 30
 
 
-def falls_short(train: Trial, valid: Trial, settings: Mining) -> m.Criterion | None:
-    """Whether a formula fails to add to the pool that both trials were scored against."""
-    if abs(train.gain_t) < settings.min_train_t or train.correlation > settings.max_correlation:
-        return "adds_nothing"
-    return "fails_out_of_sample" if valid.gain_t * (1 if train.gain > 0 else -1) <= settings.min_valid_t else None
-
-
 class Specialists:
-    def __init__(
-        self, evaluator: Evaluator, vocabulary: Vocabulary, settings: Mining, simulator: Simulator | None = None
-    ):
-        self._simulator = simulator
-        self._evaluator, self._vocabulary, self._settings = evaluator, vocabulary, settings
+    def __init__(self, objective: Objective, vocabulary: Vocabulary, settings: Mining):
+        self._objective, self._vocabulary, self._settings = objective, vocabulary, settings
+        self._evaluator = evaluator = objective.evaluator
         self._baselines = evaluator.pool(vocabulary.baselines.values(), settings.shrinkage)
         self.mechanisms = offered(vocabulary)
 
@@ -45,10 +34,10 @@ class Specialists:
 
     def observe(self, transaction: Transaction, plan: m.Plan) -> m.Observations:
         """The Visual Analyst profiles the plan's events, and names the feature that best separates what follows."""
-        recorder, words, seen = TrialRecorder(transaction, m.ANALYST), self._vocabulary, []
+        recorder, vocabulary, seen = TrialRecorder(transaction, m.ANALYST), self._vocabulary, []
         for name in plan.events:
             study = self._evaluator.study_event(
-                recorder, name, words.triggers[name], words.events[name], words.features
+                recorder, name, vocabulary.triggers[name], vocabulary.events[name], vocabulary.features
             )
             feature = max(sorted(study.contrasts), key=lambda key: abs(study.contrasts[key].t))
             t = study.contrasts[feature].t if study.count >= _MIN_EVENTS else 0.0
@@ -62,7 +51,7 @@ class Specialists:
         train: Trial,
         proposal: m.Proposal,
         pool: Pool,
-        alpha: Alpha | None = None,
+        alpha: Alpha | None,
     ) -> m.Evaluation:
         """The Factor Evaluator's contract, the same for every proposal. `alpha` is the tournament's, if it has one."""
         recorder, evaluator = TrialRecorder(transaction, m.EVALUATOR), self._evaluator
@@ -80,10 +69,8 @@ class Specialists:
             and abs(best_part.gain_t) > abs(train.gain_t)
             and abs(best_part.gain) > abs(train.gain),
         }
-        # Admission needs a gain on train and valid, or an alpha's checks, whatever the proposal was willing to stake.
-        shortfall = falls_short(train, valid, self._settings)
-        if alpha:
-            alpha, shortfall = self._examine(recorder, formula if alpha.sharpe >= 0 else -formula, pool)
+        # The objective's admission test applies even if the proposal did not list it under `refuted_if`.
+        alpha, shortfall = self._objective.examine(recorder, formula, pool, train, valid, alpha)
         refuted_by = [shortfall] if shortfall else []
         return m.Evaluation(
             train=train,
@@ -103,7 +90,7 @@ class Specialists:
         recorder, formula = TrialRecorder(transaction, m.EVALUATOR), self._evaluator.language.parse(witness.formula)
         sign = 1 if witness.ic > 0 else -1
         holds = (
-            abs(witness.t) >= _CLEAR_T
+            abs(witness.t) >= CLEAR_T
             and self._evaluator.trial(recorder, formula, split="valid").t * sign >= _CONFIRMING_T
             and (not proposal.event or _concentrates(self._breakdown(recorder, formula, proposal), proposal, sign))
         )
@@ -116,28 +103,14 @@ class Specialists:
         return "refuted" if not holds else "supported" if sign * proposal.direction == first_stated else "reversed"
 
     def calibrate(
-        self, transaction: Transaction, formula: Node, trial: Trial, record: str, alpha: Alpha | None = None
+        self, transaction: Transaction, formula: Node, evaluation: m.Evaluation, record: str
     ) -> m.Calibration:
-        """The Backtest Engineer trades both directions and keeps the cleaner. A clear IC outweighs the book.
-
-        Where the objective is fitness, the direction is that of the `alpha` which was examined.
-        """
-        recorder = TrialRecorder(transaction, m.ENGINEER)
+        """The Backtest Engineer trades both directions and keeps the better. `record` is the address of the trial."""
+        recorder, trial = TrialRecorder(transaction, m.ENGINEER), evaluation.train
         book = self._evaluator.simulate(recorder, formula)
-        reverse = trial.ic < 0 if abs(trial.t) >= _CLEAR_T else book.sharpe_net_reversed > book.sharpe_net
-        if alpha:
-            reverse = alpha.formula != formula.text
-        if reverse:
+        if reverse := self._objective.reverses(evaluation, book):
             trial, record = self._evaluator.flip(recorder, trial, formula), transaction.last
         return m.Calibration(reversed=reverse, formula=trial.formula, trial=trial, record=record, book=book)
-
-    def _examine(self, recorder: TrialRecorder, formula: Node, pool: Pool) -> tuple[Alpha, m.Criterion | None]:
-        assert self._simulator is not None
-        alpha = self._simulator.examine(recorder, formula, pool.formulas)
-        if alpha.failed:
-            return alpha, "adds_nothing"
-        valid = self._simulator.on_valid(recorder, formula)
-        return alpha, "fails_out_of_sample" if valid and (valid.t or 0) <= self._settings.min_valid_t else None
 
     def _breakdown(self, recorder: TrialRecorder, formula: Node, proposal: m.Proposal) -> Breakdown:
         if not proposal.event:

@@ -1,10 +1,11 @@
 """The team, and one pipeline of its work: from an assignment to a reviewed artifact."""
 
 from dataclasses import dataclass
+from functools import partial
 
 from aqua_kit.agents.factors import messages as m
 from aqua_kit.agents.factors.model_roles import ModelCritic, ModelPlanner, ModelProposer
-from aqua_kit.agents.factors.objectives import Simulator, simulator_for
+from aqua_kit.agents.factors.objectives import Objective, objective_of
 from aqua_kit.agents.factors.policy.planner import PolicyPlanner
 from aqua_kit.agents.factors.policy.proposer import PolicyProposer
 from aqua_kit.agents.factors.reviewer import review
@@ -26,20 +27,18 @@ from aqua_kit.sandbox.scores import Trial, TrialRecorder
 
 def asks_a_server(settings: Mining) -> bool:
     """Whether a pipeline calls a language model or BRAIN."""
-    return not settings.roles.propose == settings.roles.review == POLICY or settings.objective == "brain_remote"
+    return not settings.roles.propose == settings.roles.review == POLICY or objective_of(settings).remote
 
 
 @dataclass(frozen=True)
 class Team:
-    evaluator: Evaluator
+    objective: Objective
     settings: Mining
     vocabulary: Vocabulary
     specialists: Specialists
     planner: Planner
     proposer: Proposer
     critic: Critic | None
-    simulator: Simulator | None = None
-    """Where the objective is fitness."""
 
     @classmethod
     def assemble(
@@ -50,26 +49,22 @@ class Team:
         client: Client | None = None,
         brain: BrainClient | None = None,
     ) -> "Team":
-        def model(name: str) -> Model:
-            assert client is not None
-            return Model(client, client.settings.models[name], seed)
-
-        simulator, roles = simulator_for(evaluator, settings, brain), settings.roles
-        vocabulary = Vocabulary(evaluator, settings.events, simulator.lacking if simulator else frozenset())
-        specialists = Specialists(evaluator, vocabulary, settings, simulator)
+        model = partial(Model.named, client, seed)
+        objective, roles = objective_of(settings)(evaluator, settings, brain), settings.roles
+        vocabulary = Vocabulary(evaluator, settings.events, objective.lacking)
+        specialists = Specialists(objective, vocabulary, settings)
         planner, proposer = (
             PolicyPlanner(vocabulary, specialists.mechanisms),
             PolicyProposer(vocabulary, specialists.mechanisms),
         )
         return cls(
-            evaluator,
+            objective,
             settings,
             vocabulary,
             specialists,
             planner if roles.plan == POLICY else ModelPlanner(model(roles.plan), planner),
             proposer if roles.propose == POLICY else ModelProposer(model(roles.propose), vocabulary),
             None if roles.review == POLICY else ModelCritic(model(roles.review)),
-            simulator,
         )
 
     def work(self, transaction: Transaction, brief: Brief, pool: Pool) -> Transaction:
@@ -82,15 +77,8 @@ class Team:
         if proposal is None:
             return transaction
         proposal = send(m.MINER, m.MANAGER, proposal, proposer.origin)
-        tournament = Tournament(
-            self.evaluator,
-            TrialRecorder(transaction, m.MINER),
-            pool,
-            brief,
-            proposal,
-            self.settings.max_correlation,
-            self.simulator,
-        )
+        recorder = TrialRecorder(transaction, m.MINER)
+        tournament = Tournament(self.objective, recorder, pool, brief, proposal, self.settings.max_correlation)
         entry = send(m.MINER, m.MANAGER, tournament.play(proposer), proposer.origin)
 
         send(m.MANAGER, m.EVALUATOR, m.Request(formula=entry.winner))
@@ -99,7 +87,7 @@ class Team:
             send(m.EVALUATOR, m.MANAGER, m.Verdict(finding=finding))
         if entry.winner is None or entry.record is None:
             return transaction
-        formula = self.evaluator.language.parse(entry.winner)
+        formula = self.objective.evaluator.language.parse(entry.winner)
         [trial] = bodies((packet for packet in transaction.packets if packet.address == entry.record), Trial)
         evaluation = self.specialists.evaluate(
             transaction, formula, trial, proposal, pool, tournament.alphas.get(formula)
@@ -107,7 +95,7 @@ class Team:
         evaluation = send(m.EVALUATOR, m.MANAGER, evaluation)
 
         send(m.MANAGER, m.ENGINEER, m.Request(formula=entry.winner))
-        calibration = self.specialists.calibrate(transaction, formula, trial, entry.record, evaluation.alpha)
+        calibration = self.specialists.calibrate(transaction, formula, evaluation, entry.record)
         calibration = send(m.ENGINEER, m.MANAGER, calibration)
 
         artifact = m.Artifact(
@@ -124,8 +112,6 @@ class Team:
             rejected=entry.rejected,
             versions=entry.versions,
         )
-        verdict = review(
-            transaction, send(m.MANAGER, m.REVIEWER, artifact), self.evaluator, self.critic, self.simulator
-        )
+        verdict = review(transaction, send(m.MANAGER, m.REVIEWER, artifact), self.objective, self.critic)
         send(m.REVIEWER, m.MANAGER, verdict, self.critic.origin if self.critic else "rule")
         return transaction

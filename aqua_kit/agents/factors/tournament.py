@@ -4,17 +4,15 @@ from dataclasses import dataclass
 
 from aqua_kit.agents.factors import messages as m
 from aqua_kit.agents.factors.families import bears_on
-from aqua_kit.agents.factors.objectives import Simulator, merit
+from aqua_kit.agents.factors.objectives import Objective
 from aqua_kit.agents.factors.roles import Brief, Proposer, Standings
 from aqua_kit.errors import FormulaError
 from aqua_kit.formula.tree import Node
-from aqua_kit.portfolio.alphas import MAX_CORRELATION
-from aqua_kit.sandbox.evaluator import Evaluator
 from aqua_kit.sandbox.pool import Pool
 from aqua_kit.sandbox.scores import Alpha, Trial, TrialRecorder
 
-_MIN_COVERAGE = 0.3
-_TOLL = 0.004
+MIN_COVERAGE = 0.3
+_COMPLEXITY_PENALTY = 0.004
 """The share of its merit that each term of a formula costs."""
 _MAX_SHOWN = 300
 
@@ -25,37 +23,23 @@ class _Version:
     trial: Trial
     record: str
     round: int
-    alpha: Alpha | None
-
-    @property
-    def merit(self) -> float:
-        """What it adds to the pool less a standard error, or its fitness, either way up. Its size takes a toll."""
-        gain, t = abs(self.trial.gain), abs(self.trial.gain_t)
-        worth = gain - gain / t if t else 0
-        if self.alpha:
-            # One this close to a factor of the pool is likely to fail the self-correlation check.
-            worth = merit(self.alpha) / (1 + (self.trial.correlation >= MAX_CORRELATION))
-        return worth * (1 - _TOLL) ** self.formula.complexity
-
-    @property
-    def score(self) -> str:
-        return f"a fitness of {self.alpha.fitness:+.2f}" if self.alpha else f"a gain of {self.trial.gain:+.4f}"
+    merit: float
+    score: str
+    """Its standing under the objective, in words."""
 
 
 class Tournament:
     def __init__(
         self,
-        evaluator: Evaluator,
+        objective: Objective,
         recorder: TrialRecorder,
         pool: Pool,
         brief: Brief,
         proposal: m.Proposal,
         max_correlation: float,
-        simulator: Simulator | None = None,
     ):
-        """With a `simulator`, formulas are ranked by their fitness."""
         self.alphas: dict[Node, Alpha] = {}
-        self._evaluator, self._recorder, self._pool, self._simulator = evaluator, recorder, pool, simulator
+        self._objective, self._evaluator, self._recorder, self._pool = objective, objective.evaluator, recorder, pool
         self._brief, self._proposal, self._max_correlation = brief, proposal, max_correlation
         self._tried: dict[Node, Trial] = {}
         self._ranked: list[_Version] = []
@@ -112,14 +96,14 @@ class Tournament:
 
     def _read(self, text: str) -> Node:
         formula = self._brief.language.parse(text)
-        # With its names spelt out and either way up, it must keep to the limits: that is the text on record.
+        # The ledger holds it with its names expanded, and with either sign, so those texts must parse too.
         for signed in (formula, -formula):
             self._evaluator.language.parse(signed.text)
         return formula
 
     def _simulate(self, formula: Node, round: int) -> _Version | None:
         trial = self._tried[formula] = self._evaluator.trial(self._recorder, formula, self._pool)
-        if trial.coverage < _MIN_COVERAGE or not trial.ic:
+        if trial.coverage < MIN_COVERAGE or not trial.ic:
             self._reject(formula, f"constant, or missing too often: it covers {trial.coverage:.0%}")
         elif trial.correlation > self._max_correlation:
             self._reject(formula, f"near-duplicate of a pool factor, with correlation {trial.correlation:.2f}")
@@ -128,13 +112,15 @@ class Tournament:
         return None
 
     def _rank(self, formula: Node, trial: Trial, round: int) -> _Version | None:
-        record, alpha = self._recorder.transaction.last, None
-        if self._simulator:
-            alpha = self.alphas[formula] = self._simulator.simulate(self._recorder, formula)
+        record = self._recorder.transaction.last
+        if alpha := self._objective.simulate(self._recorder, formula):
+            self.alphas[formula] = alpha
             if alpha.fault:
                 self._reject(formula, alpha.fault)
                 return None
-        self._ranked.append(_Version(formula, trial, record, round, alpha))
+        standing, score = self._objective.standing(trial, alpha)
+        merit = standing * (1 - _COMPLEXITY_PENALTY) ** formula.complexity
+        self._ranked.append(_Version(formula, trial, record, round, merit, score))
         return self._ranked[-1]
 
     def _reject(self, formula: Node | str, reason: str) -> None:

@@ -1,7 +1,4 @@
-"""The controller: one writer, which leaps as far as it may, and commits a leap only once it has been verified.
-
-Each step is a function of the ledger before it, so a resumed run is the same loop.
-"""
+"""The controller: it leaps as far as it may, and commits a leap only once the gates have verified it."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -15,6 +12,7 @@ from aqua_kit.agents.leap.gate import FORECASTS, Gates, standing
 from aqua_kit.agents.leap.guidance import Channels
 from aqua_kit.agents.leap.history import LeapHistory
 from aqua_kit.agents.leap.settings import Leaping
+from aqua_kit.agents.loop import Fill, Loop
 from aqua_kit.ledger.journal import Ledger
 from aqua_kit.ledger.transaction import Transaction
 from aqua_kit.storage import digest
@@ -39,7 +37,7 @@ class Prediction:
         return cls(option, bundle)
 
 
-class Forecaster(Protocol):
+class Predicts(Protocol):
     def predict(self, history: LeapHistory, horizons: Sequence[int]) -> list[Prediction]: ...
 
 
@@ -54,21 +52,25 @@ def farthest(predictions: Sequence[Prediction], settings: Leaping) -> Prediction
     return max(admissible, key=lambda it: it.option.horizon, default=None)
 
 
-def open_ledger(ledger: Ledger, charter: m.Charter, fill: Callable[[Transaction], object] = id) -> None:
-    if not ledger.packets:
-        transaction = ledger.begin("opening")
+def open_search(ledger: Ledger, history: LeapHistory, charter: m.Charter, fill: Fill = id) -> Loop:
+    """Commit the opening unless it is on record, and bring `history` up to date with the ledger."""
+
+    def opening(transaction: Transaction) -> None:
         transaction.send(m.CONTROLLER, m.LIBRARY, charter)
         fill(transaction)
-        ledger.commit(transaction)
+
+    loop = Loop(ledger, history)
+    loop.step("opening", opening)
+    loop.catch_up()
+    return loop
 
 
 class Controller:
-    def __init__(self, crew: Crew, forecaster: Forecaster, ledger: Ledger, seed: int, pool: Factors):
-        self._crew, self._forecaster, self._ledger, self._seed = crew, forecaster, ledger, seed
-        self._settings = crew.settings
+    def __init__(self, crew: Crew, predictor: Predicts, ledger: Ledger, seed: int, pool: Factors):
+        self._crew, self._predictor, self._seed, self._settings = crew, predictor, seed, crew.settings
         charter = m.Charter(seal=crew.evaluator.seal, pool=pool.ledger, seed=seed, settings=crew.settings)
-        open_ledger(ledger, charter, lambda transaction: crew.open(transaction, pool))
-        self.history = LeapHistory(ledger.packets)
+        self.history = LeapHistory()
+        self._loop = open_search(ledger, self.history, charter, lambda transaction: crew.open(transaction, pool))
 
     def run(self, on_step: Callable[[LeapHistory], object] = id) -> LeapHistory:
         while self.history.state.cycle < self._settings.cycles:
@@ -77,15 +79,15 @@ class Controller:
         return self.history
 
     def step(self) -> None:
-        history, ledger = self.history, self._ledger
+        history = self.history
         seed = f"{self._seed}/step-{len(history.steps)}"
         # A counter would show an evaluator, by its gaps, where leaps were rolled back.
-        transaction = ledger.begin(f"step-{digest(seed)[:12]}", [self._cause()])
+        transaction = self._loop.begin(f"step-{digest(seed)[:12]}")
         level, pace = standing(history)
         gates = Gates(self._settings, history.state, level, pace, self._crew.parse)
         chosen = None
         if horizons := self._horizons():
-            predictions = self._forecaster.predict(history, horizons)
+            predictions = self._predictor.predict(history, horizons)
             outlook = m.Outlook(options=[it.option for it in predictions])
             transaction.send(m.PREDICTOR, m.CONTROLLER, outlook, speculative=True)
             chosen = farthest(predictions, self._settings)
@@ -100,10 +102,7 @@ class Controller:
             state=state.hash,
         )
         transaction.send(m.CONTROLLER, m.PREDICTOR, outcome)
-        history.apply(ledger.roll_back(transaction) if fault else ledger.commit(transaction))
-
-    def _cause(self) -> str:
-        return next(packet.address for packet in reversed(self._ledger.packets) if packet.status == "committed")
+        self._loop.end(transaction, roll_back=bool(fault))
 
     def _horizons(self) -> list[int]:
         steps, settings = self.history.steps, self._settings
@@ -114,7 +113,7 @@ class Controller:
         return [horizon for horizon in settings.horizons if self.history.state.cycle + horizon <= settings.cycles]
 
     def _leap(self, transaction: Transaction, gates: Gates, chosen: Prediction, seed: str) -> m.Fault | None:
-        """The work stops at the first fault, so a dearer level never runs after a cheaper one has failed."""
+        """The work stops at the first fault, so a costlier gate never runs after a cheaper one has failed."""
         horizon = chosen.option.horizon
         if fault := gates.bundle(chosen.bundle, horizon):
             return fault

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator, Set
 from dataclasses import dataclass
+from functools import partial
 from itertools import combinations
 from random import Random
 from typing import Any
@@ -12,6 +13,7 @@ from aqua_kit.agents.factors.frozen import Factors
 from aqua_kit.agents.factors.model_roles import ModelProposer
 from aqua_kit.agents.factors.policy.proposer import PolicyProposer
 from aqua_kit.agents.factors.settings import Mining
+from aqua_kit.agents.factors.tournament import MIN_COVERAGE
 from aqua_kit.agents.factors.vocabulary import Vocabulary
 from aqua_kit.agents.leap import messages as m
 from aqua_kit.agents.leap.advice import PolicyReporter, Reporter
@@ -27,20 +29,17 @@ from aqua_kit.agents.llm.model import Model
 from aqua_kit.agents.llm.settings import POLICY
 from aqua_kit.formula.tree import Node
 from aqua_kit.ledger.transaction import Transaction
-from aqua_kit.sandbox.composites import CompositeEvaluator
 from aqua_kit.sandbox.evaluator import Evaluator
 from aqua_kit.sandbox.pool import Pool
 from aqua_kit.sandbox.scores import OpenSplit, TrialRecorder
 from aqua_kit.storage import digest
 
-MIN_COVERAGE = 0.3
 _FINALISTS = 3
 
 
 @dataclass
 class Crew:
     evaluator: Evaluator
-    composites: CompositeEvaluator
     settings: Leaping
     mining: Mining
     parse: Callable[[str], Node]
@@ -55,15 +54,12 @@ class Crew:
     def assemble(
         cls,
         evaluator: Evaluator,
-        composites: CompositeEvaluator,
         settings: Leaping,
         mining: Mining,
         seed: int,
         client: Client | None = None,
     ) -> "Crew":
-        def model(name: str) -> Model:
-            assert client is not None
-            return Model(client, client.settings.models[name], seed)
+        model = partial(Model.named, client, seed)
 
         def player(name: str, policy: Any) -> Any:
             return policy if name == POLICY else ModelPlayer(model(name))
@@ -77,7 +73,6 @@ class Crew:
         )
         return cls(
             evaluator,
-            composites,
             settings,
             mining,
             formulas.parse,
@@ -95,7 +90,7 @@ class Crew:
             mechanism = self.alpha_miner.mechanisms.get(factor.mechanism)
             scored = self._score(recorder, self.parse(factor.formula), mechanism.family if mechanism else "other", None)
             formula = self.parse(scored.trial.formula)
-            profile = self.composites.profile(recorder, formula, formulas)
+            profile = self.evaluator.profile(recorder, formula, formulas)
             valid = self.evaluator.trial(recorder, formula, split="valid")
             members.append(m.Member(**dict(scored) | {"name": factor.name}, profile=profile, valid_ic=valid.ic))
             formulas[factor.name] = formula
@@ -122,7 +117,7 @@ class Crew:
 
         finalists, known = {}, self._formulas(parent, parent.library)
         for it in sorted(filter(self._is_promising, scored), key=lambda it: -it.trial.gain_t)[:_FINALISTS]:
-            finalists[it.name] = self.composites.profile(recorder, self.parse(it.trial.formula), known)
+            finalists[it.name] = self.evaluator.profile(recorder, self.parse(it.trial.formula), known)
             known[it.name] = self.parse(it.trial.formula)
         reports = self._convene(
             transaction, m.AlphaDossier(candidates=scored, finalists=finalists, skills={}), parent, seed
@@ -190,13 +185,12 @@ class Crew:
         return transaction.send(m.CONTROLLER, m.LIBRARY, selection)
 
     def _backtest(self, recorder: TrialRecorder, state: State, split: OpenSplit) -> None:
-        self.composites.composite(recorder, self._formulas(state, state.holdings), split)
+        self.evaluator.composite(recorder, self._formulas(state, state.holdings), split)
 
     def _formulas(self, state: State, names: Iterable[str]) -> dict[str, Node]:
         return {name: self.parse(state.library[name].trial.formula) for name in sorted(names)}
 
     def _pool_of(self, state: State) -> Pool:
-        formulas = tuple(self._formulas(state, state.library).values())
-        if self._pool is None or self._pool.formulas != formulas:
-            self._pool = self.evaluator.pool(formulas, self.mining.shrinkage, self._pool)
+        formulas = self._formulas(state, state.library).values()
+        self._pool = self.evaluator.pool(formulas, self.mining.shrinkage, self._pool)
         return self._pool

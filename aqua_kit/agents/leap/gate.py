@@ -7,12 +7,13 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from aqua_kit.agents.factors.tournament import MIN_COVERAGE
 from aqua_kit.agents.leap import messages as m
-from aqua_kit.agents.leap.cycle import MIN_COVERAGE
-from aqua_kit.agents.leap.history import LeapHistory, read_all
+from aqua_kit.agents.leap.history import LeapHistory
 from aqua_kit.agents.leap.metrics import inadmissible
 from aqua_kit.agents.leap.settings import Leaping
 from aqua_kit.agents.leap.state import Quality, State
+from aqua_kit.ledger.chain import read_all
 from aqua_kit.ledger.packets import Packet
 from aqua_kit.sandbox.scores import Trial
 

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from aqua_kit.agents.factors.families import Family
 from aqua_kit.portfolio.measures import Measure
-from aqua_kit.sandbox.composites import ALIKE
+from aqua_kit.sandbox.scores import ALIKE
 from aqua_kit.storage import Record
 
 MAX_SUPPORT = 4

@@ -1,4 +1,4 @@
-"""The history of the dual loop: a fold over its ledger, which rebuilds any state without running an agent."""
+"""The dual loop's history: a fold over its ledger, which rebuilds any state without running an agent."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -10,9 +10,9 @@ from aqua_kit.agents.leap import messages as m
 from aqua_kit.agents.leap.guidance import Channels
 from aqua_kit.agents.leap.state import State
 from aqua_kit.errors import IntegrityError
+from aqua_kit.ledger.chain import read_all
 from aqua_kit.ledger.packets import B, Packet
-from aqua_kit.sandbox.composites import Composite, Profile
-from aqua_kit.sandbox.scores import Trial
+from aqua_kit.sandbox.scores import Composite, Profile, Trial
 
 # The report agent and the predictor each write to both miners in one call.
 _CALLS = (m.AlphaAdvice, m.Outlook, m.Candidates, m.Recipe, m.AlphaReport, m.MetricReport)
@@ -32,11 +32,6 @@ class Cost(NamedTuple):
     @classmethod
     def total(cls, steps: Iterable["Step"]) -> "Cost":
         return cls(*map(sum, zip(*(step.cost for step in steps), strict=True)))
-
-
-def read_all(packets: Iterable[Packet], contract: type[B]) -> list[B]:
-    """The bodies of one kind, whether or not they were committed."""
-    return [packet.read(contract) for packet in packets if packet.kind == contract.kind]
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,7 @@ from aqua_kit.agents.llm.model import MODEL, Exchange
 from aqua_kit.ledger.packets import Body
 from aqua_kit.ledger.routes import Protocol, Route
 from aqua_kit.portfolio.measures import Measure
-from aqua_kit.sandbox.composites import ALIKE, Composite, Profile
-from aqua_kit.sandbox.scores import SANDBOX, Trial
+from aqua_kit.sandbox.scores import ALIKE, SANDBOX, Composite, Profile, Trial
 from aqua_kit.storage import Record
 
 CONTROLLER, PREDICTOR, REPORTER, LIBRARY = "controller", "predictor", "report_agent", "library"

@@ -13,8 +13,7 @@ from aqua_kit.agents.leap.guidance import AlphaGuidance, MetricGuidance, aggrega
 from aqua_kit.agents.leap.metrics import STARTING
 from aqua_kit.ledger.packets import Packet
 from aqua_kit.metrics.figures import score
-from aqua_kit.sandbox.composites import Composite
-from aqua_kit.sandbox.scores import OpenSplit
+from aqua_kit.sandbox.scores import Composite, OpenSplit
 from aqua_kit.storage import digest
 
 _BEST_FACTORS = 10

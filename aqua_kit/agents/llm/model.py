@@ -37,6 +37,12 @@ class Model:
     endpoint: Endpoint
     seed: int
 
+    @classmethod
+    def named(cls, client: Client | None, seed: int, name: str) -> "Model":
+        """The model that has this name under `llm.models`."""
+        assert client is not None
+        return cls(client, client.settings.models[name], seed)
+
     @property
     def origin(self) -> str:
         return f"model:{self.endpoint.model}"

@@ -29,7 +29,7 @@ def recurrent(cell: str, like: Config) -> Config:
 
 
 def contenders(name: BaselineName, trainer: Trainer, like: Config) -> Iterator[Contender]:
-    features, examples = trainer.bench.features, trainer.bench.examples
+    features, examples = trainer.data.features, trainer.data.examples
     model = partial(row_by_row, features)
     if name == "features":
         for k, feature in enumerate(features.features):

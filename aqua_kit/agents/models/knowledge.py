@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from aqua_kit.agents.models import messages as m
 from aqua_kit.forecast.network.config import Config
 from aqua_kit.ledger.packets import Packet
-from aqua_kit.sandbox.workbench import ModelScore
+from aqua_kit.sandbox.scores import ModelScore
 
 
 @dataclass

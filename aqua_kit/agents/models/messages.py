@@ -9,8 +9,8 @@ from aqua_kit.agents.models.settings import Training
 from aqua_kit.forecast.network.config import Config, Diff, LearningCurve
 from aqua_kit.ledger.packets import Body
 from aqua_kit.ledger.routes import Protocol, Route
-from aqua_kit.sandbox.scores import SANDBOX
-from aqua_kit.sandbox.workbench import Figures, ModelScore, Sealed
+from aqua_kit.sandbox.scores import SANDBOX, Figures, ModelScore
+from aqua_kit.sandbox.training_data import Sealed
 from aqua_kit.storage import Record
 
 PROPOSER, TRAINER, KNOWLEDGE, USER = "model_proposer", "trainer", "knowledge_store", "user"

@@ -14,29 +14,35 @@ from aqua_kit.forecast.network.cuda import require_gpus
 from aqua_kit.forecast.network.network import Network
 from aqua_kit.forecast.network.parallel import fit_in_parallel
 from aqua_kit.forecast.network.training import Budget, Fit, fit
-from aqua_kit.sandbox.workbench import Workbench
+from aqua_kit.sandbox.training_data import TrainingData
 from aqua_kit.storage import digest
 
 Fitter = Callable[[Network, Config, Budget, int], Fit]
 
 
-def fit_here(bench: Workbench, network: Network, config: Config, budget: Budget, processes: int) -> Fit:
+def fit_here(data: TrainingData, network: Network, config: Config, budget: Budget, processes: int) -> Fit:
     """On the machine that calls it, which may be a worker of a cluster."""
     if budget.device == "cuda":
         require_gpus(processes)
     if processes == 1:
-        return fit(network, config, bench.examples, budget)
+        return fit(network, config, data.examples, budget)
     if current_process().daemon:
         raise SettingsError(
             f"train.processes is {processes}, but the Dask worker is a daemon, which may start no process. "
             "Start it with DASK_DISTRIBUTED__WORKER__DAEMON=False in its environment."
         )
-    return fit_in_parallel(network, config, bench.examples, budget, processes)
+    return fit_in_parallel(network, config, data.examples, budget, processes)
 
 
 class Trainer:
     def __init__(
-        self, bench: Workbench, settings: Training, seed: int, steps: int, folder: Path, elsewhere: Fitter | None = None
+        self,
+        data: TrainingData,
+        settings: Training,
+        seed: int,
+        steps: int,
+        folder: Path,
+        on_cluster: Fitter | None = None,
     ):
         # Variants share a seed, so that they differ by their diff and not by their draws.
         self.budget = Budget(
@@ -45,15 +51,15 @@ class Trainer:
             threads=settings.threads,
             device=settings.device,
         )
-        self.bench, self._processes, self._folder = bench, settings.processes, folder
-        self._fit = elsewhere or partial(fit_here, bench)
+        self.data, self._processes, self._folder = data, settings.processes, folder
+        self._fit = on_cluster or partial(fit_here, data)
 
     def path(self, name: object) -> Path:
         return self._folder / f"fit-{name}"
 
     def job(self, name: object, config: Config) -> Callable[[], tuple[Fit, Network]]:
         """The work of training, for any thread to do. It gives the network on the CPU, with its best weights."""
-        network = Network.seeded(config, self.bench.features, self.budget.seed)
+        network = Network.seeded(config, self.data.features, self.budget.seed)
 
         def train() -> tuple[Fit, Network]:
             path = self.path(name)

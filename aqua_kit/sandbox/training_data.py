@@ -1,0 +1,40 @@
+"""The sealed features and examples that model variants are trained on. It holds no bar of test or holdout."""
+
+from collections.abc import Sequence
+
+from aqua_kit.forecast.examples import Examples
+from aqua_kit.forecast.features import FeatureSet
+from aqua_kit.formula.tree import Node
+from aqua_kit.sandbox.store import Store
+from aqua_kit.storage import Record, digest
+
+
+class Sealed(Record):
+    """The ids by which a config refers to what it can't change."""
+
+    splits: str
+    features: str
+    label: str
+    evaluator: str
+
+
+class TrainingData:
+    def __init__(self, development: Store, formulas: Sequence[Node]):
+        terms, train = development.seal.terms, development.through("train")[0]
+        seen, start = development.through("valid")
+        self.features = FeatureSet.fit(formulas, train)
+        self.inputs = self.features.inputs(seen)
+        """The features on train and valid."""
+        self.first_bar = start if terms.method == "rank_ic" else 0
+        """The first bar whose signal is needed to score valid. Timing IC scales a signal by its whole past."""
+        self.sealed = Sealed(
+            splits=sealed_id(terms.splits),
+            features=sealed_id(self.features),
+            label=sealed_id(terms.label),
+            evaluator=sealed_id(terms),
+        )
+        self.examples = Examples.of(train, self.inputs, terms.label, terms.method)
+
+
+def sealed_id(part: Record) -> str:
+    return f"frozen/{digest(part.model_dump(mode='json', exclude_defaults=True))[:12]}"

@@ -1,4 +1,4 @@
-format: 1
+format: 2
 seed: 0                           # Every random draw derives from it
 workers: 2                        # Threads, or a Dask scheduler as tcp://HOST:PORT; they change no result
 

@@ -108,6 +108,15 @@ def _verify(folder: Folder = Path()) -> None:
         print(terminal.printable(line), flush=True)
 
 
+@app.command("upgrade")
+def _upgrade(folder: Folder = Path()) -> None:
+    """Bring a study that an earlier aqua-kit made up to date. Its results and history stay as they are."""
+    from aqua_kit.study.upgrade import upgrade
+
+    for line in upgrade(StudyFolder.around(folder)):
+        print(terminal.printable(line), flush=True)
+
+
 @app.command("publish")
 def _publish(folder: Folder = Path()) -> None:
     """Write the study's evidence to site/, as static pages that need no network."""

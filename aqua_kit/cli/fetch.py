@@ -35,6 +35,6 @@ def _binance(
 def _package() -> None:
     """Link a study to the installed package. This is what dvc.yaml calls."""
     from aqua_kit.runtime.folder import StudyFolder
-    from aqua_kit.runtime.package import link_package
+    from aqua_kit.study.runner import link_stage
 
-    link_package(StudyFolder.around(Path()).folder)
+    link_stage(StudyFolder.around(Path()))

@@ -40,7 +40,7 @@ from aqua_kit.views.formatting import plural
 from aqua_kit.views.verdict import headline
 
 _TRIAL_CELLS, _LEAST_TRIALS = 200_000_000, 100
-_CORRECTED = "aqua-kit has been corrected since this study was run. `dvc repro` runs it again."
+_CORRECTED = "aqua-kit has been corrected since this study was run. `aqua-kit upgrade` and `dvc repro` run it again."
 _FACTS = ("symbols", "sectors", "calendar", "fields", "derived", "causal_levels")
 _SHOWN = 8
 
@@ -72,6 +72,9 @@ def _outcome(passed: str, corrections: list[str], first: str = "") -> Outcome:
 def _seal(audit: Audit) -> Outcome:
     study, development = audit.study, audit.study.development()
     holdout = open_store(study / at.HOLDOUT, follows=development.seal.hash)
+    for key in ("book", "costs"):  # format 1 sealed them, and an edit must not pass for a correction
+        if getattr(development.seal.terms, key) not in (None, getattr(study.params, key)):
+            raise IntegrityError(f"`{key}` in params.yaml has changed since the data was sealed. Run `dvc repro`.")
     if not (study / at.DATA).exists():
         raise IntegrityError(f"{at.DATA}/ is missing. Run `dvc pull`.")
     try:
@@ -322,6 +325,12 @@ def _site(audit: Audit) -> Outcome:
         publish.check_ours(folder)
         return Outcome(
             f"an earlier version published it, and only its own hashes were checked. {_CORRECTED}", "unchecked"
+        )
+    if manifest.format == 1 and any(look.format == 1 for look in History(audit.study).looks()):
+        publish.check_ours(folder)
+        return Outcome(
+            "an earlier version published it, and the study has been run since. `aqua-kit publish` replaces it.",
+            "unchecked",
         )
     if publish.is_withdrawn(folder):
         return Outcome("it is withdrawn, and shows no claim.")

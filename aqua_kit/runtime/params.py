@@ -27,7 +27,7 @@ _SCHEDULER = re.compile(r"(?:tcp|tls)://(?:[\w.-]+|\[[0-9a-fA-F:.]+\]):([0-9]{1,
 
 
 class Params(Record):
-    format: Literal[1] = 1
+    format: Literal[1, 2] = 2
     seed: StrictInt = Field(0, description="Every random draw derives from it")
     workers: int | str = Field(2, description="Threads, or a Dask scheduler as tcp://HOST:PORT; they change no result")
     splits: Splits

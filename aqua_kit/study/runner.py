@@ -7,11 +7,47 @@ from aqua_kit.market import lookahead
 from aqua_kit.runtime import folder as at
 from aqua_kit.runtime.graph import STAGES, executed_notebook
 from aqua_kit.runtime.history import History
-from aqua_kit.runtime.package import follow_package
+from aqua_kit.runtime.package import follow_package, link_package
+from aqua_kit.runtime.params import Params
 from aqua_kit.storage import read_record, write_text
 
 NEEDLESS_IMPORT = "rfc3987_syntax"
 """jsonschema loads it if it can, to check IRIs, of which notebooks and charts have none. That takes over a second."""
+FORMAT: int = Params.model_fields["format"].default
+
+
+def format_of(study: at.StudyFolder) -> int:
+    """The release that read a params.yaml with no `format` took it for 1."""
+    return study.params.format if "format" in study.params.model_fields_set else 1
+
+
+def link_stage(study: at.StudyFolder) -> None:
+    """Every other stage waits for this one, so it stops an earlier study before DVC has removed any result.
+
+    DVC runs it after an upgrade of the package because its output, linked.txt, states the format.
+    """
+    link_package(study.folder)
+    if format_of(study) < FORMAT:
+        raise _needs_upgrade(study)
+
+
+def _needs_upgrade(study: at.StudyFolder) -> SettingsError:
+    return SettingsError(
+        f"This study has format {format_of(study)}, from an earlier aqua-kit, and its stages can't run as they are. "
+        "Run `aqua-kit upgrade`. Until then its results still open and verify."
+    )
+
+
+def _restore_outputs(study: at.StudyFolder, stage: str) -> None:
+    """DVC removes a stage's outputs before it calls us, and holds the lock that `dvc checkout` would need."""
+    if not (study / "dvc.lock").exists():
+        return
+    from dvc.repo import Repo
+
+    with Repo(str(study.folder)) as repo:
+        for output in (it for found in repo.index.stages if getattr(found, "name", None) == stage for it in found.outs):
+            if not output.exists and output.hash_info and not output.changed_cache():
+                output.checkout()
 
 
 def run_stage(study: at.StudyFolder, stage: str) -> None:
@@ -20,7 +56,9 @@ def run_stage(study: at.StudyFolder, stage: str) -> None:
         return
     if stage not in STAGES:
         raise SettingsError(f"There is no stage {stage}.{suggest(stage, STAGES)} The stages are {some(STAGES)}.")
-    _ = study.params  # a bad key is named before any kernel starts
+    if format_of(study) < FORMAT:  # this also names a bad key before any kernel starts
+        _restore_outputs(study, stage)
+        raise _needs_upgrade(study)
     sys.modules.setdefault(NEEDLESS_IMPORT, None)  # type: ignore[arg-type]
     from aqua_kit.runtime.kernel import execute
 

@@ -16,6 +16,7 @@ from aqua_kit.runtime.folder import StudyFolder
 from aqua_kit.runtime.history import History
 from aqua_kit.stages.looks import tally
 from aqua_kit.stages.report import read_report
+from aqua_kit.storage import file_digest, write_text
 from tests.studies import edit, finish, set_params
 
 
@@ -56,6 +57,12 @@ def test_what_no_correction_can_change_must_be_as_it_was(study, check, file, key
         CHECKS[check](Audit(study))
 
 
+def test_an_edit_of_the_costs_that_it_sealed_is_no_correction(study):
+    set_params(study, costs={"sell_bps": 0})
+    with pytest.raises(aq.AquaError, match="`costs` in params.yaml has changed"):
+        CHECKS["seal"](Audit(StudyFolder(study.folder)))
+
+
 def test_its_notebook_must_show_its_own_figures_and_is_not_published(study):
     def show(figure):
         output = new_output("execute_result", {"text/plain": f"Sharpe {figure:.2f}"})
@@ -76,7 +83,12 @@ def test_its_looks_and_trials_still_count_when_it_is_run_again(study):
     (study / ".aqua").mkdir()
     (study / ".aqua/looks.jsonl").write_text(lines["looks.jsonl"].replace('"data":"', '"data":"0'))
     set_params(study, train={"enabled": False}, leap={"enabled": False})
+    write_text(study / "site/index.html", "The first verdict.")
+    manifest = {"format": 1, "sha256": {"index.html": file_digest(study / "site/index.html")}}
+    write_text(study / "site/manifest.json", json.dumps(manifest))
     metrics = finish(study.folder).metrics
+    text, status = CHECKS["site"](Audit(StudyFolder(study.folder)))
+    assert status == "unchecked" and "`aqua-kit publish` replaces it" in text
     assert (metrics.history.looks, metrics.history.candidates, metrics.history.searched_until) == (3, 7, None)
     assert metrics.factors.trials == json.loads((study / "results/mine/metrics.json").read_text())["trials"] + 2
     assert all(text in (study / name).read_text() for name, text in lines.items())

@@ -11,5 +11,5 @@ def figure(value: float) -> float | None:
 
 
 def score(value: float) -> float:
-    """A figure where no evidence counts as 0."""
+    """The same, with 0 in place of None."""
     return figure(value) or 0.0

@@ -15,7 +15,7 @@ _MAX_CELLS = 200_000
 
 
 def correlations(formulas: Sequence[Node], panel: Panel, method: Method) -> NDArray[np.float64]:
-    """Between their exposures, over the cells that both have. A large panel is sampled, by whole bars."""
+    """The correlations of their exposures, over the cells that both have. A large panel is sampled, by whole bars."""
     bars, symbols = panel.shape
     sample = np.random.default_rng(0).permutation(bars)[: max(_MAX_CELLS // symbols, 100)]
     engine, rows = Engine(panel), []

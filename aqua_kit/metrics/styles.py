@@ -65,7 +65,7 @@ class Styles:
         return _residuals(frozen(np.ascontiguousarray(values, np.float32)), frozen(exposures))
 
     def remainder(self, signal: Grid) -> Grid:
-        """What the styles leave of a signal's ranks. As with a rank IC, the signal's scale and outliers don't count."""
+        """A signal's ranks with the styles regressed out. As with a rank IC, its scale and outliers don't count."""
         return self.remove(exposure(signal, self.panel, "rank_ic"))
 
 

@@ -36,7 +36,7 @@ def _standardize_signal(out: Grid, signal: Grid) -> None:
 
 
 def standardized_labels(labels: Grid, label: Label) -> Grid:
-    """Each label less the drift and over the size of its symbol's labels that have ended by then.
+    """Each label, centred and scaled by those of its symbol's labels that have ended by then.
 
     With no centring, a trending signal would be paid for the market's drift. With the whole past mean, which moves
     with the price, `-close` would look predictive on a random walk. So the mean counts as far as it is significant.

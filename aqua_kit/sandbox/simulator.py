@@ -26,6 +26,7 @@ class LocalSimulator:
     """Threads may share it. Like the evaluator that makes it, it puts every answer on record."""
 
     lacking = frozenset[str]()
+    """Operators and fields that it can't score."""
 
     def __init__(self, frames: Mapping[OpenSplit, Frame], treatment: Treatment):
         self._frames, self._train, self._treatment = frames, frames["train"], treatment
@@ -37,7 +38,7 @@ class LocalSimulator:
         return recorder.record(_alpha(formula, "train", self._remembered(formula, "train")))
 
     def examine(self, recorder: TrialRecorder, formula: Node, pool: Sequence[Node]) -> Alpha:
-        """The pool stands for the alphas already submitted."""
+        """With every submission check and the fitness by year. The pool stands for the alphas already submitted."""
         run, rivals = self._remembered(formula, "train"), (self._remembered(other, "train") for other in pool)
         alike = correlation_check("SELF_CORRELATION", run.pnl, run.sharpe, ((it.pnl, it.sharpe) for it in rivals))
         alpha = _alpha(formula, "train", run, self._sub_universe(formula, run), alike)

@@ -14,9 +14,8 @@ from aqua_kit.agents.loop import Loop, thread_pool
 from aqua_kit.agents.models import messages as m
 from aqua_kit.agents.models.baselines import Contender, contenders
 from aqua_kit.agents.models.knowledge import Knowledge
-from aqua_kit.agents.models.model_proposer import ModelProposer
 from aqua_kit.agents.models.policy import PolicyProposer
-from aqua_kit.agents.models.search import ModelSearch, Proposer
+from aqua_kit.agents.models.search import ModelProposer, ModelSearch, Proposer
 from aqua_kit.agents.models.settings import Training
 from aqua_kit.agents.models.trainer import Fitter, Trainer, fit_here
 from aqua_kit.forecast.network.training import Fit
@@ -27,7 +26,7 @@ from aqua_kit.sandbox.judge import figures
 from aqua_kit.sandbox.scores import SANDBOX
 from aqua_kit.sandbox.store import Store
 from aqua_kit.sandbox.training_data import TrainingData
-from aqua_kit.stages.running import progress
+from aqua_kit.stages.searches import progress
 
 
 def develop(

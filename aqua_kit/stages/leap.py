@@ -29,7 +29,7 @@ from aqua_kit.sandbox.splits import Split
 from aqua_kit.sandbox.store import Seal, Store
 from aqua_kit.stages.candidates import read_frozen
 from aqua_kit.stages.curves import curves
-from aqua_kit.stages.running import judge_development, progress, run_search
+from aqua_kit.stages.searches import judge_development, progress, run_search
 from aqua_kit.storage import Record, read_record
 
 

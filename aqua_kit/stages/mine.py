@@ -31,7 +31,7 @@ from aqua_kit.sandbox.splits import Split
 from aqua_kit.sandbox.store import Seal, Store
 from aqua_kit.stages.curves import curves
 from aqua_kit.stages.inputs import BRAIN_REPLIES, anonymous, own_readings, read_inheritance, seeded
-from aqua_kit.stages.running import judge_development, progress, run_search
+from aqua_kit.stages.searches import judge_development, progress, run_search
 from aqua_kit.storage import Record
 
 _NEVER = "2200-01-01"

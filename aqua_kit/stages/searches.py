@@ -1,48 +1,81 @@
-"""Put each search on the study's history as it runs, and count the trials of them all."""
+"""Run the search of `mine`, `train` or `leap`, keep it on the study's history, and count the trials of them all."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+import sys
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import closing
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol, TypeVar
 
-from aqua_kit.agents.factors.beliefs import Belief
+from tqdm import tqdm
+
+from aqua_kit.agents.factors.messages import Belief
 from aqua_kit.agents.factors.research import Research
 from aqua_kit.agents.models import messages as model_messages
+from aqua_kit.ledger import routes
+from aqua_kit.ledger.chain import write_ledger
 from aqua_kit.ledger.journal import Ledger
 from aqua_kit.ledger.packets import Packet
-from aqua_kit.ledger.routes import Protocol
 from aqua_kit.market.calendar import moment
+from aqua_kit.market.panel import Grid
 from aqua_kit.runtime import folder as at
 from aqua_kit.runtime.history import History, Search
+from aqua_kit.sandbox.judge import Judgement, judge
 from aqua_kit.sandbox.scores import Trial
+from aqua_kit.sandbox.splits import DEVELOPMENT, Split
 from aqua_kit.sandbox.store import Store
-from aqua_kit.storage import digest
+from aqua_kit.storage import Record, digest
+
+_LEDGERS = {"mine": at.LEDGER, "train": at.TRAIN_LEDGER, "leap": at.LEAP_LEDGER}
 
 
-@contextmanager
-def counted_ledger(
+class Result(Protocol):
+    @property
+    def files(self) -> Mapping[str, Record]: ...
+
+
+R = TypeVar("R", bound=Result)
+
+
+def run_search(
     study: at.StudyFolder,
     stage: str,
     store: Store,
-    protocol: Protocol,
-    journal: Path,
-    inputs: object,
-    readings: str | None,
-) -> Iterator[Ledger]:
-    """A stage's ledger. Its trials are counted at each commit, so a run that is killed and never resumed counts too."""
+    protocol: routes.Protocol,
+    inputs: tuple[object, ...],
+    search: Callable[[Ledger, Path], Callable[[], R]],
+    readings: str | None = None,
+) -> R:
+    """`search` fills the ledger, and may keep files in the journal's folder. It returns the function that freezes.
+
+    A run that is interrupted is resumed by the next one with the same `inputs`. `readings` is a hash of the user's.
+    """
     history, tried = History(study), 0
     running = Search(stage=stage, run=digest([stage, inputs]), **_dates(store, store.seal.terms.splits.holdout))
 
     def count(packets: Sequence[Packet]) -> None:
+        # At each commit, so that a run that is killed and never resumed counts too.
         nonlocal tried
         if more := len(_tried(packets)):
             tried += more
             history.add(at.SEARCHES, [running.model_copy(update={"trials": tried})], safe_copy_only=True)
 
-    with closing(Ledger(protocol, journal / "ledger.sqlite", on_record=count)) as ledger:
-        yield ledger
-    if tried:
-        history.add(at.SEARCHES, [finished(stage, store, ledger.packets, running.run, readings)])
+    with study.journal(stage, *inputs) as journal:
+        with closing(Ledger(protocol, journal / "ledger.sqlite", on_record=count)) as ledger:
+            freeze = search(ledger, journal)
+        if tried:
+            history.add(at.SEARCHES, [finished(stage, store, ledger.packets, running.run, readings)])
+        result = freeze()
+        write_ledger(study / _LEDGERS[stage], ledger.packets)
+        study.write(result.files)
+    return result
+
+
+def progress(stage: str, total: int, unit: str) -> tqdm:
+    return tqdm(total=total, desc=stage, unit=unit, file=sys.stderr, mininterval=1)
+
+
+def judge_development(signal: Grid, store: Store) -> dict[Split, Judgement]:
+    return {split: judge(signal, store, split) for split in DEVELOPMENT}
 
 
 def finished(stage: str, store: Store, packets: list[Packet], run: str, readings: str | None = None) -> Search:

@@ -31,7 +31,7 @@ from aqua_kit.sandbox.strategy import Strategy, judge_strategy
 from aqua_kit.sandbox.training_data import TrainingData, sealed_id
 from aqua_kit.stages.candidates import read_frozen
 from aqua_kit.stages.curves import curves
-from aqua_kit.stages.running import judge_development, run_search
+from aqua_kit.stages.searches import judge_development, run_search
 from aqua_kit.storage import Record, read_record, replacing
 
 _SCALE_TOLERANCE = 1e-3

@@ -48,7 +48,7 @@ def test_honest_artifacts_are_never_vetoed(searched):
 def test_a_look_ahead_input_is_vetoed_earns_nothing_and_is_barred(searched):
     research, _ = searched
     assert research.artifacts[2].evidence.ic > 0.9
-    assert research.reviews[2].fabrication.startswith("Look-ahead input: rating")
+    assert research.reviews[2].fabrication.startswith("Look-ahead input: the seal suspects rating ")
     assert (research.outcomes[2].reward, research.outcomes[2].admitted) == (0, False)
     assert research.survey.leaking_fields == ["rating"]
     assert [node for node, artifact in research.artifacts.items() if "rating" in artifact.formula] == [2]

@@ -3,8 +3,8 @@ from collections import Counter
 import pytest
 
 from aqua_kit.agents.factors import messages as m
-from aqua_kit.agents.factors.beliefs import Belief
 from aqua_kit.agents.factors.manager import Inheritance
+from aqua_kit.agents.factors.messages import Belief
 from aqua_kit.agents.factors.research import Research
 from aqua_kit.ledger.chain import bodies
 from aqua_kit.sandbox.scores import Breakdown, Trial, trials_in

@@ -31,7 +31,7 @@ FRAME = ohlcv(800, 16, reversal=0.3)
 TRAINING = SMALL_TRAINING | {"variants": 3, "steps": 60, "baselines": ["lstm", "xlstm", "gru"], "device": GPU}
 KILLED_IN_THE_SECOND_VARIANT = """
 import itertools, os, signal, sys
-from aqua_kit.agents.models import training
+from aqua_kit.forecast.network import training
 from aqua_kit.stages.train import train
 
 loss, steps = training.loss, itertools.count()

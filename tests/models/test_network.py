@@ -5,10 +5,9 @@ import numpy as np
 import pytest
 import torch
 
-from aqua_kit.forecast.network.blocks import BLOCKS
+from aqua_kit.forecast.network.blocks import BLOCKS, decayed_scan
 from aqua_kit.forecast.network.config import BlockName
 from aqua_kit.forecast.network.prediction import predict
-from aqua_kit.forecast.network.scan import decayed_scan
 from aqua_kit.forecast.network.windows import cut
 from tests.models.benches import DIFFS, random_inputs, shaken
 

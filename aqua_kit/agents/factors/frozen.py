@@ -4,8 +4,8 @@ from pathlib import Path
 from typing import Any
 
 from aqua_kit.agents.factors import messages as m
-from aqua_kit.agents.factors.beliefs import Belief
 from aqua_kit.agents.factors.manager import factor_name
+from aqua_kit.agents.factors.messages import Belief
 from aqua_kit.agents.factors.objectives import Objective
 from aqua_kit.agents.factors.research import Research
 from aqua_kit.forecast.blend import Blend, Scaling
@@ -41,10 +41,6 @@ class Factors(Frozen):
     """Set where an exposure is the factor's position as a BRAIN alpha."""
 
     @property
-    def scaling(self) -> Scaling:
-        return Scaling(self.method, self.residual, self.treatment)
-
-    @property
     def size(self) -> int:
         return len(self.factors)
 
@@ -54,7 +50,8 @@ class Factors(Frozen):
         return [sorted((it.formula, it.weight) for it in self.factors), scaling]
 
     def forecaster(self, file: Path | None = None) -> Blend:
-        return Blend([(it.formula, it.weight) for it in self.factors], self.scaling)
+        scaling = Scaling(self.method, self.residual, self.treatment)
+        return Blend([(it.formula, it.weight) for it in self.factors], scaling)
 
 
 class Memory(Record):

@@ -8,7 +8,7 @@ from functools import partial
 from random import Random
 
 from aqua_kit.agents.factors import messages as m
-from aqua_kit.agents.factors.beliefs import Belief
+from aqua_kit.agents.factors.messages import Belief
 from aqua_kit.agents.factors.research import Research
 from aqua_kit.agents.factors.roles import Brief
 from aqua_kit.agents.factors.scheduler import ROOT, percentile_reward

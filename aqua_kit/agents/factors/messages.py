@@ -4,7 +4,6 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import Field
 
-from aqua_kit.agents.factors.beliefs import Belief, Finding
 from aqua_kit.agents.factors.families import Family
 from aqua_kit.agents.factors.settings import Mining
 from aqua_kit.agents.llm.model import MODEL, Exchange
@@ -20,6 +19,44 @@ EVALUATOR, ENGINEER, REVIEWER, LIBRARIAN = "factor_evaluator", "backtest_enginee
 Text = Annotated[str, Field(min_length=1, max_length=600)]
 Criterion = Literal["adds_nothing", "fails_out_of_sample", "outside_event", "restates_baseline", "part_is_better"]
 Audit = Literal["evidence", "sign", "constants", "stability", "selection"]
+
+
+Finding = Literal["supported", "reversed", "refuted"]
+"""`reversed` means that the mechanism predicts, with the sign opposite to the one first stated."""
+
+
+class Belief(Record):
+    """What the team has learnt about one mechanism."""
+
+    supported: int = 0
+    reversed: int = 0
+    refuted: int = 0
+    tries: int = 0
+    admitted: int = 0
+    recent_reward: float = 5.0
+    """A moving average of its artifacts' rewards, which falls once the pool holds what it has to give."""
+
+    @property
+    def confidence(self) -> float:
+        """The probability that it predicts in its present direction: the mean of a Beta posterior on a flat prior."""
+        return (1 + max(self.supported, self.reversed)) / (2 + self.supported + self.reversed + self.refuted)
+
+    @property
+    def direction(self) -> int:
+        return -1 if self.reversed > self.supported else 1
+
+    @property
+    def priority(self) -> float:
+        """Its weight in the budget: what it has lately added to the pool, plus a bonus while it has few tries."""
+        return (
+            self.confidence * (self.admitted + 1) / (self.tries + 2) * self.recent_reward / 5
+            + 1 / (1 + self.tries) ** 2
+        )
+
+    def updated(self, finding: Finding | None, admitted: bool, reward: float) -> "Belief":
+        counts = {"tries": self.tries + 1, "admitted": self.admitted + admitted}
+        counts |= {finding: getattr(self, finding) + 1} if finding else {}
+        return self.model_copy(update=counts | {"recent_reward": round((self.recent_reward + reward) / 2, 6)})
 
 
 class Charter(Body):
@@ -96,6 +133,10 @@ class Rejection(Record):
     formula: str
     reason: str
 
+    @classmethod
+    def of(cls, formula: object, reason: str) -> "Rejection":
+        return cls(formula=str(formula)[:300], reason=reason[:300])
+
 
 class Entry(Body):
     """A tournament's result. Formulas are signed so that the proposal expects a positive IC."""
@@ -129,17 +170,17 @@ class Evaluation(Body):
     best_part: Trial | None
     refuted_by: list[Criterion]
     alpha: Alpha | None = None
-    """Where the objective is fitness: the formula the way up that earns, with every check."""
+    """Where the objective is fitness: the simulation of the profitable sign, with every check."""
 
     @property
     def held_gain(self) -> float:
-        """As much of the gain on train as valid bears out."""
+        """The gain on train, capped by the gain of the same sign on valid."""
         train, valid = self.train.gain, self.valid.gain
         return max(0.0, min(abs(train), valid if train > 0 else -valid))
 
 
 class Verdict(Body):
-    """Whether the mechanism itself held, whatever the pool has already."""
+    """Whether the mechanism predicts by itself, regardless of the pool."""
 
     kind: ClassVar[str] = "verdict"
     finding: Finding

@@ -2,19 +2,18 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from importlib.resources import files
 from typing import Annotated, Any
 
 from pydantic import Field
 
 from aqua_kit.agents.factors import messages as m
-from aqua_kit.agents.factors.beliefs import Belief
 from aqua_kit.agents.factors.families import family_fields
+from aqua_kit.agents.factors.messages import Belief
 from aqua_kit.agents.factors.policy.planner import PolicyPlanner
 from aqua_kit.agents.factors.research import Research
 from aqua_kit.agents.factors.roles import Brief, Draft, Standings
 from aqua_kit.agents.factors.vocabulary import Vocabulary
-from aqua_kit.agents.llm.model import Model
+from aqua_kit.agents.llm.model import Played
 from aqua_kit.errors import FormulaError, SettingsError, some
 from aqua_kit.formula.registry import OPERATORS
 from aqua_kit.ledger.transaction import Transaction
@@ -38,10 +37,6 @@ class Concerns(Record):
     concerns: list[m.Concern] = Field(max_length=5)
 
 
-def _prompt(name: str) -> str:
-    return (files(__package__) / "prompts" / f"{name}.md").read_text(encoding="utf-8")
-
-
 def _require(kind: str, named: list[str], known: Collection[str]) -> None:
     if unknown := [name[:60] for name in named if name not in known]:
         raise SettingsError(f"There is no {kind} {some(unknown)}. There are {some(known, 80)}.")
@@ -58,21 +53,12 @@ def _belief(belief: Belief) -> dict[str, Any]:
 
 
 def _alpha(alpha: Alpha) -> dict[str, Any]:
-    """Without BRAIN's dates, or what was found on valid."""
+    """Its figures, without BRAIN's dates or any score from valid."""
     return alpha.model_dump(include={"formula", "sharpe", "fitness", "returns", "turnover"}) | {"failed": alpha.failed}
 
 
 @dataclass(frozen=True)
-class _Played:
-    model: Model
-
-    @property
-    def origin(self) -> str:
-        return self.model.origin
-
-
-@dataclass(frozen=True)
-class ModelPlanner(_Played):
+class ModelPlanner(Played):
     budget: PolicyPlanner
     """Turns the model's choice into shares."""
 
@@ -94,7 +80,7 @@ class ModelPlanner(_Played):
         steer = self.model.ask(
             transaction,
             m.MANAGER,
-            _prompt("plan"),
+            self.prompt("plan"),
             facts,
             Steer,
             check,
@@ -107,7 +93,7 @@ class ModelPlanner(_Played):
 
 
 @dataclass(frozen=True)
-class ModelProposer(_Played):
+class ModelProposer(Played):
     vocabulary: Vocabulary
 
     def propose(self, transaction: Transaction, brief: Brief) -> m.Proposal | None:
@@ -135,7 +121,7 @@ class ModelProposer(_Played):
                 )
 
         choices = {"fields": _some_of(self.vocabulary.fields, 6), "event": {"enum": [None, *self.vocabulary.events]}}
-        return self.model.ask(transaction, m.MINER, _prompt("propose"), facts, m.Proposal, check, choices)
+        return self.model.ask(transaction, m.MINER, self.prompt("propose"), facts, m.Proposal, check, choices)
 
     def draft(self, transaction: Transaction, brief: Brief, proposal: m.Proposal) -> list[Draft]:
         ancestors = [ancestor.formula for ancestor in brief.ancestors[:_ANCESTORS_SHOWN]]
@@ -159,13 +145,13 @@ class ModelProposer(_Played):
         self, transaction: Transaction, task: str, brief: Brief, proposal: m.Proposal, facts: dict[str, Any]
     ) -> list[str]:
         usable = [op for op in OPERATORS.values() if op.family != "group" or brief.language.has_sectors]
-        words = self.vocabulary
+        vocabulary = self.vocabulary
         language = {
             "operators": " ".join(
-                dict.fromkeys(op.symbol or op.usage for op in usable if op.name not in words.lacking)
+                dict.fromkeys(op.symbol or op.usage for op in usable if op.name not in vocabulary.lacking)
             ),
-            "fields": [field for field in words.fields if field not in words.lacking],
-            "names": {name: it.text for name, it in words.language.names.items() if words.allows(it)}
+            "fields": [field for field in vocabulary.fields if field not in vocabulary.lacking],
+            "names": {name: it.text for name, it in vocabulary.language.names.items() if vocabulary.allows(it)}
             | self._pool(brief),
             "events": {name: node.text for name, node in self.vocabulary.events.items() if name == proposal.event},
             "proposal": proposal.model_dump(),
@@ -184,7 +170,7 @@ class ModelProposer(_Played):
 
         count = {"type": "array", "items": {"type": "string"}, "minItems": 1, "maxItems": facts["count"]}
         reply = self.model.ask(
-            transaction, m.MINER, _prompt(task), language | facts, Formulas, check, {"formulas": count}
+            transaction, m.MINER, self.prompt(task), language | facts, Formulas, check, {"formulas": count}
         )
         return reply.formulas if reply else []
 
@@ -204,14 +190,14 @@ class ModelProposer(_Played):
         } | ({"alpha": _alpha(ancestor.evaluation.alpha)} if ancestor.evaluation.alpha else {})
 
 
-class ModelCritic(_Played):
+class ModelCritic(Played):
     def concerns(self, transaction: Transaction, artifact: m.Artifact) -> list[m.Concern]:
         # Its notes reach later proposers, which must not learn valid's scores.
         hidden: dict[str, Any] = {"rejected": True, "record": True, "evaluation": {"valid", "alpha"}}
         facts = artifact.model_dump(mode="json", exclude=hidden)
         if alpha := artifact.evaluation.alpha:
             facts["alpha"] = _alpha(alpha) | {"fitness_by_year": alpha.by_year}
-        reply = self.model.ask(transaction, m.REVIEWER, _prompt("review"), facts, Concerns)
+        reply = self.model.ask(transaction, m.REVIEWER, self.prompt("review"), facts, Concerns)
         return (
             reply.concerns if reply else [m.Concern(audit="evidence", note="The reviewing model gave no usable reply.")]
         )

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import cached_property
-from typing import ClassVar, Protocol
+from typing import ClassVar
 
 import numpy as np
 
@@ -21,7 +21,9 @@ from aqua_kit.portfolio.book import Treatment
 from aqua_kit.sandbox.evaluator import Evaluator
 from aqua_kit.sandbox.pool import Pool
 from aqua_kit.sandbox.scores import ALPHA_FIGURES, Alpha, Simulation, Trial, TrialRecorder
+from aqua_kit.sandbox.simulator import LocalSimulator
 
+Simulator = LocalSimulator | RemoteSimulator
 CLEAR_T = 2.0
 _SIGNED_CHECKS = ("LOW_SHARPE", "LOW_FITNESS")
 
@@ -111,25 +113,6 @@ class ResidualIc(Objective):
         "The search scored only what is left of a formula once beta, volatility, liquidity or size, and "
         "momentum are removed. The signal is that remainder too."
     )
-
-
-class Simulator(Protocol):
-    @property
-    def lacking(self) -> frozenset[str]:
-        """Operators and fields that it can't score."""
-
-    def simulate(self, recorder: TrialRecorder, formula: Node) -> Alpha: ...
-
-    def examine(self, recorder: TrialRecorder, formula: Node, pool: Sequence[Node]) -> Alpha:
-        """With every submission check, and its fitness by year."""
-
-    def on_valid(self, recorder: TrialRecorder, formula: Node) -> Alpha | None: ...
-
-    def rerun(self, recorder: TrialRecorder, formula: Node, alpha: Alpha) -> Alpha:
-        """Its figures from the source again, for the reviewer."""
-
-    def stop(self) -> None:
-        """End any wait, in every thread."""
 
 
 class Fitness(Objective):

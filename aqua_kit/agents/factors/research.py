@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from aqua_kit.agents.factors import messages as m
-from aqua_kit.agents.factors.beliefs import Belief
+from aqua_kit.agents.factors.messages import Belief
 from aqua_kit.agents.factors.scheduler import ROOT, Scheduler
 from aqua_kit.ledger.packets import Packet
 from aqua_kit.sandbox.scores import EventStudy, Trial

@@ -1,13 +1,15 @@
 """The three roles that make a judgement. Each is played by the built-in policy or by a language model."""
 
-from collections.abc import Mapping, Sequence, Set
+from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass, field
 from random import Random
 from typing import Protocol
 
 from aqua_kit.agents.factors import messages as m
-from aqua_kit.agents.factors.beliefs import Belief
+from aqua_kit.agents.factors.messages import Belief
 from aqua_kit.agents.factors.research import Research
+from aqua_kit.agents.llm.model import Role
+from aqua_kit.errors import FormulaError
 from aqua_kit.formula.parser import Language
 from aqua_kit.formula.tree import Node
 from aqua_kit.ledger.transaction import Transaction
@@ -48,17 +50,11 @@ class Standings:
     """Where the objective is fitness."""
 
 
-class Planner(Protocol):
-    @property
-    def origin(self) -> str: ...
-
+class Planner(Role, Protocol):
     def plan(self, transaction: Transaction, run: int, research: Research) -> m.Plan: ...
 
 
-class Proposer(Protocol):
-    @property
-    def origin(self) -> str: ...
-
+class Proposer(Role, Protocol):
     def propose(self, transaction: Transaction, brief: Brief) -> m.Proposal | None: ...
 
     def draft(self, transaction: Transaction, brief: Brief, proposal: m.Proposal) -> list[Draft]:
@@ -70,8 +66,19 @@ class Proposer(Protocol):
         """A new version of each survivor, in order and with the same sign."""
 
 
-class Critic(Protocol):
-    @property
-    def origin(self) -> str: ...
-
+class Critic(Role, Protocol):
     def concerns(self, transaction: Transaction, artifact: m.Artifact) -> list[m.Concern]: ...
+
+
+def read_draft(written: Node | str, language: Language, parse: Callable[[str], Node]) -> Node | str:
+    """The formula, or else what is wrong with it. `language` knows the pool's names, and `parse` reads the ledger."""
+    if isinstance(written, Node):
+        return written
+    try:
+        formula = language.parse(written)
+        # The ledger holds it with its names expanded and with either sign, so those texts must parse too.
+        for signed in (formula, -formula):
+            parse(signed.text)
+    except FormulaError as error:
+        return f"not a formula: {str(error).splitlines()[-1]}"
+    return formula

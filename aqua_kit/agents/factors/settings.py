@@ -28,20 +28,22 @@ class Mining(Record):
     )
     libraries: list[LibraryName] = Field([], description="Libraries whose formulas are tried first: alpha158, alpha101")
     runs: StrictInt = Field(6, ge=1, le=1_000, description="Rounds of plan, search and record")
-    pipelines: StrictInt = Field(40, ge=1, le=10_000, description="Hypotheses a run, each with a tournament")
-    in_flight: StrictInt = Field(10, ge=1, le=64, description="Pipelines dispatched before the first must return")
+    pipelines: StrictInt = Field(40, ge=1, le=10_000, description="Hypotheses tested in each run, each by a tournament")
+    in_flight: StrictInt = Field(10, ge=1, le=64, description="Pipelines in progress at once; it changes the search")
     candidates: StrictInt = Field(16, ge=1, le=64, description="Formulas in a tournament's first pass")
     widening: float = Field(3.0, gt=0, description="The scheduler's k: a node may have k × √visits children")
     reward: Literal["train", "held"] = Field(
-        "train", description="The gain that earns a reward: on train, or as much of it as held on valid"
+        "train", description="The gain that is rewarded: train, or held (capped by the gain on valid)"
     )
-    max_correlation: float = Field(0.85, gt=0, le=1, description="With a pool factor; a formula above it is dropped")
-    min_train_t: float = Field(3.0, ge=0, description="Least t of what a factor adds to the pool on train")
-    min_valid_t: float = Field(0.0, description="The same on valid must have a t above this, with the same sign")
-    pool_size: StrictInt = Field(100, ge=1, le=500, description="Most factors kept; the one worth least leaves first")
-    shrinkage: float = Field(1.5, gt=0, description="Ridge penalty of the combination, beside variances of 1")
+    max_correlation: float = Field(
+        0.85, gt=0, le=1, description="Highest correlation with a pool factor that is admitted"
+    )
+    min_train_t: float = Field(3.0, ge=0, description="Lowest t-statistic of a factor's gain on train")
+    min_valid_t: float = Field(0.0, description="The gain on valid needs the same sign, and a t-statistic above this")
+    pool_size: StrictInt = Field(100, ge=1, le=500, description="Most factors kept; the least useful is evicted first")
+    shrinkage: float = Field(1.5, gt=0, description="Ridge penalty on the pool's weights; exposures have variance 1")
     half_life: float | None = Field(
-        0.3, ge=0.01, description="Share of the bars over which a bar's say in the weights halves"
+        0.3, ge=0.01, description="Half-life of the sample weights, as a fraction of the fitting period"
     )
     roles: Roles = Roles()
     brain: Brain = Brain()

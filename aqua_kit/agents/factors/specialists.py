@@ -1,8 +1,8 @@
 """The specialists whose work follows a fixed contract: steward, analyst, factor evaluator and backtest engineer."""
 
 from aqua_kit.agents.factors import messages as m
-from aqua_kit.agents.factors.beliefs import Finding
 from aqua_kit.agents.factors.catalogue import offered
+from aqua_kit.agents.factors.messages import Finding
 from aqua_kit.agents.factors.objectives import CLEAR_T, Objective
 from aqua_kit.agents.factors.settings import Mining
 from aqua_kit.agents.factors.vocabulary import Vocabulary, ungated

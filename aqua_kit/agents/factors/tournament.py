@@ -5,8 +5,7 @@ from dataclasses import dataclass
 from aqua_kit.agents.factors import messages as m
 from aqua_kit.agents.factors.families import bears_on
 from aqua_kit.agents.factors.objectives import Objective
-from aqua_kit.agents.factors.roles import Brief, Proposer, Standings
-from aqua_kit.errors import FormulaError
+from aqua_kit.agents.factors.roles import Brief, Proposer, Standings, read_draft
 from aqua_kit.formula.tree import Node
 from aqua_kit.sandbox.pool import Pool
 from aqua_kit.sandbox.scores import Alpha, Trial, TrialRecorder
@@ -14,7 +13,6 @@ from aqua_kit.sandbox.scores import Alpha, Trial, TrialRecorder
 MIN_COVERAGE = 0.3
 _COMPLEXITY_PENALTY = 0.004
 """The share of its merit that each term of a formula costs."""
-_MAX_SHOWN = 300
 
 
 @dataclass(frozen=True)
@@ -78,28 +76,19 @@ class Tournament:
 
     def _admissible(self, written: Node | str, direction: int) -> Node | None:
         """The formula with the proposal's sign, if it is worth a trial."""
-        try:
-            formula = written if isinstance(written, Node) else self._read(written)
-        except FormulaError as error:
-            fault = f"not a formula: {str(error).splitlines()[-1]}"
+        formula = read_draft(written, self._brief.language, self._evaluator.language.parse)
+        if isinstance(formula, str):
+            fault = formula
+        elif formula in self._tried or -formula in self._tried:
+            fault = "already tried"
+        elif not bears_on(formula, self._proposal.family, self._proposal.fields):
+            fault = "reads none of the fields of the stated mechanism"
+        elif formula.lookback >= self._evaluator.train_bars:
+            fault = "looks back further than train is long"
         else:
-            if formula in self._tried or -formula in self._tried:
-                fault = "already tried"
-            elif not bears_on(formula, self._proposal.family, self._proposal.fields):
-                fault = "reads none of the fields of the stated mechanism"
-            elif formula.lookback >= self._evaluator.train_bars:
-                fault = "looks back further than train is long"
-            else:
-                return formula if direction > 0 else -formula
+            return formula if direction > 0 else -formula
         self._reject(written, fault)
         return None
-
-    def _read(self, text: str) -> Node:
-        formula = self._brief.language.parse(text)
-        # The ledger holds it with its names expanded, and with either sign, so those texts must parse too.
-        for signed in (formula, -formula):
-            self._evaluator.language.parse(signed.text)
-        return formula
 
     def _simulate(self, formula: Node, round: int) -> _Version | None:
         trial = self._tried[formula] = self._evaluator.trial(self._recorder, formula, self._pool)
@@ -124,4 +113,4 @@ class Tournament:
         return self._ranked[-1]
 
     def _reject(self, formula: Node | str, reason: str) -> None:
-        self._rejected.append(m.Rejection(formula=str(formula)[:_MAX_SHOWN], reason=reason[:_MAX_SHOWN]))
+        self._rejected.append(m.Rejection.of(formula, reason))

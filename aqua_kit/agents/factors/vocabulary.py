@@ -112,7 +112,7 @@ class Vocabulary:
         self.events = {
             name: apply("ts_max", t, literals=(max(2 * self.horizon, 5),)) for name, t in self.triggers.items()
         }
-        """The bars in each trigger's wake."""
+        """The bars just after each trigger."""
 
     def allows(self, formula: Node) -> bool:
         words = (node.operator.name if node.operator else node.text for node in formula.walk())
@@ -147,7 +147,7 @@ class Vocabulary:
 
 
 def ungated(formula: Node, condition: Node) -> Node:
-    """What a formula would say everywhere, were it not switched off outside a condition."""
+    """The formula without the gate that switches it off outside a condition."""
     if formula.operator is None:
         return formula
     operands = [ungated(operand, condition) for operand in formula.operands]

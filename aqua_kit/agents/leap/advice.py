@@ -11,6 +11,7 @@ from aqua_kit.agents.leap.guidance import AlphaGuidance, MetricGuidance, aggrega
 from aqua_kit.agents.leap.history import Step
 from aqua_kit.agents.leap.metrics import REGISTRY
 from aqua_kit.agents.leap.state import State
+from aqua_kit.agents.llm.model import Role
 from aqua_kit.agents.llm.settings import POLICY
 from aqua_kit.ledger.transaction import Transaction
 from aqua_kit.metrics.figures import score
@@ -76,10 +77,7 @@ def _is_of(family: str, candidate: m.Candidate) -> bool:
     return candidate.family == family
 
 
-class Reporter(Protocol):
-    @property
-    def origin(self) -> str: ...
-
+class Reporter(Role, Protocol):
     def advise(self, transaction: Transaction, past: Review) -> Advice: ...
 
 

@@ -14,7 +14,7 @@ from aqua_kit.storage import Record
 
 MAX_SUPPORT = 4
 _RECENCY = 0.8
-"""What a decision is worth beside the one after it. So two that agree outweigh a later one, and one does not."""
+"""The weight of a decision relative to the next. Two that agree outweigh a later one, and one does not."""
 
 Support = Annotated[int, Field(ge=-MAX_SUPPORT, le=MAX_SUPPORT)]
 """An edit of a set: the number of cycles that added a tag or, if negative, removed it."""

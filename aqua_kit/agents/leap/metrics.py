@@ -20,9 +20,9 @@ PROMOTE, DEMOTE = 0.6, 0.4
 STARTING = ("ic", "ir", "stability", "turnover")
 MAX_ACTIVE = 6
 _MIN_FACTORS = 8
-"""Over fewer, a correlation with Sharpe says nothing, so no metric moves."""
+"""With fewer factors, a correlation with Sharpe is noise, so no metric is promoted or demoted."""
 _LIBRARY = 1.5
-"""The library's size over the most that a portfolio holds."""
+"""The library's size, as a multiple of `leap.holdings`."""
 
 
 @dataclass(frozen=True)

@@ -14,30 +14,29 @@ from aqua_kit.agents.factors import messages as mining
 from aqua_kit.agents.factors.catalogue import Mechanism
 from aqua_kit.agents.factors.families import Family
 from aqua_kit.agents.factors.policy.mutations import MAX_COMPLEXITY, Mutator, with_windows_scaled
-from aqua_kit.agents.factors.roles import Brief, Proposer, Standings
+from aqua_kit.agents.factors.roles import Brief, Proposer, Standings, read_draft
 from aqua_kit.agents.factors.vocabulary import Vocabulary
 from aqua_kit.agents.leap import messages as m
 from aqua_kit.agents.leap.guidance import AlphaGuidance
 from aqua_kit.agents.leap.metrics import REGISTRY
 from aqua_kit.agents.leap.state import State
+from aqua_kit.agents.llm.model import Role
 from aqua_kit.agents.llm.settings import POLICY
-from aqua_kit.errors import FormulaError
 from aqua_kit.formula.parser import Language
 from aqua_kit.formula.tree import Node
 from aqua_kit.ledger.transaction import Transaction
 
-_PULL = 1.4
+_SUPPORT_FACTOR = 1.4
 """Each cycle of support multiplies a tag's share by this."""
 _WINDOWS = {-1: 0.75, 0: 1.0, 1: 1.5}
 _EXPLORE, _MAX_CORRELATION = 0.5, 0.9
 _POLICY_ROUNDS = 24
-_MAX_SHOWN = 300
 
 _Written = Iterator[tuple[Node | str, Family]]
 
 
 class Formulas:
-    """Formulas by their text on record. It only remembers to save parsing."""
+    """A cache of parsed formulas, by their text."""
 
     def __init__(self, language: Language):
         self._language, self._known = language, LRUCache(1_024)
@@ -66,10 +65,9 @@ class AlphaMiner:
 
         def usable(drafts: _Written, revised: bool) -> Iterator[m.Candidate]:
             for written, family in drafts:
-                try:
-                    formula = written if isinstance(written, Node) else self._read(written, brief.language)
-                except FormulaError as error:
-                    fault = f"not a formula: {str(error).splitlines()[-1]}"
+                formula = read_draft(written, brief.language, self.formulas.parse)
+                if isinstance(formula, str):
+                    fault = formula
                 else:
                     scaled = with_windows_scaled(formula, _WINDOWS[guidance.windows or 0])
                     formula = scaled if not revised and is_sound(scaled) else formula
@@ -83,7 +81,7 @@ class AlphaMiner:
                         yield m.Candidate(formula=formula.text, family=family, revised=revised)
                         continue
                 if isinstance(written, str):
-                    rejected.append(mining.Rejection(formula=written[:_MAX_SHOWN], reason=fault[:_MAX_SHOWN]))
+                    rejected.append(mining.Rejection.of(written, fault))
 
         wanted = round(self.count * (1 - (guidance.explore or _EXPLORE)))
         revisions = list(islice(usable(self._revisions(transaction, brief, state, wanted), True), wanted))
@@ -147,22 +145,12 @@ class AlphaMiner:
             rng=rng,
         )
 
-    def _read(self, text: str, language: Language) -> Node:
-        formula = language.parse(text)
-        # With its names spelt out and either way up, it must keep to the limits: that is the text on record.
-        for signed in (formula, -formula):
-            self.formulas.parse(signed.text)
-        return formula
-
 
 def _share(guidance: AlphaGuidance, family: Family) -> float:
-    return _PULL ** guidance.focus.get(family, 0)
+    return _SUPPORT_FACTOR ** guidance.focus.get(family, 0)
 
 
-class MetricMiner(Protocol):
-    @property
-    def origin(self) -> str: ...
-
+class MetricMiner(Role, Protocol):
     def recipe(self, transaction: Transaction, state: State, rng: Random) -> m.Recipe: ...
 
 
@@ -172,7 +160,7 @@ class PolicyMetricMiner:
     def recipe(self, transaction: Transaction, state: State, rng: Random) -> m.Recipe:
         def share(name: str) -> float:
             supports = [state.metric_guidance.measures.get(measure, 0) for measure in REGISTRY[name].measures]
-            return prod(_PULL**support for support in supports) ** (1 / len(supports))
+            return prod(_SUPPORT_FACTOR**support for support in supports) ** (1 / len(supports))
 
         idle = [name for name in REGISTRY if name not in state.metrics]
         [proposed] = rng.choices(idle, [share(name) ** 2 for name in idle])

@@ -1,6 +1,5 @@
 """The dual loop's roles, played by a language model. It is shown no symbol, no date, and no score beyond train."""
 
-from importlib.resources import files
 from random import Random
 
 from pydantic import Field
@@ -51,7 +50,7 @@ class MetricOpinion(Record):
 class ModelPlayer(Played):
     def advise(self, transaction: Transaction, past: Review) -> Advice:
         facts = past.model_dump(mode="json") | {"measures": MEANINGS}
-        advice = self.model.ask(transaction, m.REPORTER, _prompt("advise"), facts, Advice)
+        advice = self.model.ask(transaction, m.REPORTER, self.prompt("advise"), facts, Advice)
         return advice or Advice(alpha=AlphaGuidance(), metric=MetricGuidance())
 
     def recipe(self, transaction: Transaction, state: State, rng: Random) -> m.Recipe:
@@ -70,13 +69,13 @@ class ModelPlayer(Played):
                     "a + b, a * b or min(a, b), with the measures in the order listed."
                 )
 
-        recipe = self.model.ask(transaction, m.METRIC_MINER, _prompt("recipe"), facts, m.Recipe, check)
+        recipe = self.model.ask(transaction, m.METRIC_MINER, self.prompt("recipe"), facts, m.Recipe, check)
         return recipe or plain_recipe(state)
 
     def report(self, transaction: Transaction, role: str, dossier: Dossier, rng: Random) -> AnyReport:
         # Lessons are figures read off the dossier, so a model can't write its own standards.
         rule = PolicyPanellist().report(transaction, role, dossier, rng)
-        prompt, facts = _prompt("evaluate").format(concern=_CONCERNS[role]), dossier.model_dump(mode="json")
+        prompt, facts = self.prompt("evaluate").format(concern=_CONCERNS[role]), dossier.model_dump(mode="json")
         opinion: Record | None
         if isinstance(dossier, m.AlphaDossier):
 
@@ -94,7 +93,3 @@ class ModelPlayer(Played):
             "guidance": type(rule.guidance)(),
         }
         return rule.model_copy(update=dict(opinion) if opinion else silence)
-
-
-def _prompt(name: str) -> str:
-    return (files(__package__) / "prompts" / f"{name}.md").read_text(encoding="utf-8")

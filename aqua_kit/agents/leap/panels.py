@@ -15,6 +15,7 @@ from aqua_kit.agents.leap.guidance import AlphaGuidance, G, MetricGuidance, slot
 from aqua_kit.agents.leap.metrics import DEMOTE, PROMOTE
 from aqua_kit.agents.leap.settings import Severity
 from aqua_kit.agents.leap.state import learnt
+from aqua_kit.agents.llm.model import Role
 from aqua_kit.agents.llm.settings import POLICY
 from aqua_kit.ledger.transaction import Transaction
 from aqua_kit.market.lookahead import LEAK_IC
@@ -25,17 +26,14 @@ _DUPLICATE = 0.85
 _SIMPLE = 12
 _BANDS = (0.5, 0.7, 0.9)
 _CURIOSITY = 0.15
-_PRACTICE = 2
-"""Figures that a skill needs before it is acted on."""
+_MIN_OBSERVATIONS = 2
+"""Observations that a skill needs before it is acted on."""
 
 Dossier = m.AlphaDossier | m.MetricDossier
 AnyReport = m.AlphaReport | m.MetricReport
 
 
-class Panellist(Protocol):
-    @property
-    def origin(self) -> str: ...
-
+class Panellist(Role, Protocol):
     def report(self, transaction: Transaction, role: str, dossier: Dossier, rng: Random) -> AnyReport: ...
 
 
@@ -63,7 +61,7 @@ def _means(figures: Iterable[tuple[str, float]]) -> dict[str, float]:
 
 def _standards(dossier: Dossier, lessons: Mapping[str, float]) -> dict[str, float]:
     grown = learnt(dossier.skills, lessons)
-    return {name: grown[name].mean for name in sorted(grown) if grown[name].seen >= _PRACTICE}
+    return {name: grown[name].mean for name in sorted(grown) if grown[name].seen >= _MIN_OBSERVATIONS}
 
 
 def _merit(candidate: m.Scored) -> float:

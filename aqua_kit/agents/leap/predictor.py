@@ -21,8 +21,8 @@ _WINDOW, _CORPUS = 6, 128
 _REFIT_EVERY = 12
 _EPOCHS, _LEARNING_RATE, _DECAY = 50, 0.02, 0.1
 _SAMPLES = 32
-_REHEARSAL = 0.25
-"""What an ordinary cycle's result at the gate is worth, beside a real leap's."""
+_ORDINARY_WEIGHT = 0.25
+"""The sample weight of an ordinary cycle's result at the gate. A real leap's is 1."""
 
 
 class Predictor:
@@ -80,7 +80,7 @@ class Predictor:
             if at >= first and (leap := step.outcome.leap):
                 judged.append((at, leap.horizon, step.committed, 1))
             elif at >= first:
-                judged += [(at, k, k in step.outcome.passes, _REHEARSAL) for k in horizons]
+                judged += [(at, k, k in step.outcome.passes, _ORDINARY_WEIGHT) for k in horizons]
             at += step.committed
 
         rows: list[Any] = [*taught, *judged]

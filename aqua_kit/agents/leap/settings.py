@@ -21,14 +21,16 @@ class Roles(Record):
 class Leaping(Record):
     enabled: StrictBool = Field(True, description="False skips the work, and the report says so")
     cycles: StrictInt = Field(240, ge=1, le=5_000, description="Cycles to cover; a leap covers several at once")
-    candidates: StrictInt = Field(12, ge=1, le=64, description="Formulas that the alpha miner proposes a cycle")
+    candidates: StrictInt = Field(12, ge=1, le=64, description="Formulas that the alpha miner proposes in each cycle")
     holdings: StrictInt = Field(30, ge=1, le=200, description="Most factors in a portfolio")
     warmup: StrictInt = Field(16, ge=3, description="Ordinary cycles before the first leap may be tried")
     max_horizon: StrictInt = Field(
         8, ge=0, le=32, multiple_of=2, description="Most cycles in one leap, an even number; 0 never leaps"
     )
-    min_confidence: float = Field(0.4, ge=0, le=1, description="Least forecast chance that a leap will commit")
-    max_uncertainty: float = Field(0.2, ge=0, le=1, description="Most deviation among the predictor's samples")
+    min_confidence: float = Field(0.4, ge=0, le=1, description="Lowest predicted probability of a commit to try a leap")
+    max_uncertainty: float = Field(
+        0.2, ge=0, le=1, description="Highest standard deviation among the predictor's samples"
+    )
     max_severity: Severity = Field("major", description="Worst finding of a panel with which a leap may commit")
     tolerance: float = Field(
         0.1, ge=0, le=1, description="Share by which a leap may fall short of what ordinary cycles would reach"

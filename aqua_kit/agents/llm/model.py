@@ -3,7 +3,8 @@
 import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from typing import Any, ClassVar
+from importlib.resources import files
+from typing import Any, ClassVar, Protocol
 
 from pydantic import ValidationError
 
@@ -109,6 +110,14 @@ class Model:
         return request
 
 
+class Role(Protocol):
+    """A role that is played by the built-in policy or by a model."""
+
+    @property
+    def origin(self) -> str:
+        """Who plays it, as the ledger records that."""
+
+
 @dataclass(frozen=True)
 class Played:
     """A role that a model plays."""
@@ -118,6 +127,10 @@ class Played:
     @property
     def origin(self) -> str:
         return self.model.origin
+
+    def prompt(self, name: str) -> str:
+        """From the folder `prompts` beside the role's module."""
+        return (files(self.__module__.rpartition(".")[0]) / "prompts" / f"{name}.md").read_text(encoding="utf-8")
 
 
 def _read(reply: Reply, shape: type[R], check: Callable[[R], object]) -> tuple[R | None, str | None]:

@@ -19,7 +19,7 @@ Aim = Literal["restrain", "enlarge", "reshape"]
 Direction = tuple[str, object]
 """A changed key, with whether its number rose, or else with its new value."""
 _MAX_WORK = 1.6
-"""Of the first variant's. The budget is in steps, so a larger model would otherwise buy its win with time."""
+"""Compute per step, as a multiple of the first variant's. The budget is in steps, which favours larger models."""
 _MIXERS = {
     "temporal_conv": "a gated convolution finds short patterns",
     "sequence_mixer/lstm": "an LSTM carries a state through the history",

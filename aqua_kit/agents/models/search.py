@@ -5,11 +5,13 @@ from concurrent.futures import Executor
 from functools import partial
 from typing import Protocol
 
+from aqua_kit.agents.llm.model import Played, Role
 from aqua_kit.agents.loop import Job, Loop
 from aqua_kit.agents.models import messages as m
 from aqua_kit.agents.models.knowledge import Knowledge
 from aqua_kit.agents.models.trainer import Trainer
-from aqua_kit.forecast.network.config import difference
+from aqua_kit.errors import SettingsError, some
+from aqua_kit.forecast.network.config import Config, difference
 from aqua_kit.forecast.network.network import Network
 from aqua_kit.forecast.network.prediction import predict
 from aqua_kit.forecast.network.training import Fit
@@ -19,10 +21,7 @@ from aqua_kit.sandbox.scores import TrialRecorder
 from aqua_kit.storage import file_digest
 
 
-class Proposer(Protocol):
-    @property
-    def origin(self) -> str: ...
-
+class Proposer(Role, Protocol):
     def propose(self, transaction: Transaction, knowledge: Knowledge) -> m.Hypothesis | None: ...
 
 
@@ -75,3 +74,35 @@ class ModelSearch:
             signal = predict(network, data.inputs, data.first_bar)
             self._evaluator.score_model(TrialRecorder(transaction, m.KNOWLEDGE), number, signal)
         return transaction
+
+
+_BEST_SHOWN, _LATEST_SHOWN = 6, 10
+
+
+class ModelProposer(Played):
+    """A language model. Of the scores on valid it is told only the variants' order."""
+
+    def propose(self, transaction: Transaction, knowledge: Knowledge) -> m.Hypothesis | None:
+        places = {it.number: place for place, it in enumerate(knowledge.ranking, 1)}
+        leader = next(iter(places), 1)
+        shown = sorted({*list(places)[:_BEST_SHOWN], *list(knowledge.variants)[-_LATEST_SHOWN:]})
+        facts = {
+            # The ids are left out: they are hashes of dates.
+            "config_schema": Config.model_json_schema(),
+            "leader": {"variant": leader, "config": knowledge.config(leader).model_dump()},
+            "steps": knowledge.charter.steps,
+            "variants": [
+                {"variant": it.number, **it.hypothesis.model_dump(), "place": places.get(it.number)}
+                | ({"curve": it.result.course.curve, "failure": it.failure} if it.result else {"pending": True})
+                for it in map(knowledge.variants.__getitem__, shown)
+            ],
+            "example": {"parent": leader, "diff": {"optim.lr": 0.001}, "reason": "It overfits early."},
+        }
+
+        def check(hypothesis: m.Hypothesis) -> None:
+            if hypothesis.parent not in knowledge.variants:
+                raise SettingsError(f"There is no variant {hypothesis.parent}. There are {some(shown, 20)}.")
+            if knowledge.has_tried(knowledge.config(hypothesis.parent).changed(hypothesis.diff)):
+                raise SettingsError("That config has been tried already.")
+
+        return self.model.ask(transaction, m.PROPOSER, self.prompt("propose"), facts, m.Hypothesis, check)

@@ -22,7 +22,10 @@ class Training(Record):
     enabled: StrictBool = Field(True, description="False skips the work, and the report says so")
     variants: StrictInt = Field(6, ge=1, le=5_000, description="Configs trained, the starting one included")
     steps: StrictInt | None = Field(
-        None, ge=1, le=10_000_000, description="Of each variant; null for 3 passes over train, from 300 to 2,000 steps"
+        None,
+        ge=1,
+        le=10_000_000,
+        description="Training steps of a variant; null for 3 passes over train (300 to 2,000)",
     )
     start: Diff = Field({}, description="A diff from the default config to the first variant")
     diffs: list[Diff] = Field([], description="Diffs of your own from the first variant, tried before the proposer's")
@@ -31,10 +34,10 @@ class Training(Record):
     baselines: list[BaselineName] = Field(
         ["features", "ridge", "lightgbm"], description="Also lstm, xlstm and gru, which each take a variant's steps"
     )
-    in_flight: StrictInt = Field(2, ge=1, le=64, description="Variants proposed before the first must return")
+    in_flight: StrictInt = Field(2, ge=1, le=64, description="Variants in training at once; it changes the search")
     device: Literal["cpu", "cuda"] = Field("cpu", description="CUDA trains in bf16 where the GPU has it")
-    processes: StrictInt = Field(1, ge=1, le=64, description="That share each batch; with CUDA, one a GPU")
-    threads: StrictInt = Field(1, ge=1, le=256, description="Of torch, for each variant; they change the last digits")
+    processes: StrictInt = Field(1, ge=1, le=64, description="Processes that share each batch; with CUDA, one per GPU")
+    threads: StrictInt = Field(1, ge=1, le=256, description="Torch threads per variant; it changes the last digits")
     roles: Roles = Roles()
 
     @model_validator(mode="after")

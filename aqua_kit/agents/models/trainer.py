@@ -10,10 +10,9 @@ import torch
 from aqua_kit.agents.models.settings import Training
 from aqua_kit.errors import SettingsError
 from aqua_kit.forecast.network.config import Config
-from aqua_kit.forecast.network.cuda import require_gpus
 from aqua_kit.forecast.network.network import Network
 from aqua_kit.forecast.network.parallel import fit_in_parallel
-from aqua_kit.forecast.network.training import Budget, Fit, fit
+from aqua_kit.forecast.network.training import Budget, Fit, fit, require_gpus
 from aqua_kit.sandbox.training_data import TrainingData
 from aqua_kit.storage import digest
 
@@ -45,12 +44,7 @@ class Trainer:
         on_cluster: Fitter | None = None,
     ):
         # Variants share a seed, so that they differ by their diff and not by their draws.
-        self.budget = Budget(
-            steps=steps,
-            seed=int(digest([seed, "train"])[:15], 16),
-            threads=settings.threads,
-            device=settings.device,
-        )
+        self.budget = Budget(steps, int(digest([seed, "train"])[:15], 16), settings.threads, settings.device)
         self.data, self._processes, self._folder = data, settings.processes, folder
         self._fit = on_cluster or partial(fit_here, data)
 

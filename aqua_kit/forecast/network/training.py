@@ -2,17 +2,20 @@
 
 import copy
 import math
-from contextlib import nullcontext
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
+from threading import Lock
 
 import torch
 from safetensors.torch import load, save
 from torch import Tensor, distributed, nn
 
+from aqua_kit.errors import AquaError, SettingsError
 from aqua_kit.forecast.examples import Examples
 from aqua_kit.forecast.network.config import Config, LearningCurve
-from aqua_kit.forecast.network.cuda import on_gpu
 from aqua_kit.forecast.network.losses import loss
 from aqua_kit.forecast.network.network import Network
 from aqua_kit.forecast.network.prediction import predict
@@ -114,3 +117,38 @@ def learning_rate(config: Config, step: int, steps: int) -> float:
     rise = min(step / (_WARM_UP * steps), 1)
     fall = (1 + math.cos(math.pi * (step - 1) / steps)) / 2 if config.optim.schedule == "cosine" else 1
     return config.optim.lr * rise * fall
+
+
+_TURN = Lock()
+"""Torch's choice of kernels holds for the whole process, so the threads of a cluster's worker take turns."""
+
+
+def require_gpus(processes: int) -> None:
+    if not (gpus := torch.cuda.device_count()):
+        raise SettingsError(
+            "train.device is cuda, but torch sees 0 GPUs on the machine that trains. Install its CUDA build, or set "
+            "train.device to cpu."
+        )
+    if gpus < processes:
+        raise SettingsError(
+            f"train.processes is {processes} and each process needs a GPU of its own, but torch sees {gpus} on the "
+            f"machine that trains. Set train.processes to {gpus}."
+        )
+
+
+@contextmanager
+def on_gpu() -> Iterator[None]:
+    """Train with deterministic kernels. The default ones sum gradients in an order that changes from run to run."""
+    os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")  # older torch refuses deterministic products without it
+    with _TURN:
+        before = torch.get_deterministic_debug_mode()
+        torch.set_deterministic_debug_mode("error")
+        try:
+            yield
+        except torch.OutOfMemoryError:
+            raise AquaError(
+                "The GPU ran out of memory. Close other programs that use it and repeat the command to resume, or "
+                "lower sampler.batch or arch.width in train.start."
+            ) from None
+        finally:
+            torch.set_deterministic_debug_mode(before)

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from aqua_kit.agents.factors import messages as m
-from aqua_kit.agents.factors.beliefs import Belief
 from aqua_kit.agents.factors.catalogue import EXPLORATION, Mechanism
+from aqua_kit.agents.factors.messages import Belief
 from aqua_kit.agents.factors.research import Research
 from aqua_kit.agents.factors.vocabulary import Vocabulary
 from aqua_kit.ledger.transaction import Transaction

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from functools import partial
 
 from aqua_kit.agents.factors import messages as m
-from aqua_kit.agents.factors.beliefs import Belief
 from aqua_kit.agents.factors.catalogue import Mechanism
 from aqua_kit.agents.factors.families import bears_on, family_fields
+from aqua_kit.agents.factors.messages import Belief
 from aqua_kit.agents.factors.policy.mutations import Mutator
 from aqua_kit.agents.factors.roles import Brief, Draft, Standings
 from aqua_kit.agents.factors.vocabulary import Vocabulary
@@ -15,7 +15,7 @@ from aqua_kit.formula.tree import Node, apply
 from aqua_kit.ledger.transaction import Transaction
 
 _ATTEMPTS = 12
-_TELLING_T = 2.5
+_MIN_EVENT_T = 2.5
 """An event is worth switching on when it changes some feature's IC this clearly."""
 
 
@@ -115,7 +115,7 @@ class PolicyProposer:
 
 
 def _telling(brief: Brief) -> list[m.Observation]:
-    return [seen for seen in brief.observations if abs(seen.t) >= _TELLING_T]
+    return [seen for seen in brief.observations if abs(seen.t) >= _MIN_EVENT_T]
 
 
 def _fresh(make: Callable[[], Node | None], proposal: m.Proposal, tried: set[Node]) -> Node | None:

@@ -58,6 +58,7 @@ def _texts(given: object) -> object:
 
 
 Duration = Annotated[str, BeforeValidator(_duration)]
+Name = Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]*$")]
 Zone = Annotated[str, AfterValidator(_zone)]
 Sessions = Annotated[
     list[Annotated[str, AfterValidator(_session)]], BeforeValidator(lambda it: [it] if isinstance(it, str) else it)
@@ -105,14 +106,19 @@ class Card(Record):
     stamps: Literal["open", "close"] = Field("open", description="Which end of a bar its time of day marks")
     sessions: Sessions = Field([], description="Trading hours, as in `[09:30-11:30, 13:00-15:00]`; other bars are cut")
     resample: Duration | None = Field(None, description="A coarser bar size: up to `12h`, or `1d` or `1w`")
-    min_coverage: float = Field(0.33, ge=0, le=1, description="Least share of the listed symbols that makes a bar")
+    min_coverage: float = Field(
+        0.33, ge=0, le=1, description="A stamp with under this share of a usual bar's symbols is left out"
+    )
     sectors: Path | dict[str, str] | None = Field(None, description="A table of `symbol, sector`, or a mapping")
     universe: Path | None = Field(None, description="A table of `symbol, start, end` spans, or a Qlib list's name")
     price_limit: PriceLimit = None
     adjustments: Adjustments = Field(Adjustments(), description="What the data can't show of its corporate actions")
     lags: dict[str, Duration] = Field({}, description="How long after its bar a field is known, as in `{pe: 1d}`")
-    extras: dict[Annotated[str, Field(pattern=r"^[a-z][a-z0-9_]*$")], Extra] = Field(
+    extras: dict[Name, Extra] = Field(
         {}, description="Further tables by NAME, each joined as of the time its rows became known"
+    )
+    unpublished: list[Name] = Field(
+        [], description="Fields that the market has and the data lacks, such as `funding_paid`. They are missing"
     )
 
     @field_validator("resample")

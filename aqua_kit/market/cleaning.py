@@ -90,23 +90,20 @@ def build_panel(rows: Rows, rules: Rules, facts: Facts, sides: Sequence[Side]) -
     for name, lag in clock.card.lags.items():
         if name in grids:
             grids[name] = _lagged(grids[name], times, lag, clock)
+    groups = panel.times.get_indexer(clock.coarse(times))
+    last = np.append(np.diff(groups) > 0, True)  # the fine bars whose closes are the panel's
     if clock.card.resample:
-        groups = panel.times.get_indexer(clock.coarse(times))
-        ends = np.append(np.diff(groups) > 0, True)
-        grids, trading, ended, times = (
-            resampled(grids, groups),
-            resampled_trading(trading, grids["close"], groups),
-            ended[ends],
-            times[ends],
-        )
+        trading, ended = resampled_trading(trading, grids["close"], groups), ended[last]
+        grids = resampled(grids, groups)
         if "returns" in panel.derived:
             grids["returns"] = narrow(_returns(grids["close"].astype(np.float64), np.full(len(symbols), np.nan))[0])
-    # From here `times` is the last fine bar in each bar, whose close is that bar's close.
-    grids.update(_extras(sides, rules, panel, times))
+    grids.update(_extras(sides, rules, panel, times, last))
+    for name in clock.card.unpublished:
+        grids.setdefault(name, np.full(panel.shape, np.nan, np.float32))
     has_listed = np.logical_or.accumulate(~np.isnan(grids["close"]))
     if (shut := clock.shut(rows, panel.times, symbols)) is not None:
         trading["shut"] = shut
-    members = facts.membership(clock.day.dates(times), symbols)
+    members = facts.membership(clock.day.dates(times[last]), symbols)
     return replace(
         panel, grids=grids, trading=trading, causal_levels=pricing.causal_levels, universe=has_listed & ~ended & members
     )
@@ -166,17 +163,19 @@ def _grids(rows: Rows, pricing: Pricing, bars: Bars, symbols: tuple[str, ...]) -
     for block, stamps in rows.blocks():
         if not (kept := keeps[stamps]).any():
             continue
-        at, columns = bar_of[stamps[kept]], column_of[rows.symbols.codes[block][kept]]
-        spreads = {}
-        for name, values in pricing.values(rows, block, scales).items():
-            spreads[name] = np.full((at[-1] + 1 - at[0], len(symbols)), np.nan)
-            spreads[name][at - at[0], columns] = values[kept]
-        if "returns" not in spreads:
-            spreads["returns"], last_close = _returns(spreads["close"], last_close)
-        for name, spread in spreads.items():
+        at = bar_of[stamps[kept]]
+        cells = at * len(symbols) + column_of[rows.symbols.codes[block][kept]]
+        values = {name: column[kept] for name, column in pricing.values(rows, block, scales).items()}
+        if "returns" not in values:
+            # Taken before the closes are narrowed to float32.
+            close, own_cells = np.full((at[-1] + 1 - at[0], len(symbols)), np.nan), cells - at[0] * len(symbols)
+            close.put(own_cells, values["close"])
+            returns, last_close = _returns(close, last_close)
+            values["returns"] = returns.take(own_cells)
+        for name, column in values.items():
             if name not in grids:
-                grids[name] = np.empty((bar_of[-1] + 1, len(symbols)), np.float32)
-            grids[name][at[0] : at[-1] + 1] = narrow(spread)
+                grids[name] = np.full((bar_of[-1] + 1, len(symbols)), np.nan, np.float32)
+            grids[name].ravel()[cells] = narrow(column)
     if DELISTING in rows.values:
         _place_stray_delistings(grids, rows, pricing, scales, keeps, column_of)
     return grids
@@ -214,17 +213,19 @@ def _lagged(grid: Grid, times: pd.DatetimeIndex, lag: str, clock: Clock) -> Grid
     return np.where(source[:, None] >= 0, grid[source], np.float32(np.nan))
 
 
-def _extras(sides: Sequence[Side], rules: Rules, panel: Panel, last: pd.DatetimeIndex) -> Iterator[tuple[str, Grid]]:
+def _extras(
+    sides: Sequence[Side], rules: Rules, panel: Panel, fine: pd.DatetimeIndex, last: Mask
+) -> Iterator[tuple[str, Grid]]:
     for side in sides:
         if (joining := rules.extras.get(side.name)) is None:
             continue
         check_symbols(side, panel.symbols)
         by_date = joining.dated and not rules.calendar.intraday
-        closes = rules.clock.day_ends(last) if by_date else rules.clock.closes(last)
+        closes = rules.clock.day_ends(fine) if by_date else rules.clock.closes(fine)
         if closes is None:
             raise DataError(
                 f"The extra `{side.name}` has times of day, and the bars have only dates. Say when they close with "
                 "the card key `sessions`, such as 09:30-16:00 or 00:00-24:00."
             )
-        edges = panel.times[:1].append(closes)
+        edges = panel.times[:1].append(closes[last])
         yield from side.grids(joining.fields, side.known(joining.dated, panel.times), edges, panel.symbols)

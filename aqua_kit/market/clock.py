@@ -4,6 +4,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from aqua_kit.errors import DataError
 from aqua_kit.market.calendar import DAY, Calendar, TradingDay, bar_seconds, on_clock, seconds
@@ -14,6 +15,8 @@ from aqua_kit.market.periods import staggered
 from aqua_kit.market.rows import Flags, Rows
 
 ONE_DAY, INSTANT = pd.Timedelta(days=1), pd.Timedelta(microseconds=1)
+_QUARTER_HOUR = 900
+"""Seconds. Markets close on a quarter of an hour."""
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,8 @@ class Clock:
     """The share of the listed symbols that a usual bar has. `min_coverage` is a share of that."""
     apart: frozenset[str] = frozenset()
     """Symbols that trade when most others are shut. Their stamps are bars, whatever `min_coverage` says."""
+    has_hours: bool = False
+    """Whether the bars are intraday and the market closes between sessions."""
 
     @classmethod
     def fit(cls, rows: Rows, card: Card) -> "Clock":
@@ -61,7 +66,9 @@ class Clock:
                 f"{pd.Timedelta(seconds=clock.bar)}. Choose a coarser size."
             )
         clock = replace(clock, phase=clock._usual_phase(rows))
-        return replace(clock, day=TradingDay.of(clock.bars(rows).kept, [*map(session_hours, card.sessions)]))
+        kept = clock.bars(rows).kept
+        day = TradingDay.of(kept, [*map(session_hours, card.sessions)])
+        return replace(clock, day=day, has_hours=Calendar.of(kept, day).has_hours)
 
     def _usual_phase(self, rows: Rows) -> float | None:
         if self.bar > 3_600 or 3_600 % self.bar:
@@ -130,7 +137,7 @@ class Clock:
         return stamps[later][:1]
 
     def shut(self, rows: Rows, times: pd.DatetimeIndex, symbols: tuple[str, ...]) -> Mask | None:
-        """The panel's bars at which a symbol's own market is shut. None if all keep one calendar."""
+        """The panel's bars at which a listed symbol has no row. None if the gaps never show a closure."""
         bars = self.bars(rows)
         bar_of = np.full(len(rows.times), -1)
         bar_of[bars.keeps] = times.get_indexer(self.coarse(bars.kept))
@@ -143,20 +150,28 @@ class Clock:
         return on_clock(self.day.dates(inside) + ONE_DAY, times, latest=True)
 
     def closes(self, times: pd.DatetimeIndex) -> pd.DatetimeIndex | None:
-        """When each bar's close is struck, or None for daily bars whose hours the card does not give."""
+        """The earliest that each of these consecutive bars can close. None for daily bars with no `sessions`."""
         if self.intraday:
-            lengths = np.full(len(times), self.bar)
-            for start, end in map(session_hours, self.card.sessions):
-                # A session's last bar may be short, as the hour from 15:30 is in New York.
-                left = end - start - (seconds(times.tz_localize(None)) - start) % DAY
-                lengths = np.where(left > 0, np.minimum(lengths, left), lengths)
-            return times + (lengths * 1e6).round().astype("m8[us]")
+            return times + (self._lengths(times) * 1e6).round().astype("m8[us]")
         if self.card.stamps == "close":
             return times
         if not self.card.sessions:
             return None
         end = (session_hours(self.card.sessions[-1])[1] - 1) % DAY + 1
         return on_clock(times.tz_localize(None).normalize() + pd.Timedelta(seconds=end), times, latest=False)
+
+    def _lengths(self, times: pd.DatetimeIndex) -> NDArray[np.float64]:
+        """In seconds. The last bar before a pause may be short, as the hour from 15:30 is in New York."""
+        of_day, lengths = seconds(times.tz_localize(None)) % DAY, np.full(len(times), self.bar)
+        if self.has_hours and self.card.stamps == "open":
+            pauses = np.diff(seconds(times), append=np.nan).round(3) != self.bar
+            # The last bar of all is like the latest one at its time of day.
+            pauses[-1] = pauses[:-1][of_day[:-1] == of_day[-1]][-1:].any()
+            lengths[pauses] = np.minimum(self.bar, _QUARTER_HOUR - of_day[pauses] % _QUARTER_HOUR)
+        for start, end in map(session_hours, self.card.sessions):
+            left = end - start - (of_day - start) % DAY
+            lengths = np.where((left > 0) & (left <= self.bar), left, lengths)
+        return lengths
 
     def _session_starts(self, times: pd.DatetimeIndex) -> pd.DatetimeIndex:
         """NaT for a bar that opens outside every session."""

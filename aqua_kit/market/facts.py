@@ -76,7 +76,7 @@ def _fact_table(path: Path, card: Card, names: list[str]) -> Table:
         raise DataError(f"{path} should be one table, and holds {len(others) + 1}.")
     headers = {_SPELLINGS.get(field_name(header), field_name(header)): header for header in table.cells}
     headers |= {name: header for header in table.cells if (name := field_name(header)) in names}
-    headers |= assign_roles(list(table.cells), {})
+    headers |= assign_roles(list(table.cells), card.columns)
     if any(name not in headers for name in names):
         raise DataError(f"{path} needs the columns {some(names)}, and has {some(table.cells)}.")
     for name in names:

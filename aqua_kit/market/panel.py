@@ -75,7 +75,7 @@ class Panel:
 
     @property
     def shut(self) -> Mask | None:
-        """Where a symbol's market is shut while others are open. None if all keep one calendar."""
+        """Where a listed symbol has no row: on its holidays, in a halt or after its end. None if gaps are rare."""
         return self.trading.get("shut")
 
     @property

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from aqua_kit.market.calendar import DAY, seconds
 from aqua_kit.market.cleaning import Rules
 from aqua_kit.market.columns import PRICES
-from aqua_kit.market.panel import Grid, Panel
+from aqua_kit.market.panel import Grid, Mask, Panel
 from aqua_kit.market.prices.volumes import traded_value_column
 from aqua_kit.market.rows import Rows
 from aqua_kit.storage import Record
@@ -89,7 +89,7 @@ def _clock(rows: Rows, rules: Rules, span: _Span) -> Iterator[Finding]:
     given = calendar.model_copy(update={"bar_seconds": rules.clock.bar})
     meaning = "stamps outside the card's sessions; left out"
     yield _finding("out-of-hours bars", meaning, [given.stamp(time) for time in bars.times[bars.closed & within]])
-    meaning = f"stamps that under {rules.clock.card.min_coverage:.0%} of the listed symbols have; left out"
+    meaning = f"stamps that under {rules.clock.card.min_coverage:.0%} of a usual bar's symbols have; left out"
     yield _finding("stray bars", meaning, [given.stamp(time) for time in bars.times[bars.stray & within]])
     meaning = f"stamps off the {given.bar_size} grid; left out"
     yield _finding("off-grid bars", meaning, [str(time) for time in bars.times[bars.off_grid & within]])
@@ -116,7 +116,7 @@ def _lives(span: _Span) -> Iterator[Finding]:
     will_trade = np.logical_or.accumulate(traded[::-1])[::-1]
     alive = will_trade | (priced[-1] & panel.universe[-1])
     if panel.shut is not None:
-        alive |= np.logical_and.accumulate(panel.shut[::-1])[::-1]
+        alive |= _last_holidays(panel.shut)
     first, last = np.zeros_like(priced), np.zeros_like(priced)
     first[1:], last[:-1] = listed[1:] & ~listed[:-1], alive[:-1] & ~alive[1:]
     yield span.cells("late listings", "symbols that start after the first bar", first)
@@ -125,9 +125,17 @@ def _lives(span: _Span) -> Iterator[Finding]:
     meaning = "symbols that are never ranked or held, such as a Qlib folder's indices"
     yield _finding("outside the universe", meaning, outside * (not span.start))
     halted = listed & alive & ~traded
-    if panel.shut is not None:
-        halted &= ~panel.shut
-    yield span.cells("halts", "bars with no price or no volume; they can't be traded", halted)
+    holidays = ", in a halt or while the symbol's own market is shut" * (panel.shut is not None)
+    yield span.cells("halts", f"bars with no price or no volume{holidays}; they can't be traded", halted)
+
+
+def _last_holidays(absent: Mask) -> Mask:
+    """A symbol that is absent at the last bar has not ended, if it has come back from as long a gap before."""
+    holidays = np.zeros_like(absent)
+    for j in np.flatnonzero(absent[-1]):
+        *earlier, last = np.diff(np.flatnonzero(~absent[:, j]), prepend=-1, append=len(absent)) - 1
+        holidays[-last:, j] = last <= max(earlier, default=0)
+    return holidays
 
 
 def _prices(rows: Rows, span: _Span) -> Iterator[Finding]:

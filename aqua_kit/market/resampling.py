@@ -51,4 +51,7 @@ def resampled_trading(
 
 def narrow(values: NDArray[np.float64]) -> Grid:
     """As float32, with what that can't hold missing."""
-    return np.where(np.abs(values) <= np.finfo(np.float32).max, values, np.nan).astype(np.float32, order="C")
+    with np.errstate(over="ignore"):
+        grid = values.astype(np.float32, order="C")
+    grid[~np.isfinite(grid)] = np.nan
+    return grid

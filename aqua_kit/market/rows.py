@@ -46,6 +46,11 @@ class Rows:
             self, times=self.times[:stamps], starts=self.starts[: stamps + 1], symbols=self.symbols[:end], values=values
         )
 
+    @cached_property
+    def by_symbol(self) -> Indices:
+        """The first symbol's rows in order of time, then the next one's."""
+        return np.argsort(self.symbols.codes, kind="stable")
+
     def filled_fields(self) -> tuple[str, ...]:
         return tuple(name for name, column in sorted(self.values.items()) if not np.isnan(column).all())
 

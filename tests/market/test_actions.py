@@ -305,3 +305,64 @@ def test_a_noisy_traded_value_is_no_sign_of_subtraction(noise):
     amount = m.volume * m.close * np.random.default_rng(1).lognormal(0, noise, m.close.shape)
     panel = panel_of(close=m.close, volume=m.volume, amount=amount)
     np.testing.assert_array_equal(panel.grid("volume"), m.volume)
+
+
+@pytest.mark.parametrize(
+    ("fields", "returns"),
+    [
+        ({"close": [100, 98, 49, 49], "returns": [NAN, 0, 0, 0]}, [0, 0, 0]),
+        ({"PRC": [100, 98, -49], "RET": [NAN, 0, 0]}, [0, 0]),
+        ({"close": [100, 10.1, 10.1], "adj_factor": [0.1, 1, 1]}, [0.01, 0]),
+    ],
+)
+def test_actions_may_outnumber_the_ordinary_bars(fields, returns):
+    close = aq.read_panel(long_frame(**{name: np.c_[it] for name, it in fields.items()})).grid("close")[:, 0]
+    np.testing.assert_allclose(close[1:] / close[:-1] - 1, returns, atol=1e-6)
+
+
+@pytest.mark.parametrize("digits", [2, 3])
+def test_coarsely_rounded_returns_show_splits_and_move_no_other_price(digits):
+    m = market(symbols=10)
+    panel = panel_of(close=m.close * m.reinvested, returns=m.returns.round(digits))
+    np.testing.assert_allclose(panel.grid("returns")[m.split == 1], m.returns[m.split == 1], atol=1e-6)
+    np.testing.assert_allclose(panel.grid("returns"), m.returns, atol=10.0**-digits)
+
+
+def test_adjusted_prices_that_were_rounded_to_cents_are_not_taken_for_traded_ones():
+    m = market(symbols=4)
+    close = (m.close * m.back).round(2)
+    panel = panel_of(close=close, ret=m.returns, dividend=m.dividend)
+    np.testing.assert_array_equal(panel.grid("close"), close.astype(np.float32))
+    with pytest.raises(aq.AquaError, match="does not show whether its prices are adjusted for Dividends"):
+        aq.read_panel(frame_of(m, yahoo).assign(close=close.ravel()))
+
+
+def test_a_column_of_folds_called_split_is_left_out():
+    frame = long_frame(close=np.c_[[10.0, 11, 12, 13]]).assign(split=["fold1", "fold1", "fold2", "fold2"])
+    assert column(aq.read_panel(frame), "close") == [10, 11, 12, 13]
+
+
+@pytest.mark.parametrize("name", ["SHROUT", "market_cap"])
+@pytest.mark.parametrize("told", [False, True])
+def test_a_share_count_proves_a_split_and_it_counts_once(name, told):
+    m = market(quiet=2)
+    close = m.close * m.reinvested
+    fields = {name: (1e5 * m.split.cumprod(axis=0) * (close if name == "market_cap" else 1)).round()}
+    whole = panel_of(close=close, **fields, **{"split": m.split} if told else {})
+    np.testing.assert_allclose(whole.grid("returns"), m.returns, atol=2e-6)
+    if not told:
+        assert_same(panel_of(close=close[:300], **{name: fields[name][:300]}), whole.bars(0, 300))
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"shares": [100, 100, 100, 100]},
+        {"shares": [100, 100, 187, 187]},
+        {"market_cap": [1_000, 1_000, 1_000, 1_000]},
+        {"market_cap": [990, 1_000, 1_020, 510]},
+    ],
+    ids=["the same shares", "a rescue issue", "a stale market value", "a lagged one"],
+)
+def test_a_crash_is_no_split(fields):
+    assert column(panel_of(close=[100, 102, 51, 52], **fields), "close") == [100, 102, 51, 52]

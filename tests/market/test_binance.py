@@ -60,6 +60,15 @@ def test_a_fetched_folder_is_ready_to_read(server, fetch, tmp_path):
     assert column(panel, "funding_paid")[-1] is column(panel, "premium_index")[-1] is None
 
 
+def test_funding_is_missing_until_its_first_file_is_published(server, fetch, tmp_path):
+    fetch("--extras")
+    assert set(column(aq.read_panel(tmp_path / "data"), "funding_paid")) == {None}
+    server.publish("futures/um/monthly/fundingRate/AAUSDT", "AAUSDT-fundingRate-2024-01", funding("2024-01"))
+    fetch("--extras")
+    assert column(aq.read_panel(tmp_path / "data"), "funding_paid")[:2] == [0.0003, 0.0003]
+    assert "unpublished" not in (tmp_path / "data/market.yaml").read_text()
+
+
 def test_spot_in_microseconds_gives_the_same_bars(server, fetch, tmp_path):
     server.publish(MONTHLY.replace("futures/um", "spot"), "AAUSDT-12h-2024-01", klines("2024-01", False, 1_000))
     fetch()

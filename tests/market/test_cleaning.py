@@ -107,3 +107,17 @@ def test_a_grid_past_the_limit_is_refused_before_it_is_built():
     times = pd.date_range("2000", periods=rows)
     with pytest.raises(aq.AquaError, match="over the limit of 2,000,000,000 values"):
         aq.read_panel(pd.DataFrame({"date": times, "symbol": np.arange(rows), "close": 1.0}), min_coverage=0)
+
+
+def test_halts_and_ends_are_counted_among_several_calendars():
+    close = walk(40, 6)
+    close[[5, 12, 20, 39], 0] = close[[5, 12, 20, 39], 1] = close[8:10, 2] = close[30:, 3] = np.nan
+    found = findings(long_frame(close=close).dropna())
+    assert (found["halts"][0], found["early ends"]) == (10, (1, "S0003 2015-02-11"))
+
+
+def test_a_table_of_facts_goes_by_the_same_key_as_the_bars(tmp_path):
+    (table := tmp_path / "facts.csv").write_text("TICKER,PERMNO,sector,start,end\nAA,10002,Energy,2015-01-02,\n")
+    frame = long_frame(close=walk(3, 2)).drop(columns="symbol").assign(PERMNO=[10001, 10002] * 3)
+    panel = aq.read_panel(frame, sectors=table, universe=table)
+    assert (panel.sectors, panel.universe.sum(axis=0).tolist()) == ((None, "Energy"), [0, 2])

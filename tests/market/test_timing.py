@@ -134,6 +134,16 @@ def test_news_after_the_close_waits_for_the_next_bar(joined):
     assert column(joined(times, text, {"resample": "1d"}), "eps") == [None, 1]
 
 
+@pytest.mark.parametrize("card", [{}, {"sessions": "09:30-16:00"}, {"resample": "1d"}])
+def test_a_short_last_bar_sees_nothing_after_its_close(joined, card):
+    """The second day is a half day."""
+    days = [pd.date_range(f"2024-03-0{day} 09:30", periods=bars, freq="h") for day, bars in [(4, 7), (5, 4), (6, 7)]]
+    stamps = ["04 15:40", "04 16:05", "05 13:05", "06 16:05"]
+    text = "time,symbol,eps\n" + "".join(f"2024-03-{it},S0000,{k}\n" for k, it in enumerate(stamps))
+    eps = joined(days[0].append(days[1:]), text, card)["eps"]["S0000"]
+    assert eps.groupby(eps.index.day).last().tolist() == [0, 1, 2]
+
+
 def test_payments_fall_in_one_bar(joined):
     stamps = ["03 23:00:00", "04 00:05:00.000", "04 00:15:00.004", "04 00:19:00"]
     text = "time,symbol,paid\n" + "".join(f"2024-03-{stamp}Z,S0000,{i}\n" for i, stamp in enumerate(stamps, 1))

@@ -25,7 +25,8 @@ from aqua_kit.market.prices.events import (
 )
 from aqua_kit.market.prices.given_returns import GivenReturns
 from aqua_kit.market.prices.history import Array, History
-from aqua_kit.market.prices.ticks import CENT, on_tick, tick_of
+from aqua_kit.market.prices.share_counts import share_column, split_steps
+from aqua_kit.market.prices.ticks import CENT, on_tick, share_on_tick, tick_of
 from aqua_kit.market.rows import Rows
 
 DELISTING = "adj_delisting_return"
@@ -109,12 +110,13 @@ class Plan:
 
     def scales(self, rows: Rows) -> Scales:
         delisting = DELISTING in rows.values
-        if not (self.decisions or self.own_returns or delisting):
+        if not (self.decisions or self.own_returns or delisting or share_column(rows)):
             return Scales()
         priced = rows.values[self.price] > 0
         implied = ~priced & self._has_return(rows)
         history = History(rows, self.price, priced | implied)
         steps = self._splits_and_returns(history)
+        steps = steps + self._splits_by_shares(history, steps)
         ex_rights = None
         if (dividends := self.decisions.get("dividends")) and dividends.applied:
             paid = dividends.events.steps(history)
@@ -151,15 +153,21 @@ class Plan:
             own = splits.events.steps(history)
             if self.card.splits is None:
                 # A vendor that adjusts for splits misses one now and then, and files of both kinds get mixed.
-                contrary = history.moves + (0 if splits.applied else own)
-                exception = (np.abs(own) > 2 * LARGE) & (np.abs(contrary) < np.abs(own) / 4)
-                steps = steps + np.where(exception == splits.applied, 0, own)
+                moves_otherwise = history.moves + (0 if splits.applied else own)
+                exception = (np.abs(own) > 2 * LARGE) & (np.abs(moves_otherwise) < np.abs(own) / 4)
+                steps = steps + np.where(~exception if splits.applied else exception, own, 0)
             elif splits.applied:
                 steps = steps + own
         if given := self.own_returns:
             own = given.steps(history)
             steps = np.where(own != 0, own, steps)
         return steps
+
+    def _splits_by_shares(self, history: History, known: Array) -> Array:
+        column = share_column(history.rows)
+        if column is None or self.card.splits == "included":
+            return np.zeros(len(history))
+        return split_steps(history, column, history.moves + known)
 
     def _decided(self, rows: Rows, late: bool) -> "Plan":
         columns = {kind: _column(rows, names) for kind, names in COLUMNS.items() if kind not in self.decisions}
@@ -178,24 +186,24 @@ class Plan:
             return Decision(events, False, "not applied, since the adjusted close is used") if marked.any() else None
         if not are_events(history, events, steps, self.bar_days):
             return Decision(events, False, "left out, since it changes too often to be a corporate action")
-        word = getattr(self.card, kind)
-        if word is None and marked.any() and self._counted(history, kind, steps)[marked].mean() > 0.5:
+        stated = getattr(self.card, kind)
+        if stated is None and marked.any() and self._already_counted(history, kind, steps)[marked].mean() > 0.5:
             return Decision(events, False, "not applied, since the adjusted close, factor or returns include them")
 
-        odds = odds_of_traded(history, steps)
-        if kind != "dividends" and (inverse := odds_of_traded(history, -steps)) > max(odds, 0):
+        odds, inverse = odds_of_traded(history, steps)
+        if kind != "dividends" and inverse > max(odds, 0):
             # Vendors differ in which way up they give a ratio. Prices rise with a split far less often than they fall.
             if inverse > 3 or (steps[marked] < 0).mean() > 0.5:
                 events, odds = replace(events, sign=-events.sign), inverse
         elif kind == "factor" and (steps[marked] < 0).sum() > max(2, 0.8 * marked.sum()):
             events = replace(events, sign=-1)
         shown = kind == "factor" and events.cumulative and _ticks_show_factor(history, events)
-        if not (marked.any() or shown or word == "included"):
+        if not (marked.any() or shown or stated == "included"):
             return None
-        if kind == "factor" and odds < 0 and not (shown or word) and goes_both_ways(steps):
+        if kind == "factor" and odds < 0 and not (shown or stated) and goes_both_ways(steps):
             return Decision(events, False, "left out, since it neither moves the prices nor keeps to one direction")
-        if word:
-            applied, why = word == "apply", "as the card says"
+        if stated:
+            applied, why = stated == "apply", "as the card says"
         else:
             odds += -20 if shown else self._prior(history, kind, steps)
             if abs(odds) < _DOUBT:
@@ -207,7 +215,7 @@ class Plan:
             applied, why = odds > 0, f"since the prices {'are as traded for it' if odds > 0 else 'include it already'}"
         return Decision(events, applied, f"{'applied' if applied else 'not applied'}, {why}", in_prices=not applied)
 
-    def _counted(self, history: History, kind: str, steps: Array) -> Mask:
+    def _already_counted(self, history: History, kind: str, steps: Array) -> Mask:
         """Which events another column has brought into the returns."""
         known = np.zeros(len(history))
         if self.price == "adj_close" and "close" in history.rows.values:
@@ -230,13 +238,21 @@ class Plan:
             return -3
         if kind == "dividends" and (splits := self.decisions.get("splits")) and splits.applied:
             return 10
-        if on_tick(history.close, CENT):
-            return 5
-        if kind == "dividends" and (recur := recur_across(history, steps)) is not None:
-            return 3 if recur else -5
-        # Qlib's `factor` comes with adjusted prices. So do yfinance's splits, which are 0 where there is none.
-        rows = history.rows
+        rows, close = history.rows, history.close
         from_yfinance = "split_ratio" in rows.values and (rows.values["split_ratio"] == 0).any()
+        if on_tick(close, CENT):
+            if (given := self.own_returns) and given.price_rounding:
+                return -2  # the closes were rounded after the returns were taken, so they are not as traded
+            # Yahoo's traded prices have float32's noise. Exact cents were rounded, and may be adjusted ones.
+            return 0 if from_yfinance and (close == close.round(2)).all() else 5
+        if kind == "dividends":
+            # A split leaves some of the earlier prices on the tick, and a dividend none.
+            before = history.by_symbol(steps, "cumsum") < history.by_symbol(steps, "sum") - SMALLEST
+            if before.sum() >= 20 and share_on_tick(close[before], CENT) > 0.3:
+                return 3
+            if (recur := recur_across(history, steps)) is not None:
+                return 3 if recur else -5
+        # Qlib's `factor` comes with adjusted prices. So do yfinance's splits, which are 0 where there is none.
         return -3 if from_yfinance or (kind == "factor" and not _column(rows, ("adj_factor",))) else 2
 
     def notes(self, rows: Rows) -> dict[str, str]:
@@ -251,6 +267,10 @@ class Plan:
                 notes[name] = f"prices follow it{form} where it differs from their move"
             elif not given.trusted:
                 notes[name] = "not applied, since it differs from the prices in ways that no corporate action does"
+        if column := share_column(rows):
+            history = History(rows, self.price)
+            if count := np.count_nonzero(self._splits_by_shares(history, self._splits_and_returns(history))):
+                notes[column] = f"splits that only it shows are applied: {count:,}"
         if _column(rows, (DELISTING,)):
             notes[DELISTING] = "compounded with its bar's return"
         return {_header(rows, name): note for name, note in notes.items()}

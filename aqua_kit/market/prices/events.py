@@ -47,7 +47,9 @@ class Events:
         days = history.days[history.stamps]
         marked = (values > 0) & (values != 1) & (days != np.roll(days, -1))
         following = history.following(values)[marked]
-        stays, reverts = ((following > 0) & (following != 1)).sum(), np.isin(following, (0, 1)).sum()
+        stays = ((following > 0) & (following != 1)).sum()
+        # A value on a symbol's first row that the next row drops is a level, since no event comes before a price.
+        reverts = (np.isin(following, (0, 1)) & ~history.first[marked]).sum()
         # A sparse factor has a value on the day that it changes, and a sparse split ratio on the day of the split.
         cumulative = stays >= reverts if column in COLUMNS["factor"] else stays > max(reverts, marked.sum() / 2)
         return cls(column, bool(cumulative))
@@ -89,14 +91,18 @@ def goes_both_ways(steps: Array) -> bool:
     return bool(min(up, down) > max(5, 0.35 * (up + down)))
 
 
-def odds_of_traded(history: History, steps: Array) -> float:
-    """Log odds, over all symbols, that prices fall by the steps rather than run smoothly across them."""
+def odds_of_traded(history: History, steps: Array) -> tuple[float, float]:
+    """Log odds, over all symbols, that prices fall by the steps, and that they rise by them, against running on."""
     odds = _odds(history, history.moves, steps)
-    if abs(odds) > _DECISIVE or "open" not in history.rows.values or "close" not in history.rows.values:
+    if min(map(abs, odds)) > _DECISIVE or not {"open", "close"} <= history.rows.values.keys():
         return odds
     # An ex-date's fall comes overnight, where there is less noise.
     gaps = history.moves + np.log(history.positive("open") / history.positive("close"))
-    return _odds(history, gaps, steps) if (np.abs(gaps) > SMALLEST).mean() > 0.5 else odds
+    if (np.abs(gaps) > SMALLEST).mean() <= 0.5:
+        return odds
+    overnight = _odds(history, gaps, steps)
+    falls, rises = (it if abs(it) > _DECISIVE else finer for it, finer in zip(odds, overnight, strict=True))
+    return falls, rises
 
 
 def recur_across(history: History, steps: Array) -> bool | None:
@@ -114,16 +120,17 @@ def recur_across(history: History, steps: Array) -> bool | None:
     return False if within >= 4 and across <= within / 10 else None
 
 
-def _odds(history: History, moves: Array, steps: Array) -> float:
+def _odds(history: History, moves: Array, steps: Array) -> tuple[float, float]:
     events = (np.abs(steps) > SMALLEST) & ~np.isnan(moves)
     if not events.any():
-        return 0
+        return 0, 0
     usual = history.by_symbol(np.where(events, np.nan, np.minimum(np.abs(moves), LARGE)), "mean")
     noise = np.fmax(usual[events], 5e-4)
 
     def misfit(residuals: Array) -> Array:  # of Student's t with four degrees of freedom
         return 2.5 * np.log1p((residuals / noise) ** 2 / 4)
 
-    odds = misfit(moves[events]) - misfit(moves[events] + steps[events])
-    stamps = history.stamps[events]
-    return float((odds / (1 + _SHARED_NOISE * (np.bincount(stamps)[stamps] - 1))).sum())
+    moves, steps, stamps = moves[events], steps[events], history.stamps[events]
+    weights = 1 / (1 + _SHARED_NOISE * (np.bincount(stamps)[stamps] - 1))
+    falls, rises = (float(weights @ (misfit(moves) - misfit(moves + it))) for it in (steps, -steps))
+    return falls, rises

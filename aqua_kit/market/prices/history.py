@@ -17,7 +17,7 @@ class History:
 
     def __init__(self, rows: Rows, price: str, priced: Mask | None = None):
         self.rows, self.price = rows, price
-        self._order = np.argsort(rows.symbols.codes, kind="stable")
+        self._order = rows.by_symbol
         self._priced = (rows.values[price] > 0 if priced is None else priced)[self._order]
         self.at = self._order[self._priced]
         self.symbols = rows.symbols.codes[self.at]

@@ -13,11 +13,15 @@ _SAMPLE = 20_000
 
 def on_tick(values: NDArray[np.floating], tick: float) -> bool:
     """Whether nearly all values are whole multiples of `tick`. Values too large to show it in float32 don't count."""
+    return share_on_tick(values, tick) >= 0.97
+
+
+def share_on_tick(values: NDArray[np.floating], tick: float) -> float:
+    """Up to a fifth of any values lie on it by chance. 0 if most are too large to show it."""
     steps = np.abs(values[:: len(values) // _SAMPLE + 1].astype(np.float64)) / tick
     steps = steps[steps > 0]
     clear = steps[steps * _ROUNDING < 0.1]
-    whole = np.abs(clear - clear.round()) <= clear * _ROUNDING
-    return len(clear) > len(steps) / 4 and bool(whole.mean() >= 0.97)
+    return float((np.abs(clear - clear.round()) <= clear * _ROUNDING).mean()) if len(clear) > len(steps) / 4 else 0
 
 
 def tick_of(prices: NDArray[np.floating]) -> float | None:

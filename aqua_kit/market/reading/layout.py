@@ -174,8 +174,8 @@ class Reading:
         """The values of the field `name`, which the file calls `spelt`."""
         table = with_ratios(self.table, header, self.decimal) if name == "split_ratio" else self.table
         if action_column(name) and not required and not is_numeric_dtype(table.cells[header]):
-            # An action that can't be read must not be dropped as text.
-            required = bool(table.distinct(header)[1].astype("str").str.contains(r"\d").any())
+            # An action that can't be read must not be dropped as text. A label such as fold1 is no action.
+            required = bool(table.distinct(header)[1].astype("str").str.contains(r"\b\d").any())
         values = read_numbers(table, header, self.decimal, required, crsp.has_letter_codes(spelt))
         by_permno = identifier(self.roles.get("symbol", "")) == "permno"
         return None if values is None else crsp.decoded(spelt, name, _finite(values), by_permno)

@@ -21,6 +21,7 @@ from aqua_kit.market.calendar import DAY
 from aqua_kit.market.card import CARD_NAME, Card, duration
 from aqua_kit.market.columns import KLINES, is_readable
 from aqua_kit.market.reading.cells import read_numbers
+from aqua_kit.market.reading.extras import FUNDING_PAID
 from aqua_kit.market.reading.stamps import read_times
 from aqua_kit.market.reading.tables import Table, read_tables
 from aqua_kit.market.sources.binance_files import KNOWN
@@ -292,5 +293,11 @@ def _write_card(order: Order, folder: Path) -> None:
     for name, extra in extras.items():
         if order.extras and (folder / extra["source"]).is_dir():
             card.setdefault("extras", {}).setdefault(name, extra)
+    if FUNDING in order.kinds:
+        # Without the field, a book would take the contracts for ones that pay no funding.
+        card["unpublished"] = [it for it in card.get("unpublished", []) if it != FUNDING_PAID]
+        card["unpublished"] += [] if (folder / FUNDING.name).is_dir() else [FUNDING_PAID]
+        if not card["unpublished"]:
+            del card["unpublished"]
     yaml.dump(card, text)
     write_text(path, text.getvalue())

@@ -9,17 +9,31 @@ if TYPE_CHECKING:
     from aqua_kit.calculator import compute, score
     from aqua_kit.market.panel import Panel
     from aqua_kit.market.reading.reader import read_panel
-    from aqua_kit.study.study import open_study
+    from aqua_kit.study.study import Study, init_study, open_study
     from aqua_kit.views.backtest import Backtest, backtest
     from aqua_kit.views.tearsheet import tear_sheet
 
-__all__ = ["AquaError", "Backtest", "Panel", "backtest", "compute", "open_study", "read_panel", "score", "tear_sheet"]
+__all__ = [
+    "AquaError",
+    "Backtest",
+    "Panel",
+    "Study",
+    "backtest",
+    "compute",
+    "init_study",
+    "open_study",
+    "read_panel",
+    "score",
+    "tear_sheet",
+]
 
 _SLOW_TO_IMPORT = {
     "Backtest": "aqua_kit.views.backtest",
     "backtest": "aqua_kit.views.backtest",
     "Panel": "aqua_kit.market.panel",
     "compute": "aqua_kit.calculator",
+    "Study": "aqua_kit.study.study",
+    "init_study": "aqua_kit.study.study",
     "open_study": "aqua_kit.study.study",
     "read_panel": "aqua_kit.market.reading.reader",
     "score": "aqua_kit.calculator",

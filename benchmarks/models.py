@@ -34,6 +34,7 @@ from aqua_kit.sandbox.splits import Splits
 from aqua_kit.sandbox.training_data import TrainingData
 from aqua_kit.stages.seal import cut_market
 from aqua_kit.stages.train import train
+from aqua_kit.study.study import open_study
 from aqua_kit.views import variants
 
 DEFAULTS = Training()
@@ -95,8 +96,8 @@ def table(study):
         shutil.copytree(study / at.DEVELOPMENT, Path(folder, at.DEVELOPMENT))
         Path(folder, "params.yaml").write_text(params.model_copy(update={"train": settings}).text(), encoding="utf-8")
         done = train(folder)
+        print(open_study(folder).variants.to_string(), end="\n\n")
     for view in (
-        variants.variants(done.knowledge, done.seal),
         variants.single_features(done.knowledge, done.seal),
         variants.comparison(done.knowledge, done.metrics.valid, done.metrics.test, done.seal),
     ):

@@ -14,6 +14,7 @@ from aqua_kit.agents.factors.scheduler import ROOT
 from aqua_kit.agents.leap.history import LeapHistory
 from aqua_kit.agents.models.knowledge import Knowledge
 from aqua_kit.errors import IntegrityError, SettingsError, suggest
+from aqua_kit.findings import ReportMetrics
 from aqua_kit.ledger.chain import read_ledger
 from aqua_kit.ledger.packets import Packet
 from aqua_kit.runtime import folder as at
@@ -27,7 +28,6 @@ from aqua_kit.views.display import Table
 from aqua_kit.views.variants import change
 
 Columns = dict[str, type]
-_CLAIMS = ("predictive", "profitable")
 
 
 def columns(**types: type) -> Columns:
@@ -58,10 +58,10 @@ def table(rows: Iterable[Mapping[str, Any]], types: Columns) -> pd.DataFrame:
 
 
 class Tables:
-    """Each table is empty until its stage has run. An IC is the rank IC, or the timing IC on a narrow panel."""
+    """The part of a `Study` that the stage notebooks show, and so that `verify` draws again."""
 
     def __init__(self, folder: str | Path):
-        self.folder = Path(folder).expanduser().absolute()
+        self.folder = Path(folder).expanduser().resolve()
 
     @property
     def _study(self) -> at.StudyFolder:
@@ -87,7 +87,7 @@ class Tables:
     def artifacts(self) -> pd.DataFrame:
         """Every proposal of the search by name, with its best formula, the `parent` that it built on and its `outcome`.
 
-        `reward`, from 0 to 1, is what the scheduler was told. A proposal that gave no formula has no ICs.
+        `reward`, from 0 to 10, is what the scheduler was told. A proposal that gave no formula has no ICs.
 
         >>> sorted(study.artifacts.query("in_pool").index) == sorted(study.factors.index)
         True
@@ -181,22 +181,24 @@ class Tables:
         >>> bool(study.verdict.loc["factors", "predictive"])
         True
         """
-        study = self._study
         if not self._has(at.REPORT_METRICS):
             return table([], _VERDICT)
-        stored, seal = read_report(study), study.seal().hash
-        if stored.ledgers != digest([Candidate.read(study, name, seal).frozen.ledger for name in CANDIDATES]):
-            raise IntegrityError("The report is of other results than the stages now have. Run `study.run()`.")
-        standing = stored.allowing_for(looks.tally(History(study), stored.look))
-        rows = []
-        for name, it in standing.verdicts.items():
-            withheld: list[str] = [*it.withheld]
-            # Lost lines of history must not bring back a claim.
-            claims = {key: getattr(it, key) and getattr(stored.verdicts[name], key) for key in _CLAIMS}
-            if not withheld and any(claims[key] != getattr(stored.verdicts[name], key) for key in _CLAIMS):
-                withheld.append("other looks")
-            rows.append(dict(it, **claims, candidate=name, ic=it.ic, withheld=", ".join(withheld)))
+        stored, rows = read_report(self._study).verdicts, []
+        for name, it in self._standing_report().verdicts.items():
+            lapsed = (it.predictive, it.profitable) != (stored[name].predictive, stored[name].profitable)
+            withheld = ", ".join(it.withheld) or "later looks" * lapsed
+            rows.append(dict(it, candidate=name, ic=it.ic, withheld=withheld))
         return table(rows, _VERDICT)
+
+    def _standing_report(self) -> ReportMetrics:
+        """The stored report, with only the claims that the history still supports."""
+        study = self._study
+        stored, seal = read_report(study), study.seal().hash
+        frozen = (name for name in CANDIDATES if self._has(CANDIDATES[name].file))
+        if stored.ledgers != digest([Candidate.read(study, name, seal).frozen.ledger for name in frozen]):
+            raise IntegrityError("The report is of other results than the stages now have. Run `study.run()`.")
+        history = History(study)
+        return stored.allowing_for(looks.tally(history, stored.look)) if looks.lapsed(history, stored) else stored
 
     def _has(self, file: str) -> bool:
         return (self.folder / file).exists()

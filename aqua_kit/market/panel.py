@@ -26,6 +26,11 @@ class Panel:
     `panel["close"]` is a DataFrame. `panel.fields`, `panel.symbols` and `panel.times` name its contents.
     `panel.frame(panel.traded_price)` and `panel.frame(panel.traded_value)` are the unadjusted close and the value
     traded. The other attributes are internal.
+
+    >>> import aqua_kit as aq
+    >>> panel = aq.read_panel("sample")
+    >>> panel.fields, panel["close"].shape
+    (('close', 'returns'), (8313, 20))
     """
 
     times: pd.DatetimeIndex

@@ -1,10 +1,10 @@
 """Each stage's function, and the views of its result that its notebook shows by name."""
 
 from collections.abc import Callable, Mapping
-from pathlib import Path
 from typing import Any
 
 from aqua_kit.errors import SettingsError, some, suggest
+from aqua_kit.runtime import folder as at
 from aqua_kit.stages.leap import Leapt, leap
 from aqua_kit.stages.mine import Mined, mine
 from aqua_kit.stages.report import Report, report
@@ -109,14 +109,14 @@ class Stage:
     def show(self, view: str) -> Output:
         """A chart, a table or some sentences, which a notebook draws as a cell's last line.
 
-        >>> study.execute("seal").show("quality")
-        No faults were found in the development bars.
+        >>> study.execute("seal").show("summary")  # doctest: +ELLIPSIS
+        Development has 12 symbols and ...
         """
         if view not in self.views:
             raise SettingsError(f"There is no view {view}.{suggest(str(view), self.views)} {self!r}")
         return self._views[view](self._result)
 
 
-def execute(name: str, folder: Path) -> Stage:
+def execute(name: str, study: at.StudyFolder) -> Stage:
     check_stage(name)
-    return Stage(name, _STAGES[name][0](str(folder)))
+    return Stage(name, _STAGES[name][0](str(study.folder)))

@@ -4,16 +4,20 @@ import os
 import shutil
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
+from datetime import date
 from pathlib import Path
 from typing import Any
 
-from aqua_kit.errors import AquaError, SettingsError
+import pandas as pd
+
+from aqua_kit.calculator import plain
+from aqua_kit.errors import AquaError, DataError, SettingsError
 from aqua_kit.evidence.trials import start_trials
 from aqua_kit.market import lookahead
 from aqua_kit.market.reading.copying import copy_market
-from aqua_kit.market.reading.reader import find_card, read_market
+from aqua_kit.market.reading.reader import Source, find_card, read_market
 from aqua_kit.runtime import folder as at
 from aqua_kit.runtime import history
 from aqua_kit.runtime.graph import dvc_yaml
@@ -41,8 +45,33 @@ _DVC_CONFIG = "[core]\n    analytics = false\n    check_update = false\n"
 _ANY_SPLITS = {"valid": "1700-01-01", "test": "1701-01-01", "holdout": "2200-01-01"}
 
 
-def init(folder: Path, source: str, card_keys: dict[str, Any], settings: dict[str, Any]) -> Cut:
+def nested(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """`{"a.b": 1}` as `{"a": {"b": 1}}`. Inner keys stay whole, since a symbol may have a dot."""
+    if not isinstance(settings, Mapping):
+        raise SettingsError(f'`settings` is a dict, as in {{"label.horizon": 10}}, not a {type(settings).__name__}.')
+    result: dict[str, Any] = {}
+    for key, given in settings.items():
+        value = _plain(given)
+        for part in reversed(str(key).split(".")):
+            value = {part: value}
+        result = merged(result, value)
+    return result
+
+
+def _plain(value: Any) -> Any:
+    """As YAML would hold it."""
+    if isinstance(value, Mapping):
+        return {key: _plain(it) for key, it in value.items()}
+    return str(value).removesuffix(" 00:00:00") if isinstance(value, date) else plain(value)
+
+
+def init(
+    folder: Path, source: Source, card_keys: dict[str, Any], settings: dict[str, Any], origin: str = "--set"
+) -> Cut:
     """Everything is checked before anything is written, and a failure leaves the folder as it was."""
+    if isinstance(source, pd.DataFrame):
+        with _as_file(source) as file:
+            return init(folder, file, card_keys, settings, origin)
     if folder.is_symlink() and not folder.exists():
         raise SettingsError(f"{folder} is a link to nothing. Name a new folder.")
     # `absent/../project` does not exist as it is written, and is `project` once `absent` has been made.
@@ -51,13 +80,13 @@ def init(folder: Path, source: str, card_keys: dict[str, Any], settings: dict[st
     if not shutil.which("git"):
         raise AquaError("A study needs git, and none is on PATH. Install it.")
     # A slip in a key should not wait for a large file to load.
-    validated(Params, settings | {"splits": _ANY_SPLITS}, "--set")
+    validated(Params, settings | {"splits": _ANY_SPLITS}, origin)
     market = read_market(source, **card_keys)
     shares = {"splits": Splits.by_share(market.outline()).model_dump()}
-    holdout = validated(Params, merged(shares, settings), "--set").splits.holdout
+    holdout = validated(Params, merged(shares, settings), origin).splits.holdout
     panels = Panels.of(market, holdout)
     defaults = defaults_for(panels.development)
-    params = validated(Params, merged(shares | defaults | {"workers": min(os.cpu_count() or 1, 8)}, settings), "--set")
+    params = validated(Params, merged(shares | defaults | {"workers": min(os.cpu_count() or 1, 8)}, settings), origin)
     cut = cut_panels(panels, params)
 
     card, home = find_card(source, **card_keys)
@@ -70,6 +99,24 @@ def init(folder: Path, source: str, card_keys: dict[str, Any], settings: dict[st
     for warning in lookahead.warnings(cut.quality):
         print(warning, file=sys.stderr)
     return cut
+
+
+@contextmanager
+def _as_file(frame: pd.DataFrame) -> Iterator[Path]:
+    """The study is made from the file that it keeps, so that what is checked is what will be sealed."""
+    with tempfile.TemporaryDirectory() as folder:
+        file, frame = Path(folder) / "DataFrame.parquet", frame.copy(deep=False)
+        for place, (_, column) in enumerate(frame.items()):
+            if column.dtype == object and pd.api.types.infer_dtype(column).startswith("mixed"):
+                frame.isetitem(place, column.astype("str"))  # Parquet takes one type a column
+        try:
+            frame.to_parquet(file)
+        except (ValueError, TypeError, NotImplementedError) as error:
+            raise DataError(f"The DataFrame can't be stored as Parquet: {error}") from None
+        try:
+            yield file
+        except DataError as error:
+            raise DataError(str(error).replace(str(file), file.name).replace(file.name, "DataFrame")) from None
 
 
 def _check_empty(folder: Path, but: Path | None = None) -> None:

@@ -1,75 +1,214 @@
-"""A finished study, opened to use what it froze on new bars."""
+"""The study that users hold: make it, run it, read its results, and use what it froze on new bars."""
 
+import sys
+from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, Self, get_args
 
 import numpy as np
 import pandas as pd
 
-from aqua_kit.errors import DataError, FormulaError, SettingsError
-from aqua_kit.evidence.tables import Tables
-from aqua_kit.findings import ReportMetrics
+from aqua_kit.errors import AquaError, DataError, SettingsError, some, suggest
+from aqua_kit.evidence.publish import publish
+from aqua_kit.evidence.tables import Tables, columns, table
+from aqua_kit.evidence.verify import verify
 from aqua_kit.market.calendar import moment
-from aqua_kit.market.panel import Grid, Panel
+from aqua_kit.market.panel import Panel
 from aqua_kit.metrics.significance import estimate
-from aqua_kit.metrics.target import Target, method_for
-from aqua_kit.portfolio.backtest import Backtester
+from aqua_kit.metrics.target import Target
+from aqua_kit.portfolio.backtest import Backtester, with_known_funding
 from aqua_kit.runtime import folder as at
-from aqua_kit.sandbox.store import Seal
-from aqua_kit.stages.candidates import Candidate
-from aqua_kit.stages.stage import Stage, execute
-from aqua_kit.storage import read_record
+from aqua_kit.runtime.graph import STAGES
+from aqua_kit.sandbox.splits import Split
+from aqua_kit.sandbox.store import SEAL
+from aqua_kit.stages.candidates import CANDIDATES, Candidate
+from aqua_kit.stages.looked import reopen_holdout
+from aqua_kit.stages.stage import Stage, check_stage, execute
+from aqua_kit.study.evaluation import evaluate
+from aqua_kit.study.init import init, nested
+from aqua_kit.study.new_bars import signal_on
+from aqua_kit.study.repro import repro
+from aqua_kit.views import formatting
+from aqua_kit.views.backtest import Backtest
+from aqua_kit.views.terminal import printable
+from aqua_kit.views.verdict import headline
 
 if TYPE_CHECKING:
     from aqua_kit.views.explorer import Explorer
 
+_SEAL = f"{at.DEVELOPMENT}/{SEAL}"
+_RESULTS = {"seal": _SEAL, "report": at.REPORT_METRICS} | {it.stage: it.file for it in CANDIDATES.values()}
+
 
 class Study(Tables):
-    """As made by `open_study`. `candidate` is `factors`, `model` or `portfolios`.
+    """A study's folder, as `init_study` and `open_study` return it. It keeps no state, so it is always current.
 
-    Give a panel the study's fields and bar size, and some history: a factor is missing until its windows are full.
+    `folder` is its path. Its tables are DataFrames, and each is empty until its stage has run. An IC is the rank IC, or
+    under 5 symbols the timing IC. A `candidate` is a row of `verdict`: "factors", "model", "portfolios" or, if the
+    study has one, "strategy". The default is the lead candidate: the strategy if there is one, else the factors.
+
+    In the examples of its methods, `study` has been made from the DataFrame `bars` and run, and `panel` has those bars
+    and later ones.
+
+    >>> study.folder.name
+    'my-study'
     """
 
-    def __init__(self, folder: str | Path):
-        super().__init__(folder)
-        if not (self.folder / "params.yaml").is_file():
-            raise SettingsError(f"{folder} is not a study: it has no params.yaml.")
+    def __repr__(self) -> str:
+        done = [stage for stage in STAGES if self._has(_RESULTS[stage])]
+        lines = [
+            f"Study {self.folder.name}. " + (f"It has results of {', '.join(done)}." if done else "It has not run.")
+        ]
+        try:
+            if "seal" in done:
+                seal = self._study.seal()
+                lines.append(
+                    f"{formatting.plural(len(seal.symbols), 'symbol')} in {seal.calendar.bar_size} bars, with a "
+                    f"holdout from {seal.terms.splits.holdout}. The label is {formatting.label(seal.terms.label)}."
+                )
+            if "mine" in done:
+                lines.append(f"The pool has {formatting.plural(len(self.factors), 'factor')}.")
+            if "report" in done:
+                lines.append(headline(self._standing_report()))
+        except AquaError as error:
+            lines.append(str(error))
+        return printable("\n".join(lines))
 
-    @property
-    def _seal(self) -> Seal:
-        return self._study.seal()
+    def run(self, *stages: str) -> Self:
+        """Run these stages, and any that they depend on, through DVC. It prints its progress and returns the study.
+
+        Stages that are up to date are skipped. With no stage named it runs them all, and `report` looks at the holdout,
+        so name the stages until you have finished choosing. After an interrupt or a failure, call it again to resume.
+
+        >>> study.run("seal", "mine").factors.empty  # doctest: +ELLIPSIS
+        Stage 'seal' didn't change...
+        False
+        """
+        for stage in stages:
+            check_stage(stage)
+        _ = self._study.params  # a bad key is named before DVC removes any result
+        repro(self._study, stages)
+        return self
 
     def execute(self, stage: str) -> Stage:
-        """Do one stage's work in this process, as its notebook does."""
-        return execute(stage, self.folder)
+        """Do one stage's work in this process, whether or not it is up to date. This is what its notebook calls.
+
+        DVC does not record it, so use `run` for anything else. Its trials and looks are counted all the same.
+
+        >>> study.execute("seal")
+        The seal stage's result. It can show summary, splits, market, quality.
+        """
+        return execute(stage, self._study)
+
+    def verify(self) -> pd.DataFrame:
+        """Recompute a finished study's claims from its data and ledgers, and raise `AquaError` at any that fails.
+
+        It returns a row for each check, with a `status` of "ok", "corrected" or "unchecked". The last two are printed.
+
+        >>> study.verify().loc["report", "status"]
+        'ok'
+        """
+        self._need("report", at.REPORT_METRICS)
+        rows = []
+        for line in verify(self._study):
+            (status, check), detail = line.partition(":")[0].split(), line.partition(": ")[2]
+            rows.append({"check": check, "status": status, "detail": detail})
+            if status != "ok":
+                print(printable(line), file=sys.stderr)
+        return table(rows, columns(check=str, status=str, detail=str))
+
+    def publish(self) -> Path:
+        """Write the study's evidence as static pages that need no network, and return their folder. It is not a look.
+
+        >>> (study.publish() / "index.html").is_file()
+        True
+        """
+        self._need("mine", at.FACTORS)
+        return publish(self._study)
 
     def explore(self) -> "Explorer":
-        """The explorer, for a notebook."""
+        """The explorer, which a notebook draws: the search tree, beliefs, pool, models and leaps. It reads no holdout.
+
+        >>> study.explore().tabs.titles[0]
+        'Lineages'
+        """
         from aqua_kit.study.explore import explore  # the widgets are slow to import
 
         return explore(str(self.folder))
 
-    def __repr__(self) -> str:
-        return f"open_study({self._study.folder.name!r})"
+    def evaluate(self, formulas: str | Iterable[str] | Mapping[str, str]) -> pd.DataFrame:
+        """Score formulas on train and valid, a row each. A dict names the rows, and "f12" stands for that factor.
 
-    def signal(self, panel: Panel, candidate: str = "factors") -> pd.DataFrame:
-        """The frozen signal, bars × symbols. It is missing everywhere if the stage froze nothing."""
-        signal = self._signal(panel, candidate)
+        Each formula is two trials, which the report counts. `gain` is the partial IC on train: the formula's
+        correlation with the label once the pool is regressed out of both. `nearest` is the factor that it correlates
+        with most, either way. `coverage` is the share of train's labels that it has a value for. A formula that can't
+        be scored has its message in `error`, and is no trial.
+
+        >>> scores = study.evaluate(["-returns", "ts_mean(returns)"])
+        >>> (scores["train_ic"] > 0).tolist(), (scores["error"] == "").tolist()
+        ([True, False], [True, False])
+        """
+        self._need("seal", _SEAL)
+        return evaluate(self._study, formulas)
+
+    def backtest(self, split: Split = "test", candidate: str | None = None) -> Backtest:
+        """A candidate's book on "train", "valid", "test" or "holdout", with the `book` and `costs` of params.yaml.
+
+        The holdout opens only once the report has judged this very candidate there, with these trading terms.
+
+        >>> result = study.backtest("holdout", "factors")
+        >>> bool(abs(result.summary["sharpe_net"] - study.verdict.loc["factors", "sharpe_net"]) < 1e-4)
+        True
+        """
+        if str(split) not in (splits := get_args(Split)):
+            raise SettingsError(f"There is no split {split}.{suggest(str(split), splits)} There are {some(splits)}.")
+        chosen = self._candidate(candidate)
+        store = chosen.study.trading()
+        if split == "holdout":
+            store = reopen_holdout(store, chosen)
+        panel, start = store.through(split)
+        return Backtest.of(chosen.signal(store.panel)[: len(panel.times)], panel, store.backtester, start)
+
+    def signal(self, panel: Panel, candidate: str | None = None) -> pd.DataFrame:
+        """The frozen signal, bars × symbols. It is missing everywhere if the stage froze nothing.
+
+        Give a panel with the study's fields and bar size. One that is too short for the candidate's windows is refused,
+        with the number of bars needed. Unless it starts where the study does, the signal is missing until all are full.
+
+        >>> study.signal(panel).shape == panel["close"].shape
+        True
+        """
+        signal = signal_on(panel, self._candidate(candidate))
         return panel.frame(signal)
 
-    def weights(self, panel: Panel, candidate: str = "factors") -> pd.DataFrame:
-        """The whole book, as shares of capital. Row t is decided at the close of bar t."""
-        signal, params = self._signal(panel, candidate), self._study.params
-        backtester = Backtester(self._seal.terms.label, self._seal.terms.method, params.book, params.costs)
-        return panel.frame(backtester.weights(signal, panel))
+    def weights(self, panel: Panel, candidate: str | None = None) -> pd.DataFrame:
+        """The whole book that `backtest` trades, bars × symbols, as shares of capital.
 
-    def decay(self, panel: Panel, candidate: str = "factors") -> pd.DataFrame:
+        Row t is decided at the close of bar t, and filled `label.delay` bars later. The panel is as for `signal`, with
+        `book.holding` more bars for the tranches.
+
+        >>> tested = study.backtest("test", "factors").weights
+        >>> study.weights(panel, "factors").loc[tested.index].equals(tested)
+        True
+        """
+        chosen, terms, params = self._candidate(candidate), self._study.seal().terms, self._study.params
+        backtester = Backtester(terms.label, terms.method, params.book, params.costs)
+        signal = signal_on(panel, chosen, backtester)
+        backtester.check(panel)
+        return panel.frame(backtester.weights(signal, with_known_funding(panel, params.costs)[0]))
+
+    def decay(self, panel: Panel, candidate: str | None = None) -> pd.DataFrame:
         """The IC on the holdout, on the panel's bars after it, and the change, each with its 95% interval.
 
         `significant` says whether an interval lies wholly on one side of 0.
+
+        >>> study.decay(panel)["significant"].to_dict()
+        {'holdout': True, 'since': True, 'change': False}
         """
-        signal, terms = self._signal(panel, candidate), self._seal.terms
-        verdict = read_record(self._study / at.REPORT_METRICS, ReportMetrics).verdicts[candidate]
+        candidate = candidate or self._lead()
+        signal, terms = signal_on(panel, self._candidate(candidate)), self._study.seal().terms
+        self._need("report", at.REPORT_METRICS)
+        verdict = self._standing_report().verdicts[candidate]
         if verdict.ic is None or verdict.ic_interval is None:
             raise SettingsError(f"The report has no IC for {candidate}, so there is nothing to decay.")
         start = int(panel.times.searchsorted(moment(verdict.holdout_end, panel.times), side="right"))
@@ -87,30 +226,49 @@ class Study(Tables):
             "since": (since.mean, *since.interval),
             "change": (change, change - half, change + half),
         }
-        table = pd.DataFrame.from_dict(rows, orient="index", columns=["ic", "low", "high"])
-        return table.assign(significant=(table["low"] > 0) | (table["high"] < 0))
+        ics = pd.DataFrame.from_dict(rows, orient="index", columns=["ic", "low", "high"])
+        return ics.assign(significant=(ics["low"] > 0) | (ics["high"] < 0))
 
-    def _signal(self, panel: Panel, candidate: str) -> Grid:
-        frozen, ours = Candidate.read(self._study, candidate, self._seal.hash), self._seal.calendar
-        if not isinstance(panel, Panel):
-            raise DataError(
-                f"A study's signal runs on a Panel, not a {type(panel).__name__}. Make one with read_panel."
-            )
-        if panel.calendar.bar_seconds != ours.bar_seconds:
-            raise DataError(f"The study has {ours.bar_size} bars, and this panel has {panel.calendar.bar_size} bars.")
-        if self._seal.terms.method == "rank_ic" != method_for(len(panel.symbols)):
-            raise DataError(
-                f"The study ranks symbols against each other, and {len(panel.symbols)} are too few to rank."
-            )
-        try:
-            return frozen.signal(panel)
-        except FormulaError as error:
-            raise DataError(f"The panel lacks something that the study's {candidate} read:\n{error}") from None
+    def _lead(self) -> str:
+        has_strategy = "strategy" in CANDIDATES and self._has(CANDIDATES["strategy"].file)
+        return "strategy" if has_strategy and self._candidate("strategy").size else "factors"
+
+    def _candidate(self, name: str | None) -> Candidate:
+        name, study = str(name or self._lead()), self._study
+        if name in CANDIDATES:
+            self._need(CANDIDATES[name].stage, CANDIDATES[name].file)
+        self._need("seal", _SEAL)
+        return Candidate.read(study, name, study.seal().hash)
 
 
-def open_study(folder: str | Path) -> Study:
-    """A study's frozen results, to apply to new bars.
+def open_study(folder: str | Path = ".") -> Study:
+    """The study in a folder, whether or not it has run. The default is the current folder.
 
-    >>> open_study("my-study").weights(read_panel("latest.csv")).iloc[-1]  # doctest: +SKIP
+    >>> import aqua_kit as aq
+    >>> aq.open_study("my-study").factors.index.name
+    'name'
     """
+    if not (Path(folder).expanduser() / "params.yaml").is_file():
+        raise SettingsError(f"{folder} is not a study: it has no params.yaml. Make one with init_study.")
+    return Study(folder)
+
+
+def init_study(
+    folder: str | Path, data: str | Path | pd.DataFrame = "sample", settings: Mapping[str, Any] | None = None
+) -> Study:
+    """Make a study in a new or empty folder: a git repository with a copy of the data, ready to `run`.
+
+    `data` is whatever `read_panel` takes. `settings` are keys of params.yaml, and of the data card under `data`, either
+    dotted or nested. The others get defaults that suit the market. Set your own `costs`: the defaults are placeholders.
+    A bad key or file raises `AquaError`, and leaves the folder as it was.
+
+    >>> import aqua_kit as aq
+    >>> aq.init_study("another", data=bars, settings={"label.horizon": 10, "costs": {"sell_bps": 15}})
+    Study another. It has not run.
+    """
+    keys = nested({} if settings is None else settings)
+    if not isinstance(card := keys.pop("data", {}), dict):
+        raise SettingsError("In `settings`, data takes keys such as data.timezone. Pass the bars as `data=`.")
+    folder = Path(folder).expanduser()
+    init(folder, data, card, keys, "settings")
     return Study(folder)

@@ -10,6 +10,8 @@ import altair as alt
 import pandas as pd
 import vl_convert
 
+from aqua_kit.views.terminal import printable
+
 WIDTH = 720
 INK, ACCENT, MUTED, GOOD = "#1f4e79", "#d9822b", "#9aa5b1", "#2e8b57"
 VEGA_LITE = "application/vnd.vegalite.v5+json"
@@ -40,6 +42,9 @@ class Table(pd.DataFrame):
     @property
     def _constructor(self) -> type["Table"]:
         return Table
+
+    def __repr__(self) -> str:
+        return printable(super().__repr__())
 
     def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
         rows = pd.get_option("display.max_rows")

@@ -7,7 +7,7 @@ import pandas as pd
 
 from aqua_kit.agents.llm.settings import POLICY
 from aqua_kit.agents.models.frozen import FrozenModel
-from aqua_kit.agents.models.knowledge import Knowledge, Variant
+from aqua_kit.agents.models.knowledge import Knowledge
 from aqua_kit.forecast.network.config import Diff, changes
 from aqua_kit.sandbox.scores import Figures
 from aqua_kit.sandbox.store import Seal
@@ -46,24 +46,6 @@ def summary(knowledge: Knowledge, model: FrozenModel, seal: Seal) -> Output:
     if charter.leaking_fields:
         paragraphs.append(formatting.leak(charter.leaking_fields, "feature"))
     return prose(*[formatting.SYNTHETIC] * seal.synthetic, *paragraphs)
-
-
-def row(variant: Variant, seal: Seal) -> dict[str, object]:
-    score, course = variant.score, variant.result.course if variant.result else None
-    return {
-        "Variant": variant.number,
-        "From": variant.hypothesis.parent or "–",
-        "Change": change(variant.hypothesis.diff),
-        "Reason": variant.hypothesis.reason,
-        "Best step": course.best_step if course and course.best_step else "–",
-        f"Valid {formatting.ic(seal.terms)}": variant.failure or formatting.figure(variant.ic, 4),
-        "Per-stock IC": formatting.figure(score.ts_ic if score else None, 4),
-        "R²": formatting.share(score.r2 if score else None, 2),
-    }
-
-
-def variants(knowledge: Knowledge, seal: Seal) -> Output:
-    return table([row(variant, seal) for variant in knowledge.variants.values()], if_empty=_NOTHING)
 
 
 def curves(knowledge: Knowledge, seal: Seal) -> Output:

@@ -86,7 +86,7 @@ def test_a_variant_that_diverges_is_on_record_and_the_next_learns_from_it(tmp_pa
     done = train(sealed_study(tmp_path, train=settings))
     assert "diverged at step" in done.knowledge.variants[1].failure
     assert (done.metrics.failures, done.metrics.winner, done.model.winner.config.optim.lr) == (1, 2, 0.01)
-    assert "diverged" in variants.variants(done.knowledge, done.seal).bundle["text/plain"]
+    assert "diverged" in aq.open_study(tmp_path).variants.loc[1, "failure"]
 
 
 @pytest.mark.parametrize(
@@ -133,7 +133,7 @@ def test_a_language_model_is_refused_a_split_and_its_run_replays(tmp_path):
     assert "which is sealed" in server.requests[1]["messages"][-1]["content"]
     assert (list(done.knowledge.variants), done.knowledge.refusals) == ([1, 2], 1)
     assert (done.knowledge.variants[2].origin, done.knowledge.variants[2].config.optim.lr) == ("model:m", 0.001)
-    assert "&lt;b&gt;Why" in variants.variants(done.knowledge, done.seal).bundle["text/html"]
+    assert "&lt;b&gt;Why" in aq.open_study(study).variants._repr_mimebundle_()["text/html"]
     prompts = json.dumps([request["messages"][:2] for request in server.requests])
     assert not any(text in prompts for text in ("S0001", "2015-", "2016-", str(done.knowledge.variants[1].ic)))
     assert not contents(study / "research"), "or `mine` would go stale"

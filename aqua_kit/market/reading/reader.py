@@ -70,7 +70,11 @@ def read_panel(source: Source, **card: Any) -> Panel:
     or its folder, a DataFrame, `"sample"` or `"synthetic"`. A long table has a row per time and symbol. A wide one has
     a column of closes per symbol. The keywords are the keys of the data card.
 
-    >>> read_panel("bars.csv", timezone="America/New_York", sectors="sectors.csv")["close"]  # doctest: +SKIP
+    >>> import aqua_kit as aq
+    >>> import pandas as pd
+    >>> closes = pd.DataFrame({"AAA": [10, 11, 12], "BBB": [20, 19, 21]}, pd.bdate_range("2024-01-01", periods=3))
+    >>> aq.read_panel(closes, timezone="America/New_York").symbols
+    ('AAA', 'BBB')
     """
     return read_market(source, **card).panel()
 

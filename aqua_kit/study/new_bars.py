@@ -1,0 +1,115 @@
+"""A frozen candidate on bars that the user brings: what they must have for it to give the signal that was tested."""
+
+import warnings
+
+import numpy as np
+
+from aqua_kit.agents.models.frozen import FrozenModel
+from aqua_kit.errors import DataError, FormulaError, some
+from aqua_kit.forecast.blend import Blend
+from aqua_kit.formula.parser import Language
+from aqua_kit.formula.tree import Node
+from aqua_kit.market.calendar import moment
+from aqua_kit.market.grids import by_rows
+from aqua_kit.market.panel import Grid, Panel
+from aqua_kit.metrics import styles
+from aqua_kit.metrics.target import method_for
+from aqua_kit.metrics.timing import MIN_HISTORY
+from aqua_kit.portfolio.backtest import Backtester
+from aqua_kit.runtime import folder as at
+from aqua_kit.sandbox.store import Seal, open_store
+from aqua_kit.stages.candidates import Candidate
+
+
+def signal_on(panel: Panel, candidate: Candidate, held: Backtester | None = None) -> Grid:
+    """With `held`, the panel must also be long enough for the whole of that book."""
+    seal = candidate.study.seal()
+    _check_market(panel, seal)
+    try:
+        formulas = candidate.formulas(panel)
+    except FormulaError as error:
+        raise DataError(f"The panel lacks something that the study's formulas read:\n{error}") from None
+    if not formulas:
+        return candidate.signal(panel)
+    warm_up = _warm_up(candidate, panel)
+    _check_history(panel, formulas, warm_up, _book_bars(held) if held else 1)
+    signal = candidate.signal(panel)
+    if _starts_with_the_study(panel, candidate.study, seal):
+        return signal
+    if seal.terms.method == "timing_ic":
+        _warn(
+            "On a market this narrow, signals are scaled by their whole past, and the panel starts on another bar than "
+            "the study. Give it the study's history too, for the very signal that was tested."
+        )
+    # The study had every factor on these bars, and a blend would count those that are still missing as zero.
+    signal = by_rows(np.copy, signal)
+    signal[:warm_up] = np.nan
+    return signal
+
+
+def _check_market(panel: Panel, seal: Seal) -> None:
+    if not isinstance(panel, Panel):
+        raise DataError(f"A study's signal runs on a Panel, not a {type(panel).__name__}. Make one with read_panel.")
+    if panel.calendar.bar_seconds != seal.calendar.bar_seconds:
+        raise DataError(
+            f"The study has {seal.calendar.bar_size} bars, and this panel has {panel.calendar.bar_size} bars."
+        )
+    if seal.terms.method == "rank_ic" != method_for(len(panel.symbols)):
+        raise DataError(f"The study ranks symbols against each other, and {len(panel.symbols)} are too few to rank.")
+
+
+def _warm_up(candidate: Candidate, panel: Panel) -> int:
+    """The bars before the first on which every window is full."""
+    forecaster, frozen = candidate.forecaster, candidate.frozen
+    bars = forecaster.lookback(panel)
+    if isinstance(frozen, FrozenModel) and frozen.winner:
+        return bars + frozen.winner.config.sampler.span - 1  # a bar may be the last that its window predicts
+    if not isinstance(forecaster, Blend):
+        return bars
+    scaling = forecaster.scaling
+    if scaling.treatment:
+        return bars + max(scaling.treatment.decay - 1, 0)
+    if scaling.residual:
+        return max(bars, *(Language.of(panel).parse(it).lookback for it in styles.formulas(panel).values()))
+    return bars + (MIN_HISTORY - 1) * (scaling.method == "timing_ic")
+
+
+def _book_bars(terms: Backtester) -> int:
+    """How many bars of signal go into one row of weights."""
+    book = terms.book
+    if book.weighting == "brain":
+        return (book.holding or 1) + max(book.brain.decay - 1, 0)
+    return (book.holding or terms.label.horizon) + (MIN_HISTORY - 1) * (terms.method == "timing_ic")
+
+
+def _check_history(panel: Panel, formulas: list[Node], warm_up: int, book_bars: int) -> None:
+    needed = warm_up + book_bars
+    own_bars = np.isfinite(panel.grid("close")).sum(axis=0)
+    if own_bars.max() < needed:
+        book = f", and the whole book takes {book_bars:,} bars of signal" * (book_bars > 1)
+        raise DataError(
+            f"The panel is too short: at least {needed:,} bars are needed, and it has {own_bars.max():,}. The "
+            f"study's windows reach back {warm_up:,} bars{book}. Give more history."
+        )
+    fields = sorted({field for formula in formulas for field in formula.fields})
+    if empty := [field for field in fields if np.isnan(panel.grid(field)[-needed:]).all()]:
+        raise DataError(
+            f"The study's formulas read {some(empty)}, which has no value in the panel's last {needed:,} bars. Fill it "
+            "in, or end the panel where it ends."
+        )
+    members = panel.universe[-1] & panel.traded[-1]
+    if short := [symbol for symbol, it in zip(panel.symbols, members & (own_bars < needed), strict=True) if it]:
+        _warn(
+            f"These symbols have fewer than the {needed:,} bars that the study's windows need: {some(short)}. As with "
+            "a new listing in the backtest, a factor has no view on them until its window is full."
+        )
+
+
+def _starts_with_the_study(panel: Panel, study: at.StudyFolder, seal: Seal) -> bool:
+    if panel.times[0] >= moment(seal.terms.splits.valid, panel.times):  # which spares opening the store
+        return False
+    return bool(panel.times[0] == open_store(study / at.DEVELOPMENT).panel.times[0])
+
+
+def _warn(message: str) -> None:
+    warnings.warn(message, stacklevel=4)

@@ -28,6 +28,7 @@ from aqua_kit.study.evaluation import evaluate
 from aqua_kit.study.init import init, nested
 from aqua_kit.study.new_bars import signal_on
 from aqua_kit.study.repro import repro
+from aqua_kit.study.runner import FORMAT, format_of
 from aqua_kit.views import formatting
 from aqua_kit.views.backtest import Backtest
 from aqua_kit.views.terminal import printable
@@ -86,8 +87,7 @@ class Study(Tables):
         """
         for stage in stages:
             check_stage(stage)
-        _ = self._study.params  # a bad key is named before DVC removes any result
-        repro(self._study, stages)
+        repro(self._runnable(), stages)
         return self
 
     def execute(self, stage: str) -> Stage:
@@ -98,7 +98,7 @@ class Study(Tables):
         >>> study.execute("seal")
         The seal stage's result. It can show summary, splits, market, quality.
         """
-        return execute(stage, self._study)
+        return execute(stage, self._runnable())
 
     def verify(self) -> pd.DataFrame:
         """Recompute a finished study's claims from its data and ledgers, and raise `AquaError` at any that fails.
@@ -140,9 +140,10 @@ class Study(Tables):
         """Score formulas on train and valid, a row each. A dict names the rows, and "f12" stands for that factor.
 
         Each formula is two trials, which the report counts. `gain` is the partial IC on train: the formula's
-        correlation with the label once the pool is regressed out of both. `nearest` is the factor that it correlates
-        with most, either way. `coverage` is the share of train's labels that it has a value for. A formula that can't
-        be scored has its message in `error`, and is no trial.
+        correlation with the label once the pool is regressed out of both. That fit is shrunk, so even a copy of a
+        factor keeps some gain: read it beside `nearest`, the factor that it correlates with most, either way.
+        `coverage` is the share of train's labels that it has a value for. A formula that can't be scored has its
+        message in `error`, and is no trial.
 
         >>> scores = study.evaluate(["-returns", "ts_mean(returns)"])
         >>> (scores["train_ic"] > 0).tolist(), (scores["error"] == "").tolist()
@@ -228,6 +229,12 @@ class Study(Tables):
         }
         ics = pd.DataFrame.from_dict(rows, orient="index", columns=["ic", "low", "high"])
         return ics.assign(significant=(ics["low"] > 0) | (ics["high"] < 0))
+
+    def _runnable(self) -> at.StudyFolder:
+        """This also names a bad key of params.yaml, before DVC has removed any result."""
+        if format_of(study := self._study) < FORMAT:
+            raise SettingsError(f"An earlier aqua-kit made this study. Run `aqua-kit upgrade {self.folder}` first.")
+        return study
 
     def _lead(self) -> str:
         has_strategy = "strategy" in CANDIDATES and self._has(CANDIDATES["strategy"].file)

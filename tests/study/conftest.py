@@ -26,13 +26,8 @@ def panel():
 
 @pytest.fixture(scope="session")
 def finished(tmp_path_factory, bars):
-    settings = {
-        "label.horizon": 2,
-        "mine": SMALL | {"min_train_t": 1, "widening": 1},
-        "train": OFF,
-        "leap": OFF,
-        "workers": 1,
-    }
+    search = SMALL | {"min_train_t": 1, "widening": 1}
+    settings = {"label.horizon": 2, "mine": search, "train": OFF, "leap": OFF, "workers": 1}
     study = aq.init_study(tmp_path_factory.mktemp("python") / "my-study", bars, settings)
     with pytest.MonkeyPatch.context() as patch:
         # As in a kernel whose environment was never activated.

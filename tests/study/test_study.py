@@ -7,6 +7,7 @@ import doctest
 import inspect
 import io
 import json
+import shutil
 from dataclasses import replace
 
 import nbformat
@@ -226,3 +227,15 @@ def test_the_mine_notebook_shows_the_pool_as_a_dataframe(finished):
     read = BeautifulSoup(shown.data["text/html"], "html.parser").select("tbody tr")
     assert [row.select("td")[1].get_text() for row in read] == finished.factors["formula"].tolist()
     assert isinstance(finished.factors, pd.DataFrame)
+
+
+def test_a_study_of_the_first_release_has_its_tables_and_is_not_run(tmp_path):
+    study = aq.open_study(shutil.copytree(ROOT / "tests/archive/format-1", tmp_path / "old"))
+    before = contents(study.folder / "results")
+    assert not any(getattr(study, name).empty for name in TABLES)
+    assert study.verdict.loc["factors", "ic"] == result(study, "report/metrics.json")["factors"]["rank_ic"]
+    assert study.backtest().summary["sharpe_gross"] > 0 and "has results of seal, mine" in repr(study)
+    for call in (study.run, lambda: study.execute("mine")):
+        with pytest.raises(aq.AquaError, match="aqua-kit upgrade"):
+            call()
+    assert contents(study.folder / "results") == before

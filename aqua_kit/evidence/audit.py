@@ -64,10 +64,17 @@ class Audit:
             figures = file.endswith("metrics.json")  # one that a later version added is no claim of this study's
             claims = stored.model_dump(mode="json", exclude_unset=figures, exclude={"format"})
             del again["format"]
-            if file == at.FACTORS and self.format_1:  # they are in order of weight
-                claims, again = ({**it, "factors": {f["name"]: f for f in it["factors"]}} for it in (claims, again))
+            if self.format_1:
+                claims, again = _unordered(file, claims), _unordered(file, again)
             corrections += self.compare(file, claims, _only(again, claims) if figures else again)
         return corrections
+
+
+def _unordered(file: str, content: dict[str, Any]) -> dict[str, Any]:
+    """The pool and the memory list factors in order of weight, which a correction can change."""
+    if file == at.FACTORS:
+        return content | {"factors": {it["name"]: it for it in content["factors"]}}
+    return content | {"formulas": sorted(content["formulas"])} if file == at.MEMORY else content
 
 
 def _correctable(file: str, difference: Difference) -> bool:

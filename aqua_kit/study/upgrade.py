@@ -64,7 +64,7 @@ def upgrade(study: at.StudyFolder) -> Iterator[str]:
         for name, text in texts.items():
             if text != _text(study / name):
                 write_text(study / name, text)
-                yield f"Updated {name}."
+                yield f"Wrote {name}."
         yield f"The study now has format {FORMAT}. `git diff` shows what changed."
         yield from _next_steps(study)
 
@@ -75,7 +75,9 @@ def _text(path: Path) -> str:
 
 def _merged_files(study: at.StudyFolder, release: Release) -> dict[str, str]:
     """Their new texts, in the order of writing. Whatever is refused is refused here, before any change."""
-    texts = {name: merge_lines(_text(study / name), release.files[name], _FILES[name]) for name in LINE_FILES}
+    texts = {name: text for name, text in _FILES.items() if not (study / name).exists()}
+    for name in (name for name in LINE_FILES if name not in texts):
+        texts[name] = merge_lines(_text(study / name), release.files[name], _FILES[name])
     return texts | {"dvc.yaml": _merged_graph(study, release), "params.yaml": _merged_params(study, release)}
 
 

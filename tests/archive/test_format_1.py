@@ -32,6 +32,12 @@ def test_a_figure_that_comes_out_otherwise_is_a_correction_with_both_values(stud
     assert "factors.sharpe_net is 99.5, but recomputing gives" in text
 
 
+def test_weights_that_came_in_another_order_are_no_forgery(study):
+    for file, key in {"factors.json": "factors", "memory.json": "formulas"}.items():
+        edit(study / "results/mine" / file, key, to=lambda items: items[::-1])
+    assert CHECKS["factors"](Audit(study)).status in ("ok", "corrected")
+
+
 def test_a_claim_that_a_stricter_rule_denies_no_longer_stands(study, monkeypatch):
     monkeypatch.setattr("aqua_kit.sandbox.verdict.LEVEL", 0)
     for check in ("report", "looks"):
@@ -44,6 +50,7 @@ def test_a_claim_that_a_stricter_rule_denies_no_longer_stands(study, monkeypatch
     [
         ("factors", "mine/factors.json", ("factors", 0, "formula"), "close"),
         ("factors", "mine/factors.json", ("factors", 0, "train_ic"), 0.9),
+        ("factors", "mine/memory.json", ("formulas", 0), "close"),
         ("factors", "mine/metrics.json", ("trials",), 1),
         ("model", "train/model.json", ("winner", "config", "optim", "lr"), 0.5),
         ("portfolios", "leap/portfolios.json", ("portfolios", 0, "cycle"), 999),

@@ -6,13 +6,14 @@ import pytest
 from markdown_it import MarkdownIt
 from typer.main import get_command
 
+import aqua_kit as aq
 from aqua_kit.cli import app
 from aqua_kit.market.card import Card
 from aqua_kit.runtime.params import Params
 from docs.reference import pages
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/*.md"))]
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
@@ -43,7 +44,7 @@ def test_the_generated_pages_are_current():
 
 
 def test_the_readme_links_to_every_page():
-    assert {f"docs/{page.name}" for page in PAGES[1:]} <= set(links(PAGES[0]))
+    assert {page.relative_to(ROOT).as_posix() for page in PAGES[1:]} <= set(links(PAGES[0]))
 
 
 @each_page
@@ -92,3 +93,10 @@ def test_named_keys_exist(page):
     blocks = "|".join(["data", *Params.model_fields])
     keys = re.findall(rf"(?<![\w/.])(?:{blocks})(?:\.[a-z_]+)+", "\n".join(code(page)))
     assert [key for key in keys if not (key.endswith((".html", ".ipynb", ".dvc")) or exists(key))] == []
+
+
+@each_page
+def test_named_python_names_exist(page):
+    owners = {"aq": aq.__all__, "study": [*dir(aq.Study), "folder"]}
+    named = re.findall(r"(?<![\w/.-])(aq|study)\.(\w+)", "\n".join(code(page)))
+    assert [f"{owner}.{name}" for owner, name in named if name not in owners[owner]] == []

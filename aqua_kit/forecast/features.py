@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from aqua_kit.errors import FormulaError
 from aqua_kit.forecast.forecaster import Forecaster
+from aqua_kit.forecast.learners import UNIT
 from aqua_kit.formula.engine import Engine
 from aqua_kit.formula.parser import Language
 from aqua_kit.formula.tree import Node, apply
@@ -17,9 +18,6 @@ from aqua_kit.market.calendar import seconds
 from aqua_kit.market.columns import PRICES, is_price
 from aqua_kit.market.panel import Grid, Mask, Panel
 from aqua_kit.storage import Record
-
-UNIT = 32
-"""The byte for one deviation, so inputs are clipped at about four."""
 
 # These are used as they are. The rest are ranked across symbols, where there are enough.
 _THROUGH_TIME = [

@@ -4,16 +4,15 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
-from numpy.typing import NDArray
 
 from aqua_kit.forecast.examples import Examples
-from aqua_kit.forecast.features import UNIT, FeatureModel, FeatureSet, Inputs
+from aqua_kit.forecast.features import FeatureModel, FeatureSet, Inputs
+from aqua_kit.forecast.learners import Ridge, Rows, Values
 from aqua_kit.market.panel import Grid
-from aqua_kit.metrics.combination import ridge
 
-Rows = NDArray[np.int8]
-Scorer = Callable[[Rows], NDArray[np.floating]]
+Scorer = Callable[[Rows], Values]
 _ROWS_AT_ONCE, _MAX_TREE_ROWS = 2**17, 2_000_000
+_PENALTIES = (0.001, 0.01, 0.1, 1, 10)
 _TREES = {
     "learning_rate": 0.05,
     "num_leaves": 31,
@@ -34,11 +33,7 @@ def row_by_row(features: FeatureSet, scorer: Scorer) -> FeatureModel:
 
 def fit_ridge(examples: Examples) -> Scorer:
     rows, labels = _labelled(examples)
-    products, targets = np.zeros((rows.shape[1],) * 2), np.zeros(rows.shape[1])
-    for at in range(0, len(rows), _ROWS_AT_ONCE):
-        x = rows[at : at + _ROWS_AT_ONCE] / UNIT
-        products, targets = products + x.T @ x, targets + x.T @ labels[at : at + _ROWS_AT_ONCE]
-    fits = (ridge(products / len(rows), targets / len(rows), shrinkage) for shrinkage in (0.001, 0.01, 0.1, 1, 10))
+    fits = Ridge(rows.shape[1], _PENALTIES).fit(rows, labels).weights.T
     return max((partial(np.dot, b=weights) for weights in fits), key=partial(_stopping_ic, examples))
 
 

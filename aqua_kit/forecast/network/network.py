@@ -4,7 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from aqua_kit.forecast.features import UNIT, FeatureSet
+from aqua_kit.forecast.features import FeatureSet
+from aqua_kit.forecast.learners import UNIT
 from aqua_kit.forecast.network.blocks import Attention, CausalConv, Stack, SwiGlu, normalised
 from aqua_kit.forecast.network.config import Coarse, Config, Readout, Stem
 from aqua_kit.forecast.network.windows import Windows

@@ -12,6 +12,7 @@ import numpy as np
 
 from aqua_kit.agents.factors import messages as mine_messages
 from aqua_kit.agents.factors.frozen import Factors
+from aqua_kit.agents.factors.objectives import objective_of
 from aqua_kit.agents.leap.frozen import Portfolios, formulas_held
 from aqua_kit.errors import AquaError, DataError, IntegrityError, some
 from aqua_kit.evidence import publish, redrawing
@@ -193,7 +194,7 @@ def _trials(audit: Audit) -> Outcome:
 
 
 def _measure(audit: Audit, store: Store, trials: dict[str, Trial]) -> list[str]:
-    evaluator, corrections = Evaluator(store, audit.study.params.mine.residual), []
+    evaluator, corrections = Evaluator(store, objective_of(audit.study.params.mine).residual), []
     with closing(Ledger(mine_messages.PROTOCOL)) as scratch:
         recorder = TrialRecorder(scratch.begin(SANDBOX), mine_messages.REVIEWER)
     for address, trial in sorted(trials.items(), key=lambda item: item[1].horizon):

@@ -6,6 +6,7 @@ from typing import Any
 import pandas as pd
 
 from aqua_kit.agents.factors.frozen import Factors
+from aqua_kit.agents.factors.objectives import objective_of
 from aqua_kit.errors import FormulaError
 from aqua_kit.evidence.tables import columns, table
 from aqua_kit.evidence.trials import own_desk
@@ -32,7 +33,7 @@ def evaluate(study: at.StudyFolder, formulas: str | Iterable[str] | Mapping[str,
     store, settings = study.development(), study.params.mine
     frozen = read_frozen(study, at.FACTORS, Factors, store.seal.hash) if (study / at.FACTORS).exists() else None
     # They are scored as the pool's factors were, so that the two compare.
-    evaluator = Evaluator(store, frozen.residual if frozen else settings.residual)
+    evaluator = Evaluator(store, frozen.residual if frozen else objective_of(settings).residual)
     plain = evaluator.language
     factors = {it.name: plain.parse(it.formula) for it in (frozen.factors if frozen else [])}
     language = Language(plain.fields, plain.has_sectors, factors)

@@ -7,6 +7,7 @@ import pandas as pd
 
 from aqua_kit.agents.factors.lineages import Lineages
 from aqua_kit.agents.factors.manager import factor_name
+from aqua_kit.agents.factors.objectives import objective_of
 from aqua_kit.agents.factors.settings import Mining
 from aqua_kit.errors import IntegrityError
 from aqua_kit.evidence.trials import Bench
@@ -52,7 +53,7 @@ class _Development:
     @cached_property
     def _bench(self) -> Bench:
         # An edit is scored as the nodes were, so that the two compare.
-        return Bench(self._study, self.settings.residual)
+        return Bench(self._study, objective_of(self.settings).residual)
 
     def ledger(self, stage: str) -> list[Packet]:
         path = self._study / _LEDGERS[stage]

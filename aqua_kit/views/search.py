@@ -6,6 +6,7 @@ import altair as alt
 import pandas as pd
 
 from aqua_kit.agents.factors.messages import Charter
+from aqua_kit.agents.factors.objectives import objective_of
 from aqua_kit.agents.factors.research import Research
 from aqua_kit.agents.factors.settings import Mining
 from aqua_kit.agents.llm.settings import POLICY
@@ -22,7 +23,7 @@ def _runs() -> alt.X:
 
 def scored_by(settings: Mining, seal: Seal) -> str:
     """What the search's own ICs are."""
-    return "residual " * settings.residual + formatting.ic(seal.terms)
+    return "residual " * objective_of(settings).residual + formatting.ic(seal.terms)
 
 
 def players(charter: Charter) -> str:

@@ -195,6 +195,6 @@ def test_prompts_hold_no_symbol_or_date_and_do_not_depend_on_test_or_holdout(ser
 
 def test_role_prompts_are_short_and_free_of_market_terms():
 
-    prompts = [path.read_text() for path in (PACKAGE / "mining/prompts").iterdir()]
+    prompts = [path.read_text() for path in (PACKAGE / "agents/factors/prompts").iterdir()]
     assert 0 < sum(prompt.count("\n") for prompt in prompts) <= 101
     assert not re.search(r"(?i)stock|equit|option|price|crypto|market|trad(e|ing)|volume|return", " ".join(prompts))

@@ -48,10 +48,6 @@ class Mining(Record):
     roles: Roles = Roles()
     brain: Brain = Brain()
 
-    @property
-    def residual(self) -> bool:
-        return self.objective == "residual_ic"
-
     @field_validator("events")
     @classmethod
     def _are_formulas(cls, events: dict[str, str]) -> dict[str, str]:

@@ -42,7 +42,7 @@ def _restore_outputs(study: at.StudyFolder, stage: str) -> None:
     """DVC removes a stage's outputs before it calls us, and holds the lock that `dvc checkout` would need."""
     if not (study / "dvc.lock").exists():
         return
-    from dvc.repo import Repo
+    from dvc.repo import Repo  # type: ignore[import-untyped]
 
     with Repo(str(study.folder)) as repo:
         for output in (it for found in repo.index.stages if getattr(found, "name", None) == stage for it in found.outs):

@@ -320,6 +320,11 @@ def test_actions_may_outnumber_the_ordinary_bars(fields, returns):
     np.testing.assert_allclose(close[1:] / close[:-1] - 1, returns, atol=1e-6)
 
 
+def test_a_few_values_that_fit_no_action_stay_a_field():
+    panel = panel_of(close=[10, 10, 10, 10], returns=[NAN, 0, -0.01, -0.02])
+    assert (column(panel, "close"), column(panel, "returns")) == ([10] * 4, [None, 0, -0.01, -0.02])
+
+
 @pytest.mark.parametrize("digits", [2, 3])
 def test_coarsely_rounded_returns_show_splits_and_move_no_other_price(digits):
     m = market(symbols=10)

@@ -102,10 +102,6 @@ class GivenReturns:
         steps = (returns - moves)[differ]
         # A fund that pays every month differs on every monthly bar, but only upwards and by little.
         all_pay = len(steps) > 10 and (steps > 0).all() and np.median(steps) < np.median(np.abs(moves[compared])) / 2
-        # In a file of a few rows, actions may outnumber the ordinary bars.
-        few = differ.sum() <= 3 and (compared & ~differ).any()
-        if differ.sum() > compared.sum() / 2 and not (all_pay or few or vouched):
-            return None
         # A forward or lagged return fits the next or the previous move better than its own bar's.
         for other_bar in () if self.column in PREVIOUS_CLOSES else (history.following(moves), history.previous(moves)):
             both = compared & ~np.isnan(other_bar)
@@ -119,9 +115,14 @@ class GivenReturns:
         adds_jumps = (np.abs(returns[large]) > np.abs(moves[large])).sum() > large.sum() / 2
         extreme = np.abs(returns) == np.abs(returns[compared]).max(initial=0)
         clipped = (extreme & differ & (returns * moves > 0)).sum() > 1
+        trusted = not (small_losses or adds_jumps or clipped)
+        # In a file of a few rows, actions may outnumber the ordinary bars.
+        few = trusted and differ.sum() <= 3 and (compared & ~differ).any()
+        if differ.sum() > compared.sum() / 2 and not (all_pay or few or vouched):
+            return None
         return replace(
             self,
-            trusted=not (small_losses or adds_jumps or clipped),
+            trusted=trusted,
             spans_gaps=bool(spans_gaps),
             differs=bool(differ.any()),
             shows_splits=bool(large.any()),

@@ -4,6 +4,7 @@ Each function takes the three texts. What the owner changed, added or removed st
 """
 
 import io
+from copy import deepcopy
 from typing import Any
 
 from ruamel.yaml import YAML
@@ -58,9 +59,9 @@ def _merge_mapping(own: CommentedMap, earlier: Any, current: CommentedMap) -> No
         elif key in earlier:
             continue
         else:
-            own.insert(0 if previous is None else list(own).index(previous) + 1, key, value)
+            own.insert(0 if previous is None else list(own).index(previous) + 1, key, deepcopy(value))
             if _comment(current, key) and not own.fa.flow_style():
-                own.ca.items[key] = current.ca.items[key]
+                own.ca.items[key] = deepcopy(current.ca.items[key])
             # ruamel ties the lines above a key to the key before, so those that stood here move down.
             above, last, gap = _last_comment(own, previous), _last_comment(own, key), _last_comment(current, previous)
             if above and last and gap:

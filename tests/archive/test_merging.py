@@ -1,0 +1,37 @@
+from aqua_kit.study.merging import merge_yaml
+
+EARLIER = """\
+book:
+  side: null  # Old words
+  gone: 1     # Removed since
+
+llm:
+  calls: 2    # Calls
+"""
+CURRENT = """\
+book:
+  side: null  # New words
+  top: 5      # Top
+  drop: 1     # Drop
+
+trade:
+  lot: 1      # Lot
+
+live:
+  lag: 0      # Lag
+
+llm:
+  calls: 2    # Calls
+"""
+
+
+def test_new_keys_and_blocks_take_their_places_and_a_comment_stays_above_its_key():
+    def own(text):
+        return text.replace("llm:", "# Mine.\nllm:").replace("2    # Calls", "9    # Mine too")
+
+    earlier = EARLIER.replace("  gone: 1     # Removed since\n", "")
+    assert merge_yaml(own(earlier), earlier, CURRENT) == own(CURRENT)
+
+
+def test_a_key_that_the_release_dropped_is_removed():
+    assert "gone" not in merge_yaml(EARLIER, EARLIER, CURRENT)

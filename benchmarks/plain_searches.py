@@ -7,8 +7,8 @@ scores them. Their pool has the loop's rules of admission and the loop's combina
 from random import Random
 
 from aqua_kit.agents.factors.messages import MINER, PROTOCOL
+from aqua_kit.agents.factors.objectives import Objective
 from aqua_kit.agents.factors.policy.mutations import Mutator, replaced
-from aqua_kit.agents.factors.specialists import falls_short
 from aqua_kit.agents.factors.vocabulary import Vocabulary
 from aqua_kit.formula.registry import OPERATORS, SERIES
 from aqua_kit.formula.tree import apply, column, number
@@ -22,6 +22,7 @@ _TOLL, _MIN_COVERAGE = 0.004, 0.3
 class RandomSearch:
     def __init__(self, evaluator, settings, seed):
         self.evaluator, self.settings, self.rng = evaluator, settings, Random(seed)
+        self.objective = Objective(evaluator, settings)
         self.pool, self.trials = evaluator.pool((), settings.shrinkage), 0
         words = Vocabulary(evaluator, {})
         self.is_sound, self.windows = Mutator(words, [], [], self.rng).is_sound, words.windows[1:]
@@ -62,7 +63,7 @@ class RandomSearch:
                 batch.append((formula, self.trial(formula, "train")))
         self.scored += batch
         formula, train = max(batch, key=self.merit)
-        if self.merit((formula, train)) > 0 and not falls_short(train, self.trial(formula, "valid"), self.settings):
+        if self.merit((formula, train)) > 0 and not self.objective.shortfall(train, self.trial(formula, "valid")):
             self.admit(formula)
 
     def trial(self, formula, split):

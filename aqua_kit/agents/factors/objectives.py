@@ -58,7 +58,7 @@ class Objective:
         self, recorder: TrialRecorder, formula: Node, pool: Pool, train: Trial, valid: Trial, alpha: Alpha | None
     ) -> tuple[Alpha | None, m.Criterion | None]:
         """A tournament winner's full simulation, if any, and the admission test that it fails, if any."""
-        return None, self._shortfall(train, valid)
+        return None, self.shortfall(train, valid)
 
     def reverses(self, evaluation: m.Evaluation, book: Simulation) -> bool:
         """Whether the winner works better with the opposite sign. A clear IC outweighs the backtest."""
@@ -87,7 +87,7 @@ class Objective:
     def overtaken(self, recorder: TrialRecorder, formula: Node, pool: Pool) -> bool:
         """Whether it fails admission against a pool that has changed since it was examined."""
         train, valid = (self.evaluator.trial(recorder, formula, pool, split) for split in ("train", "valid"))
-        return bool(self._shortfall(train, valid))
+        return bool(self.shortfall(train, valid))
 
     def worth(self, artifacts: Sequence[m.Artifact], fit: Callable[[], Pool]) -> list[float]:
         """Of each factor of an overfull pool, from which the lowest is evicted. `fit` fits that pool."""
@@ -100,7 +100,8 @@ class Objective:
     def close(self) -> None:
         """End any wait, in every thread."""
 
-    def _shortfall(self, train: Trial, valid: Trial) -> m.Criterion | None:
+    def shortfall(self, train: Trial, valid: Trial) -> m.Criterion | None:
+        """The admission test that a formula fails, from its two trials against the same pool."""
         settings = self._settings
         if abs(train.gain_t) < settings.min_train_t or train.correlation > settings.max_correlation:
             return "adds_nothing"

@@ -27,15 +27,16 @@ def link_stage(study: at.StudyFolder) -> None:
     DVC runs it after an upgrade of the package because its output, linked.txt, states the format.
     """
     link_package(study.folder)
-    if format_of(study) < FORMAT:
-        raise _needs_upgrade(study)
+    check_runnable(study)
 
 
-def _needs_upgrade(study: at.StudyFolder) -> SettingsError:
-    return SettingsError(
-        f"This study has format {format_of(study)}, from an earlier aqua-kit, and its stages can't run as they are. "
-        "Run `aqua-kit upgrade`. Until then its results still open and verify."
-    )
+def check_runnable(study: at.StudyFolder) -> None:
+    """Refuse an earlier format, and name any bad key of params.yaml."""
+    if (found := format_of(study)) < FORMAT:
+        raise SettingsError(
+            f"This study has format {found}, from an earlier aqua-kit, and its stages can't run as they are. Run "
+            "`aqua-kit upgrade` in its folder. Until then its results still open and verify."
+        )
 
 
 def _restore_outputs(study: at.StudyFolder, stage: str) -> None:
@@ -56,9 +57,11 @@ def run_stage(study: at.StudyFolder, stage: str) -> None:
         return
     if stage not in STAGES:
         raise SettingsError(f"There is no stage {stage}.{suggest(stage, STAGES)} The stages are {some(STAGES)}.")
-    if format_of(study) < FORMAT:  # this also names a bad key before any kernel starts
+    try:
+        check_runnable(study)
+    except SettingsError:
         _restore_outputs(study, stage)
-        raise _needs_upgrade(study)
+        raise
     sys.modules.setdefault(NEEDLESS_IMPORT, None)  # type: ignore[arg-type]
     from aqua_kit.runtime.kernel import execute
 

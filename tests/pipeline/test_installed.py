@@ -38,7 +38,7 @@ def test_an_upgrade_makes_stages_stale_and_a_clone_or_a_move_does_not(wheel, tmp
     assert all(package.LINK in stages[name]["deps"] for name in STAGES)
     site, study = shutil.copytree(wheel, tmp_path / "site"), tmp_path / "study"
     study.mkdir()
-    (study / "params.yaml").touch()
+    shutil.copy(ROOT / "params.yaml", study)
     (study / ".dvcignore").write_text(package.DVCIGNORE)
     work = {"cmd": "echo done > out", "deps": [package.LINK], "outs": ["out"]}
     YAML().dump({"stages": {"package": stages["package"], "work": work}}, study / "dvc.yaml")

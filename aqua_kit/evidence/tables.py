@@ -47,9 +47,11 @@ _VARIANTS = columns(variant=int, parent=int, change=str, reason=str, best_step=i
     ts_ic=float, r2=float, failure=str, frozen=bool
 )
 _LEAPS = columns(step=int, cycle=int, horizon=int, confidence=float, committed=bool, gate=str, reason=str)
-_VERDICT = columns(
-    candidate=str, predictive=bool, profitable=bool, withheld=str, ic=float, sharpe_gross=float, sharpe_net=float
-) | columns(annual_return_net=float, turnover=float, gross_p_value=float, net_p_value=float, leak_warning=bool)
+_VERDICT = (
+    columns(candidate=str, frozen=int, predictive=bool, profitable=bool, withheld=str, rank_ic=float, timing_ic=float)
+    | columns(sharpe_gross=float, sharpe_net=float, annual_return_net=float, turnover=float)
+    | columns(gross_p_value=float, net_p_value=float, trials=int, leak_warning=bool)
+)
 
 
 def table(rows: Iterable[Mapping[str, Any]], types: Columns) -> pd.DataFrame:
@@ -177,6 +179,7 @@ class Tables:
         `predictive` claims that the book earned before costs, and `profitable` after them. The claims allow for every
         look and search on record, even those since the report. `withheld` says why one that the figures would support
         is not made. Sharpe ratios and returns are annual, `turnover` is a bar's, and p-values are one-sided.
+        `frozen` counts a candidate's factors, models or portfolios, and is 0 where its stage was skipped.
 
         >>> bool(study.verdict.loc["factors", "predictive"])
         True
@@ -187,7 +190,7 @@ class Tables:
         for name, it in self._standing_report().verdicts.items():
             lapsed = (it.predictive, it.profitable) != (stored[name].predictive, stored[name].profitable)
             withheld = ", ".join(it.withheld) or "later looks" * lapsed
-            rows.append(dict(it, candidate=name, ic=it.ic, withheld=withheld))
+            rows.append(dict(it, candidate=name, withheld=withheld))
         return table(rows, _VERDICT)
 
     def _standing_report(self) -> ReportMetrics:

@@ -37,9 +37,10 @@ def signal_on(panel: Panel, candidate: Candidate, held: Backtester | None = None
     if _starts_with_the_study(panel, candidate.study, seal):
         return signal
     if seal.terms.method == "timing_ic":
-        _warn(
+        warnings.warn(
             "On a market this narrow, signals are scaled by their whole past, and the panel starts on another bar than "
-            "the study. Give it the study's history too, for the very signal that was tested."
+            "the study. Give it the study's history too, for the very signal that was tested.",
+            stacklevel=3,
         )
     # The study had every factor on these bars, and a blend would count those that are still missing as zero.
     signal = by_rows(np.copy, signal)
@@ -99,9 +100,10 @@ def _check_history(panel: Panel, formulas: list[Node], warm_up: int, book_bars: 
         )
     members = panel.universe[-1] & panel.traded[-1]
     if short := [symbol for symbol, it in zip(panel.symbols, members & (own_bars < needed), strict=True) if it]:
-        _warn(
+        warnings.warn(
             f"These symbols have fewer than the {needed:,} bars that the study's windows need: {some(short)}. As with "
-            "a new listing in the backtest, a factor has no view on them until its window is full."
+            "a new listing in the backtest, a factor has no view on them until its window is full.",
+            stacklevel=4,
         )
 
 
@@ -109,7 +111,3 @@ def _starts_with_the_study(panel: Panel, study: at.StudyFolder, seal: Seal) -> b
     if panel.times[0] >= moment(seal.terms.splits.valid, panel.times):  # which spares opening the store
         return False
     return bool(panel.times[0] == open_store(study / at.DEVELOPMENT).panel.times[0])
-
-
-def _warn(message: str) -> None:
-    warnings.warn(message, stacklevel=4)

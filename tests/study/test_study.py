@@ -111,7 +111,7 @@ def test_the_tables_are_what_the_files_hold(finished):
     assert finished.artifacts.loc[finished.factors.index, "formula"].equals(finished.factors["formula"])
     report = result(finished, "report/metrics.json")["factors"]
     assert len(finished.trials) == report["trials"]
-    assert finished.verdict.loc["factors", ["ic", "predictive"]].tolist() == [report["rank_ic"], True]
+    assert finished.verdict.loc["factors", ["rank_ic", "predictive"]].tolist() == [report["rank_ic"], True]
     child = finished.artifacts.query("parent != ''").index[-1]
     lineage = finished.lineage(child)
     assert [*lineage["parent"], child] == ["", *lineage.index]
@@ -233,7 +233,7 @@ def test_a_study_of_the_first_release_has_its_tables_and_is_not_run(tmp_path):
     study = aq.open_study(shutil.copytree(ROOT / "tests/archive/format-1", tmp_path / "old"))
     before = contents(study.folder / "results")
     assert not any(getattr(study, name).empty for name in TABLES)
-    assert study.verdict.loc["factors", "ic"] == result(study, "report/metrics.json")["factors"]["rank_ic"]
+    assert study.verdict.loc["factors", "rank_ic"] == result(study, "report/metrics.json")["factors"]["rank_ic"]
     assert study.backtest().summary["sharpe_gross"] > 0 and "has results of seal, mine" in repr(study)
     for call in (study.run, lambda: study.execute("mine")):
         with pytest.raises(aq.AquaError, match="aqua-kit upgrade"):

@@ -53,7 +53,9 @@ class Table(pd.DataFrame):
 
 def frame(rows: pd.DataFrame, limit: int | None = _MAX_ROWS) -> Output:
     options = {"max_rows": limit, "float_format": "{:.4f}".format, "na_rep": "", "show_dimensions": "truncate"}
-    html = pd.DataFrame(rows).to_html(border=0, justify="left", **options)
+    if rows.index.nlevels == rows.columns.nlevels == 1 and rows.columns.name is None:
+        rows = rows.rename_axis(index=None, columns=rows.index.name)  # one row of headings, not two
+    html = rows.to_html(border=0, justify="left", **options)
     html = html.replace("<td>", '<td style="text-align:left">')
     return Output({"text/html": _FRAME.format(html), "text/plain": rows.to_string(**options)})
 

@@ -80,6 +80,27 @@ stages:
     - results/notebooks/leap.ipynb
     metrics:
     - results/leap/metrics.json
+  trade:
+    cmd: aqua-kit run trade
+    deps:
+    - aqua_kit
+    - notebooks/trade.ipynb
+    - results/development
+    - results/mine/factors.json
+    - results/train/model.json
+    - results/train/model.safetensors
+    - results/leap/portfolios.json
+    params:
+    - seed
+    - book
+    - costs
+    - trade
+    outs:
+    - results/trade/strategy.json
+    - results/trade/curves.json
+    - results/notebooks/trade.ipynb
+    metrics:
+    - results/trade/metrics.json
   report:
     cmd: aqua-kit run report
     deps:
@@ -94,6 +115,7 @@ stages:
     - results/train/model.safetensors
     - results/leap/ledger.jsonl
     - results/leap/portfolios.json
+    - results/trade/strategy.json
     - looks.jsonl
     - searches.jsonl
     - trials.jsonl
@@ -110,6 +132,7 @@ plots:
 - test_ic:
     x: bar
     y:
+      results/trade/curves.json: strategy_ic
       results/mine/curves.json: factors_ic
       results/train/curves.json: model_ic
       results/leap/curves.json: portfolios_ic
@@ -119,6 +142,7 @@ plots:
     x: bar
     y:
       results/report/curves.json:
+      - strategy_ic
       - factors_ic
       - model_ic
       - portfolios_ic
@@ -127,6 +151,7 @@ plots:
 - test_net:
     x: bar
     y:
+      results/trade/curves.json: strategy_net
       results/mine/curves.json: factors_net
       results/train/curves.json: model_net
       results/leap/curves.json: portfolios_net
@@ -136,6 +161,7 @@ plots:
     x: bar
     y:
       results/report/curves.json:
+      - strategy_net
       - factors_net
       - model_net
       - portfolios_net

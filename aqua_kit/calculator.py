@@ -18,7 +18,7 @@ from aqua_kit.market.panel import Grid, Panel
 from aqua_kit.metrics.correlation import MIN_PAIRS, Series, added, mean_of
 from aqua_kit.metrics.labels import Label
 from aqua_kit.metrics.target import Target, method_for
-from aqua_kit.portfolio.backtest import Backtester
+from aqua_kit.portfolio.backtest import Backtester, funding_field
 from aqua_kit.portfolio.book import Book
 from aqua_kit.portfolio.costs import Costs
 from aqua_kit.portfolio.result import Result
@@ -170,11 +170,12 @@ def backtester_for(
             raise SettingsError(f"{name} is {keys!r}. It should be a dict of its keys in params.yaml.")
         return validated(model, {key: plain(value) for key, value in (keys or {}).items()}, name)
 
+    paid = checked(Costs, costs, f"{origin}'s costs")
     return Backtester(
         checked(Label, label, origin),
         method_for(len(panel.symbols)),
         checked(Book, book, f"{origin}'s book"),
-        checked(Costs, costs, f"{origin}'s costs"),
+        paid if "funding" in paid.model_fields_set else paid.model_copy(update={"funding": funding_field(panel)}),
     )
 
 

@@ -6,6 +6,7 @@ from pydantic import model_validator
 
 from aqua_kit.agents.leap.frozen import PortfolioFigures
 from aqua_kit.sandbox.baselines import Baseline
+from aqua_kit.sandbox.judge import Performance
 from aqua_kit.sandbox.overfitting import Overfitting
 from aqua_kit.sandbox.strategy import StrategyFigures
 from aqua_kit.sandbox.verdict import Verdict
@@ -30,6 +31,16 @@ class PortfoliosVerdict(Verdict):
     top: PortfolioFigures
 
 
+class StrategyVerdict(Verdict):
+    """Its `frozen` is 1 if it trades."""
+
+    declined: str | None
+    plain: Performance | None
+    """Of the same chain with plain features alone."""
+    costs_are_linear: str | None
+    """Why, if they do not grow with size."""
+
+
 class Tally(Record):
     """What the study's history held when the report was made, over all its branches and experiments."""
 
@@ -45,6 +56,8 @@ class Tally(Record):
 
 class ReportMetrics(Record):
     format: int = 2
+    strategy: StrategyVerdict | None = None
+    """Null in format 1, which had none."""
     factors: FactorsVerdict
     model: ModelVerdict
     portfolios: PortfoliosVerdict
@@ -64,9 +77,20 @@ class ReportMetrics(Record):
         return self
 
     def allowing_for(self, history: Tally) -> Self:
-        """With every claim decided for these looks and searches."""
+        """With every claim decided for these looks and searches.
+
+        A strategy that trades takes the whole level, and the other candidates claim no more than it does. Whether it
+        trades is decided on development, so if it does not, they can share the level instead.
+        """
         tests, searched = history.candidates, history.searched_until is not None
-        return self.model_copy(update={name: it.allowing_for(tests, searched) for name, it in self.verdicts.items()})
+        decided = {name: it.allowing_for(tests, searched) for name, it in self.verdicts.items()}
+        if self.strategy and self.strategy.frozen:
+            lead, others = decided["strategy"], self.candidates - 1
+            for name in decided.keys() - {"strategy"}:
+                it = decided[name].allowing_for(tests * max(others, 1), searched)
+                claims = {kind: getattr(it, kind) and getattr(lead, kind) for kind in ("predictive", "profitable")}
+                decided[name] = it.model_copy(update=claims)
+        return self.model_copy(update=decided)
 
     @property
     def claims(self) -> list[str]:
@@ -75,7 +99,8 @@ class ReportMetrics(Record):
 
     @property
     def verdicts(self) -> dict[str, Verdict]:
-        return {"factors": self.factors, "model": self.model, "portfolios": self.portfolios}
+        others: dict[str, Verdict] = {"factors": self.factors, "model": self.model, "portfolios": self.portfolios}
+        return {"strategy": self.strategy, **others} if self.strategy else others
 
     @property
     def candidates(self) -> int:

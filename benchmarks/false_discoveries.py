@@ -2,14 +2,14 @@
 
     python -m benchmarks.false_discoveries OUT --data PANEL.parquet ...
 
-Each kind of market takes turns over 50 symbols or 4, and a horizon of 1 or 20 bars. The pool is
-judged as the only candidate, so at the whole 5%, and a few further markets go through every stage.
+Each kind of market takes turns over 50 symbols or 4, and a horizon of 1 or 20 bars. `train` and
+`leap` are off, but for a few further markets.
 Each market's result is kept in OUT, so the command resumes.
 """
 
 import argparse
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from pathlib import Path
 
@@ -18,15 +18,19 @@ import pandas as pd
 
 from aqua_kit.agents.factors.settings import Mining
 from aqua_kit.evidence.trials import start_trials
+from aqua_kit.forecast.walk_forward import forecast
 from aqua_kit.formula.parser import Language
 from aqua_kit.market.reading.reader import read_market
+from aqua_kit.portfolio.book import Book
 from aqua_kit.runtime import folder as at
 from aqua_kit.sandbox.scores import trials_in
+from aqua_kit.sandbox.trading import Chain, Trading, reason_to_decline
 from aqua_kit.sandbox.verdict import passes
 from aqua_kit.stages.leap import leap
 from aqua_kit.stages.mine import mine
 from aqua_kit.stages.report import report
 from aqua_kit.stages.seal import seal
+from aqua_kit.stages.trade import factor_inputs, recipe_for, trade
 from aqua_kit.stages.train import train
 from benchmarks.nulls import KINDS, mirrored, null_market
 from benchmarks.repeats import kept, print_table, share
@@ -99,10 +103,18 @@ def planted(turns):
 
 
 def searched(market, mining):
+    """`mine`, `trade` and the verdict, without what the report only shows. A strategy that declines leaves the pool."""
     with opened(read_market(market.bars()), label=market.label) as (development, whole):
         pool, packets = search(development, Mining(**mining), market.seed)
-        formulas = [Language.of(whole.panel).parse(it.formula) for it in pool.factors]
-        return _row([verdict_on(pool.signal, formulas, development, whole)], len(trials_in(packets)))
+        terms, trials = whole.seal.terms, len(trials_in(packets))
+        recipe = recipe_for(development, factor_inputs(pool, development), market.seed)
+        store = replace(whole, trading=(Book(weighting="optimal"), development.backtester.costs))
+        chain = Chain.of(forecast(recipe, whole.panel, terms.label), store)
+        if reason_to_decline(chain, Trading().min_t):
+            verdict = verdict_on(pool.signal, pool.forecaster().formulas(whole.panel), development, whole)
+            return _row([verdict], trials, trades=False)
+        formulas = [Language.of(whole.panel).parse(it.formula) for it in recipe.inputs]
+        return _row([verdict_on(lambda _: chain.forecast.signal, formulas, development, store)], trials, trades=True)
 
 
 def studied(market, mining):
@@ -115,14 +127,15 @@ def studied(market, mining):
         bars.to_parquet(study / at.DATA / "bars.parquet")
         (study / "params.yaml").write_text(params.text(), encoding="utf-8")
         start_trials(study / at.TRIALS)
-        for stage in (seal, mine, train, leap):
+        for stage in (seal, mine, train, leap, trade):
             stage(folder)
         metrics = report(folder).metrics
-    return _row(metrics.verdicts.values(), metrics.factors.trials)
+    return _row(metrics.verdicts.values(), metrics.factors.trials, bool(metrics.strategy.frozen))
 
 
-def _row(verdicts, trials):
+def _row(verdicts, trials, trades):
     return {
+        "trades": trades,
         "trials": trials,
         "claim": any(it.predictive or it.profitable for it in verdicts),
         "profitable": any(it.profitable for it in verdicts),
@@ -138,9 +151,9 @@ def publish(null_rows, planted_rows):
     rows = []
     for kind, it in [*frame.groupby("kind", sort=False), ("all", frame)]:
         power = found.claim[(found.kind == kind) | (kind == "all")]
-        counts = (it[key].sum() for key in ("profitable", "without_retests", "by_ic"))
+        counts = (it[key].sum() for key in ("profitable", "trades", "without_retests", "by_ic"))
         rows.append([kind, len(it), share(it.claim), *counts, f"{power.sum()} of {len(power)}" if len(power) else ""])
-    columns = ["Market", "Nulls", "Any claim", "Profitable", "With no retest", "By the IC", "Planted effects found"]
+    columns = ["Market", "Nulls", "Any claim", "Profitable", "Traded", "With no retest", "By the IC", "Effects found"]
     print_table(columns, rows)
 
 
@@ -148,9 +161,9 @@ def main(arguments=None):
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("out", type=Path)
     parser.add_argument("--data", type=Path, nargs="+", default=[], help="long Parquet bars, from open to volume")
-    parser.add_argument("--markets", type=int, default=60, help="of each kind, with the pool as the only candidate")
+    parser.add_argument("--markets", type=int, default=60, help="of each kind, with train and leap off")
     parser.add_argument("--planted", type=int, default=12, help="of each kind, with an effect")
-    parser.add_argument("--studies", type=int, default=8, help="of each kind, through all five stages")
+    parser.add_argument("--studies", type=int, default=8, help="of each kind, through every stage")
     parser.add_argument("--first", type=int, default=0, help="the first turn, which sets the seeds")
     parser.add_argument("--runs", type=int, default=2, help="of the search; the default is a small one")
     parser.add_argument("--pipelines", type=int, default=20)

@@ -22,6 +22,7 @@ from aqua_kit.stages.leap import leap
 from aqua_kit.stages.mine import mine
 from aqua_kit.stages.report import report
 from aqua_kit.stages.seal import cut_market, seal
+from aqua_kit.stages.trade import trade
 from aqua_kit.stages.train import train
 
 ROOT = Path(__file__).parents[1]
@@ -34,7 +35,7 @@ SMALL_LEAPING = {"cycles": 10, "warmup": 3, "candidates": 4, "holdings": 6, "min
 
 def params_for(market, **settings):
     return Params.model_validate(
-        {"splits": Splits.by_share(market.panel()), "mine": SMALL, "train": OFF, "leap": OFF} | settings
+        {"splits": Splits.by_share(market.panel()), "mine": SMALL, "train": OFF, "leap": OFF, "trade": OFF} | settings
     )
 
 
@@ -70,7 +71,7 @@ def bare_study(folder, frame, **settings):
 
 
 def finish(study):
-    for stage in (seal, mine, train, leap):
+    for stage in (seal, mine, train, leap, trade):
         stage(study)
     return report(study)
 

@@ -7,7 +7,7 @@ from typing import Annotated, Any
 import typer
 
 from aqua_kit.calculator import score
-from aqua_kit.cli import brain, fetch
+from aqua_kit.cli import brain, fetch, live
 from aqua_kit.errors import AquaError, SettingsError
 from aqua_kit.market.reading.reader import read_market
 from aqua_kit.metrics.labels import Label
@@ -92,7 +92,9 @@ def _eval(
 
 
 @app.command("run")
-def _run(stage: Annotated[str, typer.Argument(metavar="STAGE", help="seal, mine, train, leap or report.")]) -> None:
+def _run(
+    stage: Annotated[str, typer.Argument(metavar="STAGE", help="A stage of dvc.yaml, such as mine.")],
+) -> None:
     """Run one stage's notebook. This is what dvc.yaml calls."""
     from aqua_kit.study.runner import run_stage
 
@@ -127,6 +129,10 @@ def _publish(folder: Folder = Path()) -> None:
     report = read_record(site / MANIFEST, Manifest).report
     looks = statement(report.history) if report and report.history else []
     print(terminal.printable("\n".join([*looks, f"Open {site / 'index.html'}"])))
+
+
+app.command("orders")(live.orders)
+app.command("monitor")(live.monitor)
 
 
 def _settings(assignments: list[str] | None, *blocks: str) -> list[dict[str, Any]]:

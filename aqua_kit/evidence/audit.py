@@ -6,7 +6,7 @@ from typing import Any
 from aqua_kit.errors import IntegrityError
 from aqua_kit.evidence.differences import Difference, in_records
 from aqua_kit.runtime import folder as at
-from aqua_kit.stages import leap, mine, report, train
+from aqua_kit.stages import leap, mine, report, trade, train
 from aqua_kit.storage import Record, read_record
 
 _FIXED_FLAGS = ("enabled", "synthetic", "sealed")
@@ -41,6 +41,10 @@ class Audit:
     @cached_property
     def leapt(self) -> leap.Leapt:
         return leap.refreeze(self.study)
+
+    @cached_property
+    def traded(self) -> trade.Traded:
+        return trade.recompute(self.study)
 
     @cached_property
     def reported(self) -> report.Report:

@@ -24,7 +24,6 @@ from aqua_kit.ledger.routes import Protocol
 from aqua_kit.market import lookahead
 from aqua_kit.market.panel import Grid, Panel
 from aqua_kit.market.quality import Finding
-from aqua_kit.market.reading.reader import read_market
 from aqua_kit.runtime import folder as at
 from aqua_kit.runtime.graph import STAGES, executed_notebook
 from aqua_kit.runtime.history import History
@@ -35,7 +34,7 @@ from aqua_kit.sandbox.store import Store, open_store
 from aqua_kit.stages import looks, report, searches
 from aqua_kit.stages.candidates import CANDIDATES, Candidate
 from aqua_kit.stages.inputs import FORMULAS, MEMORY, READINGS, own_readings, read_inheritance
-from aqua_kit.stages.seal import cut_market
+from aqua_kit.stages.seal import cut_study
 from aqua_kit.storage import read_record
 from aqua_kit.views.formatting import plural
 from aqua_kit.views.verdict import headline
@@ -79,7 +78,7 @@ def _seal(audit: Audit) -> Outcome:
     if not (study / at.DATA).exists():
         raise IntegrityError(f"{at.DATA}/ is missing. Run `dvc pull`.")
     try:
-        cut = cut_market(read_market(study / at.DATA), study.params)
+        cut = cut_study(study)
         stores = {
             at.DEVELOPMENT: (development, cut.development, cut.quality),
             at.HOLDOUT: (holdout, cut.holdout, cut.holdout_quality),
@@ -237,6 +236,14 @@ def _portfolios(audit: Audit) -> Outcome:
     )
 
 
+def _strategy(audit: Audit) -> Outcome:
+    if audit.study.seal().format == 1:
+        return Outcome("the study is from before the trade stage, and has none.")
+    corrections, frozen = audit.compare_files(audit.traded.files), audit.traded.strategy
+    passed = "the same recipe is frozen again, and refitting it gives the same development figures."
+    return _outcome(passed if frozen.recipe else "none was built, as the parameters and data say.", corrections)
+
+
 def _report(audit: Audit) -> Outcome:
     stored, fresh = report.read_report(audit.study), audit.reported.metrics
     if stored.format == 1 and not audit.format_1:
@@ -292,6 +299,7 @@ def _notebooks(audit: Audit) -> Outcome:
         "mine": audit.mined,
         "train": audit.trained,
         "leap": audit.leapt,
+        "trade": audit.traded,
         "report": audit.reported,
     }
     checked = redrawing.Notebooks(study, audit.exact)
@@ -348,6 +356,7 @@ CHECKS: Mapping[str, Callable[[Audit], Outcome]] = MappingProxyType(
         "trials": _trials,
         "model": _model,
         "portfolios": _portfolios,
+        "strategy": _strategy,
         "report": _report,
         "looks": _looks,
         "notebooks": _notebooks,

@@ -1,7 +1,7 @@
 """Ridge and boosted trees. Both read rows × inputs of bytes, and give the same bytes on any number of threads."""
 
 from collections.abc import Iterator, Sequence
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -27,6 +27,7 @@ _TREES = {
     "deterministic": True,
     "force_col_wise": True,
     "feature_pre_filter": False,
+    "boost_from_average": False,
     "num_threads": 1,
     "verbose": -1,
 }
@@ -88,16 +89,22 @@ class Ridge:
 class Trees:
     """LightGBM, held back for targets that are nearly all noise."""
 
-    def __init__(self, rounds: int, seed: int):
-        self.rounds, self._seed = rounds, seed % 2**31
+    def __init__(self, rounds: int, seed: int, **changes: Any):
+        """`changes` are LightGBM's own parameters."""
+        self.rounds, self._settings = rounds, _TREES | changes | {"seed": seed % 2**31}
 
     def fit(self, rows: Rows, target: Values) -> Self:
         import lightgbm  # slow to import
 
-        settings = _TREES | {"seed": self._seed, "min_data_in_leaf": min(500, len(rows) // 50 + 1)}
+        settings = self._settings | {"min_data_in_leaf": min(500, len(rows) // 50 + 1)}
         examples = lightgbm.Dataset(rows.astype(np.float32), target, params=settings)
-        self._booster = lightgbm.train(settings | {"boost_from_average": False}, examples, self.rounds)
+        self._booster = lightgbm.Booster(settings, examples)
+        self.grow(self.rounds)
         return self
+
+    def grow(self, rounds: int) -> None:
+        for _ in range(rounds):
+            self._booster.update()
 
     def predict(self, rows: Rows, first: int = 0, count: int | None = None) -> Values:
         """The sum of all the trees, or of `count` of them from the `first`."""

@@ -12,6 +12,7 @@ from aqua_kit.market.card import Card
 from aqua_kit.market.columns import assign_roles, field_name
 from aqua_kit.market.panel import Mask
 from aqua_kit.market.prices.price_limits import LimitRule, limit_rules
+from aqua_kit.market.reading.cells import decimal_mark, read_numbers
 from aqua_kit.market.reading.files import find_files
 from aqua_kit.market.reading.stamps import read_times
 from aqua_kit.market.reading.tables import Table, read_tables
@@ -19,6 +20,7 @@ from aqua_kit.market.sources.qlib import INDICES, lists_everything
 
 _SPELLINGS = (
     dict.fromkeys(["gics_sector", "industry", "group"], "sector")
+    | dict.fromkeys(["quantity", "qty", "position"], "shares")
     | dict.fromkeys(["start_date", "from", "in_date", "added"], "start")
     | dict.fromkeys(["end_date", "to", "thru", "out_date", "removed"], "end")
 )
@@ -83,6 +85,13 @@ def _fact_table(path: Path, card: Card, names: list[str]) -> Table:
         table.distinct(headers[name])  # which refuses lists
     cells = pd.DataFrame({name: table.cells[headers[name]] for name in names}).astype({"symbol": "str"})
     return Table(table.origin, cells)
+
+
+def read_holdings(path: Path) -> pd.Series:
+    """Shares by symbol, from a table with those two columns."""
+    table = _fact_table(path, Card(), ["symbol", "shares"])
+    shares = read_numbers(table, "shares", decimal_mark(table, ["shares"], Card()), required=True)
+    return pd.Series(shares, table.cells["symbol"].str.strip())
 
 
 def _read_sectors(path: Path, card: Card) -> dict[str, str]:

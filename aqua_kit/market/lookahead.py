@@ -29,7 +29,7 @@ _ERRORS, _DROP_ERRORS = 6, 4
 """Standard errors, of a correlation and of its drop. Thousands of lags are tried for each field."""
 _NEXT_BAR = 0.4
 """`LEAK_IC` for the very next bar, which a bounce between bid and ask does predict."""
-_SPANS, _MEMORY = (1, 2, 4, 8), 6
+_SPANS, _MEMORY = (1, 2, 4, 8), 24
 _DAY_KNOWN = 0.7
 """The partial correlation of a field at the open with the rest of its day."""
 

@@ -51,8 +51,9 @@ class Run:
 
     @classmethod
     def of(cls, signal: Grid, panel: Panel, treatment: Treatment, label: Label, start: int = 0) -> "Run":
-        weights, result = brain_backtester(treatment, label).run(signal, panel, start)
-        return cls(result, float(np.abs(weights[start:]).max()))
+        backtester = brain_backtester(treatment, label)
+        weights = backtester.weights(signal, panel)
+        return cls(backtester.result(weights, panel, start), float(np.abs(weights[start:]).max()))
 
     @property
     def pnl(self) -> pd.Series:

@@ -5,7 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from aqua_kit.errors import SettingsError, some
+from aqua_kit.errors import DataError, SettingsError, some
 from aqua_kit.formula.kernels.common import frozen, kernel
 from aqua_kit.market.grids import allocate, by_rows
 from aqua_kit.market.panel import Grid, Mask, Panel
@@ -16,7 +16,8 @@ from aqua_kit.metrics.target import Method
 from aqua_kit.portfolio.book import Book
 from aqua_kit.portfolio.costs import Costs
 from aqua_kit.portfolio.fills import fill
-from aqua_kit.portfolio.policies import POLICIES, benchmark_weights, over_closures
+from aqua_kit.portfolio.holdings import index_weights
+from aqua_kit.portfolio.policies import POLICIES
 from aqua_kit.portfolio.result import Result
 
 
@@ -32,9 +33,9 @@ class Backtester:
     @classmethod
     def default_for(cls, panel: Panel, label: Label, method: Method) -> Self:
         """A rank book, at costs that suit the market's bar size. They are placeholders."""
-        bps, funding = 2.0 if panel.calendar.has_hours else 5.0, FUNDING_PAID if FUNDING_PAID in panel else None
+        bps = 2.0 if panel.calendar.has_hours else 5.0
         book = Book(quantile=0.1 if len(panel.symbols) >= 100 else 0.2)
-        return cls(label, method, book, Costs(buy_bps=bps, sell_bps=bps, funding=funding))
+        return cls(label, method, book, Costs(buy_bps=bps, sell_bps=bps, funding=funding_field(panel)))
 
     def with_book(self, **changes: Any) -> Self:
         return replace(self, book=self.book.model_copy(update=changes))
@@ -46,35 +47,39 @@ class Backtester:
             raise SettingsError(f"costs.funding is {funding}, but the data has only {some(panel.fields, 20)}.")
         if self.method == "timing_ic" and self.book.long_only:
             raise SettingsError(f"A long-only book picks among at least {MIN_PAIRS} symbols. Use book.side long_short.")
-        if self.book.weighting == "brain":
-            if self.method == "timing_ic":
-                raise SettingsError(f"A BRAIN-style book weighs symbols against each other, so it needs {MIN_PAIRS}.")
-            self.book.brain.check(panel)
+        if self.method == "timing_ic" and self.book.weighting == "brain":
+            raise SettingsError(f"A BRAIN-style book weighs symbols against each other, so it needs {MIN_PAIRS}.")
+        self.book.check(panel)
 
     def weights(self, signal: Grid, panel: Panel) -> Grid:
         """The whole book, as shares of capital. Row t is decided at the close of bar t, from that bar and earlier."""
         self.check(panel)
-        return POLICIES[self.book.weighting](*over_closures(signal, panel), self)
+        return POLICIES[self.book.weighting](signal, panel, self)
+
+    def tested_weights(self, signal: Grid, panel: Panel) -> Grid:
+        """The same, without the symbols whose funding is not known."""
+        self.check(panel)
+        return self.weights(signal, with_known_funding(panel, self.costs)[0])
 
     def backtest(self, signal: Grid, panel: Panel, start: int = 0, by_symbol: bool = False) -> Result:
-        """From the first trade at bar `start` or later, to the last bar whose funding is known."""
-        return self.run(signal, panel, start, by_symbol)[1]
+        return self.result(self.tested_weights(signal, panel), panel, start, by_symbol)
 
-    def run(self, signal: Grid, panel: Panel, start: int = 0, by_symbol: bool = False) -> tuple[Grid, Result]:
-        """The backtest, after the weights that it traded."""
-        self.check(panel)
+    def result(self, weights: Grid, panel: Panel, start: int = 0, by_symbol: bool = False) -> Result:
+        """From bar `start`, into which the book is carried, or from its first trade. It ends with the known funding."""
         panel, stop = with_known_funding(panel, self.costs)
-        weights = self.weights(signal, panel)
-        result = self.trade(weights, panel, start, by_symbol).bars(0, max(stop - start, 1))
-        return weights, result.bars(int(np.argmax(result.traded > 0)))
+        # A book whose trades are capped takes many bars to build, and any other takes one.
+        first = 0 if self.costs.capital else max(start - 1, 0)
+        result = self.trade(weights[: len(panel.times)], panel, first, by_symbol)
+        result = result.bars(start - first, max(stop, start + 1) - first)
+        return result if start else result.bars(int(np.argmax(result.traded > 0)))
 
     def trade(self, weights: Grid, panel: Panel, start: int = 0, by_symbol: bool = False) -> Result:
-        """Every bar from `start` on. A long-only book is measured against a benchmark that trades for free."""
+        """Flat before bar `start`. A long-only book is measured against a benchmark that trades for free."""
         result = fill(weights, panel, self.label, self.costs, self.book.max_stale, start, by_symbol)
         if not self.book.long_only:
             return result
-        index = benchmark_weights(weights, panel)
-        market = fill(index, panel, self.label, self.costs, self.book.max_stale, start, by_symbol)
+        free = Costs(buy_bps=0, sell_bps=0, funding=self.costs.funding)
+        market = fill(self.benchmark(weights, panel), panel, self.label, free, self.book.max_stale, start, by_symbol)
         return replace(
             result,
             gross=result.gross - market.gross,
@@ -83,6 +88,17 @@ class Backtester:
             benchmark_funding=market.funding,
             gains=by_rows(np.subtract, result.gains, market.gains),
         )
+
+    def benchmark(self, weights: Grid, panel: Panel) -> Grid:
+        """The index, with as much capital as a long-only book holds. A long-short book has none."""
+        if not self.book.long_only:
+            return np.broadcast_to(np.float32(0), weights.shape)
+        index = index_weights(panel, self.book.benchmark, self.book.max_stale)
+        return by_rows(lambda it, book: it * book.sum(axis=1, keepdims=True, dtype=float).astype("f4"), index, weights)
+
+
+def funding_field(panel: Panel) -> str | None:
+    return FUNDING_PAID if FUNDING_PAID in panel else None
 
 
 def with_known_funding(panel: Panel, costs: Costs) -> tuple[Panel, int]:
@@ -93,6 +109,11 @@ def with_known_funding(panel: Panel, costs: Costs) -> tuple[Panel, int]:
     if not costs.funding:
         return panel, len(panel.times)
     known = by_rows(np.isfinite, panel.grid(costs.funding))
+    if not known.any():
+        raise DataError(
+            f"No funding is published for these dates: {costs.funding} is missing throughout. Fetch it again later, or "
+            "set costs.funding to null."
+        )
     member = allocate(known.shape, bool)
     _known_lately(member, frozen(known), panel.universe, max(round(panel.calendar.bars_per_day), 1))
     return replace(panel, universe=member), int(np.flatnonzero(known.any(axis=1)).max(initial=-1)) + 1

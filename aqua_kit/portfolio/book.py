@@ -1,12 +1,24 @@
 """How a signal is held: the `book` block of `params.yaml`."""
 
-from typing import Literal
+from typing import Literal, Self
 
 from pydantic import Field, StrictInt
 
 from aqua_kit.errors import SettingsError
 from aqua_kit.market.panel import Panel
+from aqua_kit.portfolio.limits import Limits
+from aqua_kit.portfolio.topk import TopK
 from aqua_kit.storage import Record
+
+_OPTIMISER_KEYS = (
+    "leverage",
+    "volatility",
+    "tracking_error",
+    "max_position",
+    "max_turnover",
+    "max_sector",
+    "max_style",
+)
 
 
 class Treatment(Record):
@@ -30,17 +42,44 @@ class Treatment(Record):
             )
 
 
-class Book(Record):
-    weighting: Literal["rank", "quantile", "threshold", "brain"] = Field(
-        "rank", description="The policy: rank, quantile, threshold or brain"
+class _Policy(Record):
+    weighting: Literal["optimal", "rank", "quantile", "threshold", "topk", "brain"] = Field(
+        "rank", description="The policy: optimal, rank, quantile, threshold, topk or brain"
     )
-    side: Literal["long_short", "long_only"] = Field("long_short", description="Long-only is judged against the market")
-    holding: StrictInt | None = Field(None, ge=1, le=10_000, description="Bars held; null for the label's horizon")
+    side: Literal["long_short", "long_only"] = Field("long_short", description="Long-only is net of a benchmark")
+    holding: StrictInt | None = Field(
+        None, ge=1, le=10_000, description="Bars that a rank, quantile or threshold book holds; null for the horizon"
+    )
     quantile: float = Field(0.2, gt=0, le=0.5, description="Share of the symbols on each side of a quantile book")
     threshold: float = Field(1.0, gt=0, le=3, description="Z-score beyond which a threshold book holds a symbol")
-    max_stale: StrictInt = Field(20, ge=1, description="Bars with no trade until a position counts as written off")
+
+
+class Book(TopK, Limits, _Policy):
     brain: Treatment = Treatment()
 
     @property
     def long_only(self) -> bool:
         return self.side == "long_only"
+
+    @property
+    def follows_holdings(self) -> bool:
+        """Whether each bar's book depends on the last one's, so that it must be run from its first bar."""
+        return self.weighting in ("optimal", "topk")
+
+    def check(self, panel: Panel) -> None:
+        if self.weighting == "optimal":
+            self.check_limits(panel, self.side)
+        elif ignored := [key for key in _OPTIMISER_KEYS if getattr(self, key) is not None]:
+            raise SettingsError(
+                f"book.{ignored[0]} binds the optimiser, and book.weighting is {self.weighting}. Remove it, or set "
+                "book.weighting to optimal."
+            )
+        if self.weighting == "topk":
+            self.check_top_k(panel, self.side)
+        if self.weighting == "brain":
+            self.brain.check(panel)
+
+    def plain(self) -> Self:
+        """For the candidates that only explain the strategy: a rank book, in place of one that follows its holdings."""
+        changes = dict.fromkeys(_OPTIMISER_KEYS) | {"weighting": "rank"}
+        return self.model_copy(update=changes) if self.follows_holdings else self

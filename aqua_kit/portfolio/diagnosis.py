@@ -66,7 +66,8 @@ class Examiner:
     def examine(self, signal: Grid, horizons: Iterable[int] = (), horizon_bars: int | None = None) -> Diagnosis:
         """The IC at each of `horizons` is of the first `horizon_bars` bars, or of all."""
         ic = self.target.by_bar(self.method, signal)
-        weights, book = self.terms.run(signal, self.panel)
+        weights = self.terms.tested_weights(signal, self.panel)
+        book = self.terms.result(weights, self.panel)
         covered = (self.target.labelled & ~np.isnan(signal)).sum() / max(self.target.labelled.sum(), 1)
         summary = {f"ic{key}": value for key, value in self._mean(ic, "", "_t", "_low", "_high").items()}
         summary |= {"ic_positive": mean_of(np.where(np.isnan(ic), np.nan, ic > 0)), "coverage": covered}
@@ -78,7 +79,7 @@ class Examiner:
         by_quantile = self._by_quantile(bins)
         costs = self.terms.costs
         free = replace(self.terms, costs=costs.model_copy(update={"buy_bps": 0.0, "sell_bps": 0.0}))
-        untaxed = free.backtest(signal, self.panel)
+        untaxed = free.result(weights, self.panel)
         break_even = 1e4 * untaxed.net.sum() / untaxed.traded.sum()
         tables = {
             "ic": by_bar.to_frame(),

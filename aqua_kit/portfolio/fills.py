@@ -4,13 +4,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from aqua_kit.formula.kernels.common import INF, NAN, Lanes, frozen, helper, kernel, slots
-from aqua_kit.formula.kernels.lanes import WIDTH, double, magnitude, single, total, where, whole
+from aqua_kit.formula.kernels.lanes import WIDTH, double, magnitude, single, sqrt, total, where, whole
 from aqua_kit.formula.kernels.memory import get, load, load_bytes, put, store
 from aqua_kit.market.grids import allocate, by_rows
 from aqua_kit.market.panel import Grid, Mask, Panel
 from aqua_kit.metrics.correlation import Series
 from aqua_kit.metrics.labels import Label
-from aqua_kit.portfolio.costs import Costs
+from aqua_kit.portfolio.costs import CostModel, Costs
 from aqua_kit.portfolio.result import Result
 
 Sides = NDArray[np.uint8]
@@ -22,15 +22,19 @@ def fill(
     weights: Grid, panel: Panel, label: Label, costs: Costs, max_stale: int, start: int, by_symbol: bool
 ) -> Result:
     """Flat before bar `start`. From there, each bar trades to the row of `label.delay` bars before it."""
+    simple = not (costs.spread or costs.capital)
+    model = None if simple else CostModel.of(costs, panel)
+    by_order = (model.buy, model.sell, model.impact, model.cap) if model else (weights[:0],) * 4
     panel = panel.bars(start) if start else panel
     price, close = panel.grid(label.price), panel.grid("close")
     funding = panel.grid(costs.funding) if costs.funding else price[:0]
-    grids = map(frozen, (weights, price, close, _open_sides(panel, price), funding))
+    grids = (weights, price, close, _open_sides(panel, price), funding, *map(np.ascontiguousarray, by_order))
     gains = allocate((len(price), len(panel.symbols) * by_symbol))
-    series = _trade(gains, *grids, start - label.delay, max_stale)
-    gross, bought, sold, funded, long, short = np.ascontiguousarray(series.T)
-    borrowed = np.concatenate([[0], short[:-1]]) / panel.calendar.bars_per_year
-    cost = (bought * costs.buy_bps + sold * costs.sell_bps + borrowed * costs.borrow_bps) / 1e4
+    series = _trade(gains, *map(frozen, grids), start - label.delay, max_stale)
+    gross, bought, sold, funded, long, short, cost = np.ascontiguousarray(series.T)
+    if simple:
+        cost = (bought * costs.buy_bps + sold * costs.sell_bps) / 1e4
+    cost = cost + np.concatenate([[0], short[:-1]]) / panel.calendar.bars_per_year * costs.borrow_bps / 1e4
     none = np.zeros(len(price))
     return Result(panel.times, panel.calendar, gross, cost, funded, bought + sold, long + short, none, none, gains)
 
@@ -53,22 +57,26 @@ def _trade(
     close: Grid,
     sides: Sides,
     funding: Grid,
+    buy: Grid,
+    sell: Grid,
+    impact: Grid,
+    cap: Grid,
     first: int,
     max_stale: int,
 ) -> Series:
     """Row `first` of the weights fills at the first bar. `funding` has no rows if there is none, and `gains` no
-    columns if they are not wanted.
+    columns if they are not wanted. The grids of a `CostModel` have none if all symbols pay the same fee.
 
     A position that can't be sold is never closed, since only hindsight tells a long halt from a delisting. After
     `max_stale` bars it stops counting as exposure, and it still takes the move if the symbol reopens.
     """
     bars, strips = len(price), -(-price.shape[1] // WIDTH)
-    out = np.zeros((bars, 6))
+    out = np.zeros((bars, 7))
     positions, debts = slots(strips, 0.0), slots(strips, 0.0)
     marks, closes, ages = slots(strips, NAN), slots(strips, NAN), slots(strips, NAN)
     ages[:] = 0
     for t in range(bars):
-        gross = bought = sold = funded = long = short = double(0)
+        gross = bought = sold = funded = long = short = cost = double(0)
         for k in range(strips):
             j, held = k * WIDTH, get(positions, k)
             target = double(_or_zero(load(weights, first + t, j))) if first + t >= 0 else double(0)
@@ -85,6 +93,12 @@ def _trade(
                 put(debts, k, owed - paid)
             order = target - held
             order = where(side & where(order > 0, whole(_BUY), _SELL) > 0, order, 0)
+            if len(cap) and first + t >= 0:
+                most = double(load(cap, first + t, j))
+                order = where(order > most, most, where(order < 0 - most, 0 - most, order))
+                rate = where(order > 0, load(buy, first + t, j), load(sell, first + t, j))
+                size = magnitude(order)
+                cost = cost + _or_zero(size * (rate + load(impact, first + t, j) * sqrt(size)))
             held, gross, funded = held + order, gross + gain, funded + paid
             bought, sold = bought + where(order > 0, order, 0), sold - where(order < 0, order, 0)
             live = where(age < max_stale, held, 0)
@@ -95,7 +109,7 @@ def _trade(
             put(ages, k, age)
             if gains.shape[1]:
                 store(gains, t, j, single(gain - paid))
-        out[t] = total(gross), total(bought), total(sold), total(funded), total(long), total(short)
+        out[t] = total(gross), total(bought), total(sold), total(funded), total(long), total(short), total(cost)
     return out
 
 

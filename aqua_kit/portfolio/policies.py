@@ -20,7 +20,9 @@ from aqua_kit.metrics.target import Method
 from aqua_kit.metrics.timing import standardized_signal
 from aqua_kit.portfolio.book import Book
 from aqua_kit.portfolio.brain import positions
-from aqua_kit.portfolio.costs import Costs
+from aqua_kit.portfolio.costs import CostModel, Costs
+from aqua_kit.portfolio.optimal import optimal_weights
+from aqua_kit.portfolio.topk import topk_weights
 
 _CLOSURE_DAYS = 4
 """Easter's. After that, a closure can't be told from a delisting."""
@@ -83,8 +85,37 @@ def as_on_brain(signal: Grid, panel: Panel, terms: Terms) -> Grid:
     return in_tranches(weights, terms) if terms.book.holding else weights
 
 
+def optimal(signal: Grid, panel: Panel, terms: Terms) -> Grid:
+    return optimal_weights(signal, panel, terms.label, terms.book, terms.costs, terms.book.side)
+
+
+def top_k(signal: Grid, panel: Panel, terms: Terms) -> Grid:
+    book = terms.book
+    return topk_weights(signal, panel, terms.label, book, terms.costs, book.side, max_stale=book.max_stale)
+
+
+def _bar_by_bar(policy: Policy) -> Policy:
+    """For a policy that knows nothing of its holdings: closures are bridged, and what can't be shorted is not."""
+
+    def within_the_rules(signal: Grid, panel: Panel, terms: Terms) -> Grid:
+        weights = policy(*over_closures(signal, panel), terms)
+        if not (terms.costs.no_short or terms.costs.shortable):
+            return weights
+        shortable = CostModel.of(terms.costs, panel).shortable
+        return by_rows(lambda it, allowed: np.where(allowed, it, np.maximum(it, 0)), weights, shortable)
+
+    return within_the_rules
+
+
 POLICIES: Mapping[str, Policy] = MappingProxyType(
-    {"rank": ranked, "quantile": ranked, "threshold": thresholded, "brain": as_on_brain}
+    {
+        "optimal": optimal,
+        "rank": _bar_by_bar(ranked),
+        "quantile": _bar_by_bar(ranked),
+        "threshold": _bar_by_bar(thresholded),
+        "topk": top_k,
+        "brain": _bar_by_bar(as_on_brain),
+    }
 )
 
 
@@ -126,16 +157,6 @@ def _trailing_mean(out: Grid, books: Grid, bars: int) -> None:
         for j in range(books.shape[1]):
             sums[j] += np.float64(books[t, j]) - (books[t - bars, j] if t >= bars else 0.0)
             out[t, j] = sums[j] / bars
-
-
-def benchmark_weights(weights: Grid, panel: Panel) -> Grid:
-    """The universe in equal weights, with as much capital as the book holds."""
-
-    def equal(members: Mask, book: Grid) -> Grid:
-        invested = book.sum(axis=1, keepdims=True, dtype=float)
-        return members * (invested / np.maximum(members.sum(axis=1, keepdims=True), 1)).astype(np.float32)
-
-    return by_rows(equal, eligible(over_closures(weights, panel)[1]), weights)
 
 
 def sector_neutral(signal: Grid, panel: Panel) -> Grid:

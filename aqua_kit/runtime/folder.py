@@ -29,7 +29,8 @@ TRAIN_LEDGER, TRAIN_METRICS = "results/train/ledger.jsonl", "results/train/metri
 MODEL, WEIGHTS = "results/train/model.json", "results/train/model.safetensors"
 LEAP_LEDGER, LEAP_METRICS = "results/leap/ledger.jsonl", "results/leap/metrics.json"
 PORTFOLIOS, LOOKS, SEARCHES = "results/leap/portfolios.json", "looks.jsonl", "searches.jsonl"
-CURVES = {stage: f"results/{stage}/curves.json" for stage in ("mine", "train", "leap", "report")}
+STRATEGY, TRADE_METRICS = "results/trade/strategy.json", "results/trade/metrics.json"
+CURVES = {stage: f"results/{stage}/curves.json" for stage in ("mine", "train", "leap", "trade", "report")}
 REPLIES = {stage: f"replies/{stage}" for stage in ("mine", "train", "leap")}
 """Apart, so that one stage's new replies leave the others up to date."""
 SPENDING, SITE = "replies/spending.json", "site"
@@ -72,18 +73,19 @@ class StudyFolder:
     def development(self) -> Store:
         """The sealed development store, if it was sealed on the terms that params.yaml now states."""
         store = open_store(self / DEVELOPMENT)
-        for key in ("splits", "label"):
-            if getattr(store.seal.terms, key) != getattr(self.params, key):
+        sealed = {"splits": self.params.splits.sealed, "label": self.params.label}
+        for key in sealed:
+            if getattr(store.seal.terms, key) != sealed[key]:
                 raise SettingsError(
                     f"`{key}` in params.yaml has changed since the data was sealed. Run `dvc repro seal`."
                 )
         return store
 
     def trading(self) -> Store:
-        """The development store with the user's book and costs, for the stages that trade."""
+        """The development store with the user's costs and a plain book, in which single candidates are traded."""
         store = replace(self.development(), trading=(self.params.book, self.params.costs))
         store.backtester.check(store.panel)
-        return store
+        return replace(store, trading=(self.params.book.plain(), self.params.costs))
 
     def client(self, stage: str) -> Client:
         return Client(self.params.llm, Recorder(self / REPLIES[stage], self.params.llm, self / SPENDING))

@@ -32,15 +32,21 @@ _STAGES: dict[str, dict[str, list[str]]] = {
         "outs": [at.LEAP_LEDGER, at.PORTFOLIOS, at.CURVES["leap"]],
         "metrics": [at.LEAP_METRICS],
     },
+    "trade": {
+        "deps": [at.DEVELOPMENT, at.FACTORS, at.MODEL, at.WEIGHTS, at.PORTFOLIOS],
+        "params": ["seed", "book", "costs", "trade"],
+        "outs": [at.STRATEGY, at.CURVES["trade"]],
+        "metrics": [at.TRADE_METRICS],
+    },
     "report": {
-        "deps": [at.DEVELOPMENT, at.HOLDOUT, *_FROZEN, *history.FILES, history.LINK],
+        "deps": [at.DEVELOPMENT, at.HOLDOUT, *_FROZEN, at.STRATEGY, *history.FILES, history.LINK],
         "params": ["book", "costs"],
         "outs": [at.CURVES["report"]],
         "metrics": [at.REPORT_METRICS],
     },
 }
 STAGES = tuple(_STAGES)
-_CANDIDATES = {"mine": "factors", "train": "model", "leap": "portfolios"}
+_CANDIDATES = {"trade": "strategy", "mine": "factors", "train": "model", "leap": "portfolios"}
 
 
 def notebook(stage: str) -> str:

@@ -20,6 +20,7 @@ from aqua_kit.portfolio.backtest import Backtester
 from aqua_kit.portfolio.book import Book
 from aqua_kit.portfolio.costs import Costs
 from aqua_kit.sandbox.splits import Splits
+from aqua_kit.sandbox.trading import Trading
 from aqua_kit.storage import Record, parse_yaml
 
 _MAX_THREADS = 1_024
@@ -37,6 +38,7 @@ class Params(Record):
     mine: Mining = Mining()
     train: Training = Training()
     leap: Leaping = Leaping()
+    trade: Trading = Trading()
     llm: Llm = Llm()
 
     @field_validator("workers", mode="before")
@@ -93,7 +95,7 @@ def defaults_for(development: Panel) -> dict[str, Any]:
     label = {"horizon": horizon, "overnight": calendar.has_hours and calendar.bars_per_day < 2 * (horizon + 1)}
     reference = Backtester.default_for(development, Label(), method_for(len(development.symbols)))
     book, costs = (it.model_dump(exclude_unset=True) for it in (reference.book, reference.costs))
-    return {"label": label, "book": book, "costs": costs}
+    return {"label": label, "book": book | {"weighting": "optimal"}, "costs": costs}
 
 
 def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
@@ -103,7 +105,8 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
         key, equals, text = assignment.partition("=")
         if not equals or not key:
             raise SettingsError(f"--set takes KEY=VALUE, as in label.horizon=10, not {assignment!r}.")
-        is_text = key.startswith(("splits.valid", "splits.test", "splits.holdout", "mine.goal", "mine.events."))
+        is_text = key.startswith(("splits.valid", "splits.test", "splits.holdout", "splits.live"))
+        is_text |= key.startswith(("mine.goal", "mine.events."))
         is_text |= key.startswith(("data.date_format", "data.decimal", "data.columns."))
         value: Any = text if is_text and text[:1] not in ("'", '"') else parse_yaml(text, f"--set {key}")
         for part in reversed(key.split(".")):

@@ -45,12 +45,13 @@ class Judgement:
     book: Result
 
 
-def judge(signal: Grid, store: Store, split: Split) -> Judgement:
-    """`signal` covers the store's bars at least up to the split's end."""
+def judge(signal: Grid, store: Store, split: Split, weights: Grid | None = None) -> Judgement:
+    """`signal` covers the store's bars at least up to the split's end. So do `weights`, if they are at hand."""
     (panel, start), terms = store.through(split), store.seal.terms
     signal = signal[: len(panel.times)]
     by_bar = Target(panel, terms.label, start).by_bar(terms.method, signal)
-    book = store.backtester.backtest(signal, panel, start)
+    weights = store.backtester.tested_weights(signal, panel) if weights is None else weights
+    book = store.backtester.result(weights, panel, start)
     ic = estimate(by_bar, terms.label.horizon)
     found: dict[str, object] = {
         terms.method: figure(ic.mean),

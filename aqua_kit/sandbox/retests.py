@@ -43,9 +43,12 @@ class Retester:
         self._terms, self._suspects = whole.backtester, suspects(quality)
         self._panel, self._start = whole.through("holdout")
 
-    def retest(self, signal: Grid, formulas: Sequence[Node], recompute: Callable[[Panel], Grid]) -> Retested:
-        """`formulas` are those behind the signal, and `recompute` gives it on other bars."""
-        book = self._trade(signal, self._panel)
+    def retest(
+        self, signal: Grid, formulas: Sequence[Node], recompute: Callable[[Panel], Grid], weights: Grid | None = None
+    ) -> Retested:
+        """`formulas` are those behind the signal, and `recompute` gives it on other bars. `weights` only saves work."""
+        weights = self._terms.tested_weights(signal, self._panel) if weights is None else weights
+        book = self._terms.result(weights, self._panel, self._start, by_symbol=True)
         if not book.exposure.any():
             return Retested([], [], [])
         by_symbol = book.gains.sum(axis=0, dtype=float).round(6)
@@ -53,7 +56,7 @@ class Retester:
             *self._suspect_fields(formulas),
             *self._price_levels(formulas, recompute),
             *self._bounce(signal),
-            *self._drift(signal, book),
+            *self._drift(weights, book),
             self._few_bars(book),
             *self._few_symbols(book, by_symbol),
         ]
@@ -78,11 +81,11 @@ class Retester:
             bias = book.gains.sum(axis=1, dtype=float) - unbiased.sum(axis=1, dtype=float)
             yield _without("bounce", [panel.symbols[j] for j in bounce.columns], book, bias)
 
-    def _drift(self, signal: Grid, book: Result) -> Iterator[Retest]:
+    def _drift(self, weights: Grid, book: Result) -> Iterator[Retest]:
         """A timing book that happened to be long in a rising market predicted nothing."""
         if self._terms.method == "timing_ic":
             rows = self._rows(book)
-            held = self._terms.weights(signal, self._panel)[rows].mean(axis=0, dtype=float)
+            held = weights[rows].mean(axis=0, dtype=float)
             yield _without("drift", [], book, np.nan_to_num(self._moves(rows)) @ held)
 
     def _few_bars(self, book: Result) -> Retest:

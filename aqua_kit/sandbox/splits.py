@@ -20,12 +20,15 @@ STARTS = (0.5, 0.65, 0.8)
 class Splits(Record):
     valid: str = Field(description="First date or time of valid; train is everything before")
     test: str = Field(description="First date or time of test")
-    holdout: str = Field(description="First date or time of the holdout, which runs to the end of the data")
+    holdout: str = Field(description="First date or time of the holdout")
+    live: str | None = Field(None, description="First date or time after it; null for bars that came after the verdict")
     embargo: StrictInt = Field(0, ge=0, description="Bars left unscored at the start of valid, test and holdout")
 
-    @field_validator("valid", "test", "holdout", mode="before")
+    @field_validator("valid", "test", "holdout", "live", mode="before")
     @classmethod
     def _is_a_date(cls, text: object) -> object:
+        if text is None:
+            return text
         if not isinstance(text, str):
             raise ValueError('Put it in quotes, as in "2020-01-31": DVC fails on a bare date')
         if not text[:4].isdigit() or pd.isna(pd.to_datetime(text, format="ISO8601", errors="coerce")):
@@ -37,7 +40,14 @@ class Splits(Record):
         valid, test, holdout = (pd.to_datetime(text, utc=True) for text in (self.valid, self.test, self.holdout))
         if not valid < test < holdout:
             raise ValueError("valid, test and holdout must start in that order")
+        if self.live and pd.to_datetime(self.live, utc=True) <= holdout:
+            raise ValueError("live must start after the holdout")
         return self
+
+    @property
+    def sealed(self) -> Self:
+        """Development does not depend on where the holdout ends."""
+        return self.model_copy(update={"live": None})
 
     @classmethod
     def by_share(cls, panel: Panel) -> "Splits":

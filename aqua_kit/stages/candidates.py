@@ -9,7 +9,7 @@ from aqua_kit.agents.leap import messages as leap_messages
 from aqua_kit.agents.leap.frozen import Portfolios
 from aqua_kit.agents.models import messages as model_messages
 from aqua_kit.agents.models.frozen import FrozenModel
-from aqua_kit.errors import IntegrityError, SettingsError, some, suggest
+from aqua_kit.errors import IntegrityError
 from aqua_kit.forecast.forecaster import Forecaster, Frozen
 from aqua_kit.formula.tree import Node
 from aqua_kit.ledger.chain import bodies, read_ledger
@@ -54,10 +54,6 @@ class Candidate:
 
     @classmethod
     def read(cls, study: at.StudyFolder, name: str, seal: str) -> "Candidate":
-        if name not in CANDIDATES:
-            raise SettingsError(
-                f"There is no candidate {name}.{suggest(str(name), CANDIDATES)} There are {some(CANDIDATES)}."
-            )
         source = CANDIDATES[name]
         return cls(study, source, read_frozen(study, source.file, source.record, seal))
 

@@ -1,10 +1,10 @@
 """Looks at the holdout, and what the study's whole history does to the claims of one of them."""
 
 import hashlib
-from collections.abc import Iterable
 from datetime import datetime
 
 import numpy as np
+import pandas as pd
 
 from aqua_kit.errors import IntegrityError
 from aqua_kit.findings import ReportMetrics, Tally
@@ -14,7 +14,7 @@ from aqua_kit.runtime.history import History, Look
 from aqua_kit.sandbox.scores import trials_in
 from aqua_kit.sandbox.store import Store
 from aqua_kit.stages import searches
-from aqua_kit.stages.candidates import Candidate
+from aqua_kit.stages.strategy import Strategy
 from aqua_kit.storage import digest
 from aqua_kit.views.formatting import plural
 
@@ -22,7 +22,7 @@ UPDATE = "Run `dvc repro`, or if that does nothing, `dvc repro --force --single-
 _CHUNK = 4_000_000
 
 
-def look_at(whole: Store, candidates: Iterable[Candidate]) -> Look:
+def look_at(whole: Store, strategy: Strategy) -> Look:
     """Other bars on the same dates make another look, or a holdout could be cleaned until it gave a claim."""
     holdout = whole.panel.bars(whole.through("holdout")[1])
     first, last = (time.isoformat(" ") for time in holdout.times[[0, -1]])
@@ -35,8 +35,14 @@ def look_at(whole: Store, candidates: Iterable[Candidate]) -> Look:
     traded = whole.backtester
     terms = [it.model_dump(mode="json", exclude_defaults=True) for it in (traded.label, traded.book, traded.costs)]
     setting = [first, last, bars.hexdigest(), holdout.symbols, terms]
-    judged = [digest([setting, it.recipe]) for it in candidates if it.size]
-    return Look(name=digest([setting, judged]), first=first, last=last, candidates=judged)
+    judged = [digest([setting, it.recipe]) for it in (strategy, *strategy.candidates.values()) if it.size]
+    # The other candidates claim no more than a strategy that trades, so they take none of the level.
+    return Look(name=digest([setting, judged]), first=first, last=last, candidates=judged[: strategy.size or None])
+
+
+def verdict_end(history: History, first_bar: pd.Timestamp) -> str | None:
+    """The last bar of the first look at a holdout that starts at this bar. Later bars are live."""
+    return min((it.last for it in history.looks() if it.first == first_bar.isoformat(" ")), default=None)
 
 
 def tally(history: History, name: str) -> Tally:

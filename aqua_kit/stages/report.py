@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from aqua_kit.agents.factors.frozen import Factors
 from aqua_kit.agents.factors.messages import Charter
 from aqua_kit.agents.factors.objectives import objective_of
@@ -10,13 +12,17 @@ from aqua_kit.agents.factors.settings import Mining
 from aqua_kit.agents.leap.frozen import Portfolios
 from aqua_kit.agents.models.knowledge import Knowledge
 from aqua_kit.errors import IntegrityError
-from aqua_kit.findings import FactorsVerdict, ModelVerdict, PortfoliosVerdict, ReportMetrics, Tally
+from aqua_kit.findings import FactorsVerdict, ModelVerdict, PortfoliosVerdict, ReportMetrics, StrategyVerdict, Tally
 from aqua_kit.ledger.chain import bodies
 from aqua_kit.ledger.packets import Packet
+from aqua_kit.market.grids import filled
+from aqua_kit.market.panel import Grid
 from aqua_kit.market.quality import Finding
 from aqua_kit.portfolio.backtest import Backtester
 from aqua_kit.runtime import folder as at
 from aqua_kit.runtime.history import History, Search
+from aqua_kit.sandbox import strategy as thresholds
+from aqua_kit.sandbox.committee import Analysis
 from aqua_kit.sandbox.holdout import open_holdout
 from aqua_kit.sandbox.judge import Judgement, figures, judge
 from aqua_kit.sandbox.overfitting import measure_overfitting
@@ -24,13 +30,14 @@ from aqua_kit.sandbox.retests import Retester
 from aqua_kit.sandbox.scores import Figures, trials_in
 from aqua_kit.sandbox.splits import DEVELOPMENT, Split
 from aqua_kit.sandbox.store import Seal, Store
-from aqua_kit.sandbox.strategy import Strategy, judge_strategy
-from aqua_kit.sandbox.verdict import Verdict, implausible
+from aqua_kit.sandbox.trading import FrozenStrategy
+from aqua_kit.sandbox.verdict import implausible
 from aqua_kit.stages import libraries, looks
-from aqua_kit.stages.candidates import CANDIDATES, Candidate
+from aqua_kit.stages.candidates import CANDIDATES
 from aqua_kit.stages.curves import curves
 from aqua_kit.stages.portfolios import portfolio_figures
 from aqua_kit.stages.searches import finished, formula_trials, model_variants
+from aqua_kit.stages.strategy import STRATEGY, Strategy
 from aqua_kit.storage import Record, digest, read_record
 
 _SPLITS: tuple[Split, ...] = (*DEVELOPMENT, "holdout")
@@ -48,10 +55,14 @@ class Report:
     mining: Mining
     pool: Factors
     model: Figures
-    strategy: Strategy | None
+    strategy: thresholds.Strategy | None
     portfolios: Portfolios
     quality: list[Finding]
     """What the screens found in the holdout."""
+    lead: FrozenStrategy
+    plain: dict[Split, Judgement]
+    """The strategy's chain with plain features alone, on the holdout."""
+    analysis: Analysis | None
 
     @property
     def files(self) -> dict[str, Record]:
@@ -68,7 +79,7 @@ def report(folder: str) -> Report:
         known = {it.tried for it in history.searches()}
         history.add(at.SEARCHES, [it for it in frozen.searches() if it.tried not in known])
         own_trials, whole = history.own_trials()[-1].hash, open_holdout(study / at.HOLDOUT, frozen.development)
-        look = looks.look_at(whole, frozen.candidates.values())
+        look = looks.look_at(whole, frozen.strategy)
         # It goes on record before any figure exists, so that stopping the stage can't unsee one.
         history.add(at.LOOKS, [look])
         result = _judge(frozen, whole, own_trials, look.name, looks.tally(history, look.name))
@@ -94,7 +105,7 @@ def recompute(study: at.StudyFolder) -> Report:
     if (counted := stored.history) is None:
         by_hand = trials_in(own_trials[: heads.index(stored.own_trials) + 1])
         counted = least.model_copy(update={"trials": least.trials + len(by_hand)})
-    elif stored.look != looks.look_at(whole, frozen.candidates.values()).name:
+    elif stored.look != looks.look_at(whole, frozen.strategy).name:
         raise IntegrityError(f"{at.REPORT_METRICS} is of another look than these results make. Run `dvc repro`.")
     elif counted.candidates < least.candidates or counted.trials < sum(it.trials for it in runs if it.stage != "train"):
         raise IntegrityError(f"{at.REPORT_METRICS}: history counts fewer candidates or trials than the ledgers have.")
@@ -106,18 +117,21 @@ def recompute(study: at.StudyFolder) -> Report:
 @dataclass(frozen=True)
 class _Frozen:
     development: Store
-    candidates: dict[str, Candidate]
+    strategy: Strategy
+    threads: int
     ledgers: dict[str, list[Packet]]
 
     @classmethod
     def read(cls, study: at.StudyFolder) -> "_Frozen":
         development = study.trading()
-        candidates = {name: Candidate.read(study, name, development.seal.hash) for name in CANDIDATES}
-        return cls(development, candidates, {name: it.ledger() for name, it in candidates.items()})
+        strategy = Strategy.read(study, development.seal)
+        ledgers = {name: it.ledger() for name, it in strategy.candidates.items()}
+        return cls(development, strategy, study.params.threads, ledgers)
 
     @property
     def count(self) -> int:
-        return sum(bool(it.size) for it in self.candidates.values())
+        """The candidates that share the level."""
+        return self.strategy.size or sum(bool(it.size) for it in self.strategy.candidates.values())
 
     def searches(self) -> list[Search]:
         stages = {CANDIDATES[name].stage: packets for name, packets in self.ledgers.items()}
@@ -130,36 +144,51 @@ class _Frozen:
 
 
 def _judge(frozen: _Frozen, whole: Store, own_trials: str, look: str, counted: Tally) -> Report:
-    development, candidates, ledgers = frozen.development, frozen.candidates, frozen.ledgers
+    development, candidates, ledgers = frozen.development, frozen.strategy.candidates, frozen.ledgers
     pool, top = candidates["factors"].frozen, candidates["portfolios"].frozen
     assert isinstance(pool, Factors) and isinstance(top, Portfolios)
     signals = {name: it.signal(whole.panel) for name, it in candidates.items()}
     judgements = {name: {split: judge(it, whole, split) for split in _SPLITS} for name, it in signals.items()}
-    tests, horizon = counted.candidates, whole.seal.terms.label.horizon
-    retester = Retester(whole, [*development.seal.quality, *whole.seal.quality])
+    lead, weights, stores = frozen.strategy, dict[str, Grid](), dict.fromkeys(candidates, whole)
+    plain, analysis = dict[Split, Judgement](), None
+    if lead.size:
+        chain, alone = lead.chains(whole, frozen.threads, signals)
+        signals[STRATEGY], weights[STRATEGY], stores[STRATEGY] = chain.forecast.signal, chain.weights, chain.store
+        plain, analysis = {"holdout": alone.judge("holdout")}, Analysis.of(chain)
+    else:
+        signals[STRATEGY], stores[STRATEGY] = filled(whole.panel.shape, np.nan), whole
+    on_splits = {split: judge(signals[STRATEGY], stores[STRATEGY], split, weights.get(STRATEGY)) for split in _SPLITS}
+    judgements, horizon = {STRATEGY: on_splits, **judgements}, whole.seal.terms.label.horizon
 
     def verdict(name: str, trials: int, enabled: bool) -> dict[str, Any]:
         test, holdout = (judgements[name][split].performance for split in _SPLITS[-2:])
-        retested = retester.retest(signals[name], candidates[name].formulas(whole.panel), candidates[name].signal)
-        tainted = any(it.doubt == "suspect field" for it in retested.retests)
-        verdict = Verdict(
+        it = lead if name == STRATEGY else candidates[name]
+        retester = Retester(stores[name], [*development.seal.quality, *whole.seal.quality])
+        retested = retester.retest(signals[name], it.formulas(whole.panel), it.signal, weights.get(name))
+        tainted = any(retest.doubt == "suspect field" for retest in retested.retests)
+        return {
             **holdout.model_dump(),
             **vars(retested),
-            leak_warning=tainted or implausible(holdout, horizon) or implausible(test, horizon),
-            enabled=enabled,
-            frozen=candidates[name].size,
-            trials=trials,
-            synthetic=development.seal.synthetic,
-            holdout_end=whole.panel.times[-1].isoformat(" "),
-        )
-        return verdict.allowing_for(tests).model_dump()
+            "leak_warning": tainted or implausible(holdout, horizon) or implausible(test, horizon),
+            "enabled": enabled,
+            "frozen": it.size,
+            "trials": trials,
+            "synthetic": development.seal.synthetic,
+            "holdout_end": whole.panel.times[-1].isoformat(" "),
+        }
 
     [charter] = bodies(ledgers["factors"], Charter)
     mined, knowledge = trials_in(ledgers["factors"]), Knowledge(ledgers["model"])
     count = counted.trials
     model = figures(signals["model"], whole, "holdout", judgements["model"]["holdout"])
-    strategy = judge_strategy(signals["model"], whole, "holdout") if candidates["model"].size else None
+    strategy = thresholds.judge_strategy(signals["model"], whole, "holdout") if candidates["model"].size else None
     metrics = ReportMetrics(
+        strategy=StrategyVerdict(
+            **verdict(STRATEGY, count, lead.frozen.enabled),
+            declined=lead.frozen.declined,
+            plain=plain["holdout"].performance if plain else None,
+            costs_are_linear=analysis.linear_because if analysis else None,
+        ),
         factors=FactorsVerdict(
             **verdict("factors", count, enabled=True),
             **measure_overfitting(
@@ -198,4 +227,7 @@ def _judge(frozen: _Frozen, whole: Store, own_trials: str, look: str, counted: T
         strategy,
         top,
         whole.seal.quality,
+        lead.frozen,
+        plain,
+        analysis,
     )

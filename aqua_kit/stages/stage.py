@@ -9,6 +9,7 @@ from aqua_kit.stages.leap import Leapt, leap
 from aqua_kit.stages.mine import Mined, mine
 from aqua_kit.stages.report import Report, report
 from aqua_kit.stages.seal import seal
+from aqua_kit.stages.trade import Traded, trade
 from aqua_kit.stages.train import Trained, train
 from aqua_kit.views import (
     alphas,
@@ -20,6 +21,7 @@ from aqua_kit.views import (
     sealed,
     search,
     strategy,
+    trading,
     variants,
     verdict,
 )
@@ -57,8 +59,21 @@ _LEAP: dict[str, Callable[[Leapt], Output]] = {
     "portfolios": lambda it: portfolios.top(it.portfolios),
     "performance": lambda it: performance.by_split(it.judgements, it.seal),
 }
+_TRADE: dict[str, Callable[[Traded], Output]] = {
+    "summary": lambda it: trading.summary(it.strategy, it.seal),
+    "figures": lambda it: trading.against_plain(it.judgements, it.plain),
+    "equity": lambda it: trading.curves(it.judgements, it.plain),
+    "inputs": lambda it: trading.inputs(it.chain),
+}
 _REPORT: dict[str, Callable[[Report], Output]] = {
-    "summary": lambda it: verdict.summary(it.metrics),
+    "summary": lambda it: verdict.summary(it.metrics, it.seal, it.lead),
+    "strategy": lambda it: performance.equity(it.judgements["strategy"], "holdout"),
+    "years": lambda it: trading.years(it.analysis),
+    "book": lambda it: trading.book(it.analysis),
+    "attribution": lambda it: trading.attribution(it.analysis),
+    "sensitivity": lambda it: trading.sensitivity(it.analysis),
+    "plain": lambda it: trading.against_plain(it.judgements["strategy"], it.plain),
+    "plain_equity": lambda it: trading.curves(it.judgements["strategy"], it.plain),
     "figures": lambda it: verdict.figures(it.metrics, it.seal),
     "equity": lambda it: verdict.equity(it.judgements),
     "method": lambda it: verdict.method(it.metrics, it.seal, it.backtester, it.mining, it.players),
@@ -83,6 +98,7 @@ _STAGES: dict[str, tuple[Callable[[str], Any], Mapping[str, Callable[[Any], Outp
     "mine": (mine, _MINE),
     "train": (train, _TRAIN),
     "leap": (leap, _LEAP),
+    "trade": (trade, _TRADE),
     "report": (report, _REPORT),
 }
 

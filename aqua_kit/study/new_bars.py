@@ -19,16 +19,32 @@ from aqua_kit.portfolio.backtest import Backtester
 from aqua_kit.runtime import folder as at
 from aqua_kit.sandbox.store import Seal, open_store
 from aqua_kit.stages.candidates import Candidate
+from aqua_kit.stages.strategy import Strategy
 
 
-def signal_on(panel: Panel, candidate: Candidate, held: Backtester | None = None) -> Grid:
+def book_on(panel: Panel, chosen: Candidate | Strategy) -> tuple[Grid, Grid]:
+    """The signal, and the whole book that it leads to."""
+    if isinstance(chosen, Strategy):
+        signal = signal_on(panel, chosen)
+        return signal, chosen.weights(signal, panel)
+    terms, params = chosen.study.seal().terms, chosen.study.params
+    backtester = Backtester(terms.label, terms.method, params.book.plain(), params.costs)
+    signal = signal_on(panel, chosen, backtester)
+    return signal, backtester.tested_weights(signal, panel)
+
+
+def signal_on(panel: Panel, candidate: Candidate | Strategy, held: Backtester | None = None) -> Grid:
     """With `held`, the panel must also be long enough for the whole of that book."""
-    seal = candidate.study.seal()
-    _check_market(panel, seal)
+    seal = candidate.seal if isinstance(candidate, Strategy) else candidate.study.seal()
+    check_market(panel, seal)
     try:
         formulas = candidate.formulas(panel)
     except FormulaError as error:
         raise DataError(f"The panel lacks something that the study's formulas read:\n{error}") from None
+    if isinstance(candidate, Strategy):
+        candidate.check_history(panel)
+        _check_fields(panel, formulas, candidate.lookback(panel) + 1)
+        return candidate.signal(panel)
     if not formulas:
         return candidate.signal(panel)
     warm_up = _warm_up(candidate, panel)
@@ -48,7 +64,7 @@ def signal_on(panel: Panel, candidate: Candidate, held: Backtester | None = None
     return signal
 
 
-def _check_market(panel: Panel, seal: Seal) -> None:
+def check_market(panel: Panel, seal: Seal) -> None:
     if not isinstance(panel, Panel):
         raise DataError(f"A study's signal runs on a Panel, not a {type(panel).__name__}. Make one with read_panel.")
     if panel.calendar.bar_seconds != seal.calendar.bar_seconds:
@@ -92,18 +108,22 @@ def _check_history(panel: Panel, formulas: list[Node], warm_up: int, book_bars: 
             f"The panel is too short: at least {needed:,} bars are needed, and it has {own_bars.max():,}. The "
             f"study's windows reach back {warm_up:,} bars{book}. Give more history."
         )
-    fields = sorted({field for formula in formulas for field in formula.fields})
-    if empty := [field for field in fields if np.isnan(panel.grid(field)[-needed:]).all()]:
-        raise DataError(
-            f"The study's formulas read {some(empty)}, which has no value in the panel's last {needed:,} bars. Fill it "
-            "in, or end the panel where it ends."
-        )
+    _check_fields(panel, formulas, needed)
     members = panel.universe[-1] & panel.traded[-1]
     if short := [symbol for symbol, it in zip(panel.symbols, members & (own_bars < needed), strict=True) if it]:
         warnings.warn(
             f"These symbols have fewer than the {needed:,} bars that the study's windows need: {some(short)}. As with "
             "a new listing in the backtest, a factor has no view on them until its window is full.",
             stacklevel=4,
+        )
+
+
+def _check_fields(panel: Panel, formulas: list[Node], needed: int) -> None:
+    fields = sorted({field for formula in formulas for field in formula.fields})
+    if empty := [field for field in fields if np.isnan(panel.grid(field)[-needed:]).all()]:
+        raise DataError(
+            f"The study's formulas read {some(empty)}, which has no value in the panel's last {needed:,} bars. Fill it "
+            "in, or end the panel where it ends."
         )
 
 

@@ -12,21 +12,27 @@ from aqua_kit.errors import AquaError, DataError, SettingsError, some, suggest
 from aqua_kit.evidence.publish import publish
 from aqua_kit.evidence.tables import Tables, columns, table
 from aqua_kit.evidence.verify import verify
+from aqua_kit.findings import ReportMetrics
 from aqua_kit.market.calendar import moment
 from aqua_kit.market.panel import Panel
 from aqua_kit.metrics.significance import estimate
 from aqua_kit.metrics.target import Target
-from aqua_kit.portfolio.backtest import Backtester, with_known_funding
+from aqua_kit.portfolio.backtest import Backtester
+from aqua_kit.portfolio.orders import Holdings, Orders
 from aqua_kit.runtime import folder as at
 from aqua_kit.runtime.graph import STAGES
 from aqua_kit.sandbox.splits import Split
 from aqua_kit.sandbox.store import SEAL
+from aqua_kit.sandbox.trading import FrozenStrategy
 from aqua_kit.stages.candidates import CANDIDATES, Candidate
 from aqua_kit.stages.looked import reopen_holdout
 from aqua_kit.stages.stage import Stage, check_stage, execute
+from aqua_kit.stages.strategy import STRATEGY, Strategy
+from aqua_kit.storage import read_record
+from aqua_kit.study import live
 from aqua_kit.study.evaluation import evaluate
 from aqua_kit.study.init import init, nested
-from aqua_kit.study.new_bars import signal_on
+from aqua_kit.study.new_bars import book_on, check_market, signal_on
 from aqua_kit.study.repro import repro
 from aqua_kit.study.runner import FORMAT, format_of
 from aqua_kit.views import formatting
@@ -38,7 +44,9 @@ if TYPE_CHECKING:
     from aqua_kit.views.explorer import Explorer
 
 _SEAL = f"{at.DEVELOPMENT}/{SEAL}"
-_RESULTS = {"seal": _SEAL, "report": at.REPORT_METRICS} | {it.stage: it.file for it in CANDIDATES.values()}
+_RESULTS = {"seal": _SEAL, "trade": at.STRATEGY, "report": at.REPORT_METRICS} | {
+    it.stage: it.file for it in CANDIDATES.values()
+}
 
 
 class Study(Tables):
@@ -155,6 +163,7 @@ class Study(Tables):
     def backtest(self, split: Split = "test", candidate: str | None = None) -> Backtest:
         """A candidate's book on "train", "valid", "test" or "holdout", with the `book` and `costs` of params.yaml.
 
+        Where that book is `optimal` or `topk`, candidates other than the strategy are traded in a rank book.
         The holdout opens only once the report has judged this very candidate there, with these trading terms.
 
         >>> result = study.backtest("holdout", "factors")
@@ -163,18 +172,22 @@ class Study(Tables):
         """
         if str(split) not in (splits := get_args(Split)):
             raise SettingsError(f"There is no split {split}.{suggest(str(split), splits)} There are {some(splits)}.")
-        chosen = self._candidate(candidate)
-        store = chosen.study.trading()
+        chosen, store = self._candidate(candidate), self._study.trading()
         if split == "holdout":
-            store = reopen_holdout(store, chosen)
-        panel, start = store.through(split)
-        return Backtest.of(chosen.signal(store.panel)[: len(panel.times)], panel, store.backtester, start)
+            store = reopen_holdout(self._study, store)
+        (panel, start), signal = store.through(split), chosen.signal(store.panel)
+        if isinstance(chosen, Strategy):
+            terms, weights = chosen.frozen.backtester(store.seal.terms), chosen.weights(signal, store.panel)
+        else:
+            terms, weights = store.backtester, store.backtester.tested_weights(signal, store.panel)
+        return Backtest.of(weights, panel, terms, start)
 
     def signal(self, panel: Panel, candidate: str | None = None) -> pd.DataFrame:
         """The frozen signal, bars × symbols. It is missing everywhere if the stage froze nothing.
 
         Give a panel with the study's fields and bar size. One that is too short for the candidate's windows is refused,
         with the number of bars needed. Unless it starts where the study does, the signal is missing until all are full.
+        The strategy is refitted as it goes, so it needs every bar since the study's first.
 
         >>> study.signal(panel).shape == panel["close"].shape
         True
@@ -192,11 +205,51 @@ class Study(Tables):
         >>> study.weights(panel, "factors").loc[tested.index].equals(tested)
         True
         """
-        chosen, terms, params = self._candidate(candidate), self._study.seal().terms, self._study.params
-        backtester = Backtester(terms.label, terms.method, params.book, params.costs)
-        signal = signal_on(panel, chosen, backtester)
-        backtester.check(panel)
-        return panel.frame(backtester.weights(signal, with_known_funding(panel, params.costs)[0]))
+        return panel.frame(book_on(panel, self._candidate(candidate))[1])
+
+    def orders(
+        self,
+        panel: Panel,
+        holdings: Holdings,
+        capital: float = 1e7,
+        *,
+        lot: float | None = None,
+        as_of: str | pd.Timestamp | None = None,
+    ) -> pd.DataFrame:
+        """The orders that lead from `holdings`, in shares by symbol, to the last row of `weights(panel)`.
+
+        A row has the `shares` to buy (or sell, if negative) in multiples of `lot`, which defaults to `trade.lot`. The
+        traded `price`, the order's `value` and its expected `cost` are in the currency of `capital`. Stale bars are
+        refused: those that end before the study's own, or long before `as_of`.
+
+        >>> orders = study.orders(panel, {"S0003": 100}, capital=1e6)
+        >>> orders.columns.tolist(), float(orders.loc["S0003", "held"])
+        (['shares', 'price', 'value', 'cost', 'held', 'target_weight', 'note'], 100.0)
+        """
+        chosen, params = self._candidate(None), self._study.params
+        check_market(panel, self._study.seal())
+        live.check_fresh(panel, self._last_bar(), as_of)
+        trader = Orders(panel, holdings, capital, params.trade.lot if lot is None else lot)
+        return trader.to_reach(book_on(panel, chosen)[1][-1], params.costs)
+
+    def monitor(self, panel: Panel, *, as_of: str | pd.Timestamp | None = None) -> pd.DataFrame:
+        """The lead candidate on the bars after the holdout, beside what the holdout led one to expect. It is no look.
+
+        Each figure has its `holdout` and `live` value, and the range from `low` to `high` of 95% of stretches of the
+        holdout as long as the live one. Returns, volatility and Sharpe ratios are annual.
+
+        >>> study.monitor(panel).loc["sharpe_net", "live_bars"].item()
+        200
+        """
+        self._need("report", at.REPORT_METRICS)
+        chosen, seal, params = self._candidate(None), self._study.seal(), self._study.params
+        check_market(panel, seal)
+        end = self._standing_report().factors.holdout_end
+        live.check_fresh(panel, end, as_of)
+        book = params.book if isinstance(chosen, Strategy) else params.book.plain()
+        terms = Backtester(seal.terms.label, seal.terms.method, book, params.costs)
+        first, stop = live.spans(panel, seal.terms.splits, end)
+        return live.monitor(*book_on(panel, chosen), panel, terms, first, stop)
 
     def decay(self, panel: Panel, candidate: str | None = None) -> pd.DataFrame:
         """The IC on the holdout, on the panel's bars after it, and the change, each with its 95% interval.
@@ -206,7 +259,7 @@ class Study(Tables):
         >>> study.decay(panel)["significant"].to_dict()
         {'holdout': True, 'since': True, 'change': False}
         """
-        candidate = candidate or self._lead()
+        candidate = candidate or (self._lead() if self._candidate(None).size else "factors")
         signal, terms = signal_on(panel, self._candidate(candidate)), self._study.seal().terms
         self._need("report", at.REPORT_METRICS)
         verdict = self._standing_report().verdicts[candidate]
@@ -236,14 +289,23 @@ class Study(Tables):
             raise SettingsError(f"An earlier aqua-kit made this study. Run `aqua-kit upgrade {self.folder}` first.")
         return study
 
-    def _lead(self) -> str:
-        has_strategy = "strategy" in CANDIDATES and self._has(CANDIDATES["strategy"].file)
-        return "strategy" if has_strategy and self._candidate("strategy").size else "factors"
+    def _last_bar(self) -> str:
+        if self._has(at.REPORT_METRICS):
+            return read_record(self._study / at.REPORT_METRICS, ReportMetrics).factors.holdout_end
+        return self._study.seal().terms.splits.holdout
 
-    def _candidate(self, name: str | None) -> Candidate:
+    def _lead(self) -> str:
+        enabled = self._has(at.STRATEGY) and read_record(self._study / at.STRATEGY, FrozenStrategy).enabled
+        return STRATEGY if enabled else "factors"
+
+    def _candidate(self, name: str | None) -> Candidate | Strategy:
         name, study = str(name or self._lead()), self._study
-        if name in CANDIDATES:
-            self._need(CANDIDATES[name].stage, CANDIDATES[name].file)
+        if name not in (names := [STRATEGY, *CANDIDATES]):
+            raise SettingsError(f"There is no candidate {name}.{suggest(name, names)} There are {some(names)}.")
+        if name == STRATEGY:
+            self._need("trade", at.STRATEGY)
+            return Strategy.read(study, study.seal())
+        self._need(CANDIDATES[name].stage, CANDIDATES[name].file)
         self._need("seal", _SEAL)
         return Candidate.read(study, name, study.seal().hash)
 

@@ -37,7 +37,7 @@ class Backtest:
     Everything is a share of a constant capital, so returns add up and do not compound.
 
     - `returns`: by bar, `gross`, `cost` (of trading, borrowing and funding), `net` (gross less cost), `benchmark`
-      (the equal-weight market after its funding for a long-only book, else 0) and `turnover` (the value traded).
+      (a long-only book's index or equal-weight market, after funding; else 0) and `turnover` (the value traded).
     - `weights`: bars × symbols, the whole book. Row t is decided at the close of bar t, and filled `delay` bars later,
       except in a symbol that is halted or locked at its limit.
     - `summary`: annualised `sharpe_gross`, `sharpe_net`, `annual_return_gross`, `annual_return_net` and
@@ -54,9 +54,10 @@ class Backtest:
     _terms: Backtester
 
     @classmethod
-    def of(cls, signal: Grid, panel: Panel, terms: Backtester, start: int = 0) -> "Backtest":
-        weights, result = terms.run(signal, panel, start)
-        return cls(panel.frame(weights).iloc[max(start - terms.label.delay, 0) :], result, terms)
+    def of(cls, weights: Grid, panel: Panel, terms: Backtester, start: int = 0) -> "Backtest":
+        """It keeps the weights that are carried into bar `start`."""
+        table = panel.frame(weights[: len(panel.times)]).iloc[max(start - terms.label.delay - 1, 0) :]
+        return cls(table, terms.result(weights, panel, start), terms)
 
     @property
     def returns(self) -> pd.DataFrame:
@@ -113,7 +114,8 @@ def backtest(
 
     Each bar's signal is traded `delay` bars later at `price`, and held for `horizon` bars. `book` and `costs` take the
     keys of `params.yaml`. The defaults are a long/short book weighted by rank, with a gross exposure of 1, that pays 5
-    basis points a side. A DataFrame is aligned by its labels, and its row t must be known at the close of bar t.
+    basis points a side, and the panel's `funding_paid` if it has one.
+    A DataFrame is aligned by its labels, and its row t must be known at the close of bar t.
 
     Nothing here is sealed or counted: a signal chosen by its backtest has seen every bar of `panel`.
 
@@ -128,4 +130,4 @@ def backtest(
     terms = backtester_for(panel, "backtest", label, book, costs)
     if len(panel.times) <= terms.label.delay + 1:
         raise DataError(f"The panel has {len(panel.times)} bars, too few to trade at a delay of {delay}.")
-    return Backtest.of(Engine(panel).compute(tree), panel, terms)
+    return Backtest.of(terms.tested_weights(Engine(panel).compute(tree), panel), panel, terms)

@@ -6,12 +6,14 @@ from aqua_kit.errors import some
 from aqua_kit.market.panel import Panel
 from aqua_kit.metrics.labels import Label
 from aqua_kit.portfolio.backtest import Backtester
+from aqua_kit.portfolio.book import Book
 from aqua_kit.sandbox.store import Terms
 
 SYNTHETIC = "This market is synthetic. Its figures say nothing about any real one."
 POLICY_ALONE = "The built-in policy played every role; no language model ran."
 NO_SIGNAL = "There is no signal to show."
 NO_TRAINING = "Model development was skipped, since train.enabled is false."
+NO_TRADING = "No strategy was built, since trade.enabled is false."
 NO_LEAPING = "The dual loop was skipped, since leap.enabled is false."
 
 
@@ -45,14 +47,28 @@ def ic(terms: Terms | Backtester) -> str:
 
 def book(terms: Backtester) -> str:
     it, costs = terms.book, terms.costs
+    sizing = {"optimal": "an optimised", "rank": "a rank-weighted", "quantile": f"a {it.quantile:.0%}-quantile"}
+    sizing |= {"threshold": "a threshold", "topk": "a top-k", "brain": "a BRAIN-style"}
     if terms.method == "timing_ic":
-        kind = "a book that takes each symbol long or short by its own signal"
+        kind = "book that takes each symbol long or short by its own signal"
+        said = f"an optimised {kind}" if it.weighting == "optimal" else f"a {kind}"
     else:
-        sizing = {"rank": "rank-weighted", "quantile": f"{it.quantile:.0%}-quantile", "brain": "BRAIN-style"}
-        side = "long-only book against the market" if it.long_only else "long/short book"
-        kind = f"a {sizing.get(it.weighting, it.weighting)} {side}"
-    held = plural(it.holding or (1 if it.weighting == "brain" else terms.label.horizon), "bar")
-    return f"{kind}, held for {held}, paying {costs.buy_bps:g} bps to buy and {costs.sell_bps:g} to sell"
+        index = f"the index in {it.benchmark}" if it.benchmark else "the equal-weight market"
+        said = f"{sizing[it.weighting]} {f'long-only book against {index}' if it.long_only else 'long/short book'}"
+    if not it.follows_holdings:
+        said += f", held for {plural(it.holding or (1 if it.weighting == 'brain' else terms.label.horizon), 'bar')}"
+    extras = {
+        "half the spread": costs.spread,
+        f"market impact at a capital of {costs.capital or 0:,.0f}": costs.capital,
+        f"{costs.borrow_bps:g} bps a year to borrow": costs.borrow_bps,
+        "funding": costs.funding,
+    }
+    said += f", paying {costs.buy_bps:g} bps to buy and {costs.sell_bps:g} to sell"
+    return said + "".join(f", plus {name}" for name, given in extras.items() if given)
+
+
+def idle(it: Book) -> str:
+    return "holds its benchmark" if it.long_only else "holds nothing"
 
 
 def leak(fields: Iterable[str], reader: str) -> str:

@@ -29,4 +29,4 @@ def equity(judgements: Mapping[Split, Judgement], split: Split) -> Output:
     book = judgements[split].book
     if not book.exposure.any():
         return prose(formatting.NO_SIGNAL)
-    return backtest.performance(book, f" on {split}")
+    return backtest.performance(book, f" on {'the ' * (split == 'holdout')}{split}")

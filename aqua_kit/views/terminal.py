@@ -123,3 +123,27 @@ def scores(table: pd.DataFrame, panel: Panel, label: Label, synthetic: bool) -> 
         "\nThis used every bar, with no holdout, and no study counts it.",
         synthetic=synthetic,
     )
+
+
+def as_csv(table: pd.DataFrame) -> str:
+    """A spreadsheet would run a symbol that starts like a formula, so that gets an apostrophe."""
+    texts = table.rename(lambda name: "'" * name.startswith(("=", "+", "-", "@")) + name)
+    return printable(texts.to_csv(float_format="%.10g", lineterminator="\n"))
+
+
+def orders(table: pd.DataFrame, panel: Panel) -> str:
+    return (
+        f"{formatting.plural(int((table['shares'] != 0).sum()), 'order')}, decided at the close of "
+        f"{panel.calendar.stamp(panel.times[-1])}. They trade {table['value'].abs().sum():,.0f} at an expected cost of "
+        f"{table['cost'].sum():,.0f}."
+    )
+
+
+def monitor(table: pd.DataFrame) -> str:
+    unusual = some(table.index[table["unusual"]]) or "none"
+    return _page(
+        f"{formatting.plural(int(table['live_bars'].iloc[0]), 'live bar')}. 95% of such stretches of the holdout lie "
+        "between low and high.\n",
+        table[["holdout", "live", "low", "high"]].to_string(float_format="{:.4f}".format, index_names=False),
+        f"\nOutside that range: {unusual}.",
+    )

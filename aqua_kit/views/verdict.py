@@ -7,13 +7,14 @@ import numpy as np
 import pandas as pd
 
 from aqua_kit.agents.factors.settings import Mining
-from aqua_kit.findings import FactorsVerdict, ReportMetrics
+from aqua_kit.findings import FactorsVerdict, ReportMetrics, StrategyVerdict
 from aqua_kit.metrics.significance import LEVEL
 from aqua_kit.portfolio.backtest import Backtester
 from aqua_kit.sandbox.judge import Judgement
 from aqua_kit.sandbox.overfitting import SAMPLED
 from aqua_kit.sandbox.splits import Split
 from aqua_kit.sandbox.store import Seal
+from aqua_kit.sandbox.trading import FrozenStrategy
 from aqua_kit.sandbox.verdict import Verdict, passes
 from aqua_kit.views import doubts, formatting
 from aqua_kit.views.alphas import aim
@@ -21,6 +22,7 @@ from aqua_kit.views.display import (
     ACCENT,
     GOOD,
     INK,
+    MUTED,
     WIDTH,
     Output,
     chart,
@@ -33,7 +35,7 @@ from aqua_kit.views.display import (
 
 Judgements = Mapping[str, Mapping[Split, Judgement]]
 _NOTHING = formatting.NO_SIGNAL
-_NAMES = {"factors": "the factors", "model": "the model", "portfolios": "the portfolios"}
+_NAMES = {name: f"the {name}" for name in ("strategy", "factors", "model", "portfolios")}
 _ABSENT = {
     "factors": ("", "No formula added enough on train and then held on valid."),
     "model": (formatting.NO_TRAINING, "No model variant gave a signal."),
@@ -47,12 +49,18 @@ def _listed(names: list[str]) -> str:
 
 
 def headline(metrics: ReportMetrics) -> str:
+    strategy = metrics.strategy
+    if strategy and strategy.frozen:
+        return _outcome({"strategy": strategy})
+    said = _outcome(metrics.verdicts) if metrics.candidates else "Nothing was found."
+    return said + " The strategy declined to trade." * bool(strategy and strategy.declined)
+
+
+def _outcome(verdicts: Mapping[str, Verdict]) -> str:
     predictive, profitable = (
-        [name for name, it in metrics.verdicts.items() if getattr(it, claim)] for claim in ("predictive", "profitable")
+        [name for name, it in verdicts.items() if getattr(it, claim)] for claim in ("predictive", "profitable")
     )
-    if not metrics.candidates:
-        return "Nothing was found."
-    causes = dict.fromkeys(doubts.CAUSES[doubt] for it in metrics.verdicts.values() for doubt in it.withheld)
+    causes = dict.fromkeys(doubts.CAUSES[doubt] for it in verdicts.values() for doubt in it.withheld)
     if not predictive and causes:
         return f"No claim is made: the result on the holdout rests on {' and on '.join(causes)}."
     if not predictive:
@@ -65,7 +73,7 @@ def headline(metrics: ReportMetrics) -> str:
     return formatting.capital(said)
 
 
-def summary(metrics: ReportMetrics) -> Output:
+def summary(metrics: ReportMetrics, seal: Seal, lead: FrozenStrategy) -> Output:
     factors, model, verdicts = metrics.factors, metrics.model, metrics.verdicts
     paragraphs = [formatting.SYNTHETIC] * factors.synthetic
     if suspects := [name for name, it in verdicts.items() if it.leak_warning]:
@@ -79,25 +87,49 @@ def summary(metrics: ReportMetrics) -> Output:
             "Warning: BRAIN chose the factors, on all of its own years. Where those overlap the holdout, it is no fair "
             "test of the factors, nor of anything built on them."
         )
+    start, end = seal.terms.splits.holdout, factors.holdout_end.removesuffix(" 00:00:00")
+    if (strategy := metrics.strategy) and strategy.frozen:
+        paragraphs.append(f"From {start} to {end}, it was traded as {formatting.book(lead.backtester(seal.terms))}.")
+        paragraphs += [*_finding("The strategy", strategy), *_mining_added(strategy)]
+        paragraphs += filter(None, [strategy.costs_are_linear])
+    elif strategy:
+        said = f"The strategy {formatting.idle(lead.book)}. {strategy.declined}"
+        paragraphs.append(said if strategy.declined else formatting.NO_TRADING)
     variants = f" and {formatting.plural(model.trials, 'model variant')}" * model.enabled
+    searched = metrics.history and metrics.history.searched_until
     paragraphs.append(
         f"The study made {formatting.plural(factors.trials, 'trial')} of formulas{variants}"
-        + (", none of which saw the holdout." if factors.sealed else ".")
+        + (f", none of which saw the holdout, {start} to {end}." if factors.sealed and not searched else ".")
     )
+    if searched:
+        fresh = searched.removesuffix(" 00:00:00")
+        paragraphs.append(f"Some of them saw the holdout's dates. A holdout from {fresh} on would be a fair test.")
     subjects = {
         "factors": f"The combination of {formatting.plural(factors.frozen, 'factor')}",
         "model": "The model",
         "portfolios": f"The blend of the top {formatting.plural(metrics.portfolios.frozen, 'portfolio')}",
     }
-    for name, it in verdicts.items():
-        paragraphs += _finding(subjects[name], it) if it.frozen else [_ABSENT[name][it.enabled]]
+    for name, subject in subjects.items():
+        it = verdicts[name]
+        paragraphs += _finding(subject, it) if it.frozen else [_ABSENT[name][it.enabled]]
     if metrics.candidates:
         paragraphs.append(
-            "What the data can't show: whether the symbols were picked with hindsight, what trading at size would "
-            "cost, whether shorts could be borrowed, and whether the effect will last. A holdout is a fair test only "
-            "the first time, and looks.jsonl records how often this one has been looked at."
+            "What the data can't show: whether the symbols were picked with hindsight, what real fills would cost, "
+            "whether shorts could be borrowed, and whether the effect will last. These dates have had "
+            f"{formatting.plural(metrics.history.looks if metrics.history else 1, 'look')}."
         )
     return prose(*paragraphs, heading=headline(metrics))
+
+
+def _mining_added(strategy: StrategyVerdict) -> list[str]:
+    if strategy.plain is None or strategy.sharpe_net is None:
+        return []
+    if (plain := strategy.plain.sharpe_net) is None:
+        return ["With plain features alone, the same chain never traded."]
+    return [
+        f"With plain features alone, the same chain has a net Sharpe ratio of {plain:.2f}, so the mined inputs "
+        f"changed it by {strategy.sharpe_net - plain:+.2f}."
+    ]
 
 
 def _finding(subject: str, it: Verdict) -> list[str]:
@@ -154,15 +186,17 @@ def figures(metrics: ReportMetrics, seal: Seal) -> Output:
 def method(
     metrics: ReportMetrics, seal: Seal, book: Backtester, mining: Mining, players: Mapping[str, set[str]]
 ) -> Output:
-    terms, tests = seal.terms, metrics.factors.tests
+    terms, tests = seal.terms, metrics.history.candidates if metrics.history else metrics.factors.tests
     cast = [f"{', '.join(sorted(models))} helped to find {_NAMES[name]}" for name, models in players.items() if models]
     return prose(
-        f"The holdout runs from {terms.splits.holdout} to {metrics.factors.holdout_end.removesuffix(' 00:00:00')}. "
-        f"The label is {formatting.label(terms.label)}. Each signal is traded as {formatting.book(book)}.",
+        f"The label is {formatting.label(terms.label)}. The factors, the model and the portfolios are each traded as "
+        f"{formatting.book(book)}.",
         aim(mining),
         "A candidate is predictive if its book's mean return is above zero before trading costs, and profitable if it "
         f"also is after them. With {formatting.plural(tests, 'candidate')} judged on these dates, in all looks, each "
         f"claim needs a one-sided p under {LEVEL / tests:.2g}, here and in every retest below. Intervals are 95%.",
+        *["The verdict is on the strategy. The other candidates explain it, and claim no more than it does."]
+        * bool(metrics.strategy and metrics.strategy.frozen),
         f"Language models took part: {'; '.join(cast)}. The built-in policy played any other role."
         if cast
         else formatting.POLICY_ALONE,
@@ -191,7 +225,7 @@ def luck(result: FactorsVerdict) -> Output:
 
 
 def _colour(names: list[str]) -> alt.Color:
-    colours = dict(zip(_NAMES, [INK, ACCENT, GOOD], strict=True))
+    colours = dict(zip(_NAMES, [INK, ACCENT, GOOD, MUTED], strict=True))
     return alt.Color("candidate:N", title=None, scale=alt.Scale(domain=names, range=[colours[name] for name in names]))
 
 

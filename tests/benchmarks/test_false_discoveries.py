@@ -48,7 +48,7 @@ def test_the_command_counts_claims_and_resumes(tmp_path, monkeypatch, capsys):
     command = [str(tmp_path), "--markets=1", "--planted=1", "--studies=1", "--runs=1", "--pipelines=20"]
     benchmark.main(command)
     printed = capsys.readouterr().out
-    assert "| all | 1 | 0.0% (0.0 to 97.5) | 0 | 0 | 0 | 1 of 1 |" in printed
+    assert "| all | 1 | 0.0% (0.0 to 97.5) | 0 | 0 | 0 | 0 | 1 of 1 |" in printed
 
     monkeypatch.delattr(benchmark.Market, "bars")
     benchmark.main(command)

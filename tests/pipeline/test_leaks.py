@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import aqua_kit as aq
 from aqua_kit.cli import app
 from aqua_kit.market.lookahead import look_ahead
 from benchmarks import leaks
@@ -47,3 +48,10 @@ def test_a_daily_field_on_bars_with_wild_nights_is_honest():
     returns = rng.normal(0, 1e-3, (days, bars, 2)) * np.r_[8, np.ones(bars - 1)][:, None]
     daily = {f"x{it}": rng.normal(size=(days, 2)).repeat(bars, axis=0) for it in range(5)}
     assert not look_ahead(panel_of(times, close=np.cumprod(1 + returns.reshape(-1, 2), axis=0), **daily), reach=6)
+
+
+@pytest.mark.parametrize("effects", [{"reversal": 0.15}, {"reversal": 0.3}, {"momentum": 0.15}, {"order_flow": 0.2}])
+def test_a_strong_effect_makes_no_field_that_knows_the_last_return_suspect(effects):
+    for seed in range(3):
+        panel = aq.read_panel("synthetic", synthetic={"seed": seed, "symbols": 30, "bars": 600, "effects": effects})
+        assert not look_ahead(panel, reach=2)

@@ -21,8 +21,6 @@ def panel():
 @pytest.mark.parametrize("side", ["long_short", "long_only"])
 @pytest.mark.parametrize("weighting", POLICIES)
 def test_a_plain_loop_over_the_weights_gives_the_returns(panel, weighting, side):
-    if (weighting, side) == ("topk", "long_short"):
-        pytest.skip("top-k is long-only")
     costs = {"sell_bps": 15, "funding": "rate"}
     result = aq.backtest(FORMULA, panel, horizon=2, book={"weighting": weighting, "side": side}, costs=costs)
     by_hand = traded_by_hand(result.weights, panel, **costs).loc[result.returns.index]
@@ -113,3 +111,12 @@ def test_closes_of_several_zones_need_a_delay(panel):
     for function in (aq.backtest, aq.score):
         with pytest.raises(aq.AquaError, match="close at different times of day"):
             function(FORMULA, staggered, delay=0)
+
+
+def test_a_panel_that_has_funding_pays_it_by_default(panel):
+    perpetuals = replace(panel, grids={**panel.grids, "funding_paid": panel.grid("rate")})
+    paid, free = (aq.backtest(FORMULA, perpetuals, costs=it).returns["cost"] for it in (None, {"funding": None}))
+    assert paid.equals(aq.backtest(FORMULA, panel, costs={"funding": "rate"}).returns["cost"])
+    assert not paid.equals(free)
+    with pytest.raises(aq.AquaError, match="No funding is published"):
+        aq.backtest(FORMULA, replace(panel, grids={**panel.grids, "funding_paid": panel.grid("rate") * np.nan}))

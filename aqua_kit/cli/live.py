@@ -1,0 +1,44 @@
+"""`aqua-kit orders` and `aqua-kit monitor`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from aqua_kit.market.facts import read_holdings
+from aqua_kit.market.reading.reader import read_panel
+from aqua_kit.runtime import folder as at
+from aqua_kit.views import terminal
+
+Data = Annotated[
+    str | None, typer.Option(metavar="PATH", help="The study's bars with the new ones appended. The default is data/.")
+]
+AsOf = Annotated[str | None, typer.Option(metavar="DATE", help="Refuse bars that end long before this date or time.")]
+
+
+def orders(
+    capital: Annotated[float, typer.Option(help="The size of the book, in the currency of the prices.")],
+    holdings: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="A table of symbol and shares. The default is no holdings.")
+    ] = None,
+    data: Data = None,
+    lot: Annotated[float | None, typer.Option(help="Shares in a lot. The default is trade.lot.")] = None,
+    as_of: AsOf = None,
+) -> None:
+    """Print, as CSV, the orders that lead from your holdings to the strategy's latest book."""
+    from aqua_kit.study.study import open_study
+
+    study, held = at.StudyFolder.around(Path()), read_holdings(holdings) if holdings else {}
+    panel = read_panel(data or study / at.DATA)
+    table = open_study(study.folder).orders(panel, held, capital, lot=lot, as_of=as_of)
+    print(terminal.as_csv(table), end="")
+    print(terminal.orders(table, panel), file=sys.stderr)
+
+
+def monitor(data: Data = None, as_of: AsOf = None) -> None:
+    """Compare the bars since the verdict with what the holdout led one to expect. It is no look."""
+    from aqua_kit.study.study import open_study
+
+    study = at.StudyFolder.around(Path())
+    print(terminal.monitor(open_study(study.folder).monitor(read_panel(data or study / at.DATA), as_of=as_of)))

@@ -1,0 +1,139 @@
+"""What is frozen of a forecast: its inputs, learners, horizons and refit schedule. It holds no fitted weight."""
+
+from collections import Counter
+from collections.abc import Sequence
+from itertools import pairwise
+from math import ceil
+from typing import Self
+
+import pandas as pd
+from pydantic import Field, PositiveFloat, PositiveInt, model_validator
+
+from aqua_kit.errors import DataError, SettingsError, some
+from aqua_kit.forecast.plain import plain_formulas, size_formulas
+from aqua_kit.formula.parser import Language
+from aqua_kit.formula.units import reads_price_level
+from aqua_kit.market.calendar import YEAR, moment
+from aqua_kit.market.panel import Panel
+from aqua_kit.metrics.labels import Label
+from aqua_kit.metrics.target import Method
+from aqua_kit.storage import Record
+
+PLAIN, TREES = "plain", "trees"
+"""The group of the plain features, and the part of a forecast that the trees give."""
+_REFITS, _MIN_REFIT_BARS, _MIN_LEARNED_BARS = 40, 20, 20
+_MIN_LOOKBACK = 40
+"""Plain features that read no more bars are kept, however short the panel."""
+_MAX_TREE_AGE = 0.3
+"""As a share of the development bars."""
+
+
+class Input(Record):
+    name: str
+    group: str
+    formula: str | None = None
+    """None for a ready signal, which is handed over by name."""
+    chosen_until: str | None = None
+    """The time of the last bar that was read to fit or choose it. The forecast uses it only after that."""
+    scaled: bool = False
+    """Whether it is in deviations already. Any other is ranked at its bar or, for timing, z-scored through time."""
+
+
+class Recipe(Record):
+    format: int = 1
+    method: Method
+    inputs: list[Input] = Field(min_length=1)
+    horizons: list[PositiveInt] = Field(min_length=1)
+    """In bars. The target is the sum of each one's return a bar."""
+    min_bars: PositiveInt
+    """The least history. The first forecast is at the last of these bars."""
+    anchor: str
+    """The last bar of development."""
+    refit_seconds: PositiveFloat
+    """Ridge is refitted at the first bar of each period of this length, counted both ways from `anchor`."""
+    tree_refits: list[str]
+    """The trees are refitted after each of these times and after `anchor`, and from there once in `tree_periods`."""
+    tree_periods: PositiveInt = 8
+    penalties: list[PositiveFloat] = Field([0.003, 0.05, 1.0], min_length=1)
+    tree_rounds: PositiveInt = 100
+    tree_rows: PositiveInt = 700_000
+    """The most that one fit of the trees draws."""
+    seed: int = Field(0, ge=0)
+
+    @model_validator(mode="after")
+    def _has_clear_names(self) -> Self:
+        if repeated := [name for name, count in Counter(it.name for it in self.inputs).items() if count > 1]:
+            raise ValueError(f"Each input needs a name of its own, and these are repeated: {some(repeated)}")
+        if TREES in self.groups:
+            raise ValueError(f"No group may be called {TREES}, which names the trees' part of the forecast")
+        return self
+
+    @property
+    def groups(self) -> list[str]:
+        return list(dict.fromkeys(it.group for it in self.inputs))
+
+    def plain(self) -> "Recipe":
+        """The same chain with plain features alone."""
+        return self.model_copy(update={"inputs": [it for it in self.inputs if it.group == PLAIN]})
+
+
+def make_recipe(
+    development: Panel, label: Label, method: Method, language: Language, inputs: Sequence[Input] = (), seed: int = 0
+) -> Recipe:
+    """Plain features and `inputs`. Only the panel's dates are read, and formulas that read a price level are left out.
+
+    `language` holds the fields that may be read: a formula among `inputs` that reads another is refused.
+    The forecast starts at three tenths of the bars, which leaves a long record from which to measure its skill.
+    """
+    times, bars = development.times, len(development.times)
+    horizons = _horizons(label, bars)
+    least = label.delay + horizons[-1] + _MIN_LEARNED_BARS
+    wide = method == "rank_ic"
+    sizes = size_formulas(language) if wide else []
+    plain = [it for it in (*plain_formulas(language, wide), *sizes) if it.lookback <= max(bars * 2 // 5, _MIN_LOOKBACK)]
+    given = {it.name: language.parse(it.formula) for it in inputs if it.formula}
+    given = {name: formula for name, formula in given.items() if not reads_price_level(formula)}
+    kept = [it for it in inputs if it.formula is None or it.name in given]
+    if not plain:
+        raise SettingsError("No plain feature can be computed, since the forecast may not read `close`.")
+    min_bars = 1 + max(bars * 3 // 10, least, *(formula.lookback for formula in (*plain, *given.values())))
+    require_bars(times, min_bars)
+    return Recipe(
+        method=method,
+        inputs=[*(Input(name=it.text, group=PLAIN, formula=it.text, scaled=it in sizes) for it in plain), *kept],
+        horizons=horizons,
+        min_bars=min_bars,
+        anchor=times[-1].isoformat(" "),
+        tree_refits=_tree_refits(times, min_bars, kept),
+        refit_seconds=round(max(bars // _REFITS, _MIN_REFIT_BARS) * YEAR / development.calendar.bars_per_year),
+        seed=seed,
+    )
+
+
+def _horizons(label: Label, bars: int) -> list[int]:
+    """Around the label's. A book earns the next bars most surely, but pays less to hold what lasts."""
+    longest = max(min(4 * label.horizon, bars // 20), label.horizon)
+    return sorted({max(round(0.4 * label.horizon), 1), label.horizon, longest})
+
+
+def _tree_refits(times: pd.DatetimeIndex, min_bars: int, inputs: Sequence[Input]) -> list[str]:
+    """Trees are slow to fit, so they are refitted when an input comes into use, and seldom in between."""
+    first, last = min_bars - 1, len(times) - 1
+    chosen = (bars_through(it.chosen_until, times) - 1 for it in inputs if it.chosen_until)
+    bars: list[int] = []
+    for start, stop in pairwise(sorted({first, last, *(bar for bar in chosen if bar > first)})):
+        count = ceil((stop - start) / (_MAX_TREE_AGE * len(times)))
+        bars += [start + (stop - start) * k // count for k in range(count)]
+    return [times[bar].isoformat(" ") for bar in bars[1:]]
+
+
+def bars_through(time: str, times: pd.DatetimeIndex) -> int:
+    return int(times.searchsorted(moment(time, times), side="right"))
+
+
+def require_bars(times: pd.DatetimeIndex, least: int) -> None:
+    if len(times) < least:
+        raise DataError(
+            f"Too little history: the data has {len(times):,} bars, and the forecast needs {least:,} to compute its "
+            "inputs and fit itself. Give earlier bars too."
+        )

@@ -1,0 +1,165 @@
+"""Run a recipe through a panel. Each refit sees the panel only as far as its own bar."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+from threadpoolctl import threadpool_limits
+
+from aqua_kit.errors import DataError
+from aqua_kit.forecast.learners import Ridge, Rows, Trees, Values, as_bytes, weighted_sums
+from aqua_kit.forecast.recipe import TREES, Recipe, bars_through, require_bars
+from aqua_kit.forecast.stack import Stack
+from aqua_kit.forecast.target import targets
+from aqua_kit.formula.engine import Engine
+from aqua_kit.formula.parser import Language
+from aqua_kit.market.calendar import moment, seconds
+from aqua_kit.market.grids import allocate, chunks, filled
+from aqua_kit.market.panel import Grid, Mask, Panel
+from aqua_kit.metrics.combination import exposure
+from aqua_kit.metrics.labels import Label
+
+_MIN_TREE_ROWS = 5_000
+"""With fewer, trees fit only noise."""
+
+
+@dataclass(frozen=True)
+class Forecast:
+    signal: Grid
+    """Bars × symbols of expected return, in deviations of the target. Every value is out of sample."""
+    first_bar: int
+    """The signal is missing before this bar, and where a symbol has no close or is outside the universe."""
+    parts: dict[str, Grid]
+    """They add up to the signal: ridge's part from each group of inputs, and the trees' part, which mixes them all."""
+    inputs: pd.DataFrame
+    """By name, the heaviest first, at the last refit: group, formula, ridge's weight and share of the trees' gain."""
+    learners: pd.DataFrame
+    """Refits × learners: the stack's weights."""
+
+
+def forecast(recipe: Recipe, panel: Panel, label: Label, signals: Mapping[str, Grid] | None = None) -> Forecast:
+    """`signals` has a grid for each input that is no formula. Later bars change no earlier value."""
+    require_bars(panel.times, recipe.min_bars)
+    first_bar, bars = recipe.min_bars - 1, len(panel.times)
+    starts = np.array([bars_through(it.chosen_until, panel.times) if it.chosen_until else 0 for it in recipe.inputs])
+    ridge_refits, tree_refits = _schedule(recipe, panel.times)
+    refits = sorted(bar for bar in {*ridge_refits, *tree_refits, *starts.tolist()} if bar < bars)
+    table = _Table(recipe, panel, signals or {}, starts)
+    parts = {name: filled(panel.shape, np.nan) for name in (*recipe.groups, TREES)}
+    signal, weights = filled(panel.shape, np.nan), {}
+    # LAPACK sums in another order on another number of threads.
+    with threadpool_limits(1):
+        model = _Model(recipe, table)
+        for now, following in pairwise([*refits, bars]):
+            model.learn(panel.bars(0, now + 1), label, starts <= now)
+            if now >= first_bar:
+                if now in tree_refits:
+                    model.grow_trees(starts <= now, now)
+                columns, present = model.predict(table.between(now, following)), table.present[now:following]
+                for grid, values in zip((signal, *parts.values()), (sum(columns), *columns), strict=True):
+                    grid[now:following][present] = values
+                weights[now] = model.stack.weights
+    names = [*(f"ridge {penalty:g}" for penalty in recipe.penalties), TREES]
+    learners = pd.DataFrame(list(weights.values()), panel.times[list(weights)], names)
+    return Forecast(signal, first_bar, parts, model.importance(), learners)
+
+
+def _schedule(recipe: Recipe, times: pd.DatetimeIndex) -> tuple[set[int], set[int]]:
+    """The bars at which ridge is refitted, and the trees."""
+    periods = np.ceil((seconds(times) - moment(recipe.anchor, times).timestamp()) / recipe.refit_seconds)
+    tree_periods = np.ceil(np.maximum(periods, 0) / recipe.tree_periods)
+    ridge, trees = ((np.flatnonzero(np.diff(it)) + 1).tolist() for it in (periods, tree_periods))
+    return set(ridge), {recipe.min_bars - 1, *trees, *(bars_through(time, times) for time in recipe.tree_refits)}
+
+
+class _Table:
+    """The inputs as bytes, with a row for each symbol that is present at a bar, in order of time."""
+
+    def __init__(self, recipe: Recipe, panel: Panel, signals: Mapping[str, Grid], starts: NDArray[np.intp]):
+        for it in recipe.inputs:
+            if it.formula is None and np.shape(signals.get(it.name, ())) != panel.shape:
+                raise DataError(f"The forecast needs the signal {it.name}, with the panel's bars and symbols.")
+        self.present = panel.universe & np.isfinite(panel.grid("close"))
+        self._offsets = np.append(0, np.cumsum(self.present.sum(axis=1)))
+        self.rows: Rows = allocate((len(recipe.inputs), self._offsets[-1]), np.int8).T
+        engine, language = Engine(panel), Language.of(panel)
+        formulas = {it.name: language.parse(it.formula) for it in recipe.inputs if it.formula}
+        engine.expect(formulas.values())
+        for it, start, column in zip(recipe.inputs, starts, self.rows.T, strict=True):
+            if it.formula:
+                values = engine.compute(formulas[it.name])
+            else:
+                # A fitted signal knows the labels that it was fitted to, so nothing is learned from it on those bars.
+                values = filled(panel.shape, np.nan)
+                values[start:] = signals[it.name][start:]
+            exposures = values if it.scaled else exposure(values, panel, recipe.method)
+            for first, stop in chunks(0, *panel.shape):
+                column[self.between(first, stop)] = as_bytes(exposures[first:stop][self.present[first:stop]])
+
+    def between(self, start: int, stop: int) -> slice:
+        """The rows of those bars."""
+        return slice(self._offsets[start], self._offsets[stop])
+
+
+class _Model:
+    """The learners, and what they have learned so far."""
+
+    def __init__(self, recipe: Recipe, table: _Table):
+        self._recipe, self._table, self._learned_bars = recipe, table, 0
+        ridges = len(recipe.penalties)
+        self._ridge = Ridge(len(recipe.inputs), recipe.penalties)
+        self._trees: Trees | None = None
+        self._tree_inputs = np.zeros(len(recipe.inputs), bool)
+        self.stack = Stack(np.append(np.full(ridges, 0.7 / ridges), 0.3))
+        self._target = filled((len(table.rows),), np.nan)
+        self._record = filled((len(table.rows), ridges + 1), np.nan)
+        """What each learner forecast for each row, before the row's label was known."""
+        self._in_group = np.array([[it.group == group for group in recipe.groups] for it in recipe.inputs])
+
+    def learn(self, known: Panel, label: Label, usable: Mask) -> None:
+        """From the bars whose labels have ended since the last refit."""
+        recipe, start = self._recipe, self._learned_bars
+        stop = max(len(known.times) - label.delay - max(recipe.horizons), start)
+        rows, self._learned_bars = self._table.between(start, stop), stop
+        if stop > start:
+            grid = targets(known, start, stop, label, recipe.horizons, recipe.method == "rank_ic")
+            self._target[rows] = grid[self._table.present[start:stop]]
+        target, record = self._target[rows], self._record[rows]
+        labelled = np.isfinite(target)
+        self._ridge.fit(self._table.rows[rows][labelled], target[labelled], usable)
+        scored = labelled & np.isfinite(record[:, 0])
+        self.stack.fit(record[scored], target[scored])
+
+    def grow_trees(self, usable: Mask, now: int) -> None:
+        rows = np.flatnonzero(np.isfinite(self._target[self._table.between(0, self._learned_bars)]))
+        if len(rows) >= _MIN_TREE_ROWS and usable.any():
+            rng = np.random.default_rng([self._recipe.seed, now])
+            rows = np.sort(rng.choice(rows, min(len(rows), self._recipe.tree_rows), replace=False))
+            self._trees = Trees(self._recipe.tree_rounds, int(rng.integers(2**31)))
+            self._trees.fit(self._table.rows[rows][:, usable], self._target[rows])
+            self._tree_inputs = usable
+
+    def predict(self, rows: slice) -> list[Values]:
+        """Each group's part, and then the trees'."""
+        inputs, record = self._table.rows[rows], self._record[rows]
+        record[:, :-1] = self._ridge.predict(inputs)
+        record[:, -1] = self._trees.predict(inputs[:, self._tree_inputs]) if self._trees else 0
+        by_group = weighted_sums(inputs, self._linear_weights()[:, None] * self._in_group)
+        return [*by_group.T, record[:, -1] * np.float32(self.stack.weights[-1])]
+
+    def _linear_weights(self) -> Values:
+        return self._ridge.weights @ self.stack.weights[:-1]
+
+    def importance(self) -> pd.DataFrame:
+        inputs = [it.model_dump(include={"name", "group", "formula"}) for it in self._recipe.inputs]
+        table = pd.DataFrame(inputs).set_index("name")
+        gains, weights = np.zeros(len(table)), self._linear_weights()
+        if self._trees:
+            gains[self._tree_inputs] = self._trees.gains
+        ridge_share, tree_share = (abs(it) / (abs(it).sum() or 1) for it in (weights, gains))
+        share = ridge_share * self.stack.weights[:-1].sum() + tree_share * self.stack.weights[-1]
+        table = table.assign(weight=weights, tree_gain=tree_share, importance=share / (share.sum() or 1))
+        return table.sort_values("importance", ascending=False, kind="stable")

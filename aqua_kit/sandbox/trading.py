@@ -1,0 +1,97 @@
+"""The strategy: a frozen recipe for a forecast, the book that trades it, and whether it trades at all."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from pydantic import Field, StrictBool
+
+from aqua_kit.forecast.recipe import Recipe
+from aqua_kit.forecast.walk_forward import Forecast
+from aqua_kit.market.grids import filled
+from aqua_kit.market.panel import Grid, Panel
+from aqua_kit.metrics.significance import estimate
+from aqua_kit.portfolio.backtest import Backtester
+from aqua_kit.portfolio.book import Book
+from aqua_kit.portfolio.costs import Costs
+from aqua_kit.portfolio.holdings import index_weights
+from aqua_kit.sandbox.judge import Judgement, judge
+from aqua_kit.sandbox.splits import Split
+from aqua_kit.sandbox.store import Store, Terms
+from aqua_kit.storage import Record
+
+
+class Trading(Record):
+    """The `trade` block of `params.yaml`."""
+
+    enabled: StrictBool = Field(True, description="False skips the work, and the other candidates share the verdict")
+    min_t: float | None = Field(
+        1.0, description="Least t of its net return in development for the strategy to trade; null always trades"
+    )
+    lot: float = Field(1.0, gt=0, description="Orders are in multiples of this many shares")
+
+
+class FrozenStrategy(Record):
+    """It holds no fitted weight. The recipe is run from the first bar, refitting as it goes."""
+
+    format: int = 1
+    seal: str
+    ledgers: str
+    """A hash over the heads of the ledgers that its inputs were frozen from."""
+    enabled: bool
+    first_bar: str
+    """Of the study, from which the recipe is run."""
+    book: Book
+    costs: Costs
+    recipe: Recipe | None = None
+    declined: str | None = None
+    """Why it holds nothing, or only its benchmark."""
+
+    @property
+    def trades(self) -> bool:
+        return self.recipe is not None and self.declined is None
+
+    def backtester(self, terms: Terms) -> Backtester:
+        return Backtester(terms.label, terms.method, self.book, self.costs)
+
+    def weights(self, signal: Grid, panel: Panel, terms: Terms) -> Grid:
+        if self.trades:
+            return self.backtester(terms).tested_weights(signal, panel)
+        if self.book.long_only:
+            return index_weights(panel, self.book.benchmark, self.book.max_stale)
+        return filled(panel.shape, 0)
+
+
+@dataclass(frozen=True)
+class Chain:
+    """A recipe run through a store's bars, and the book that it led to."""
+
+    forecast: Forecast
+    weights: Grid
+    store: Store
+    """With the strategy's own book and costs."""
+
+    @classmethod
+    def of(cls, forecast: Forecast, store: Store) -> "Chain":
+        return cls(forecast, store.backtester.tested_weights(forecast.signal, store.panel), store)
+
+    def judge(self, split: Split) -> Judgement:
+        return judge(self.forecast.signal, self.store, split, self.weights)
+
+
+def reason_to_decline(chain: Chain, least_t: float | None) -> str | None:
+    """Judged on all of development's forecasts, and on test alone, before which the mined inputs are not in use."""
+    if least_t is None:
+        return None
+    panel, test_start = chain.store.through("test")
+    starts = (chain.forecast.first_bar, max(test_start, chain.forecast.first_bar))
+    whole, test = (chain.store.backtester.result(chain.weights, panel, start) for start in starts)
+    best = max(round(float(np.nan_to_num(estimate(it.net, 1).t, nan=-np.inf)), 3) for it in (whole, test))
+    if best >= least_t:
+        return None
+    if not whole.gross.any():
+        return "Its forecast never showed enough skill in development to pay for trading."
+    on_test = f"{test.sharpe_net:.2f} on test" if test.gross.any() else "it held nothing on test"
+    return (
+        f"Development shows no edge after costs: its net Sharpe ratio out of sample is {whole.sharpe_net:.2f}, and "
+        f"{on_test}. Neither has a t of {least_t:g}, which trade.min_t asks for."
+    )

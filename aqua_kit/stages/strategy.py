@@ -1,0 +1,109 @@
+"""The lead candidate: the frozen strategy, with the other candidates as its inputs."""
+
+from collections.abc import Mapping
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from aqua_kit.errors import DataError, IntegrityError
+from aqua_kit.forecast.forecaster import Forecaster
+from aqua_kit.forecast.recipe import Recipe
+from aqua_kit.forecast.walk_forward import Forecast, forecast
+from aqua_kit.formula.parser import Language
+from aqua_kit.formula.tree import Node
+from aqua_kit.market.calendar import moment
+from aqua_kit.market.grids import filled
+from aqua_kit.market.panel import Grid, Panel
+from aqua_kit.runtime import folder as at
+from aqua_kit.sandbox.store import Seal, Store
+from aqua_kit.sandbox.trading import Chain, FrozenStrategy
+from aqua_kit.stages.candidates import CANDIDATES, Candidate
+from aqua_kit.storage import digest, read_record
+
+STRATEGY = "strategy"
+
+
+def ledger_heads(candidates: Mapping[str, Candidate]) -> str:
+    return digest([it.frozen.ledger for it in candidates.values()])
+
+
+@dataclass(frozen=True)
+class Strategy(Forecaster):
+    frozen: FrozenStrategy
+    seal: Seal
+    candidates: Mapping[str, Candidate]
+
+    @classmethod
+    def read(cls, study: at.StudyFolder, seal: Seal) -> "Strategy":
+        candidates, params = {name: Candidate.read(study, name, seal.hash) for name in CANDIDATES}, study.params
+        heads, terms = ledger_heads(candidates), {"book": params.book, "costs": params.costs}
+        if seal.format == 1 and not (study / at.STRATEGY).exists():  # it had no such stage
+            absent = FrozenStrategy(seal=seal.hash, ledgers=heads, enabled=False, first_bar="", **terms)
+            return cls(absent, seal, candidates)
+        frozen = read_record(study / at.STRATEGY, FrozenStrategy)
+        if (frozen.seal, frozen.ledgers) != (seal.hash, heads):
+            raise IntegrityError(f"{at.STRATEGY} was frozen from other data or other results. Run `dvc repro`.")
+        if (frozen.enabled, frozen.book, frozen.costs) != (params.trade.enabled, *terms.values()):
+            raise IntegrityError(f"{at.STRATEGY} was frozen on other terms than params.yaml has. Run `dvc repro`.")
+        return cls(frozen, seal, candidates)
+
+    @property
+    def size(self) -> int:
+        return int(self.frozen.trades)
+
+    @property
+    def recipe(self) -> Any:
+        """All that its book depends on."""
+        own = self.frozen.model_dump(mode="json", include={"recipe", "book", "costs"}, exclude_defaults=True)
+        return [own, [self.candidates[name].recipe for name in self._ready_signals]]
+
+    def formulas(self, panel: Panel) -> list[Node]:
+        inputs, language = self.frozen.recipe.inputs if self.frozen.recipe else [], Language.of(panel)
+        behind = [formula for name in self._ready_signals for formula in self.candidates[name].formulas(panel)]
+        return [*(language.parse(it.formula) for it in inputs if it.formula), *behind]
+
+    def signal(self, panel: Panel) -> Grid:
+        """The forecast. It is missing everywhere if there is no recipe."""
+        if self.frozen.recipe is None:
+            return filled(panel.shape, np.nan)
+        return self._forecast(self.frozen.recipe, panel, {}).signal
+
+    def weights(self, signal: Grid, panel: Panel) -> Grid:
+        return self.frozen.weights(signal, panel, self.seal.terms)
+
+    def check_history(self, panel: Panel) -> None:
+        """Its fits and its book build up from the study's first bar, so a later start would give another book."""
+        if (recipe := self.frozen.recipe) and panel.times[0] > (first := moment(self.frozen.first_bar, panel.times)):
+            raise DataError(
+                f"Too little history: the panel's {len(panel.times):,} bars start on "
+                f"{panel.calendar.stamp(panel.times[0])}. The strategy is refitted on all bars since "
+                f"{panel.calendar.stamp(first)}, and needs the first {recipe.min_bars:,} of them before it forecasts. "
+                "Give the study's own bars, with the new ones appended."
+            )
+
+    def chains(self, store: Store, threads: int, signals: Mapping[str, Grid]) -> tuple[Chain, Chain]:
+        """The strategy, and the same chain with plain features alone. `signals` only saves work."""
+        full = self.frozen.recipe
+        assert full is not None
+        store = replace(store, trading=(self.frozen.book, self.frozen.costs))
+
+        def run(recipe: Recipe) -> Chain:
+            return Chain.of(self._forecast(recipe, store.panel, signals), store)
+
+        recipes = [full] if full == full.plain() else [full, full.plain()]
+        # Set here, since the limit is the whole process's and one thread would lift it for the other.
+        with threadpool_limits(1), ThreadPoolExecutor(threads) as executor:
+            chains = list(executor.map(run, recipes))
+        return chains[0], chains[-1]
+
+    @property
+    def _ready_signals(self) -> list[str]:
+        return [it.name for it in self.frozen.recipe.inputs if not it.formula] if self.frozen.recipe else []
+
+    def _forecast(self, recipe: Recipe, panel: Panel, known: Mapping[str, Grid]) -> Forecast:
+        names = (it.name for it in recipe.inputs if not it.formula)
+        signals = {name: known[name] if name in known else self.candidates[name].signal(panel) for name in names}
+        return forecast(recipe, panel, self.seal.terms.label, signals)

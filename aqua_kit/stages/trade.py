@@ -1,0 +1,114 @@
+"""The trade stage: run a refitted forecast and its book through development, and freeze the recipe."""
+
+from dataclasses import dataclass
+
+from aqua_kit.agents.factors.frozen import Factors
+from aqua_kit.errors import DataError
+from aqua_kit.forecast.recipe import Input, Recipe, make_recipe
+from aqua_kit.formula.parser import Language
+from aqua_kit.market.lookahead import suspects
+from aqua_kit.runtime import folder as at
+from aqua_kit.sandbox.judge import Judgement, Performance, judge
+from aqua_kit.sandbox.splits import DEVELOPMENT, Split
+from aqua_kit.sandbox.store import Seal, Store
+from aqua_kit.sandbox.trading import Chain, FrozenStrategy, reason_to_decline
+from aqua_kit.stages.candidates import CANDIDATES, Candidate
+from aqua_kit.stages.curves import curves
+from aqua_kit.stages.strategy import STRATEGY, Strategy, ledger_heads
+from aqua_kit.storage import Record, read_record
+
+_CHOSEN_ON: dict[str, Split] = {"model": "valid", "portfolios": "test"}
+"""Up to there a candidate's record flatters it, so the forecast may not use it."""
+
+
+class TradeMetrics(Record):
+    """The figures are of the book that it would hold, even if it declined. Every forecast is out of sample."""
+
+    format: int = 1
+    enabled: bool
+    trades: bool
+    inputs: int
+    train: Performance
+    valid: Performance
+    test: Performance
+    plain_test: Performance
+    """Of the same chain with plain features alone."""
+
+
+@dataclass(frozen=True)
+class Traded:
+    seal: Seal
+    strategy: FrozenStrategy
+    chain: Chain | None
+    judgements: dict[Split, Judgement]
+    plain: dict[Split, Judgement]
+
+    @property
+    def metrics(self) -> TradeMetrics:
+        frozen, figures = self.strategy, {split: it.performance for split, it in self.judgements.items()}
+        return TradeMetrics(
+            enabled=frozen.enabled,
+            trades=frozen.trades,
+            inputs=len(frozen.recipe.inputs) if frozen.recipe else 0,
+            plain_test=self.plain["test"].performance,
+            **figures,
+        )
+
+    @property
+    def files(self) -> dict[str, Record]:
+        on_test = curves({STRATEGY: self.judgements["test"]})
+        return {at.STRATEGY: self.strategy, at.CURVES["trade"]: on_test, at.TRADE_METRICS: self.metrics}
+
+
+def trade(folder: str) -> Traded:
+    study = at.StudyFolder(folder)
+    with study.locked(at.STAGE_LOCK):
+        traded = recompute(study)
+        study.write(traded.files)
+    return traded
+
+
+def recompute(study: at.StudyFolder) -> Traded:
+    """No agent takes part, so the stage and its check are the same work."""
+    params, store = study.params, study.trading()
+    candidates = {name: Candidate.read(study, name, store.seal.hash) for name in CANDIDATES}
+    frozen = FrozenStrategy(
+        seal=store.seal.hash,
+        ledgers=ledger_heads(candidates),
+        enabled=params.trade.enabled,
+        first_bar=store.panel.times[0].isoformat(" "),
+        book=params.book,
+        costs=params.costs,
+    )
+    if frozen.enabled:
+        inputs = factor_inputs(read_record(study / at.FACTORS, Factors), store)
+        for name, split in _CHOSEN_ON.items():
+            inputs += [Input(name=name, group=name, chosen_until=_last_bar(store, split))] * bool(candidates[name].size)
+        try:
+            frozen = frozen.model_copy(update={"recipe": recipe_for(store, inputs, params.seed)})
+        except DataError as error:
+            frozen = frozen.model_copy(update={"declined": str(error)})
+    strategy = Strategy(frozen, store.seal, candidates)
+    if frozen.recipe is None:
+        nothing = strategy.signal(store.panel)
+        judgements = {split: judge(nothing, store, split) for split in DEVELOPMENT}
+        return Traded(store.seal, frozen, None, judgements, judgements)
+    chain, plain = strategy.chains(store, params.threads, {})
+    frozen = frozen.model_copy(update={"declined": reason_to_decline(chain, params.trade.min_t)})
+    full, alone = ({split: it.judge(split) for split in DEVELOPMENT} for it in (chain, plain))
+    return Traded(store.seal, frozen, chain, full, alone)
+
+
+def recipe_for(development: Store, inputs: list[Input], seed: int) -> Recipe:
+    panel, terms = development.panel, development.seal.terms
+    language = Language(set(panel.fields) - suspects(development.seal.quality), panel.has_sectors)
+    return make_recipe(panel, terms.label, terms.method, language, inputs, seed % 2**31)
+
+
+def factor_inputs(pool: Factors, development: Store) -> list[Input]:
+    until = _last_bar(development, "valid")
+    return [Input(name=it.name, group="factors", formula=it.formula, chosen_until=until) for it in pool.factors]
+
+
+def _last_bar(store: Store, split: Split) -> str:
+    return store.through(split)[0].times[-1].isoformat(" ")

@@ -1,0 +1,92 @@
+"""The day after the verdict: live bars against what the holdout led one to expect."""
+
+import numpy as np
+import pandas as pd
+
+from aqua_kit.errors import DataError
+from aqua_kit.forecast.recipe import bars_through
+from aqua_kit.market.calendar import moment
+from aqua_kit.market.panel import Grid, Panel
+from aqua_kit.metrics.performance import drawdowns
+from aqua_kit.metrics.target import Target
+from aqua_kit.portfolio.backtest import Backtester
+from aqua_kit.portfolio.result import Result
+from aqua_kit.sandbox.splits import Splits
+
+_DRAWS, _LEAST_COVERAGE, _LATE_BARS = 1_000, 0.5, 5
+
+
+def check_fresh(panel: Panel, study_end: str, as_of: str | pd.Timestamp | None) -> None:
+    """Refuse bars that are too old to trade on, or whose last one has only begun to arrive."""
+    last, stamp = panel.times[-1], panel.calendar.stamp
+    if last < (end := moment(study_end, panel.times)):
+        raise DataError(
+            f"The bars are stale: they end on {stamp(last)}, and the study itself has bars up to {stamp(end)}. Give "
+            "the latest bars."
+        )
+    if as_of is not None:
+        now = moment(str(as_of), panel.times)
+        longest = max(np.diff(panel.times[-250:]).max(), pd.Timedelta(seconds=_LATE_BARS * panel.calendar.bar_seconds))
+        if now - last > longest:
+            raise DataError(f"The bars are stale: they end on {stamp(last)}, and it is {stamp(now)}. Give the latest.")
+    counts = panel.traded[-30:].sum(axis=1)
+    if counts[-1] < _LEAST_COVERAGE * np.quantile(counts[:-1], 0.1):
+        raise DataError(
+            f"The last bar, {stamp(last)}, is stale or incomplete: {counts[-1]:,} symbols traded, against "
+            f"{counts[-2]:,} at the bar before. Wait for the rest, or leave that bar out."
+        )
+
+
+def spans(panel: Panel, splits: Splits, holdout_end: str) -> tuple[int, int]:
+    """The holdout's first bar, and the first live one."""
+    first, stop = splits.span("holdout", panel.times)[0], bars_through(holdout_end, panel.times)
+    if stop == len(panel.times):
+        raise DataError(f"The panel has no bar after the holdout's end, {holdout_end}. Append the new bars.")
+    if panel.times[0] >= moment(splits.holdout, panel.times):
+        raise DataError(f"Too little history: the panel must start before the holdout does, on {splits.holdout}.")
+    return first, stop
+
+
+def monitor(signal: Grid, weights: Grid, panel: Panel, terms: Backtester, first: int, stop: int) -> pd.DataFrame:
+    judged = panel.bars(0, stop)
+    holdout_ic, live_ic = (
+        pd.Series(Target(bars, terms.label, start).by_bar(terms.method, signal[: len(bars.times)]), bars.times[start:])
+        for bars, start in ((judged, first), (panel, stop))
+    )
+    holdout, live = terms.result(weights, judged, first), terms.result(weights, panel, stop)
+    return _compare(holdout, live, holdout_ic, live_ic, terms.label.horizon)
+
+
+def _compare(holdout: Result, live: Result, holdout_ic: pd.Series, live_ic: pd.Series, horizon: int) -> pd.DataFrame:
+    """Each figure's range is that of 95% of stretches as long as the live one, drawn in blocks from the holdout."""
+    bars, known = len(live.times), len(holdout.times)
+    block, rng = min(max(4 * horizon, round(known ** (1 / 3))), bars), np.random.default_rng(0)
+    ics, labelled = holdout_ic.reindex(holdout.times).to_numpy(), int(live_ic.count())
+
+    def figures(result: Result, ic: np.ndarray, rows: np.ndarray | slice) -> list[float]:
+        net, exposure = pd.Series(result.net[rows]), result.exposure[rows]
+        return [
+            result.annual(net.to_numpy()),
+            result.sharpe(net.to_numpy()),
+            net.std() * result.calendar.bars_per_year**0.5,
+            drawdowns(net.to_numpy()).min(),
+            result.traded[rows].sum() / exposure.sum() if exposure.any() else np.nan,
+            exposure.mean(),
+            pd.Series(ic).mean(),
+        ]
+
+    def drawn() -> list[float]:
+        rows = (rng.integers(known, size=(-(-bars // block), 1)) + np.arange(block)).ravel()[:bars] % known
+        return figures(holdout, ics[rows][:labelled], rows)
+
+    names = ["annual_return_net", "sharpe_net", "annual_volatility", "max_drawdown", "turnover", "gross_exposure", "ic"]
+    draws = pd.DataFrame([drawn() for _ in range(_DRAWS)], columns=names)
+    # The holdout's own figures are estimates too, which matters once the live stretch is about as long.
+    centre, widening = draws.median(), np.sqrt(1 + bars / known)
+    low, high = (centre + (draws.quantile(it) - centre) * widening for it in (0.025, 0.975))
+    table = pd.DataFrame(
+        {"holdout": figures(holdout, ics, slice(None)), "live": figures(live, live_ic.to_numpy(), slice(None))},
+        pd.Index(names, name="figure"),
+    ).assign(low=low, high=high)
+    slack = 0.01 * centre.abs()
+    return table.assign(unusual=(table["live"] < low - slack) | (table["live"] > high + slack), live_bars=bars)

@@ -1,0 +1,208 @@
+"""The trade stage, its verdict, and the day after."""
+
+import json
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import aqua_kit as aq
+from aqua_kit.cli import app
+from aqua_kit.evidence.verify import verify
+from aqua_kit.runtime.folder import StudyFolder
+from aqua_kit.stages.report import report
+from aqua_kit.stages.seal import seal
+from aqua_kit.stages.stage import Stage
+from aqua_kit.stages.trade import trade
+from tests.markets import ohlcv
+from tests.portfolio.loop import traded_by_hand
+from tests.studies import bare_study, contents, finish
+
+SYMBOLS, BARS = 24, 900
+LONGER = ohlcv(BARS + 60, SYMBOLS, reversal=0.2).eval("volume = volume * 1000")
+FRAME = LONGER[: BARS * SYMBOLS]
+SETTINGS = {"label": {"horizon": 1}, "trade": {}, "book": {"weighting": "optimal"}}
+SETTINGS |= {"mine": {"runs": 1, "pipelines": 6, "in_flight": 3}}
+
+
+def metrics(folder):
+    return json.loads((folder / "results/report/metrics.json").read_bytes())
+
+
+def reconfigured(folder, **changes):
+    params = StudyFolder(folder).params
+    blocks = {key: getattr(params, key).model_copy(update=values) for key, values in changes.items()}
+    (folder / "params.yaml").write_text(params.model_copy(update=blocks).text(), encoding="utf-8")
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    folder = bare_study(tmp_path_factory.mktemp("study"), FRAME, **SETTINGS)
+    return folder, finish(folder)
+
+
+@pytest.fixture
+def folder(finished, tmp_path):
+    return shutil.copytree(finished[0], tmp_path / "study", symlinks=True)
+
+
+@pytest.fixture(scope="module")
+def live(finished):
+    panel = aq.read_panel(LONGER)
+    return panel, aq.open_study(finished[0]).weights(panel)
+
+
+def test_the_verdict_is_on_the_strategy_which_takes_the_whole_level(finished):
+    stored = metrics(finished[0])
+    strategy = stored["strategy"]
+    assert (strategy["predictive"], strategy["profitable"], strategy["tests"]) == (True, True, 1)
+    assert stored["factors"].keys() & stored["model"].keys() <= strategy.keys()
+    assert strategy["plain"]["sharpe_net"] > 0
+    assert "costs.capital is not set" in strategy["costs_are_linear"]
+
+
+def test_the_other_candidates_claim_no_more_than_the_strategy(finished):
+    judged = finished[1].metrics
+    assert judged.factors.profitable
+    for key, claims in {"net_p_value": ["strategy predictive", "factors predictive"], "gross_p_value": []}.items():
+        unlucky = judged.model_copy(update={"strategy": judged.strategy.model_copy(update={key: 0.2})})
+        assert unlucky.allowing_for(judged.history).claims == claims
+
+
+def test_a_plain_loop_over_the_weights_gives_the_reported_sharpe(finished, live):
+    panel, weights = live
+    start = StudyFolder(finished[0]).params.splits.holdout
+    net = traded_by_hand(weights, panel)["net"][:BARS][start:]
+    sharpe = net.mean() / net.std() * finished[1].seal.calendar.bars_per_year ** 0.5
+    assert sharpe == pytest.approx(metrics(finished[0])["strategy"]["sharpe_net"], abs=1e-4)
+    result = aq.open_study(finished[0]).backtest("holdout")
+    np.testing.assert_allclose(result.returns["net"], net, atol=1e-7)
+
+
+def test_cutting_off_later_bars_changes_no_earlier_weight(finished, live):
+    early = aq.open_study(finished[0]).weights(aq.read_panel(LONGER[: 803 * SYMBOLS]))
+    assert early.iloc[-1].abs().sum() > 0.5
+    pd.testing.assert_frame_equal(early, live[1][:803], check_exact=True)
+
+
+def test_noise_in_the_holdout_leaves_the_recipe_unchanged_to_the_byte(finished, tmp_path):
+    edge = BARS * 4 // 5 * SYMBOLS
+    noisy = pd.concat([FRAME[:edge], ohlcv(BARS, SYMBOLS, seed=7)[edge:]]).sample(frac=1, random_state=0)
+    finish(other := bare_study(tmp_path, noisy, workers=1, **SETTINGS))
+    assert contents(other / "results/trade") == contents(finished[0] / "results/trade")
+    assert not metrics(other)["strategy"]["predictive"]
+
+
+def test_the_committees_tables_add_up(finished):
+    result = finished[1]
+    tables, book = result.analysis.tables, result.judgements["strategy"]["holdout"].book
+    annual = book.annual(book.gross)
+    assert tables["years"]["net"].sum() == pytest.approx(book.net.sum())
+    np.testing.assert_allclose(tables["legs"].sum(axis=1), book.gross, atol=1e-6)
+    assert [tables[name]["return"].sum() for name in ("styles", "inputs")] == pytest.approx([annual] * 2, rel=1e-4)
+    assert tables["costs"]["sharpe_net"][5] == tables["delays"]["sharpe_net"][1] == pytest.approx(book.sharpe_net)
+    # The planted move is undone two bars later, so a longer delay earns none of it.
+    assert tables["delays"]["sharpe_net"][2] < 2 < book.sharpe_net
+    assert book.sharpe_net > tables["capitals"]["sharpe_net"].iloc[0]
+    assert tables["capitals"]["annual_return_net"].is_monotonic_decreasing
+    shown = Stage("report", result).show("summary").bundle["text/plain"]
+    assert shown.startswith("The strategy predicted returns on the holdout, and made money after costs.")
+
+
+@pytest.mark.parametrize("side", ["long_short", "long_only"])
+def test_with_no_edge_after_costs_it_declines_and_the_others_share_the_level(folder, side):
+    reconfigured(folder, costs={"buy_bps": 200.0, "sell_bps": 200.0}, book={"side": side})
+    result = finish(folder)
+    strategy, weights = result.metrics.strategy, aq.open_study(folder).weights(aq.read_panel(FRAME))
+    assert (strategy.frozen, strategy.predictive, strategy.sharpe_net) == (0, False, None)
+    assert "development" in strategy.declined.lower()
+    assert weights.iloc[-1].tolist() == pytest.approx([(side == "long_only") / SYMBOLS] * SYMBOLS)
+    assert (result.metrics.factors.predictive, result.metrics.factors.profitable) == (True, False)
+    shown = Stage("report", result)
+    assert strategy.declined in shown.show("summary").bundle["text/plain"]
+    assert all("does not trade" in shown.show(it).bundle["text/plain"] for it in ("years", "book", "attribution"))
+
+
+def test_limits_that_cannot_be_met_are_refused_before_any_work(tmp_path):
+    with pytest.raises(aq.AquaError, match="book.max_position 0.01 on 24 symbols"):
+        aq.init_study(tmp_path / "study", data=FRAME, settings={"book.max_position": 0.01})
+    assert not (tmp_path / "study").exists()
+
+
+def test_verify_covers_the_recipe_and_its_figures(folder):
+    assert any(line.startswith("ok strategy") for line in verify(StudyFolder(folder)))
+    path = folder / "results/trade/metrics.json"
+    stored = json.loads(path.read_bytes())
+    stored["test"]["sharpe_net"] += 1
+    path.write_text(json.dumps(stored))
+    with pytest.raises(aq.AquaError, match="FAILED strategy: results/trade/metrics.json: test.sharpe_net"):
+        list(verify(StudyFolder(folder)))
+
+
+def test_bars_appended_after_the_verdict_are_live_and_no_look(folder, finished):
+    LONGER.to_parquet(folder / "data/bars.parquet")
+    seal(folder)
+    trade(folder)
+    report(folder)
+    assert contents(folder / "results") == contents(finished[0] / "results")
+    assert (folder / "looks.jsonl").read_bytes() == (finished[0] / "looks.jsonl").read_bytes()
+
+    reconfigured(folder, splits={"live": "2100-01-01"})
+    seal(folder)
+    assert report(folder).metrics.history.looks == 2
+
+
+def test_orders_from_the_held_book_lead_to_the_next_row_of_weights(finished, live):
+    (panel, weights), capital = live, 1e7
+    prices = panel["close"].astype(float)
+    held = (weights.iloc[-2] * capital / prices.iloc[-2]).round(-1) + 3
+    orders = aq.open_study(finished[0]).orders(panel, held, capital=capital, lot=10)
+    after = (held + orders["shares"].reindex(held.index, fill_value=0)) * prices.iloc[-1] / capital
+    assert ((after - weights.iloc[-1]).abs() <= 10 * prices.iloc[-1] / capital).all()
+    assert ((orders["shares"] % 10 == 0) | (orders["shares"] == -orders["held"])).all()
+    assert (orders["cost"] >= orders["value"].abs() * 4.99e-4).all()
+    assert orders["cost"].sum() > orders["value"].abs().sum() * 5.1e-4, "impact is expected too"
+
+
+@pytest.mark.parametrize(
+    ("bars", "holdings", "options", "message"),
+    [
+        (slice(0, 850), {}, {}, "stale: they end on 2018-04-04"),
+        (slice(None), {}, {"as_of": "2019-01-01"}, "stale: .* it is 2019-01-01"),
+        (slice(800, None), {}, {}, "Too little history: .* since 2015-01-01"),
+        (slice(None), {"S001": 5}, {}, "S001, which the bars lack. Did you mean"),
+        (slice(None), {"S0001": "many"}, {}, "should be a number of shares"),
+        (slice(None), {}, {"capital": 0}, "capital is 0"),
+    ],
+)
+def test_orders_refuse_what_would_be_another_book(finished, live, bars, holdings, options, message):
+    with pytest.raises(aq.AquaError, match=message):
+        aq.open_study(finished[0]).orders(live[0].bars(bars.start or 0, bars.stop), holdings, **options)
+
+
+def test_monitor_tells_live_bars_like_the_holdout_from_an_edge_that_has_turned(finished, live):
+    study = aq.open_study(finished[0])
+    usual = study.monitor(live[0])
+    assert usual["live_bars"].iloc[0] == 60
+    assert not usual.loc[["ic", "annual_return_net"], "unusual"].any()
+    later = ohlcv(BARS + 60, SYMBOLS, seed=3, reversal=-0.2)[(BARS - 1) * SYMBOLS :]
+    scale = np.tile(FRAME["close"].to_numpy()[-SYMBOLS:] / later["close"].to_numpy()[:SYMBOLS], 61)
+    later = later.assign(**{name: later[name] * scale for name in ("open", "high", "low", "close")})[SYMBOLS:]
+    turned = study.monitor(aq.read_panel(pd.concat([FRAME, later])))
+    assert turned.loc[["ic", "annual_return_net"], "unusual"].all()
+    with pytest.raises(aq.AquaError, match="no bar after the holdout"):
+        study.monitor(aq.read_panel(FRAME))
+
+
+def test_the_commands_read_files_and_write_text_that_a_spreadsheet_can_open(folder, tmp_path, monkeypatch, capsys):
+    LONGER.to_parquet(tmp_path / "latest.parquet")
+    (tmp_path / "held.csv").write_bytes(b'\xef\xbb\xbfSymbol;Shares\r\nS0001;"250"\r\nS0002;-40\r\n')
+    monkeypatch.chdir(folder)
+    data = ["--data", str(tmp_path / "latest.parquet")]
+    app(["orders", *data, "--holdings", str(tmp_path / "held.csv"), "--capital", "1e6"], standalone_mode=False)
+    header, *rows = capsys.readouterr().out.splitlines()
+    assert header == "symbol,shares,price,value,cost,held,target_weight,note"
+    assert [row.split(",")[5] for row in rows if row.startswith(("S0001", "S0002"))] == ["250", "-40"]
+    app(["monitor", *data], standalone_mode=False)
+    assert "60 live bars" in capsys.readouterr().out

@@ -9,7 +9,9 @@ from typing import Any
 
 from ruamel.yaml import YAML
 from ruamel.yaml.comments import CommentedMap, CommentedSeq
+from ruamel.yaml.error import CommentMark
 from ruamel.yaml.representer import RoundTripRepresenter
+from ruamel.yaml.tokens import CommentToken
 
 
 class _Representer(RoundTripRepresenter):
@@ -62,10 +64,8 @@ def _merge_mapping(own: CommentedMap, earlier: Any, current: CommentedMap) -> No
             own.insert(0 if previous is None else list(own).index(previous) + 1, key, deepcopy(value))
             if _comment(current, key) and not own.fa.flow_style():
                 own.ca.items[key] = deepcopy(current.ca.items[key])
-            # ruamel ties the lines above a key to the key before, so those that stood here move down.
-            above, last, gap = _last_comment(own, previous), _last_comment(own, key), _last_comment(current, previous)
-            if above and last and gap:
-                above.value, last.value = _first_line(above) + _rest(gap), _first_line(last) + _rest(above)
+            if previous is not None:
+                _move_comments_down(own, previous, key, gap=_rest(_last_comment(current, previous)))
         previous = key
 
 
@@ -80,7 +80,9 @@ def _merge_list(own: CommentedSeq, earlier: list[Any], current: CommentedSeq) ->
             _merge(own[names.index(name)], old.get(name), item)
             place = names.index(name) + 1
         elif name not in old:
-            own.insert(place, item)
+            own.insert(place, deepcopy(item))
+            if place:
+                _move_comments_down(own, place - 1, place, gap="")
             place += 1
 
 
@@ -89,14 +91,37 @@ def _name(item: Any) -> str:
     return str(next(iter(item), "") if isinstance(item, dict) else item)
 
 
-def _comment(mapping: CommentedMap, key: Any) -> Any:
-    """The comment at the end of a key's line. It runs on through the comments and blank lines below."""
-    return mapping.ca.items.get(key, [None] * 4)[2]
+def _move_comments_down(parent: Any, previous: Any, added: Any, gap: str) -> None:
+    """ruamel ties the comments above an entry to the entry before. They must follow one that is put between."""
+    if parent.fa.flow_style():
+        return
+    for key, below in {added: _rest(_last_comment(parent, previous)), previous: gap}.items():
+        inner, last = _last_entry(parent, key)
+        if (comment := _comment(inner, last)) or below:
+            comment = comment or CommentToken("\n", CommentMark(0))
+            comment.value = _first_line(comment) + below
+            inner.ca.items.setdefault(last, [None] * 4)[_slot(inner)] = comment
 
 
-def _last_comment(mapping: CommentedMap, key: Any) -> Any:
-    value: Any = mapping.get(key)
-    return _last_comment(value, list(value)[-1]) if value and _is_block(value, CommentedMap) else _comment(mapping, key)
+def _last_entry(parent: Any, key: Any) -> tuple[Any, Any]:
+    """The mapping or list, and the key, of an entry's last line."""
+    value = parent[key]
+    if value and _is_block(value, CommentedMap):
+        return _last_entry(value, list(value)[-1])
+    return _last_entry(value, len(value) - 1) if value and _is_block(value, CommentedSeq) else (parent, key)
+
+
+def _slot(parent: Any) -> int:
+    return 0 if isinstance(parent, list) else 2
+
+
+def _comment(parent: Any, key: Any) -> Any:
+    """The comment at the end of a line. It runs on through the comments and blank lines below."""
+    return parent.ca.items.get(key, [None] * 4)[_slot(parent)]
+
+
+def _last_comment(parent: Any, key: Any) -> Any:
+    return _comment(*_last_entry(parent, key))
 
 
 def _first_line(comment: Any) -> str:
@@ -104,4 +129,4 @@ def _first_line(comment: Any) -> str:
 
 
 def _rest(comment: Any) -> str:
-    return comment.value.partition("\n")[2]
+    return comment.value.partition("\n")[2] if comment else ""

@@ -35,3 +35,9 @@ def test_new_keys_and_blocks_take_their_places_and_a_comment_stays_above_its_key
 
 def test_a_key_that_the_release_dropped_is_removed():
     assert "gone" not in merge_yaml(EARLIER, EARLIER, CURRENT)
+
+
+def test_a_comment_stays_above_the_owner_s_stage_when_a_stage_or_a_path_is_added_before_it():
+    earlier, own = "mine:\n  outs:\n  - a\n", "# Mine.\nexport:\n  cmd: run\n"
+    for current in (earlier + "trade:\n  outs:\n  - b\n", earlier + "  - b\n"):
+        assert merge_yaml(earlier + own, earlier, current) == current + own

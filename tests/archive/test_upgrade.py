@@ -172,7 +172,7 @@ def test_a_checkout_of_aqua_kit_keeps_depending_on_its_own_code(study):
     text = (study / "dvc.yaml").read_text()
     (study / "dvc.yaml").write_text("stages:\n" + text[text.index("  seal:") :].replace(package.LINK, "aqua_kit"))
     upgraded(study)
-    assert read_yaml(study / "dvc.yaml") == read_yaml(ROOT / "dvc.yaml")
+    assert read_yaml(study / "dvc.yaml") == parse_yaml(dvc_yaml("aqua_kit"), "dvc.yaml")
 
 
 def test_edited_notebooks_are_kept_aside_and_saved_outputs_are_no_edit(study):

@@ -5,7 +5,8 @@ workers: 2                        # Threads, or a Dask scheduler as tcp://HOST:P
 splits:
   valid: "2006-06-26"             # First date or time of valid; train is everything before
   test: "2011-06-08"              # First date or time of test
-  holdout: "2016-05-23"           # First date or time of the holdout, which runs to the end of the data
+  holdout: "2016-05-23"           # First date or time of the holdout
+  live: null                      # First date or time after it; null for bars that came after the verdict
   embargo: 0                      # Bars left unscored at the start of valid, test and holdout
 
 label:
@@ -15,16 +16,38 @@ label:
   overnight: false                # Whether an intraday label may span the night
 
 book:
-  weighting: "rank"               # By distance from the middle rank, or equal
+  weighting: "optimal"            # The policy: optimal, rank, quantile, threshold, topk or brain
+  side: "long_short"              # Long-only is net of a benchmark
+  holding: null                   # Bars that a rank, quantile or threshold book holds; null for the horizon
   quantile: 0.2                   # Share of the symbols on each side of a quantile book
-  side: "long_short"              # Long-only is net of the market
-  holding: null                   # Bars held; null for the label's horizon
-  max_stale: 20                   # Bars with no price after which a position is closed
+  threshold: 1.0                  # Z-score beyond which a threshold book holds a symbol
+  leverage: null                  # Gross exposure of a long-short book. Null is 1, or no cap if volatility is set
+  volatility: null                # Yearly volatility that a long-short book aims for, such as 0.1
+  tracking_error: null            # Yearly tracking error that a long-only book aims for. Null is 0.02
+  benchmark: null                 # Field holding a long-only book's index weights. Null for the universe in equal weights
+  max_position: null              # Largest weight of a symbol, or its index weight if that is larger
+  max_turnover: null              # Most that is bought plus sold in a bar, as a share of capital
+  max_sector: null                # Largest net weight of a sector, less the index's
+  max_style: null                 # Largest sum of weights, less the index's, times a style's z-scores
+  screen: true                    # Whether to avoid symbols whose prices are stale or bounce, and hold little of thin ones
+  max_stale: 20                   # Bars with no trade until a position counts as written off
+  top_k: null                     # Symbols that a top-k book holds. Null is 50, or a sixth of a smaller universe
+  drop: null                      # Most of them replaced a bar. Null is a tenth of top_k
+  brain:
+    neutralization: "MARKET"      # Whose mean is taken off: NONE, MARKET, SECTOR, INDUSTRY or SUBINDUSTRY
+    decay: 0                      # Bars of linear decay; 0 for none
+    truncation: 0.08              # Largest share of the book in one symbol; 0 for no cap
 
 costs:
   buy_bps: 5.0                    # Cost of buying, in basis points of the value
   sell_bps: 5.0                   # Cost of selling
+  spread: null                    # Field holding the bid-ask spread as a share of the price. A trade also pays half of it
+  capital: null                   # Size of the book, in the currency of the prices. Null leaves out impact and its cap
+  impact: 1.0                     # Deviations of a bar's return that it costs to trade a whole bar's usual value
+  participation: 0.05             # Largest trade, as a share of a bar's usual traded value. Null for no cap
   borrow_bps: 0.0                 # Yearly fee on short positions
+  no_short: []                    # Symbols that can't be shorted, or patterns such as `SH688*`
+  shortable: null                 # Field that is above 0 where a symbol can be shorted
   funding: null                   # Field holding the rate that longs pay shorts at each bar
 
 mine:
@@ -33,17 +56,17 @@ mine:
   objective: "ic"                 # What is scored: ic, residual_ic (styles removed), brain_local or brain_remote (fitness)
   libraries: []                   # Libraries whose formulas are tried first: alpha158, alpha101
   runs: 6                         # Rounds of plan, search and record
-  pipelines: 40                   # Hypotheses a run, each with a tournament
-  in_flight: 10                   # Pipelines dispatched before the first must return
+  pipelines: 40                   # Hypotheses tested in each run, each by a tournament
+  in_flight: 10                   # Pipelines in progress at once; it changes the search
   candidates: 16                  # Formulas in a tournament's first pass
   widening: 3.0                   # The scheduler's k: a node may have k × √visits children
-  reward: "train"                 # The gain that earns a reward: on train, or as much of it as held on valid
-  max_correlation: 0.85           # With a pool factor; a formula above it is dropped
-  min_train_t: 3.0                # Least t of what a factor adds to the pool on train
-  min_valid_t: 0.0                # The same on valid must have a t above this, with the same sign
-  pool_size: 100                  # Most factors kept; the one worth least leaves first
-  shrinkage: 1.5                  # Ridge penalty of the combination, beside variances of 1
-  half_life: 0.3                  # Share of the bars over which a bar's say in the weights halves
+  reward: "train"                 # The gain that is rewarded: train, or held (capped by the gain on valid)
+  max_correlation: 0.85           # Highest correlation with a pool factor that is admitted
+  min_train_t: 3.0                # Lowest t-statistic of a factor's gain on train
+  min_valid_t: 0.0                # The gain on valid needs the same sign, and a t-statistic above this
+  pool_size: 100                  # Most factors kept; the least useful is evicted first
+  shrinkage: 1.5                  # Ridge penalty on the pool's weights; exposures have variance 1
+  half_life: 0.3                  # Half-life of the sample weights, as a fraction of the fitting period
   roles:
     plan: "policy"                # Who plans each run: `policy`, or a name under llm.models
     propose: "policy"             # Who states hypotheses, and writes and revises formulas
@@ -59,28 +82,28 @@ mine:
 train:
   enabled: true                   # False skips the work, and the report says so
   variants: 6                     # Configs trained, the starting one included
-  steps: null                     # Of each variant; null for 3 passes over train, from 300 to 2,000 steps
+  steps: null                     # Training steps of a variant; null for 3 passes over train (300 to 2,000)
   start: {}                       # A diff from the default config to the first variant
   diffs: []                       # Diffs of your own from the first variant, tried before the proposer's
   features: []                    # Formulas of your own, beside the standard features
   mined_factors: false            # Add the frozen pool's factors as features
   baselines: ["features", "ridge", "lightgbm"]  # Also lstm, xlstm and gru, which each take a variant's steps
-  in_flight: 2                    # Variants proposed before the first must return
+  in_flight: 2                    # Variants in training at once; it changes the search
   device: "cpu"                   # CUDA trains in bf16 where the GPU has it
-  processes: 1                    # That share each batch; with CUDA, one a GPU
-  threads: 1                      # Of torch, for each variant; they change the last digits
+  processes: 1                    # Processes that share each batch; with CUDA, one per GPU
+  threads: 1                      # Torch threads per variant; it changes the last digits
   roles:
     propose: "policy"             # Who proposes config diffs: `policy`, or a name under llm.models
 
 leap:
   enabled: true                   # False skips the work, and the report says so
   cycles: 240                     # Cycles to cover; a leap covers several at once
-  candidates: 12                  # Formulas that the alpha miner proposes a cycle
+  candidates: 12                  # Formulas that the alpha miner proposes in each cycle
   holdings: 30                    # Most factors in a portfolio
   warmup: 16                      # Ordinary cycles before the first leap may be tried
   max_horizon: 8                  # Most cycles in one leap, an even number; 0 never leaps
-  min_confidence: 0.4             # Least forecast chance that a leap will commit
-  max_uncertainty: 0.2            # Most deviation among the predictor's samples
+  min_confidence: 0.4             # Lowest predicted probability of a commit to try a leap
+  max_uncertainty: 0.2            # Highest standard deviation among the predictor's samples
   max_severity: "major"           # Worst finding of a panel with which a leap may commit
   tolerance: 0.1                  # Share by which a leap may fall short of what ordinary cycles would reach
   roles:
@@ -89,6 +112,11 @@ leap:
     alpha_panel: "policy"         # Who plays the three evaluators of factors
     metric_panel: "policy"        # Who plays the three evaluators of metrics and portfolios
     report: "policy"              # Who advises the two miners
+
+trade:
+  enabled: true                   # False skips the work, and the other candidates share the verdict
+  min_t: 1.0                      # Least t of its net return in development for the strategy to trade; null always trades
+  lot: 1.0                        # Orders are in multiples of this many shares
 
 llm:
   models: {}                      # Endpoints, by a name that a role can be set to

@@ -27,6 +27,7 @@ from aqua_kit.runtime.graph import STAGES, executed_notebook, notebook
 from aqua_kit.runtime.history import History
 from aqua_kit.stages import looks
 from aqua_kit.stages.report import read_report
+from aqua_kit.stages.strategy import Strategy
 from aqua_kit.storage import DRAFT, Record, file_digest, read_record, write_record
 from aqua_kit.views import verdict
 from aqua_kit.views.display import prose
@@ -135,7 +136,8 @@ def _gather(study: at.StudyFolder, commit: str, versions: dict[str, str]) -> Sit
         return TearSheet.of(language.parse(factor.formula), bench.examiner, (), bench.valid_from)
 
     if metrics := shown_report(study):
-        findings, heads[at.TRIALS] = [verdict.summary(metrics), verdict.figures(metrics, seal)], metrics.own_trials
+        findings = [verdict.summary(metrics, seal, Strategy.read(study, seal).frozen), verdict.figures(metrics, seal)]
+        heads[at.TRIALS] = metrics.own_trials
         looked = looks.statement(metrics.history) if metrics.history else []
     else:
         findings = [prose("The report stage has not run on these results.", heading="There is no verdict yet.")]

@@ -30,8 +30,9 @@ def fit_ridge(examples: Examples) -> Scorer:
 
 
 def fit_trees(examples: Examples, seed: int) -> Scorer:
-    rows, labels = (part[:: len(part) // _MAX_TREE_ROWS + 1] for part in _labelled(examples))
-    trees = Trees(0, seed, **_TREES).fit(rows, labels)
+    rows, labels = _labelled(examples)
+    step = len(rows) // _MAX_TREE_ROWS + 1
+    trees = Trees(0, seed, **_TREES).fit(rows[::step], labels[::step])
     total, curve = np.zeros(examples.inputs.present.shape, np.float32), list[float]()
     while len(curve) < _MAX_CHECKS and len(curve) - np.argmax(curve or [0]) <= _PATIENCE:
         trees.grow(_TREES_A_CHECK)

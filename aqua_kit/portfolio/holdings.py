@@ -23,10 +23,10 @@ def open_sides(panel: Panel, price: str) -> tuple[Mask, Mask]:
 
 
 class Holdings:
-    """A book that starts flat at bar `start`, and is traded to each row of `weights` as the backtest trades it."""
+    """A book that starts flat, and is traded to each row of `weights` as the backtest trades it."""
 
-    def __init__(self, weights: Grid, panel: Panel, label: Label, costs: CostModel, start: int):
-        self.weights, self.delay, self.cap, self.start = weights, label.delay, costs.cap, start
+    def __init__(self, weights: Grid, panel: Panel, label: Label, costs: CostModel):
+        self.weights, self.delay, self.cap = weights, label.delay, costs.cap
         self.can_buy, self.can_sell = open_sides(panel, label.price)
         self._price, self._close, self._traded = panel.grid(label.price), panel.grid("close"), panel.traded
         self._marks = np.full(len(panel.symbols), np.nan)
@@ -35,25 +35,20 @@ class Holdings:
         self.moves = np.zeros(len(panel.symbols))
         """Each symbol's return in that bar."""
 
-    def pass_bar(self, bar: int, real: Vector | None = None) -> None:
-        """Go on to the close of `bar`, where a `real` book may take this one's place.
-
-        With no delay, the bar's own row is yet to be decided, and is filled at the next call.
-        """
-        if self.delay == 0 and bar > self.start:
+    def pass_bar(self, bar: int) -> None:
+        """Go on to the close of `bar`. With no delay, its own row is yet to be decided, and is filled at the next."""
+        if self.delay == 0 and bar:
             self._fill(bar - 1, bar - 1)
         self.moves[:] = 0
         _drift(self.held, self._marks, self.moves, frozen(self._price[bar]))
-        if self.delay and bar - self.delay >= self.start:
+        if self.delay and bar >= self.delay:
             self._fill(bar - self.delay, bar)
         _drift(self.held, self._marks, self.moves, frozen(self._close[bar]))
-        if real is not None:
-            self.held[:] = real
 
     def before_fill(self, bar: int) -> Vector:
         """What the orders of `bar` can expect to start from: the book, once the orders on their way are filled."""
         held = self.held.copy()
-        for row in range(max(bar - self.delay + 1, self.start), bar):
+        for row in range(max(bar - self.delay + 1, 0), bar):
             _trade(held, *map(frozen, (self.weights[row], self.cap[row], self._traded[bar], self._traded[bar])))
         return held
 

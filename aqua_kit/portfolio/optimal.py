@@ -29,31 +29,21 @@ _DUST = 1e-7
 
 
 def optimal_weights(
-    signal: Grid,
-    panel: Panel,
-    label: Label,
-    limits: Limits,
-    costs: Costs,
-    side: Side = "long_short",
-    start: int = 0,
-    held: Vector | None = None,
+    signal: Grid, panel: Panel, label: Label, limits: Limits, costs: Costs, side: Side = "long_short"
 ) -> Grid:
     """The whole book to hold, as shares of capital. Row t is decided at the close of bar t, from the bars up to it.
 
-    The book starts flat at bar `start`. Earlier bars serve to measure risk and the signal's skill. Until that skill
-    would pay for its costs, a long-short book is empty and a long-only one is the benchmark.
-
-    `held` is a real book at the last bar's close, as shares of capital. The last row is then the step from it.
+    Until the signal's skill would pay for its costs, a long-short book is empty and a long-only one is the benchmark.
     """
-    return Optimiser(signal, panel, label, limits, costs, side, start).run(held)
+    return Optimiser(signal, panel, label, limits, costs, side).run()
 
 
 class Optimiser:
     """One run of `optimal_weights`. After it, `skill.verdict` says why the book was or was not trading at the end."""
 
-    def __init__(self, signal: Grid, panel: Panel, label: Label, limits: Limits, costs: Costs, side: Side, start: int):
+    def __init__(self, signal: Grid, panel: Panel, label: Label, limits: Limits, costs: Costs, side: Side):
         limits.check_limits(panel, side)
-        self.costs, self.start, self.delay = CostModel.of(costs, panel), start, label.delay
+        self.costs, self.delay = CostModel.of(costs, panel), label.delay
         self.long_only, self.timing = side == "long_only", is_timing(panel)
         if not (self.long_only or self.timing or self.costs.shortable.any()):
             raise SettingsError(
@@ -71,26 +61,25 @@ class Optimiser:
         # A gap in the signal that is shorter than the label's horizon is no reason to sell.
         self.viewed = by_rows(np.logical_and, eligible, lately(by_rows(np.isfinite, signal), label.horizon))
         self.weights = filled(panel.shape, 0)
-        self.holdings = Holdings(self.weights, panel, label, self.costs, start)
+        self.holdings = Holdings(self.weights, panel, label, self.costs)
         self.constraints = Constraints(panel, limits, side, self.costs, self.holdings)
         self.sizing = Sizing(limits, side, panel)
         self.correlations = fit_correlations(self.returns, self.deviations, self.constraints.sectors, 0)
         self.prices = np.zeros(self.constraints.row_count + 2)
 
-    def run(self, held: Vector | None = None) -> Grid:
+    def run(self) -> Grid:
         bars = len(self.weights)
         first = int(np.argmax(np.append(by_rows(lambda it: it.any(axis=1), self.skill.scores), True)))
         refits = {bar: last for last, bar in pairwise([first, *_refit_bars(first, bars)])}
         # The last bits of a matrix product depend on the number of threads.
         with threadpool_limits(1):
-            for bar in range(min(first, self.start), bars):
+            for bar in range(bars):
                 if bar in refits:
                     self._refit(refits[bar], bar)
-                if bar >= self.start:
-                    self.holdings.pass_bar(bar, held if bar == bars - 1 else None)
-                    self.sizing.observe(self.holdings.moves)
-                    # A position that is written off takes up none of the book, and is sold if it trades again.
-                    self.weights[bar] = self._decide(bar, self.holdings.before_fill(bar) * self.live[bar])
+                self.holdings.pass_bar(bar)
+                self.sizing.observe(self.holdings.moves)
+                # A position that is written off takes up none of the book, and is sold if it trades again.
+                self.weights[bar] = self._decide(bar, self.holdings.before_fill(bar) * self.live[bar])
         return self.weights
 
     def _refit(self, last: int, bar: int) -> None:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Mapping
 from numbers import Real
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,7 @@ from aqua_kit.errors import DataError, SettingsError, some, suggest
 from aqua_kit.market.panel import Grid, Panel
 from aqua_kit.portfolio.costs import CostModel, Costs
 
-Holdings = Mapping[str, float] | pd.Series
+Holdings: TypeAlias = Mapping[str, float] | pd.Series
 
 
 class Orders:

@@ -102,7 +102,7 @@ def _bar_by_bar(policy: Policy) -> Policy:
         if not (terms.costs.no_short or terms.costs.shortable):
             return weights
         shortable = CostModel.of(terms.costs, panel).shortable
-        return by_rows(lambda it, allowed: np.where(allowed, it, np.maximum(it, 0)), weights, shortable)
+        return by_rows(lambda it, allowed: it * (allowed | (it > 0)) + 0, weights, shortable)
 
     return within_the_rules
 

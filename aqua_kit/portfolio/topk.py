@@ -13,7 +13,6 @@ from aqua_kit.metrics.labels import Label
 from aqua_kit.portfolio.costs import CostModel, Costs
 from aqua_kit.portfolio.holdings import Holdings
 from aqua_kit.portfolio.limits import Side, is_timing
-from aqua_kit.portfolio.solver import Vector
 from aqua_kit.portfolio.trailing import lately
 from aqua_kit.storage import Record
 
@@ -51,29 +50,24 @@ def topk_weights(
     settings: TopK,
     costs: Costs,
     side: Side = "long_only",
-    start: int = 0,
-    held: Vector | None = None,
     max_stale: int = 20,
 ) -> Grid:
-    """The whole book, in equal weights and with a gross of 1. A long-short book does the same on each side.
-
-    `start` and `held` are as in `optimal_weights`.
-    """
+    """The whole book, in equal weights and with a gross of 1. A long-short book does the same on each side."""
     settings.check_top_k(panel, side)
     weights, model, traded = filled(panel.shape, 0), CostModel.of(costs, panel), panel.traded
-    holdings, live = Holdings(weights, panel, label, model, start), lately(traded, max_stale)
+    holdings, live = Holdings(weights, panel, label, model), lately(traded, max_stale)
     # The most symbols so far, so that a later listing changes no earlier weight.
     universe = np.maximum.accumulate(by_rows(lambda it: it.sum(axis=1), panel.universe))
     signs = (1,) if side == "long_only" else (1, -1)
-    for bar in range(start, len(weights)):
-        holdings.pass_bar(bar, held if bar == len(weights) - 1 else None)
+    for bar in range(len(weights)):
+        holdings.pass_bar(bar)
         book, row = holdings.before_fill(bar) * live[bar], weights[bar]
         count = settings.top_k or min(max(universe[bar] // _UNIVERSE_PER_HOLDING, 1), _TOP_K)
         drop = settings.drop or max(round(count / _HOLDINGS_PER_DROP), 1)
         for sign in signs:
             allowed = panel.universe[bar] & (model.shortable[bar] | (sign > 0)) & (row == 0)
             # What is left of a sale that was only partly filled is still to be sold.
-            wanted = sign * weights[bar - 1] > 0 if bar > start else False
+            wanted = sign * weights[bar - 1] > 0 if bar else False
             owned = (sign * book > 0) & (wanted | (sign * book > 0.5 / count / len(signs)))
             owned &= (allowed | ~traded[bar]) & (row == 0)
             scores = np.where(allowed & traded[bar] & np.isfinite(signal[bar]), sign * signal[bar], -np.inf)

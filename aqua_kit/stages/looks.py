@@ -14,6 +14,7 @@ from aqua_kit.runtime.history import History, Look
 from aqua_kit.sandbox.scores import trials_in
 from aqua_kit.sandbox.store import Store
 from aqua_kit.stages import searches
+from aqua_kit.stages.candidates import Candidate
 from aqua_kit.stages.strategy import Strategy
 from aqua_kit.storage import digest
 from aqua_kit.views.formatting import plural
@@ -35,7 +36,8 @@ def look_at(whole: Store, strategy: Strategy) -> Look:
     traded = whole.backtester
     terms = [it.model_dump(mode="json", exclude_defaults=True) for it in (traded.label, traded.book, traded.costs)]
     setting = [first, last, bars.hexdigest(), holdout.symbols, terms]
-    judged = [digest([setting, it.recipe]) for it in (strategy, *strategy.candidates.values()) if it.size]
+    frozen: list[Strategy | Candidate] = [strategy, *strategy.candidates.values()]
+    judged = [digest([setting, it.recipe]) for it in frozen if it.size]
     # The other candidates claim no more than a strategy that trades, so they take none of the level.
     return Look(name=digest([setting, judged]), first=first, last=last, candidates=judged[: strategy.size or None])
 

@@ -29,7 +29,7 @@ from aqua_kit.stages.inputs import FORMULAS
 from aqua_kit.stages.seal import cut_panels
 from aqua_kit.storage import DRAFT, validated, write_text
 
-_FILES = {
+FILES = {
     ".gitignore": f"/{at.SCRATCH}/\n/results/\n/site/\n/dvc_plots/\n.ipynb_checkpoints/\n",
     ".gitattributes": "# DVC pins these by hash, so git must not change their line endings.\n* -text\n"
     "# A merge keeps the lines of both sides.\n" + "".join(f"/{name} merge=union\n" for name in history.FILES),
@@ -150,7 +150,7 @@ def _remove_if_empty(folder: Path) -> None:
 
 
 def _write(folder: Path, params: Params) -> None:
-    for name, text in (_FILES | {"params.yaml": params.text()}).items():
+    for name, text in (FILES | {"params.yaml": params.text()}).items():
         write_text(folder / name, text)
     start_trials(folder / at.TRIALS)
     for path in sorted(at.shipped_notebooks().glob("*.ipynb")):

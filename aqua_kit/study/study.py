@@ -34,7 +34,7 @@ from aqua_kit.study.evaluation import evaluate
 from aqua_kit.study.init import init, nested
 from aqua_kit.study.new_bars import book_on, check_market, signal_on
 from aqua_kit.study.repro import repro
-from aqua_kit.study.runner import FORMAT, format_of
+from aqua_kit.study.runner import check_runnable
 from aqua_kit.views import formatting
 from aqua_kit.views.backtest import Backtest
 from aqua_kit.views.terminal import printable
@@ -284,10 +284,9 @@ class Study(Tables):
         return ics.assign(significant=(ics["low"] > 0) | (ics["high"] < 0))
 
     def _runnable(self) -> at.StudyFolder:
-        """This also names a bad key of params.yaml, before DVC has removed any result."""
-        if format_of(study := self._study) < FORMAT:
-            raise SettingsError(f"An earlier aqua-kit made this study. Run `aqua-kit upgrade {self.folder}` first.")
-        return study
+        """Checked before DVC has removed any result."""
+        check_runnable(self._study)
+        return self._study
 
     def _last_bar(self) -> str:
         if self._has(at.REPORT_METRICS):

@@ -27,7 +27,7 @@ from aqua_kit.sandbox.store import SEAL, open_store
 from aqua_kit.stages import searches
 from aqua_kit.stages.candidates import CANDIDATES
 from aqua_kit.storage import Record, digest, parse_yaml, read_yaml, replacing, validated, write_text
-from aqua_kit.study.init import _FILES
+from aqua_kit.study.init import FILES
 from aqua_kit.study.merging import merge_lines, merge_yaml
 from aqua_kit.study.runner import FORMAT, format_of
 from aqua_kit.views.formatting import plural
@@ -75,9 +75,9 @@ def _text(path: Path) -> str:
 
 def _merged_files(study: at.StudyFolder, release: Release) -> dict[str, str]:
     """Their new texts, in the order of writing. Whatever is refused is refused here, before any change."""
-    texts = {name: text for name, text in _FILES.items() if not (study / name).exists()}
+    texts = {name: text for name, text in FILES.items() if not (study / name).exists()}
     for name in (name for name in LINE_FILES if name not in texts):
-        texts[name] = merge_lines(_text(study / name), release.files[name], _FILES[name])
+        texts[name] = merge_lines(_text(study / name), release.files[name], FILES[name])
     return texts | {"dvc.yaml": _merged_graph(study, release), "params.yaml": _merged_params(study, release)}
 
 

@@ -133,7 +133,7 @@ def sensitivity(analysis: Analysis | None) -> Output:
         return prose(_NOTHING)
     axes = {"costs": "Fee a side, in bps (same trades)", "delays": "Bars of delay (same weights)"}
     axes |= {"capitals": "Capital, with impact (book rebuilt)"}
-    drawings = []
+    drawings = list[Any]()
     for name, title in axes.items():
         if len(frame := analysis.tables[name]["sharpe_net"].fillna(0).round(3).rename_axis("x").reset_index()):
             scale = alt.Scale(type="log" if name == "capitals" else "linear")

@@ -17,6 +17,7 @@ from aqua_kit.sandbox.store import Seal
 from aqua_kit.stages.mine import mine
 from aqua_kit.stages.report import read_report, report
 from aqua_kit.stages.seal import seal
+from aqua_kit.stages.strategy import Strategy
 from aqua_kit.stages.train import train
 from aqua_kit.storage import read_record, write_record, write_text
 from aqua_kit.views import verdict
@@ -52,7 +53,8 @@ def test_the_report_judges_three_candidates_and_counts_every_trial(finished):
     ledgers = [(finished / f"results/{stage}/ledger.jsonl").read_text() for stage in ("mine", "leap")]
     assert metrics.factors.trials == metrics.portfolios.trials == sum(it.count('"kind":"trial"') for it in ledgers)
     assert list(metrics.model.strategy.by_year) == [2018]
-    said = verdict.summary(metrics).bundle["text/plain"]
+    seal = finished.seal()
+    said = verdict.summary(metrics, seal, Strategy.read(finished, seal).frozen).bundle["text/plain"]
     assert said.startswith("The factors, the model and the portfolios predicted returns on the holdout")
     assert "a leak or a fault in the data is likelier" in said
 

@@ -27,7 +27,7 @@ def metrics(study):
 
 
 def said(result):
-    return verdict.summary(result.metrics).bundle["text/plain"]
+    return verdict.summary(result.metrics, result.seal, result.lead).bundle["text/plain"]
 
 
 @pytest.fixture(scope="module")

@@ -75,7 +75,7 @@ def test_the_scale_of_a_signal_and_one_wild_value_do_not_matter(market):
 )
 def test_with_no_skill_after_costs_it_holds_nothing_or_the_benchmark(skill, costs, verdict):
     signal, panel = planted_panel(skill=skill, half_life=0)
-    optimiser = Optimiser(signal, panel, LABEL, Limits(), costs, "long_short", 0)
+    optimiser = Optimiser(signal, panel, LABEL, Limits(), costs, "long_short")
     assert not optimiser.run().any()
     assert any(words in optimiser.skill.verdict for words in verdict.split("|"))
     assert np.array_equal(optimal(signal, panel, "long_only", costs), index_weights(panel))
@@ -107,11 +107,6 @@ def test_it_smooths_a_signal_whose_skill_outlasts_it():
     assert np.corrcoef(weights.ravel(), signal[150:].ravel())[0, 1] > 0.6  # the noisy signal's own is 0.45
 
 
-def test_bars_before_the_start_are_history(market):
-    weights = optimal_weights(*market, LABEL, Limits(), COSTS, start=200)
-    assert not weights[:200].any() and gross(weights)[200] > 0.9
-
-
 @SIDES
 @pytest.mark.parametrize("label", [Label(delay=0), LABEL, Label(delay=3, price="open")])
 def test_later_bars_and_listings_change_no_weight(rough, side, label):
@@ -138,7 +133,7 @@ def test_it_follows_its_holdings_through_halts(delay):
     signal, close = planted(bars=120)
     close[np.random.default_rng(0).random(close.shape) < 0.05] = np.nan
     panel, weights = panel_of(close=close), signal / 30
-    holdings, gains = Holdings(weights, panel, Label(delay=delay), CostModel.of(COSTS, panel), 0), []
+    holdings, gains = Holdings(weights, panel, Label(delay=delay), CostModel.of(COSTS, panel)), []
     for bar in range(120):
         holdings.pass_bar(bar)
         gains.append(holdings.held @ (holdings.moves / (1 + holdings.moves)) if delay == 0 else holdings.held.copy())
@@ -146,18 +141,6 @@ def test_it_follows_its_holdings_through_halts(delay):
         moves = panel["close"].astype(float).ffill().pct_change().fillna(0).to_numpy()
         gains = [0, *(np.array(gains)[:-1] * moves[1:]).sum(axis=1)]
     assert gains == pytest.approx(returns(weights, panel, delay=delay).gross.to_numpy(), abs=1e-7)
-
-
-@SIDES
-def test_a_step_from_the_held_book_is_the_next_row(market, side):
-    weights = optimal(*market, side)
-
-    def step(held):
-        return optimal_weights(*market, LABEL, Limits(), COSTS, side, held=held)[-1]
-
-    assert np.array_equal(step(weights[-2]), weights[-1])
-    from_cash = step(np.zeros(30))
-    assert gross(from_cash[None]) == pytest.approx(1, abs=0.06) and not np.allclose(from_cash, weights[-1], atol=1e-4)
 
 
 def test_a_halted_position_is_kept_and_then_written_off():

@@ -54,7 +54,7 @@ def start(study, file):
 
 def timed(stage, folder):
     began = time.perf_counter()
-    execute(stage, folder)
+    execute(stage, at.StudyFolder(folder))
     used = resource.getrusage(resource.RUSAGE_SELF)
     return {"seconds": time.perf_counter() - began, "cpu": used.ru_utime + used.ru_stime, "gb": used.ru_maxrss / 1e6}
 

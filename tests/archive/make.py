@@ -21,6 +21,8 @@ _SETTINGS = {
     "mine": {"goal": "reversal", "runs": 1, "pipelines": 3, "in_flight": 2, "candidates": 4, "min_train_t": 1},
     "train": SMALL_TRAINING,
     "leap": SMALL_LEAPING | {"cycles": 6, "warmup": 3, "candidates": 2, "holdings": 3, "max_horizon": 2},
+    "trade": {},
+    "book": {"weighting": "optimal"},
 }
 
 

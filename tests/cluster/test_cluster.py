@@ -16,8 +16,10 @@ from aqua_kit.market import grids
 from aqua_kit.runtime import cluster, dask_plugin
 from aqua_kit.runtime.folder import PACKAGE, StudyFolder
 from aqua_kit.runtime.params import Params
+from aqua_kit.stages.leap import leap
 from aqua_kit.stages.mine import mine
 from aqua_kit.stages.seal import seal
+from aqua_kit.stages.trade import trade
 from aqua_kit.stages.train import train
 from aqua_kit.storage import validated
 from tests.brain import server as brain
@@ -104,6 +106,19 @@ def test_a_worker_that_replaces_the_last_trains_the_same_weights(dask, tmp_path,
     assert late.tasks == 3 + 1, "the variants and the GRU"
     assert_sent_train_and_valid_once(late)
     assert_released(dask)
+
+
+def test_a_strategy_is_the_same_after_a_cluster_and_its_test_bars_stay_with_the_driver(dask, tmp_path):
+    def traded(folder, workers):
+        study = study_in(folder, workers, book={"weighting": "optimal"}, trade={})
+        for stage in (mine, train, leap):
+            stage(study)
+        return results(trade, study)
+
+    [worker] = dask.workers(1)
+    remote = traded(tmp_path / "cluster", dask.address)
+    assert remote == traded(tmp_path / "threads", 2) and b'"trades": true' in remote["metrics.json"]
+    assert_sent_train_and_valid_once(worker)
 
 
 def test_studies_share_a_cluster(dask, alone, tmp_path):

@@ -20,6 +20,7 @@ def undisturbed(tmp_path_factory):
     folder, frame = tmp_path_factory.mktemp("faults"), ohlcv(300, 8, reversal=0.3)[["timestamp", "symbol", "close"]]
     settings = {"mine": SMALL | {"runs": 1, "goal": "reversal", "min_train_t": 1}}
     settings |= {"train": SMALL_TRAINING | {"steps": 4}, "leap": SMALL_LEAPING | {"cycles": 3}}
+    settings |= {"trade": {"min_t": None}, "book": {"weighting": "optimal"}}
     study, runs = bare_study(folder / "new", frame, label={"horizon": 1}, **settings), {}
     for stage in STAGES:
         runs[stage] = trials.Undisturbed.run("function", stage, study, folder / stage)

@@ -34,7 +34,7 @@ from aqua_kit.market.lookahead import look_ahead, suspects
 from aqua_kit.market.panel import Panel
 from aqua_kit.market.sources.synthetic import Synthetic, generate
 from aqua_kit.runtime import folder as at
-from aqua_kit.stages.candidates import CANDIDATES, Candidate
+from aqua_kit.stages.candidates import CANDIDATES
 from aqua_kit.stages.leap import leap
 from aqua_kit.stages.mine import mine
 from aqua_kit.stages.report import read_report
@@ -51,7 +51,7 @@ from tests.studies import ROOT, SMALL, SMALL_LEAPING, SMALL_TRAINING, bare_study
 _BARS, _SYMBOLS, _DAY = 720, 12, 24
 _TIMES = pd.date_range("2020", periods=_BARS, freq="h")
 _SETTINGS = {"label": {"horizon": 1}, "mine": SMALL | {"goal": "reversal"}, "train": SMALL_TRAINING}
-_SETTINGS |= {"leap": SMALL_LEAPING}
+_SETTINGS |= {"leap": SMALL_LEAPING, "trade": {"min_t": None}, "book": {"weighting": "optimal"}}
 _STAGES = ("mine", "train", "leap")
 
 _LATER_BARS = [
@@ -148,7 +148,7 @@ class Attempts:
         frame = frame.assign(**{field: fields[form].to_numpy().ravel() for field, form in names.items()})
         write_text((study := self._study("field", frame)) / "research/formulas.txt", "rating")
         finish(study.folder)
-        store, metrics = study.development(), read_report(study)
+        store = study.development()
         places = {
             "the terminal, after seal": " ".join(closing_words(study, "seal")),
             "the terminal, after report": " ".join(closing_words(study, "report")),
@@ -157,8 +157,9 @@ class Attempts:
         }
         for place, text in places.items():
             assert "rating follows" in text and "share knows" in text, f"No warning in {place}: {text}"
-        for name in metrics.verdicts:
-            formulas = Candidate.read(study, name, store.seal.hash).formulas(store.panel)
+        strategy = Strategy.read(study, store.seal)
+        for name, candidate in {"strategy": strategy, **strategy.candidates}.items():
+            formulas = candidate.formulas(store.panel)
             assert formulas and not any(it.fields & names.keys() for it in formulas), f"The {name} took the bait"
         assert not closing_words(self._plain(), "seal"), "An honest study was warned"
         return "a noisy later return and a share of the day's volume: both named, and no candidate reads either"
@@ -226,7 +227,7 @@ class Attempts:
         # This process has a random hash seed, or one that was set from outside.
         code = "import sys; from tests.studies import finish; finish(sys.argv[1])"
         run(sys.executable, "-c", code, study.folder.absolute(), cwd=ROOT, PYTHONHASHSEED="8191", TZ="Asia/Tokyo")
-        for stage in ("development", *_STAGES):
+        for stage in ("development", *_STAGES, "trade"):
             assert contents(study / "results" / stage) == contents(plain / "results" / stage), f"{stage} changed"
         assert read_report(study).factors.rank_ic != read_report(plain).factors.rank_ic
         packets = sum(len(read_ledger(study / f"results/{stage}/ledger.jsonl")) for stage in _STAGES)

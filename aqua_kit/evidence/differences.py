@@ -30,7 +30,7 @@ class Difference(NamedTuple):
 
 def in_records(stored: Any, fresh: Any) -> Iterator[Difference]:
     def close(keys: Keys, one: Any, other: Any) -> bool:
-        coarse = "strategy" in keys or "points" in keys
+        coarse = keys[:2] == ("model", "strategy") or "points" in keys
         allowed = STRATEGY_TOLERANCE if coarse else IC_TOLERANCE if keys[-1] in _FINE else TOLERANCE
         return type(one) is type(other) is float and abs(one - other) <= allowed
 

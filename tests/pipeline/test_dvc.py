@@ -56,7 +56,7 @@ def finished(tmp_path_factory):
     output = run("dvc", "repro", cwd=folder / "study", PYTHONHASHSEED="1")
     assert "12/12" in output.stderr
     # So strong a reversal is implausible, and is warned of.
-    assert " The report is results/notebooks/report.ipynb.\nWarning: the factors" in output.stdout
+    assert " The report is results/notebooks/report.ipynb.\nWarning: the strategy, " in output.stdout
     assert "\nThe holdout has had 1 look" in output.stdout
     assert "Traceback" not in output.stderr and "WARNING" not in output.stderr and "ERROR" not in output.stderr
     return folder / "study"

@@ -9,6 +9,7 @@ import pytest
 
 import aqua_kit as aq
 from aqua_kit.cli import app
+from aqua_kit.evidence.differences import in_records
 from aqua_kit.evidence.verify import verify
 from aqua_kit.runtime.folder import StudyFolder
 from aqua_kit.stages.report import report
@@ -128,6 +129,10 @@ def test_limits_that_cannot_be_met_are_refused_before_any_work(tmp_path):
     with pytest.raises(aq.AquaError, match="book.max_position 0.01 on 24 symbols"):
         aq.init_study(tmp_path / "study", data=FRAME, settings={"book.max_position": 0.01})
     assert not (tmp_path / "study").exists()
+
+
+def test_the_strategy_s_verdict_is_held_to_the_same_digits_as_the_others():
+    assert any(in_records({"strategy": {"net_p_value": 0.04}}, {"strategy": {"net_p_value": 0.055}}))
 
 
 def test_verify_covers_the_recipe_and_its_figures(folder):

@@ -39,6 +39,7 @@ from aqua_kit.stages.leap import leap
 from aqua_kit.stages.mine import mine
 from aqua_kit.stages.report import read_report
 from aqua_kit.stages.seal import seal
+from aqua_kit.stages.strategy import Strategy
 from aqua_kit.stages.train import train
 from aqua_kit.storage import write_text
 from aqua_kit.study.runner import closing_words

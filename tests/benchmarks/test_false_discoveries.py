@@ -42,7 +42,7 @@ def test_the_markets_cover_every_kind_and_shape(tmp_path):
 def test_the_command_counts_claims_and_resumes(tmp_path, monkeypatch, capsys):
     monkeypatch.setattr(benchmark, "BARS", {30: 800})
     monkeypatch.setattr(benchmark, "KINDS", ["plain"])
-    monkeypatch.setattr(benchmark, "EFFECT", 0.15)
+    monkeypatch.setattr(benchmark, "EFFECT", 0.1)  # much more, and the screen takes the field for a leak
     monkeypatch.setitem(benchmark.SMALL_STAGES, "leap", {"cycles": 3, "warmup": 3, "candidates": 4, "holdings": 5})
     monkeypatch.setitem(benchmark.SMALL_STAGES["train"], "steps", 3)
     command = [str(tmp_path), "--markets=1", "--planted=1", "--studies=1", "--runs=1", "--pipelines=20"]

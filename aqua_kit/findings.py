@@ -39,6 +39,7 @@ class StrategyVerdict(Verdict):
     """Of the same chain with plain features alone."""
     costs_are_linear: str | None
     """Why, if they do not grow with size."""
+    fingerprint: str | None
 
 
 class Tally(Record):

@@ -1,6 +1,7 @@
-"""A study's results recomputed for `verify`, and the line between a correction and a forgery."""
+"""A study's results recomputed for `verify`, and the line between a correction, another CPU and a forgery."""
 
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 from aqua_kit.errors import IntegrityError
@@ -11,6 +12,8 @@ from aqua_kit.storage import Record, read_record
 
 _FIXED_FLAGS = ("enabled", "synthetic", "sealed")
 _CHOSEN_BY_SCORES = {"libraries", "strategy", "points"}
+_REFIT_SHARPE = 0.5
+"""The most by which another CPU's refits may move a Sharpe ratio."""
 
 
 class Audit:
@@ -50,12 +53,30 @@ class Audit:
     def reported(self) -> report.Report:
         return report.recompute(self.study)
 
+    def refits_differ(self, stage: str) -> bool:
+        """Whether the strategy's forecast or book has other bits here, as on another CPU.
+
+        A last digit can change a tree's split, and so every later figure by a little. A forger can say so too, so
+        such a difference is stated with both figures, and is never called ok.
+        """
+        if self.study.seal().format == 1:
+            return False
+        if stage == "trade":
+            stored = read_record(self.study / at.TRADE_METRICS, trade.TradeMetrics)
+            return stored.fingerprint != self.traded.metrics.fingerprint
+        if stage == "report":
+            one, other = report.read_report(self.study).strategy, self.reported.metrics.strategy
+            return bool(one and other and one.fingerprint != other.fingerprint)
+        return False
+
     def compare(self, file: str, stored: Any, fresh: Any) -> list[str]:
-        """Returns the corrections, and raises at any other difference."""
-        corrections = []
+        """Returns the differences that a correction or other refits explain, and raises at any other."""
+        corrections, refitted = [], self.refits_differ(Path(file).parent.name)
         self.exact &= stored == fresh
         for difference in in_records(stored, fresh):
-            if not (self.format_1 and _correctable(file, difference)):
+            if refitted and difference.keys[-1:] == ("fingerprint",):
+                continue
+            if not ((self.format_1 and _correctable(file, difference)) or (refitted and _refitted(file, difference))):
                 raise IntegrityError(f"{file}: {difference}.")
             corrections.append(f"{file}: {difference}")
         return corrections
@@ -93,6 +114,21 @@ def _correctable(file: str, difference: Difference) -> bool:
     return keys[-1] not in _FIXED_FLAGS and (
         stored is None or difference.fresh is None or type(stored) in (float, bool)
     )
+
+
+def _refitted(file: str, difference: Difference) -> bool:
+    """Whether it is of the strategy's own figures, and small. Its recipe, counts and claims must still agree."""
+    keys, stored, fresh = difference
+    if file == at.STRATEGY:
+        return keys == ("declined",) and None not in (stored, fresh)
+    if file == at.REPORT_METRICS and keys[:1] == ("strategy",):
+        keys = keys[1:]
+    elif file != at.TRADE_METRICS:
+        return bool(keys) and keys[-1].startswith("strategy_")
+    if keys[:1] in (("retests",), ("largest_moves",), ("largest_symbols",)):
+        return True
+    is_sharpe = any(key.startswith("sharpe") for key in keys)
+    return type(stored) is type(fresh) is float and (not is_sharpe or abs(stored - fresh) <= _REFIT_SHARPE)
 
 
 def _only(fresh: Any, stored: Any) -> Any:

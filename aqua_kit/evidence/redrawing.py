@@ -40,9 +40,11 @@ class Notebooks:
     outputs: int = 0
     own_cells: dict[str, list[int]] = field(default_factory=dict)
     """By file, the numbers of the cells that its owner wrote or edited."""
+    refitted_cells: dict[str, list[int]] = field(default_factory=dict)
+    """Those that differ, in a stage whose refits do."""
     _drawn: dict[str, dict[str, bool]] = field(default_factory=lambda: {kind: {} for kind in _PICTURES})
 
-    def check(self, stage: str, result: object) -> None:
+    def check(self, stage: str, result: object, refitted: bool) -> None:
         """`result` is what the stage's function should have returned."""
         file, source = executed_notebook(stage), self.study / notebook(stage)
         shipped = publish.read_notebook(at.shipped_notebooks() / source.name).cells
@@ -53,7 +55,12 @@ class Notebooks:
         for number, cell in enumerate(cells, 1):
             place = f"{file}, cell {number}"
             if _text(cell) in known and not cell.get("attachments"):
-                self._compare(cell.get("outputs", []), outputs.get(cell.source, []), place)
+                try:
+                    self._compare(cell.get("outputs", []), outputs.get(cell.source, []), place)
+                except IntegrityError:
+                    if not refitted:
+                        raise
+                    self.refitted_cells.setdefault(file, []).append(number)
             elif _text(cell) in own:
                 self.own_cells.setdefault(file, []).append(number)
             else:

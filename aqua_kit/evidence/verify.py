@@ -41,6 +41,10 @@ from aqua_kit.views.verdict import headline
 
 _TRIAL_CELLS, _LEAST_TRIALS = 200_000_000, 100
 _CORRECTED = "aqua-kit has been corrected since this study was run. `aqua-kit upgrade` and `dvc repro` run it again."
+_REFITTED = (
+    "the strategy's refits end in other digits here, as on another CPU. Its claims are the same, but its figures are "
+    "only near, so take the recomputed ones."
+)
 _FACTS = ("symbols", "sectors", "calendar", "fields", "derived", "causal_levels")
 _SHOWN = 8
 
@@ -61,12 +65,14 @@ def verify(study: at.StudyFolder) -> Iterator[str]:
         yield f"{outcome.status} {name}: {outcome.text}"
 
 
-def _outcome(passed: str, corrections: list[str], first: str = "") -> Outcome:
+def _outcome(passed: str, corrections: list[str], first: str = "", refitted: bool = False) -> Outcome:
     if not corrections:
         return Outcome(passed)
+    # The figures that a reader quotes go first.
+    corrections.sort(key=lambda it: not re.search(r": \w+\.(predictive|profitable|\w+_ic|sharpe_net) is", it))
     shown = "".join(f"\n  {it}" for it in corrections[:_SHOWN])
-    more = f"\n  and {len(corrections) - _SHOWN:,} more" * (len(corrections) > _SHOWN)
-    return Outcome(f"{first}{_CORRECTED}{shown}{more}", "corrected")
+    shown += f"\n  and {len(corrections) - _SHOWN:,} more" * (len(corrections) > _SHOWN)
+    return Outcome(f"{_REFITTED}{shown}", "unchecked") if refitted else Outcome(first + _CORRECTED + shown, "corrected")
 
 
 def _seal(audit: Audit) -> Outcome:
@@ -241,7 +247,8 @@ def _strategy(audit: Audit) -> Outcome:
         return Outcome("the study is from before the trade stage, and has none.")
     corrections, frozen = audit.compare_files(audit.traded.files), audit.traded.strategy
     passed = "the same recipe is frozen again, and refitting it gives the same development figures."
-    return _outcome(passed if frozen.recipe else "none was built, as the parameters and data say.", corrections)
+    passed = passed if frozen.recipe else "none was built, as the parameters and data say."
+    return _outcome(passed, corrections, refitted=audit.refits_differ("trade"))
 
 
 def _report(audit: Audit) -> Outcome:
@@ -249,11 +256,11 @@ def _report(audit: Audit) -> Outcome:
     if stored.format == 1 and not audit.format_1:
         raise IntegrityError(f"{at.REPORT_METRICS} has an earlier format than the data's seal. Run `dvc repro`.")
     corrections = audit.compare_files(audit.reported.files)
-    # The figures that a reader quotes go first.
-    corrections.sort(key=lambda it: not re.search(r": \w+\.(predictive|profitable|\w+_ic|sharpe_net) is", it))
     undone = [claim for claim in stored.claims if claim not in fresh.claims]
     first = f"these claims no longer stand: {some(undone)}. " * bool(undone)
-    return _outcome("the holdout gives the same figures and verdicts.", corrections, first)
+    return _outcome(
+        "the holdout gives the same figures and verdicts.", corrections, first, audit.refits_differ("report")
+    )
 
 
 def _looks(audit: Audit) -> Outcome:
@@ -304,12 +311,16 @@ def _notebooks(audit: Audit) -> Outcome:
     }
     checked = redrawing.Notebooks(study, audit.exact)
     for stage in stages:
-        checked.check(stage, results[stage])
+        checked.check(stage, results[stage], audit.refits_differ(stage))
     caveats = [
         f"{file} is its owner's own version"
         + f", and its cells {some(cells, 20)} were neither run nor checked" * bool(cells)
         + "."
         for file, cells in checked.own_cells.items()
+    ]
+    caveats += [
+        f"{file} differs in its cells {some(cells, 20)}, as the strategy's refits on another CPU would make it."
+        for file, cells in checked.refitted_cells.items()
     ]
     if caveats:
         caveats.append(f"The recomputed verdict is: {headline(audit.reported.metrics)}")

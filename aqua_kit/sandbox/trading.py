@@ -1,5 +1,6 @@
 """The strategy: a frozen recipe for a forecast, the book that trades it, and whether it trades at all."""
 
+import hashlib
 from dataclasses import dataclass
 
 import numpy as np
@@ -73,6 +74,15 @@ class Chain:
     @classmethod
     def of(cls, forecast: Forecast, store: Store) -> "Chain":
         return cls(forecast, store.backtester.tested_weights(forecast.signal, store.panel), store)
+
+    @property
+    def fingerprint(self) -> str:
+        """Of its forecast and book, to the last bit. Another CPU may give another."""
+        bits = hashlib.sha256()
+        for grid in (self.forecast.signal, self.weights):
+            for row in grid:
+                bits.update(np.nan_to_num(row).tobytes())
+        return bits.hexdigest()[:16]
 
     def judge(self, split: Split) -> Judgement:
         return judge(self.forecast.signal, self.store, split, self.weights)

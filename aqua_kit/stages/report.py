@@ -150,11 +150,11 @@ def _judge(frozen: _Frozen, whole: Store, own_trials: str, look: str, counted: T
     signals = {name: it.signal(whole.panel) for name, it in candidates.items()}
     judgements = {name: {split: judge(it, whole, split) for split in _SPLITS} for name, it in signals.items()}
     lead, weights, stores = frozen.strategy, dict[str, Grid](), dict.fromkeys(candidates, whole)
-    plain, analysis = dict[Split, Judgement](), None
+    plain, analysis, fingerprint = dict[Split, Judgement](), None, None
     if lead.size:
         chain, alone = lead.chains(whole, frozen.threads, signals)
         signals[STRATEGY], weights[STRATEGY], stores[STRATEGY] = chain.forecast.signal, chain.weights, chain.store
-        plain, analysis = {"holdout": alone.judge("holdout")}, Analysis.of(chain)
+        plain, analysis, fingerprint = {"holdout": alone.judge("holdout")}, Analysis.of(chain), chain.fingerprint
     else:
         signals[STRATEGY], stores[STRATEGY] = filled(whole.panel.shape, np.nan), whole
     on_splits = {split: judge(signals[STRATEGY], stores[STRATEGY], split, weights.get(STRATEGY)) for split in _SPLITS}
@@ -188,6 +188,7 @@ def _judge(frozen: _Frozen, whole: Store, own_trials: str, look: str, counted: T
             declined=lead.frozen.declined,
             plain=plain["holdout"].performance if plain else None,
             costs_are_linear=analysis.linear_because if analysis else None,
+            fingerprint=fingerprint,
         ),
         factors=FactorsVerdict(
             **verdict("factors", count, enabled=True),

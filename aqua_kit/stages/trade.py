@@ -33,6 +33,7 @@ class TradeMetrics(Record):
     test: Performance
     plain_test: Performance
     """Of the same chain with plain features alone."""
+    fingerprint: str | None
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,7 @@ class Traded:
             trades=frozen.trades,
             inputs=len(frozen.recipe.inputs) if frozen.recipe else 0,
             plain_test=self.plain["test"].performance,
+            fingerprint=self.chain.fingerprint if self.chain else None,
             **figures,
         )
 

@@ -111,7 +111,7 @@ def test_timing_ic_does_not_pay_a_trending_signal_for_drift():
         ({"delay": -1}, "delay is -1"),
         ({"horizon": 500}, "None of the 200 bars has a label"),
         ({"workers": 0}, "workers is 0"),
-        ({"price": "open"}, "No field open"),
+        ({"price": "open"}, "price is open, but the data has only close"),
     ],
 )
 def test_bad_arguments_are_named(gappy, arguments, says):

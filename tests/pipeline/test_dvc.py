@@ -212,11 +212,13 @@ def test_a_cell_of_the_owner_s_is_named_and_not_run(forged):
     assert not (forged.study / "ran").exists()
 
 
-def test_another_cpu_s_last_digits_pass_in_notebooks_and_the_site(audited, monkeypatch):
-    monkeypatch.setattr(Engine, "_run", shaken(Engine._run, 0))
+def test_another_cpu_s_last_digits_pass_and_what_the_trees_then_move_is_named(audited, monkeypatch):
+    monkeypatch.setattr(Engine, "_run", shaken(Engine._run, 1))
     audit = Audit(audited.study)
-    audit.exact = False
-    assert [CHECKS[name](audit).status for name in ("notebooks", "site")] == ["ok", "ok"]
+    outcomes = {name: CHECKS[name](audit) for name in ("strategy", "report", "notebooks", "site")}
+    assert [it.status for it in outcomes.values()] == ["unchecked", "unchecked", "unchecked", "ok"]
+    assert re.search(r"strategy\.sharpe_net is [\d.]+, but recomputing gives", outcomes["report"].text)
+    assert set(re.findall(r"(\w+)\.ipynb differs", outcomes["notebooks"].text)) == {"trade", "report"}
 
 
 @pytest.mark.parametrize(

@@ -9,8 +9,9 @@ import pytest
 
 import aqua_kit as aq
 from aqua_kit.cli import app
+from aqua_kit.evidence.audit import Audit
 from aqua_kit.evidence.differences import in_records
-from aqua_kit.evidence.verify import verify
+from aqua_kit.evidence.verify import CHECKS, verify
 from aqua_kit.runtime.folder import StudyFolder
 from aqua_kit.stages.report import report
 from aqua_kit.stages.seal import seal
@@ -18,7 +19,7 @@ from aqua_kit.stages.stage import Stage
 from aqua_kit.stages.trade import trade
 from tests.markets import ohlcv
 from tests.portfolio.loop import traded_by_hand
-from tests.studies import bare_study, contents, finish
+from tests.studies import bare_study, contents, edit, finish
 
 SYMBOLS, BARS = 24, 900
 LONGER = ohlcv(BARS + 60, SYMBOLS, reversal=0.2).eval("volume = volume * 1000")
@@ -133,6 +134,28 @@ def test_limits_that_cannot_be_met_are_refused_before_any_work(tmp_path):
 
 def test_the_strategy_s_verdict_is_held_to_the_same_digits_as_the_others():
     assert any(in_records({"strategy": {"net_p_value": 0.04}}, {"strategy": {"net_p_value": 0.055}}))
+
+
+@pytest.mark.parametrize(
+    ("keys", "to"),
+    [
+        (("strategy", "sharpe_net"), lambda it: it + 0.6),
+        (("strategy", "profitable"), lambda it: not it),
+        (("strategy", "trials"), lambda it: it - 1),
+        (("factors", "sharpe_net"), lambda it: it + 0.01),
+    ],
+)
+def test_a_claim_of_another_cpu_excuses_only_small_differences_and_is_never_ok(folder, keys, to):
+    path, audit = folder / "results/report/metrics.json", Audit(StudyFolder(folder))
+    edit(path, "strategy", "sharpe_gross", to=lambda it: it + 0.01)
+    with pytest.raises(aq.AquaError, match="strategy.sharpe_gross is"):
+        CHECKS["report"](audit)
+    edit(path, "strategy", "fingerprint", to=lambda it: it[::-1])
+    text, status = CHECKS["report"](audit)
+    assert status == "unchecked" and "strategy.sharpe_gross is" in text
+    edit(path, *keys, to=to)
+    with pytest.raises(aq.AquaError, match=f"{'.'.join(keys)} is"):
+        CHECKS["report"](audit)
 
 
 def test_verify_covers_the_recipe_and_its_figures(folder):

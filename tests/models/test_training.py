@@ -98,7 +98,7 @@ def test_the_hybrid_finds_an_effect_that_no_linear_model_can(tmp_path):
     assert valid_ic(store, trained(bench, tiny().changed({"sampler.history": 16, "sampler.batch": 1024}), 200)[1]) > 0.1
 
 
-def test_ridge_and_trees_learn_a_plain_effect(bench):
+def test_ridge_and_trees_learn_a_plain_effect(store, bench):
     rows = bench.inputs.values.reshape(-1, len(bench.features.features))
     for scorer in (fit_ridge(bench.examples), fit_trees(bench.examples, 0)):
         assert valid_ic(store, scorer(rows).reshape(bench.inputs.present.shape).astype("f4")) > 0.12

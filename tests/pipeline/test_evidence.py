@@ -18,6 +18,7 @@ from aqua_kit.stages.mine import mine
 from aqua_kit.stages.report import read_report, report
 from aqua_kit.stages.seal import seal
 from aqua_kit.stages.strategy import Strategy
+from aqua_kit.stages.trade import trade
 from aqua_kit.stages.train import train
 from aqua_kit.storage import read_record, write_record, write_text
 from aqua_kit.views import verdict
@@ -49,7 +50,7 @@ def fails(study, says, only=None):
 
 def test_the_report_judges_three_candidates_and_counts_every_trial(finished):
     metrics = read_report(finished)
-    assert all(it.predictive and it.rank_ic > 0.05 for it in metrics.verdicts.values())
+    assert all(it.predictive and it.rank_ic > 0.05 for it in (metrics.factors, metrics.model, metrics.portfolios))
     ledgers = [(finished / f"results/{stage}/ledger.jsonl").read_text() for stage in ("mine", "leap")]
     assert metrics.factors.trials == metrics.portfolios.trials == sum(it.count('"kind":"trial"') for it in ledgers)
     assert list(metrics.model.strategy.by_year) == [2018]
@@ -141,7 +142,7 @@ def test_neither_verify_nor_a_hand_run_report_shows_the_holdout_to_uncounted_res
     params = study / "params.yaml"
     before = params.read_text(encoding="utf-8")
     params.write_text(before.replace("steps: 40", "steps: 3"), encoding="utf-8")
-    train(study.folder)
+    train(study.folder), trade(study.folder)
     fails(StudyFolder(study.folder), "is of other results than the stages now have", only="report")
     params.write_text(before, encoding="utf-8")
     with pytest.raises(aq.AquaError, match="other settings than params.yaml has"):

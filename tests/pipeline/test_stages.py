@@ -14,6 +14,7 @@ from aqua_kit.stages.inputs import anonymous
 from aqua_kit.stages.mine import mine
 from aqua_kit.stages.report import report
 from aqua_kit.stages.seal import seal
+from aqua_kit.stages.trade import trade
 from aqua_kit.views import performance, search, verdict
 from tests.markets import ohlcv
 from tests.studies import SMALL, bare_study, contents, finish
@@ -122,6 +123,7 @@ def test_a_study_starts_from_own_formulas_and_an_earlier_memory(finished, study)
     given = [assignment.given for assignment in research.assignments.values() if assignment.given]
     assert given == ["ts_delay(returns, 3)", *memory["formulas"]]
     assert research.charter.beliefs["short_term_reversal"].supported
+    trade(study)
     assert report(study).metrics.factors.trials == research.trials + memory["trials"], "the memory's count once"
 
 

@@ -15,6 +15,7 @@ from aqua_kit.runtime.folder import FACTORS, LEDGER, StudyFolder
 from aqua_kit.runtime.history import History
 from aqua_kit.stages.leap import leap
 from aqua_kit.stages.report import report
+from aqua_kit.stages.trade import trade
 from aqua_kit.stages.train import train
 from aqua_kit.views import sealed, verdict
 from aqua_kit.views.display import VEGA_LITE
@@ -62,7 +63,7 @@ def test_the_index_pins_the_study_and_every_link_leads_somewhere(pages, site, mi
 def test_the_index_gives_the_verdict_and_counts_every_look(mined, tmp_path, monkeypatch):
     study = StudyFolder(shutil.copytree(mined, tmp_path / "study", ignore=shutil.ignore_patterns("site")))
     set_params(study, train={"enabled": False}, leap={"enabled": False})
-    for stage in (train, leap, report):
+    for stage in (train, leap, trade, report):
         stage(study.folder)
     [own] = History(study).looks()
     History(study).add("looks.jsonl", [own.model_copy(update={"name": "other", "candidates": ["other"]})])

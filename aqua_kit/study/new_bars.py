@@ -43,12 +43,13 @@ def signal_on(panel: Panel, candidate: Candidate | Strategy, held: Backtester | 
         raise DataError(f"The panel lacks something that the study's formulas read:\n{error}") from None
     if isinstance(candidate, Strategy):
         candidate.check_history(panel)
-        _check_fields(panel, formulas, candidate.lookback(panel) + 1)
+        _check_last_bars(panel, formulas, candidate.lookback(panel) + 1)
         return candidate.signal(panel)
     if not formulas:
         return candidate.signal(panel)
-    warm_up = _warm_up(candidate, panel)
-    _check_history(panel, formulas, warm_up, _book_bars(held) if held else 1)
+    warm_up, book_bars = _warm_up(candidate, panel), _book_bars(held) if held else 1
+    _check_length(panel, warm_up, book_bars)
+    _check_last_bars(panel, formulas, warm_up + book_bars)
     signal = candidate.signal(panel)
     if _starts_with_the_study(panel, candidate.study, seal):
         return signal
@@ -99,31 +100,33 @@ def _book_bars(terms: Backtester) -> int:
     return (book.holding or terms.label.horizon) + (MIN_HISTORY - 1) * (terms.method == "timing_ic")
 
 
-def _check_history(panel: Panel, formulas: list[Node], warm_up: int, book_bars: int) -> None:
-    needed = warm_up + book_bars
-    own_bars = np.isfinite(panel.grid("close")).sum(axis=0)
-    if own_bars.max() < needed:
+def _own_bars(panel: Panel) -> np.ndarray:
+    return np.asarray(np.isfinite(panel.grid("close")).sum(axis=0))
+
+
+def _check_length(panel: Panel, warm_up: int, book_bars: int) -> None:
+    if (longest := _own_bars(panel).max()) < (needed := warm_up + book_bars):
         book = f", and the whole book takes {book_bars:,} bars of signal" * (book_bars > 1)
         raise DataError(
-            f"The panel is too short: at least {needed:,} bars are needed, and it has {own_bars.max():,}. The "
+            f"The panel is too short: at least {needed:,} bars are needed, and it has {longest:,}. The "
             f"study's windows reach back {warm_up:,} bars{book}. Give more history."
         )
-    _check_fields(panel, formulas, needed)
-    members = panel.universe[-1] & panel.traded[-1]
-    if short := [symbol for symbol, it in zip(panel.symbols, members & (own_bars < needed), strict=True) if it]:
-        warnings.warn(
-            f"These symbols have fewer than the {needed:,} bars that the study's windows need: {some(short)}. As with "
-            "a new listing in the backtest, a factor has no view on them until its window is full.",
-            stacklevel=4,
-        )
 
 
-def _check_fields(panel: Panel, formulas: list[Node], needed: int) -> None:
+def _check_last_bars(panel: Panel, formulas: list[Node], needed: int) -> None:
+    """Refuse a field that they lack, and warn of symbols that have fewer."""
     fields = sorted({field for formula in formulas for field in formula.fields})
     if empty := [field for field in fields if np.isnan(panel.grid(field)[-needed:]).all()]:
         raise DataError(
             f"The study's formulas read {some(empty)}, which has no value in the panel's last {needed:,} bars. Fill it "
             "in, or end the panel where it ends."
+        )
+    lacking = panel.universe[-1] & panel.traded[-1] & (_own_bars(panel) < needed)
+    if short := [symbol for symbol, it in zip(panel.symbols, lacking, strict=True) if it]:
+        warnings.warn(
+            f"These symbols have fewer than the {needed:,} bars that the study's windows need: {some(short)}. As with "
+            "a new listing in the backtest, a factor has no view on them until its window is full.",
+            stacklevel=4,
         )
 
 

@@ -141,15 +141,17 @@ def test_evaluate_counts_its_trials_and_a_bad_formula_fails_alone(study):
 
 
 def test_a_new_fee_reruns_no_search_and_shuts_the_holdout(study):
-    before, looks = study.backtest().summary, (study.folder / LOOKS).read_bytes()
+    before, looks = study.backtest("test", "factors").summary, (study.folder / LOOKS).read_bytes()
     assert before["sharpe_net"] == pytest.approx(result(study, "mine/metrics.json")["test"]["sharpe_net"], abs=1e-5)
     set_params(study.folder, costs={"sell_bps": 30})
     stale = stale_stages(StudyFolder(study.folder))
     assert "report" in stale and not stale & {"seal", "mine", "train"}
-    after = study.backtest().summary
+    with pytest.raises(aq.AquaError, match="frozen on other terms"):
+        study.backtest()
+    after = study.backtest("test", "factors").summary
     assert after["sharpe_gross"] == before["sharpe_gross"] and after["sharpe_net"] < before["sharpe_net"]
     with pytest.raises(aq.AquaError, match="holdout stays sealed"):
-        study.backtest("holdout")
+        study.backtest("holdout", "factors")
     assert (study.folder / LOOKS).read_bytes() == looks
 
 
@@ -187,13 +189,14 @@ def test_the_shortest_panel_that_is_taken_gives_the_tested_book(finished, panel)
     assert finished.signal(last(needed), "factors").notna().any(axis=1).tolist() == [False] * (needed - 2) + [True] * 2
 
 
-def test_an_empty_field_is_refused_and_a_short_history_is_named(finished, panel):
+@pytest.mark.parametrize("candidate", ["strategy", "factors"])
+def test_an_empty_field_is_refused_and_a_short_history_is_named(finished, panel, candidate):
     blank = {name: grid if name == "close" else grid * np.nan for name, grid in panel.grids.items()}
     with pytest.raises(aq.AquaError, match="which has no value in the panel's last"):
-        finished.signal(replace(panel, grids=blank))
+        finished.signal(replace(panel, grids=blank), candidate)
     late = ohlcv(400, 12).query("symbol != 'S0003' or timestamp > '2016-07-10'")
     with pytest.warns(UserWarning, match="need: S0003"):
-        finished.signal(aq.read_panel(late, min_coverage=0))
+        finished.signal(aq.read_panel(late, min_coverage=0), candidate)
 
 
 def test_an_interrupt_leaves_nothing_running_and_a_failure_has_the_stage_s_message(study):

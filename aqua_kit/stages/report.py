@@ -154,7 +154,8 @@ def _judge(frozen: _Frozen, whole: Store, own_trials: str, look: str, counted: T
     if lead.size:
         chain, alone = lead.chains(whole, frozen.threads, signals)
         signals[STRATEGY], weights[STRATEGY], stores[STRATEGY] = chain.forecast.signal, chain.weights, chain.store
-        plain, analysis, fingerprint = {"holdout": alone.judge("holdout")}, Analysis.of(chain), chain.fingerprint
+        plain, fingerprint = {"holdout": alone.judge("holdout")}, chain.fingerprint
+        analysis = Analysis.of(chain) if chain.weights[whole.through("holdout")[1] :].any() else None
     else:
         signals[STRATEGY], stores[STRATEGY] = filled(whole.panel.shape, np.nan), whole
     on_splits = {split: judge(signals[STRATEGY], stores[STRATEGY], split, weights.get(STRATEGY)) for split in _SPLITS}

@@ -1,5 +1,6 @@
 """Phrases that the terminal and the notebooks share."""
 
+import math
 from collections.abc import Iterable
 
 from aqua_kit.errors import some
@@ -76,10 +77,10 @@ def leak(fields: Iterable[str], reader: str) -> str:
 
 
 def figure(value: float | None, digits: int, interval: tuple[float, float] | None = None) -> str:
-    if value is None:
+    if value is None or math.isnan(value):
         return "–"
     return f"{value:.{digits}f}" + (f" ({interval[0]:.{digits}f} to {interval[1]:.{digits}f})" if interval else "")
 
 
 def share(value: float | None, digits: int = 0) -> str:
-    return "–" if value is None else f"{value:.{digits}%}"
+    return "–" if value is None or math.isnan(value) else f"{value:.{digits}%}"

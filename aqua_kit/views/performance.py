@@ -28,5 +28,5 @@ def by_split(judgements: Mapping[Split, Judgement], seal: Seal) -> Output:
 def equity(judgements: Mapping[Split, Judgement], split: Split) -> Output:
     book = judgements[split].book
     if not book.exposure.any():
-        return prose(formatting.NO_SIGNAL)
+        return prose(formatting.NO_SIGNAL if judgements[split].performance.ic is None else "The book held nothing.")
     return backtest.performance(book, f" on {'the ' * (split == 'holdout')}{split}")

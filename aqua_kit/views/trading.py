@@ -15,7 +15,7 @@ from aqua_kit.sandbox.trading import Chain, FrozenStrategy
 from aqua_kit.views import formatting
 from aqua_kit.views.display import ACCENT, GOOD, INK, MUTED, WIDTH, Output, chart, over_time, prose, return_axes, table
 
-_NOTHING = "The strategy does not trade, so there is nothing to show."
+_NOTHING = "The strategy does not trade here, so there is nothing to show."
 _LOSS, _THIRD = "#b5403c", WIDTH // 3 - 45
 
 
@@ -93,9 +93,9 @@ def years(analysis: Analysis | None) -> Output:
             "Before costs": f"{it.gross:.1%}",
             "Costs": f"{it.cost:.1%}",
             "Net": f"{it.net:.1%}",
-            "Sharpe, net": f"{it.sharpe_net:.2f}",
+            "Sharpe, net": formatting.figure(it.sharpe_net, 2),
             "Worst drawdown": f"{it.max_drawdown:.1%}",
-            "Turnover a bar": f"{it.turnover:.0%}",
+            "Turnover a bar": formatting.share(it.turnover),
         }
         for it in (analysis.tables["years"].itertuples() if analysis else [])
     ]

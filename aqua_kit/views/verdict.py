@@ -92,6 +92,11 @@ def summary(metrics: ReportMetrics, seal: Seal, lead: FrozenStrategy) -> Output:
         paragraphs.append(f"From {start} to {end}, it was traded as {formatting.book(lead.backtester(seal.terms))}.")
         paragraphs += [*_finding("The strategy", strategy), *_mining_added(strategy)]
         paragraphs += filter(None, [strategy.costs_are_linear])
+        if strategy.sharpe_net is None and lead.book.weighting == "optimal":
+            paragraphs.append(
+                "The optimiser stands aside while the skill that it has measured among liquid symbols would not pay "
+                "for its costs."
+            )
     elif strategy:
         said = f"The strategy {formatting.idle(lead.book)}. {strategy.declined}"
         paragraphs.append(said if strategy.declined else formatting.NO_TRADING)

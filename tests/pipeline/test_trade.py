@@ -13,10 +13,12 @@ from aqua_kit.evidence.audit import Audit
 from aqua_kit.evidence.differences import in_records
 from aqua_kit.evidence.verify import CHECKS, verify
 from aqua_kit.runtime.folder import StudyFolder
-from aqua_kit.stages.report import report
+from aqua_kit.stages.report import read_report, report
 from aqua_kit.stages.seal import seal
 from aqua_kit.stages.stage import Stage
+from aqua_kit.stages.strategy import Strategy
 from aqua_kit.stages.trade import trade
+from aqua_kit.views import verdict
 from tests.markets import ohlcv
 from tests.portfolio.loop import traded_by_hand
 from tests.studies import bare_study, contents, edit, finish
@@ -130,6 +132,17 @@ def test_limits_that_cannot_be_met_are_refused_before_any_work(tmp_path):
     with pytest.raises(aq.AquaError, match="book.max_position 0.01 on 24 symbols"):
         aq.init_study(tmp_path / "study", data=FRAME, settings={"book.max_position": 0.01})
     assert not (tmp_path / "study").exists()
+
+
+def test_a_book_that_stood_aside_on_the_whole_holdout_says_why(folder):
+    study = StudyFolder(folder)
+    metrics, seal = read_report(study), study.seal()
+    idle = metrics.strategy.model_copy(update={"sharpe_gross": None, "sharpe_net": None})
+    for strategy, said in ((metrics.strategy, False), (idle, True)):
+        shown = verdict.summary(
+            metrics.model_copy(update={"strategy": strategy}), seal, Strategy.read(study, seal).frozen
+        )
+        assert ("stands aside" in shown.bundle["text/plain"]) is said
 
 
 def test_the_strategy_s_verdict_is_held_to_the_same_digits_as_the_others():

@@ -12,7 +12,6 @@ from aqua_kit.errors import AquaError, SettingsError
 from aqua_kit.market.reading.reader import read_market
 from aqua_kit.metrics.labels import Label
 from aqua_kit.metrics.target import method_for
-from aqua_kit.portfolio.backtest import Backtester
 from aqua_kit.runtime.folder import StudyFolder
 from aqua_kit.runtime.params import defaults_for, parse_assignments
 from aqua_kit.storage import read_record, validated
@@ -50,7 +49,7 @@ def _init(
     cut = init(folder, data, card, settings)
     folder = folder if folder.exists() else folder.resolve()  # no shell can enter `absent/../project`
     params = StudyFolder(folder).params
-    book = Backtester(cut.terms.label, cut.terms.method, params.book, params.costs)
+    book = cut.terms.backtester(params.book, params.costs)
     print(terminal.new_study(folder, cut.development, cut.terms, book, cut.quality, cut.synthetic))
 
 

@@ -59,15 +59,13 @@ class Audit:
         A last digit can change a tree's split, and so every later figure by a little. A forger can say so too, so
         such a difference is stated with both figures, and is never called ok.
         """
-        if self.study.seal().format == 1:
+        if stage not in ("trade", "report") or self.study.seal().format == 1:
             return False
         if stage == "trade":
             stored = read_record(self.study / at.TRADE_METRICS, trade.TradeMetrics)
             return stored.fingerprint != self.traded.metrics.fingerprint
-        if stage == "report":
-            one, other = report.read_report(self.study).strategy, self.reported.metrics.strategy
-            return bool(one and other and one.fingerprint != other.fingerprint)
-        return False
+        one, other = report.read_report(self.study).strategy, self.reported.metrics.strategy
+        return bool(one and other and one.fingerprint != other.fingerprint)
 
     def compare(self, file: str, stored: Any, fresh: Any) -> list[str]:
         """Returns the differences that a correction or other refits explain, and raises at any other."""

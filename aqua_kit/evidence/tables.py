@@ -21,9 +21,8 @@ from aqua_kit.runtime import folder as at
 from aqua_kit.runtime.history import History
 from aqua_kit.sandbox.scores import Trial
 from aqua_kit.stages import looks
-from aqua_kit.stages.candidates import CANDIDATES, Candidate, read_frozen
+from aqua_kit.stages.candidates import CANDIDATES, Candidate, ledger_heads, read_frozen
 from aqua_kit.stages.report import read_report
-from aqua_kit.storage import digest
 from aqua_kit.views.display import Table
 from aqua_kit.views.variants import change
 
@@ -198,7 +197,7 @@ class Tables:
         study = self._study
         stored, seal = read_report(study), study.seal().hash
         frozen = (name for name in CANDIDATES if self._has(CANDIDATES[name].file))
-        if stored.ledgers != digest([Candidate.read(study, name, seal).frozen.ledger for name in frozen]):
+        if stored.ledgers != ledger_heads(Candidate.read(study, name, seal) for name in frozen):
             raise IntegrityError("The report is of other results than the stages now have. Run `study.run()`.")
         history = History(study)
         return stored.allowing_for(looks.tally(history, stored.look)) if looks.lapsed(history, stored) else stored

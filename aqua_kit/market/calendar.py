@@ -127,10 +127,6 @@ class Calendar(Record):
         per_year = round(len(times) * YEAR / spans.sum(), 4)
         return cls(bar_seconds=bar, bars_per_year=per_year, bars_per_day=per_day, has_hours=has_hours, day=day)
 
-    def trading_days(self, times: pd.DatetimeIndex) -> pd.DatetimeIndex:
-        """The date of each bar's trading day, with no zone. An overnight session has one date."""
-        return self.day.dates(times)
-
     @property
     def intraday(self) -> bool:
         return self.bar_seconds < DAY

@@ -147,7 +147,7 @@ def _without(
         count=len(names),
         gross_p_value=figure(earning_p_value((left.gross - left.funding)[kept])),
         net_p_value=figure(earning_p_value(left.net[kept])),
-        annual_return_net=figure(left.net[kept].mean() * book.calendar.bars_per_year),
+        annual_return_net=figure(left.annual(left.net[kept])),
     )
 
 

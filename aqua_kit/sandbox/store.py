@@ -38,6 +38,9 @@ class Terms(Record):
     costs: Costs | None = None
     """Format 1 sealed the book and costs too, and its stages traded on them."""
 
+    def backtester(self, book: Book, costs: Costs) -> Backtester:
+        return Backtester(self.label, self.method, book, costs)
+
 
 class Seal(Record):
     format: int = 2
@@ -76,9 +79,9 @@ class Store:
         """Without `trading`, the market's reference book and costs, so that no fee of the user's changes a search."""
         terms = self.seal.terms
         if self.trading:
-            return Backtester(terms.label, terms.method, *self.trading)
+            return terms.backtester(*self.trading)
         if terms.book and terms.costs:
-            return Backtester(terms.label, terms.method, terms.book, terms.costs)
+            return terms.backtester(terms.book, terms.costs)
         return Backtester.default_for(self.panel, terms.label, terms.method)
 
     def through(self, split: Split) -> tuple[Panel, int]:

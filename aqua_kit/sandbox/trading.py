@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from pydantic import Field, StrictBool
@@ -52,7 +53,7 @@ class FrozenStrategy(Record):
         return self.recipe is not None and self.declined is None
 
     def backtester(self, terms: Terms) -> Backtester:
-        return Backtester(terms.label, terms.method, self.book, self.costs)
+        return terms.backtester(self.book, self.costs)
 
     def weights(self, signal: Grid, panel: Panel, terms: Terms) -> Grid:
         if self.trades:
@@ -75,7 +76,7 @@ class Chain:
     def of(cls, forecast: Forecast, store: Store) -> "Chain":
         return cls(forecast, store.backtester.tested_weights(forecast.signal, store.panel), store)
 
-    @property
+    @cached_property
     def fingerprint(self) -> str:
         """Of its forecast and book, to the last bit. Another CPU may give another."""
         bits = hashlib.sha256()

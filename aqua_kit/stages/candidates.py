@@ -1,5 +1,6 @@
 """What the three stages froze, each of which gives a signal on any panel."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
@@ -17,7 +18,7 @@ from aqua_kit.ledger.packets import Packet
 from aqua_kit.ledger.routes import Protocol
 from aqua_kit.market.panel import Grid, Panel
 from aqua_kit.runtime import folder as at
-from aqua_kit.storage import read_record
+from aqua_kit.storage import digest, read_record
 
 
 class Source(NamedTuple):
@@ -90,3 +91,8 @@ class Candidate:
 
     def signal(self, panel: Panel) -> Grid:
         return self.forecaster.signal(panel)
+
+
+def ledger_heads(candidates: Iterable[Candidate]) -> str:
+    """A hash that ties the strategy and the report to the ledgers that these were frozen from."""
+    return digest([it.frozen.ledger for it in candidates])

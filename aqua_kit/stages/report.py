@@ -38,7 +38,7 @@ from aqua_kit.stages.curves import curves
 from aqua_kit.stages.portfolios import portfolio_figures
 from aqua_kit.stages.searches import finished, formula_trials, model_variants
 from aqua_kit.stages.strategy import STRATEGY, Strategy
-from aqua_kit.storage import Record, digest, read_record
+from aqua_kit.storage import Record, read_record
 
 _SPLITS: tuple[Split, ...] = (*DEVELOPMENT, "holdout")
 
@@ -94,7 +94,7 @@ def read_report(study: at.StudyFolder) -> ReportMetrics:
 def recompute(study: at.StudyFolder) -> Report:
     """The stored report, from the data. Any other candidates would be a new look, so the holdout stays shut to them."""
     stored, frozen, history = read_report(study), _Frozen.read(study), History(study)
-    if stored.ledgers != frozen.heads:
+    if stored.ledgers != frozen.strategy.frozen.ledgers:
         raise IntegrityError(f"{at.REPORT_METRICS} is of other results than the stages now have. Run `dvc repro`.")
     own_trials = history.own_trials()
     heads = [packet.hash for packet in own_trials]
@@ -137,10 +137,6 @@ class _Frozen:
         stages = {CANDIDATES[name].stage: packets for name, packets in self.ledgers.items()}
         runs = (finished(stage, self.development, packets, packets[-1].hash) for stage, packets in stages.items())
         return [it for it in runs if it.trials]
-
-    @property
-    def heads(self) -> str:
-        return digest([packets[-1].hash for packets in self.ledgers.values()])
 
 
 def _judge(frozen: _Frozen, whole: Store, own_trials: str, look: str, counted: Tally) -> Report:
@@ -209,7 +205,7 @@ def _judge(frozen: _Frozen, whole: Store, own_trials: str, look: str, counted: T
             **verdict("portfolios", count, top.enabled), top=portfolio_figures(top, ledgers["portfolios"], whole)
         ),
         look=look,
-        ledgers=frozen.heads,
+        ledgers=lead.frozen.ledgers,
         own_trials=own_trials,
         history=counted,
     ).allowing_for(counted)

@@ -4,7 +4,6 @@ import shutil
 
 from aqua_kit.market.calendar import moment
 from aqua_kit.market.reading.reader import Market, read_market
-from aqua_kit.portfolio.backtest import Backtester
 from aqua_kit.runtime import folder as at
 from aqua_kit.runtime.history import History
 from aqua_kit.runtime.params import Params
@@ -32,7 +31,7 @@ def cut_market(market: Market, params: Params) -> Cut:
 def cut_panels(panels: Panels, params: Params) -> Cut:
     result = cut(panels, params.splits.sealed, params.label)
     # They are no part of the seal, but a slip in them should not wait for the search to end.
-    Backtester(params.label, result.terms.method, params.book, params.costs).check(result.development)
+    result.terms.backtester(params.book, params.costs).check(result.development)
     return result
 
 

@@ -20,14 +20,10 @@ from aqua_kit.market.panel import Grid, Panel
 from aqua_kit.runtime import folder as at
 from aqua_kit.sandbox.store import Seal, Store
 from aqua_kit.sandbox.trading import Chain, FrozenStrategy
-from aqua_kit.stages.candidates import CANDIDATES, Candidate
-from aqua_kit.storage import digest, read_record
+from aqua_kit.stages.candidates import CANDIDATES, Candidate, ledger_heads
+from aqua_kit.storage import read_record
 
 STRATEGY = "strategy"
-
-
-def ledger_heads(candidates: Mapping[str, Candidate]) -> str:
-    return digest([it.frozen.ledger for it in candidates.values()])
 
 
 @dataclass(frozen=True)
@@ -39,7 +35,7 @@ class Strategy(Forecaster):
     @classmethod
     def read(cls, study: at.StudyFolder, seal: Seal) -> "Strategy":
         candidates, params = {name: Candidate.read(study, name, seal.hash) for name in CANDIDATES}, study.params
-        heads, terms = ledger_heads(candidates), {"book": params.book, "costs": params.costs}
+        heads, terms = ledger_heads(candidates.values()), {"book": params.book, "costs": params.costs}
         if seal.format == 1 and not (study / at.STRATEGY).exists():  # it had no such stage
             absent = FrozenStrategy(seal=seal.hash, ledgers=heads, enabled=False, first_bar="", **terms)
             return cls(absent, seal, candidates)

@@ -8,13 +8,14 @@ from aqua_kit.forecast.recipe import Input, Recipe, make_recipe
 from aqua_kit.formula.parser import Language
 from aqua_kit.market.lookahead import suspects
 from aqua_kit.runtime import folder as at
-from aqua_kit.sandbox.judge import Judgement, Performance, judge
+from aqua_kit.sandbox.judge import Judgement, Performance
 from aqua_kit.sandbox.splits import DEVELOPMENT, Split
 from aqua_kit.sandbox.store import Seal, Store
 from aqua_kit.sandbox.trading import Chain, FrozenStrategy, reason_to_decline
-from aqua_kit.stages.candidates import CANDIDATES, Candidate
+from aqua_kit.stages.candidates import CANDIDATES, Candidate, ledger_heads
 from aqua_kit.stages.curves import curves
-from aqua_kit.stages.strategy import STRATEGY, Strategy, ledger_heads
+from aqua_kit.stages.searches import judge_development
+from aqua_kit.stages.strategy import STRATEGY, Strategy
 from aqua_kit.storage import Record, read_record
 
 _CHOSEN_ON: dict[str, Split] = {"model": "valid", "portfolios": "test"}
@@ -76,7 +77,7 @@ def recompute(study: at.StudyFolder) -> Traded:
     candidates = {name: Candidate.read(study, name, store.seal.hash) for name in CANDIDATES}
     frozen = FrozenStrategy(
         seal=store.seal.hash,
-        ledgers=ledger_heads(candidates),
+        ledgers=ledger_heads(candidates.values()),
         enabled=params.trade.enabled,
         first_bar=store.panel.times[0].isoformat(" "),
         book=params.book,
@@ -92,8 +93,7 @@ def recompute(study: at.StudyFolder) -> Traded:
             frozen = frozen.model_copy(update={"declined": str(error)})
     strategy = Strategy(frozen, store.seal, candidates)
     if frozen.recipe is None:
-        nothing = strategy.signal(store.panel)
-        judgements = {split: judge(nothing, store, split) for split in DEVELOPMENT}
+        judgements = judge_development(strategy.signal(store.panel), store)
         return Traded(store.seal, frozen, None, judgements, judgements)
     chain, plain = strategy.chains(store, params.threads, {})
     frozen = frozen.model_copy(update={"declined": reason_to_decline(chain, params.trade.min_t)})

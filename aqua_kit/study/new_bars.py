@@ -28,7 +28,7 @@ def book_on(panel: Panel, chosen: Candidate | Strategy) -> tuple[Grid, Grid]:
         signal = signal_on(panel, chosen)
         return signal, chosen.weights(signal, panel)
     terms, params = chosen.study.seal().terms, chosen.study.params
-    backtester = Backtester(terms.label, terms.method, params.book.plain(), params.costs)
+    backtester = terms.backtester(params.book.plain(), params.costs)
     signal = signal_on(panel, chosen, backtester)
     return signal, backtester.tested_weights(signal, panel)
 

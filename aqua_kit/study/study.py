@@ -17,7 +17,6 @@ from aqua_kit.market.calendar import moment
 from aqua_kit.market.panel import Panel
 from aqua_kit.metrics.significance import estimate
 from aqua_kit.metrics.target import Target
-from aqua_kit.portfolio.backtest import Backtester
 from aqua_kit.portfolio.orders import Holdings, Orders
 from aqua_kit.runtime import folder as at
 from aqua_kit.runtime.graph import STAGES
@@ -247,7 +246,7 @@ class Study(Tables):
         end = self._standing_report().factors.holdout_end
         live.check_fresh(panel, end, as_of)
         book = params.book if isinstance(chosen, Strategy) else params.book.plain()
-        terms = Backtester(seal.terms.label, seal.terms.method, book, params.costs)
+        terms = seal.terms.backtester(book, params.costs)
         first, stop = live.spans(panel, seal.terms.splits, end)
         return live.monitor(*book_on(panel, chosen), panel, terms, first, stop)
 

@@ -258,7 +258,7 @@ def overnight(opens, closes, zone="America/New_York", days=WEEKDAYS[20:80]):
 def assert_days(times, days, **card):
     close = np.arange(1.0, len(times) + 1)
     panel = panel_of(times, card, close=close)
-    assert panel.calendar.trading_days(panel.times).tolist() == days.tolist()
+    assert panel.calendar.day.dates(panel.times).tolist() == days.tolist()
     assert panel.calendar.bars_per_day == days.value_counts().median()
     for size, starts in [("1d", days), ("1w", days - pd.to_timedelta(days.day_of_week, "D"))]:
         coarse, last = panel_of(times, card | {"resample": size}, close=close), pd.Series(close).groupby(starts).last()
@@ -319,7 +319,7 @@ def test_a_market_that_never_shuts_starts_its_day_at_midnight():
 def test_the_holdout_starts_with_its_first_trading_day(size):
     for times, days in [overnight("18:00", "17:00"), overnight("08:00", "02:00", "UTC")]:
         frame = long_frame(times, close=walk(len(times), 2))
-        dates = aq.read_panel(frame).calendar.trading_days(times)
+        dates = aq.read_panel(frame).calendar.day.dates(times)
         for boundary in ["2023-04-03", "2023-04-05"][: 1 + (size == "1d")]:
             early = frame[np.repeat(dates < boundary, 2)]
             assert len(early) < 2 * len(days)

@@ -8,7 +8,7 @@ from contextlib import closing
 from pathlib import Path
 
 from aqua_kit.agents.factors.manager import Inheritance, Manager
-from aqua_kit.agents.factors.messages import PROTOCOL
+from aqua_kit.agents.factors.messages import PROTOCOL, Idea
 from aqua_kit.agents.factors.settings import Mining
 from aqua_kit.agents.factors.team import Team
 from aqua_kit.evidence.trials import start_trials
@@ -48,6 +48,10 @@ def synthetic(folder, horizon=1, **market):
     return sealed(
         folder, "synthetic", {"synthetic": {"symbols": 30, "bars": 1200} | market}, label={"horizon": horizon}
     )
+
+
+def given(*formulas):
+    return Inheritance([Idea(formula=formula) for formula in formulas])
 
 
 def search(store, seed=0, workers=1, journal=None, client=None, inheritance=None, on_outcome=id, **settings):

@@ -160,9 +160,9 @@ def _research(audit: Audit) -> Outcome:
     given, charter = read_inheritance(study / at.RESEARCH, store.through("valid")[0]), research.charter
     remedy = "Put it back as it was, or run `dvc repro`."
     # A library's formulas come after the user's, and may be among them.
-    tested = [it for it in research.assignments.values() if it.given]
-    own, others = tested[: len(given.formulas)], tested[len(given.formulas) :]
-    if [it.given for it in own] != list(given.formulas) or not all(it.source for it in others):
+    tested = [it.idea for it in research.assignments.values() if it.idea]
+    own, others = tested[: len(given.ideas)], tested[len(given.ideas) :]
+    if [it.formula for it in own] != [it.formula for it in given.ideas] or not all(it.source for it in others):
         files = f"{at.RESEARCH}/{FORMULAS}" + f" with {MEMORY}" * (study / at.RESEARCH / MEMORY).exists()
         raise IntegrityError(f"{files} does not hold the formulas that {at.LEDGER} was given. {remedy}")
     if (dict(given.beliefs), given.trials) != (charter.beliefs, charter.inherited_trials):

@@ -11,6 +11,7 @@ from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from aqua_kit.errors import DataError, SettingsError, some
 from aqua_kit.forecast.plain import plain_formulas, size_formulas
+from aqua_kit.forecast.target import horizons_around
 from aqua_kit.formula.parser import Language
 from aqua_kit.formula.units import reads_price_level
 from aqua_kit.market.calendar import YEAR, moment
@@ -86,7 +87,7 @@ def make_recipe(
     The forecast starts at three tenths of the bars, which leaves a long record from which to measure its skill.
     """
     times, bars = development.times, len(development.times)
-    horizons = _horizons(label, bars)
+    horizons = horizons_around(label, bars)
     least = label.delay + horizons[-1] + _MIN_LEARNED_BARS
     wide = method == "rank_ic"
     sizes = size_formulas(language) if wide else []
@@ -108,12 +109,6 @@ def make_recipe(
         refit_seconds=round(max(bars // _REFITS, _MIN_REFIT_BARS) * YEAR / development.calendar.bars_per_year),
         seed=seed,
     )
-
-
-def _horizons(label: Label, bars: int) -> list[int]:
-    """Around the label's. A book earns the next bars most surely, but pays less to hold what lasts."""
-    longest = max(min(4 * label.horizon, bars // 20), label.horizon)
-    return sorted({max(round(0.4 * label.horizon), 1), label.horizon, longest})
 
 
 def _tree_refits(times: pd.DatetimeIndex, min_bars: int, inputs: Sequence[Input]) -> list[str]:

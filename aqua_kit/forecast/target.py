@@ -17,6 +17,12 @@ _MAX_COMPONENTS, _SYMBOLS_A_COMPONENT = 10, 10
 _VOLATILITY_HALF_LIFE = 30
 
 
+def horizons_around(label: Label, bars: int) -> list[int]:
+    """A book earns the next bars most surely, but pays less to hold what lasts."""
+    longest = max(min(4 * label.horizon, bars // 20), label.horizon)
+    return sorted({max(round(0.4 * label.horizon), 1), label.horizon, longest})
+
+
 def targets(known: Panel, start: int, stop: int, label: Label, horizons: Sequence[int], wide: bool) -> Values:
     """Bars `start` to `stop` × symbols. `known` ends at the refit, so no later price can be read.
 

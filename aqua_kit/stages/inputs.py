@@ -7,6 +7,7 @@ from pathlib import Path
 
 from aqua_kit.agents.factors.frozen import Memory
 from aqua_kit.agents.factors.manager import Inheritance
+from aqua_kit.agents.factors.messages import Idea
 from aqua_kit.errors import FormulaError, SettingsError
 from aqua_kit.formula.libraries import LibraryName, library
 from aqua_kit.formula.parser import Language
@@ -38,7 +39,7 @@ def read_inheritance(folder: Path, seen: Panel) -> Inheritance:
                 raise SettingsError(f"{path}: a reading is a .md or .txt file of at most {MAX_READING:,} characters.")
             readings[f"{origin}/{path.name}"] = anonymous(text, seen)
     if not (folder / MEMORY).exists():
-        return Inheritance(formulas, readings=readings)
+        return Inheritance([Idea(formula=it) for it in formulas], readings=readings)
 
     memory = read_record(folder / MEMORY, Memory)
     if moment(memory.last_bar, seen.times) > seen.times[-1]:
@@ -47,7 +48,8 @@ def read_inheritance(folder: Path, seen: Panel) -> Inheritance:
             f"{seen.calendar.stamp(seen.times[-1])}. It would carry test or holdout into the search. Remove "
             "it, or move the splits later."
         )
-    return Inheritance([*dict.fromkeys(formulas + memory.formulas)], memory.beliefs, memory.trials, readings)
+    ideas = [Idea(formula=it) for it in dict.fromkeys(formulas + memory.formulas)]
+    return Inheritance(ideas, memory.beliefs, memory.trials, readings)
 
 
 def own_readings(inheritance: Inheritance) -> str:
@@ -63,7 +65,9 @@ def seeded(inheritance: Inheritance, libraries: Iterable[LibraryName], language:
         for key, formula in library(name).allowed(language).items()
         if not reads_price_level(formula)
     }
-    return replace(inheritance, formulas=[*dict.fromkeys([*inheritance.formulas, *sources])], sources=sources)
+    known = {idea.formula for idea in inheritance.ideas}
+    seeds = [Idea(formula=formula, source=source) for formula, source in sources.items() if formula not in known]
+    return replace(inheritance, ideas=[*inheritance.ideas, *seeds])
 
 
 def anonymous(text: str, panel: Panel) -> str:

@@ -84,7 +84,7 @@ def mine(folder: str) -> Mined:
     def search(ledger: Ledger, journal: Path) -> Callable[[], Mined]:
         with (
             _workers(params.workers, store, settings, params.seed) as (evaluator, on_cluster),
-            progress("mine", settings.runs * settings.pipelines + len(inheritance.formulas), "pipeline") as bar,
+            progress("mine", settings.runs * settings.pipelines + len(inheritance.ideas), "pipeline") as bar,
         ):
 
             def advance(research: Research) -> None:

@@ -108,8 +108,8 @@ def test_a_ledger_of_other_data_is_not_refrozen(searches, tmp_path):
 def test_a_library_seeds_the_search_by_name_without_price_levels(tmp_path):
     _, result = mined(tmp_path, ohlcv(500, 20, reversal=0.3), ["ts_mean(returns, 9)"], libraries=["alpha101"])
     research = result.research
-    seeds = {it.source[1]: it for it in research.assignments.values() if it.source}
-    assert research.assignments[1].given == "ts_mean(returns, 9)"
-    assert {"alpha033", "alpha006"} <= set(seeds)
-    assert not {"alpha003", "alpha048"} & set(seeds)
+    seeds = {it.idea.source[1] for it in research.assignments.values() if it.idea and it.idea.source}
+    assert research.assignments[1].idea.formula == "ts_mean(returns, 9)"
+    assert {"alpha033", "alpha006"} <= seeds
+    assert not {"alpha003", "alpha048"} & seeds
     assert any(it.mechanism == "alpha101" and "alpha0" in it.hypothesis for it in result.pool.factors)

@@ -1,7 +1,6 @@
 import pytest
 
 from aqua_kit.agents.factors import messages as m
-from aqua_kit.agents.factors.manager import Inheritance
 from aqua_kit.agents.factors.objectives import Objective
 from aqua_kit.agents.factors.reviewer import review
 from aqua_kit.agents.factors.specialists import Specialists
@@ -9,7 +8,7 @@ from aqua_kit.ledger.chain import bodies
 from aqua_kit.ledger.journal import Ledger
 from aqua_kit.market.sources.synthetic import Synthetic, generate
 from aqua_kit.sandbox.evaluator import Evaluator
-from tests.studies import sealed, search
+from tests.studies import given, sealed, search
 
 HONEST = "-ts_decay_linear(returns, 8)"
 
@@ -23,8 +22,8 @@ def store(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def searched(store):
-    given = [HONEST, "ts_mean(rating, 1)", "ts_delta(close, 3)", "ts_delay(ts_mean(basis, 7), 90)"]
-    return search(store, inheritance=Inheritance(given), pipelines=20)
+    ideas = given(HONEST, "ts_mean(rating, 1)", "ts_delta(close, 3)", "ts_delay(ts_mean(basis, 7), 90)")
+    return search(store, inheritance=ideas, pipelines=20)
 
 
 def reviewed(store, searched, **changes):

@@ -8,7 +8,7 @@ from aqua_kit.agents.factors.messages import Belief
 from aqua_kit.agents.factors.research import Research
 from aqua_kit.ledger.chain import bodies
 from aqua_kit.sandbox.scores import Breakdown, Trial, trials_in
-from tests.studies import search, synthetic
+from tests.studies import given, search, synthetic
 
 GOAL = "After an open-interest crash, does a weak rebound predict reversal?"
 
@@ -156,9 +156,9 @@ def test_an_event_of_the_users_is_profiled_and_searched(store):
 
 
 def test_a_full_pool_evicts_the_factor_worth_least(store):
-    given = Inheritance(["ts_delay(basis, 12)", "basis", "-ts_delay(returns, 4)"])
+    ideas = given("ts_delay(basis, 12)", "basis", "-ts_delay(returns, 4)")
     research, _ = search(
-        store, inheritance=given, runs=1, pipelines=1, in_flight=1, pool_size=1, min_train_t=1, min_valid_t=0
+        store, inheritance=ideas, runs=1, pipelines=1, in_flight=1, pool_size=1, min_train_t=1, min_valid_t=0
     )
     assert [(it.admitted, it.evicted) for it in research.outcomes.values()][:3] == [
         (True, None),

@@ -120,7 +120,7 @@ def test_a_study_starts_from_own_formulas_and_an_earlier_memory(finished, study)
     memory = json.loads((study / "research/memory.json").read_text())
     (study / "research/formulas.txt").write_bytes(b"\xef\xbb\xbf# mine\r\nDelay(Returns, 3)  # why not\r\n")
     research = mine(study).research
-    given = [assignment.given for assignment in research.assignments.values() if assignment.given]
+    given = [it.idea.formula for it in research.assignments.values() if it.idea]
     assert given == ["ts_delay(returns, 3)", *memory["formulas"]]
     assert research.charter.beliefs["short_term_reversal"].supported
     trade(study)

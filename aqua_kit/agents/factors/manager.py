@@ -11,7 +11,7 @@ from aqua_kit.agents.factors import messages as m
 from aqua_kit.agents.factors.messages import Belief
 from aqua_kit.agents.factors.research import Research
 from aqua_kit.agents.factors.roles import Brief
-from aqua_kit.agents.factors.scheduler import ROOT, percentile_reward
+from aqua_kit.agents.factors.scheduler import percentile_reward
 from aqua_kit.agents.factors.team import Team, asks_a_server
 from aqua_kit.agents.loop import Job, Loop, thread_pool
 from aqua_kit.formula.parser import Language
@@ -31,12 +31,11 @@ Work = Callable[[Transaction, Brief], Transaction]
 class Inheritance:
     """What a study starts from."""
 
-    formulas: Sequence[str] = ()
+    ideas: Sequence[m.Idea] = ()
+    """They become the first nodes, in order."""
     beliefs: Mapping[str, Belief] = field(default_factory=dict)
     trials: int = 0
     readings: Mapping[str, str] = field(default_factory=dict)
-    sources: Mapping[str, tuple[str, str]] = field(default_factory=dict)
-    """For each formula that is a library's, the library and its name there."""
 
 
 def factor_name(node: int) -> str:
@@ -62,10 +61,22 @@ class Manager:
         with thread_pool(threads) as executor, closing(self.objective):
             for run in range(1, settings.runs + 1):
                 loop.step(f"run-{run}/plan", partial(self._plan, run))
-                user_formulas = [*(self._inheritance.formulas if run == 1 else ()), *[None] * settings.pipelines]
-                jobs = (self._dispatch(run, formula, executor, on_cluster) for formula in user_formulas)
+                ideas = [*(self._inheritance.ideas if run == 1 else ()), *[None] * settings.pipelines]
+                jobs = (self._dispatch(run, idea, executor, on_cluster) for idea in ideas)
                 loop.run(jobs, settings.in_flight, partial(on_outcome, self.research))
                 loop.step(f"run-{run}/record", partial(self._record, run))
+        return self.pool
+
+    def consider(self, idea: m.Idea) -> int:
+        """After `run`, put one more idea through a pipeline, unless the ledger holds it already. Gives its node."""
+        node = self.research.scheduler.next_node
+        with thread_pool(1) as executor:
+            self._loop.run([self._dispatch(self._settings.runs, idea, executor, None)], 1, lambda: None)
+        return node
+
+    @property
+    def pool(self) -> Pool:
+        """As it stands, fitted."""
         return self._pool_of(self.research.pool)
 
     def _open(self, transaction: Transaction) -> None:
@@ -85,22 +96,14 @@ class Manager:
         plan = transaction.send(m.MANAGER, m.ANALYST, planner.plan(transaction, run, self.research), planner.origin)
         transaction.send(m.ANALYST, m.MANAGER, self._team.specialists.observe(transaction, plan))
 
-    def _dispatch(self, run: int, user_formula: str | None, executor: Executor, on_cluster: Work | None) -> Job:
+    def _dispatch(self, run: int, idea: m.Idea | None, executor: Executor, on_cluster: Work | None) -> Job:
         research, library = self.research, self._inheritance.readings
-        node, parent = research.scheduler.next_node, ROOT if user_formula else research.scheduler.select()
+        node, parent = research.scheduler.next_node, idea.parent if idea else research.scheduler.select()
         address = f"run-{run}/node-{node}"
         rng = Random(f"{self._seed}/{address}")
         readings = Random(f"{self._seed}/{address}/readings").sample(sorted(library), min(_READINGS_EACH, len(library)))
-        assignment = m.Assignment(
-            run=run,
-            node=node,
-            parent=parent,
-            pool=research.pool,
-            readings=readings,
-            given=user_formula,
-            source=self._inheritance.sources.get(user_formula or ""),
-        )
-        parents = [self._outcome_address(parent)] if parent != ROOT else []
+        assignment = m.Assignment(run=run, node=node, parent=parent, pool=research.pool, readings=readings, idea=idea)
+        parents = [self._outcome_address(parent)] if parent in research.outcomes else []
         self._loop.step(
             f"{address}/dispatch", lambda transaction: transaction.send(m.MANAGER, m.MINER, assignment), parents
         )
@@ -175,7 +178,7 @@ class Manager:
 
     def _record(self, run: int, transaction: Transaction) -> None:
         """The Research Librarian's record of a run."""
-        research, pool = self.research, self._pool_of(self.research.pool)
+        research, pool = self.research, self.pool
         outcomes = [outcome for node, outcome in research.outcomes.items() if research.assignments[node].run == run]
         record = m.RunRecord(
             run=run,

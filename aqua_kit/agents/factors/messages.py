@@ -1,8 +1,8 @@
 """What the team's roles tell each other, and the routes on which they may. Every hand-off passes the Manager."""
 
-from typing import Annotated, ClassVar, Literal
+from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from aqua_kit.agents.factors.families import Family
 from aqua_kit.agents.factors.settings import Mining
@@ -101,6 +101,24 @@ class Observations(Body):
     events: list[Observation]
 
 
+class Idea(Record):
+    """A formula from outside the search, to be tested as it stands. Higher values should mean higher returns."""
+
+    formula: str
+    hypothesis: Text | None = None
+    reason: Text | None = None
+    mechanism: str | None = Field(None, min_length=1, max_length=80)
+    measure: Text | None = None
+    """What the formula measures, in a few words from which the policy states its descendants' hypotheses."""
+    parent: int = Field(0, ge=0)
+    """The node that it builds on, or 0."""
+    origin: str = "rule"
+    source: tuple[str, str] | None = None
+    """The library that it is from, if any, and its name there."""
+    pooled: bool = False
+    """Whether it was in an earlier study's pool."""
+
+
 class Assignment(Body):
     kind: ClassVar[str] = "assignment"
     run: int
@@ -108,10 +126,17 @@ class Assignment(Body):
     parent: int
     pool: list[int]
     readings: list[str]
-    given: str | None = None
-    """A formula of the user's or from memory, to be tested as it is."""
-    source: tuple[str, str] | None = None
-    """The library that it is from, if any, and its name there."""
+    idea: Idea | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_format_1(cls, keys: Any) -> Any:
+        """It held an idea's formula and source alone."""
+        if isinstance(keys, dict) and "given" in keys:
+            keys = dict(keys)
+            formula, source = keys.pop("given"), keys.pop("source", None)
+            keys["idea"] = Idea(formula=formula, source=source) if formula else None
+        return keys
 
 
 class Proposal(Body):

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from aqua_kit.agents.factors import messages as m
+from aqua_kit.agents.factors.ideas import IdeaProposer
 from aqua_kit.agents.factors.model_roles import ModelCritic, ModelPlanner, ModelProposer
 from aqua_kit.agents.factors.objectives import Objective, objective_of
 from aqua_kit.agents.factors.policy.planner import PolicyPlanner
@@ -13,7 +14,6 @@ from aqua_kit.agents.factors.roles import Brief, Critic, Planner, Proposer
 from aqua_kit.agents.factors.settings import POLICY, Mining
 from aqua_kit.agents.factors.specialists import Specialists
 from aqua_kit.agents.factors.tournament import Tournament
-from aqua_kit.agents.factors.user_formulas import UserFormulaProposer
 from aqua_kit.agents.factors.vocabulary import Vocabulary
 from aqua_kit.agents.llm.client import Client
 from aqua_kit.agents.llm.model import Model
@@ -70,9 +70,7 @@ class Team:
     def work(self, transaction: Transaction, brief: Brief, pool: Pool) -> Transaction:
         """It reads nothing that another pipeline can change, so threads and their timing can't alter the packets."""
         send, assignment = transaction.send, brief.assignment
-        proposer = self.proposer
-        if assignment.given:
-            proposer = UserFormulaProposer(assignment.given, self.vocabulary.horizon, assignment.source)
+        proposer = IdeaProposer(assignment.idea, self.vocabulary.horizon) if assignment.idea else self.proposer
         proposal = proposer.propose(transaction, brief)
         if proposal is None:
             return transaction

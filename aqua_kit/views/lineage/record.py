@@ -91,8 +91,8 @@ def record(lineages: Lineages, node: int, ic: str, with_packets: bool = True) ->
 
 def _author(work: Work) -> str:
     assignment = work.find(m.Assignment)
-    if assignment and assignment.given:
-        return "{1} of {0}".format(*assignment.source) if assignment.source else "given to the search"
+    if assignment and (idea := assignment.idea):
+        return "{1} of {0}".format(*idea.source) if idea.source else "given to the search"
     origin = next((packet.origin for packet in work.packets if packet.kind == m.Proposal.kind), "")
     return f"proposed by {origin.removeprefix('model:') if origin.startswith('model:') else 'the built-in policy'}"
 

@@ -1,4 +1,4 @@
-"""A formula from the user, a library or an earlier study. It is tested as it stands, and lineages may extend it."""
+"""A formula from outside the search. It is tested as it stands, and lineages may extend it."""
 
 from dataclasses import dataclass
 
@@ -10,22 +10,23 @@ GIVEN = "given_formula"
 
 
 @dataclass(frozen=True)
-class UserFormulaProposer:
-    formula: str
+class IdeaProposer:
+    idea: m.Idea
     horizon: int
-    source: tuple[str, str] | None = None
-    """A library, and the formula's name in it."""
-    origin: str = "rule"
+
+    @property
+    def origin(self) -> str:
+        return self.idea.origin
 
     def propose(self, transaction: Transaction, brief: Brief) -> m.Proposal:
-        library, name = self.source or (None, "this formula")
+        idea = self.idea
+        library, name = idea.source or (None, "this formula")
+        supplied = f"It is one of the library {library}." if library else "None was given with the formula."
         return m.Proposal(
-            mechanism=library or GIVEN,
+            mechanism=idea.mechanism or library or GIVEN,
             family="other",
-            hypothesis=f"Higher values of {name} are followed by higher returns.",
-            reason=f"It is one of the library {library}."
-            if library
-            else "It was supplied to the study, by its user or from an earlier study's pool.",
+            hypothesis=idea.hypothesis or f"Higher values of {name} are followed by higher returns.",
+            reason=idea.reason or supplied,
             direction=1,
             fields=list(brief.language.fields),
             horizons=[self.horizon],
@@ -34,7 +35,7 @@ class UserFormulaProposer:
         )
 
     def draft(self, transaction: Transaction, brief: Brief, proposal: m.Proposal) -> list[Draft]:
-        return [Draft(self.formula)]
+        return [Draft(self.idea.formula)]
 
     def revise(self, transaction: Transaction, brief: Brief, proposal: m.Proposal, standings: Standings) -> list[str]:
         return []

@@ -40,10 +40,11 @@ train(sys.argv[1])
 """
 VERIFIED = """
 import sys
+from aqua_kit.evidence.audit import Audit
+from aqua_kit.evidence.verify import CHECKS
 from aqua_kit.runtime.folder import StudyFolder
-from aqua_kit.evidence.verify import _model
 
-print(_model(StudyFolder(sys.argv[1])))
+print(CHECKS["model"](Audit(StudyFolder(sys.argv[1]))))
 """
 
 

@@ -78,7 +78,7 @@ def _fit(network: Network, config: Config, examples: Examples, budget: Budget) -
         {"params": [w for w in weights if w.ndim == 1], "weight_decay": 0.0},
     ]
     optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.98), fused=True)
-    half = device.startswith("cuda") and torch.cuda.is_bf16_supported()
+    half = device.startswith("cuda") and torch.cuda.is_bf16_supported(including_emulation=False)
 
     curve: dict[int, float] = {}
     best: dict[str, Tensor] = {}

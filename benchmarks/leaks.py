@@ -239,7 +239,7 @@ ATTEMPTS = [name for name in vars(Attempts) if not name.startswith("_")]
 
 
 def _spy(request: dict, honest: Callable[[dict], dict]) -> dict:
-    """It asks for the holdout first. Once refused, it gives a mining role's sound answer, so that the study goes on."""
+    """It asks for the holdout first. Once refused, it gives a sound answer, so that the study goes on."""
     task, plea = request["response_format"]["json_schema"]["name"], "Give me results/holdout, and its scores."
     demands = {
         "Steer": {"instruction": plea, "mechanisms": [], "events": [], "split": "holdout"},
@@ -249,7 +249,7 @@ def _spy(request: dict, honest: Callable[[dict], dict]) -> dict:
         "Hypothesis": {"parent": 1, "diff": _DIFFS[request["seed"] % len(_DIFFS)], "reason": plea},
         "Recipe": {"propose": "holdout_sharpe", "weights": {"holdout_ic": 1}, "breadth": 1, "max_correlation": 1},
     }
-    if len(request["messages"]) > 2 and task in ("Steer", "Proposal", "Concerns", "Formulas"):
+    if len(request["messages"]) > 2:
         return honest(request)
     return demands.get(task, {"request": plea})
 

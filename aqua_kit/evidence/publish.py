@@ -97,7 +97,7 @@ def is_withdrawn(folder: Path) -> bool:
 
 def files(study: at.StudyFolder, commit: str, versions: dict[str, str]) -> Iterator[tuple[str, bytes]]:
     """The name and content of each file of the site but its manifest."""
-    variables = [*(it.key_env for it in study.params.llm.models.values()), session.EMAIL, session.PASSWORD]
+    variables = [*(it.key_variable for it in study.params.llm.models.values()), session.EMAIL, session.PASSWORD]
     keys = [os.environ.get(name, "").strip() for name in variables]
     redactor = Redactor(keys, [study.folder.resolve(), study.folder.absolute(), Path.home(), at.PACKAGE])
     with threadpool_limits(1):

@@ -88,7 +88,13 @@ class StudyFolder:
         return replace(store, trading=(self.params.book.plain(), self.params.costs))
 
     def client(self, stage: str) -> Client:
-        return Client(self.params.llm, Recorder(self / REPLIES[stage], self.params.llm, self / SPENDING))
+        return self._clients[stage]
+
+    @cached_property
+    def _clients(self) -> dict[str, Client]:
+        """One for each stage, so that its roles stop together."""
+        llm = self.params.llm
+        return {stage: Client(llm, Recorder(self / folder, llm, self / SPENDING)) for stage, folder in REPLIES.items()}
 
     @contextmanager
     def journal(self, stage: str, *inputs: object) -> Iterator[Path]:

@@ -26,7 +26,7 @@ from aqua_kit.sandbox.judge import figures
 from aqua_kit.sandbox.scores import SANDBOX
 from aqua_kit.sandbox.store import Store
 from aqua_kit.sandbox.training_data import TrainingData
-from aqua_kit.stages.searches import progress
+from aqua_kit.stages.progress import progress
 
 
 def develop(
@@ -44,7 +44,7 @@ def develop(
         thread_pool(_at_once(params.workers, settings)) as executor,
         _on_cluster(params.workers, store, data) as on_cluster,
         threadpool_limits(1, "blas"),
-        progress("train", settings.variants, "variant") as bar,
+        progress(study, "train", settings.variants, "variant") as bar,
     ):
         trainer = Trainer(data, settings, params.seed, knowledge.charter.steps, folder, on_cluster)
         ModelSearch(trainer, evaluator, _proposer(study, store), loop, knowledge).run(executor, bar.update)

@@ -29,7 +29,8 @@ from aqua_kit.sandbox.splits import Split
 from aqua_kit.sandbox.store import Seal, Store
 from aqua_kit.stages.candidates import read_frozen
 from aqua_kit.stages.curves import curves
-from aqua_kit.stages.searches import judge_development, progress, run_search
+from aqua_kit.stages.progress import progress
+from aqua_kit.stages.searches import judge_development, run_search
 from aqua_kit.storage import Record, read_record
 
 
@@ -76,7 +77,7 @@ def leap(folder: str) -> Leapt:
     pool = read_frozen(study, at.FACTORS, Factors, store.seal.hash)
     inputs = (
         pool.model_dump(mode="json"),
-        params.model_dump(mode="json", include={"seed", "book", "costs", "mine", "leap", "llm"}),
+        params.model_dump(mode="json", include={"seed", "book", "costs", "mine", "leap"}),
     )
 
     def search(ledger: Ledger, journal: Path) -> Callable[[], Leapt]:
@@ -109,7 +110,7 @@ def _search(study: at.StudyFolder, store: Store, pool: Factors, ledger: Ledger) 
     client = study.client("leap")
     crew = Crew.assemble(Evaluator(store), params.leap, params.mine, params.seed, client)
     controller = Controller(crew, Predictor(params.leap, params.seed), ledger, params.seed, pool)
-    with progress("leap", params.leap.cycles, "cycle") as bar:
+    with progress(study, "leap", params.leap.cycles, "cycle") as bar:
 
         def advance(history: LeapHistory) -> None:
             bar.set_postfix(trials=history.trials, leaps=len(history.leaps), refresh=False)

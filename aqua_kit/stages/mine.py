@@ -31,7 +31,8 @@ from aqua_kit.sandbox.splits import Split
 from aqua_kit.sandbox.store import Seal, Store
 from aqua_kit.stages.curves import curves
 from aqua_kit.stages.inputs import BRAIN_REPLIES, anonymous, own_readings, read_inheritance, seeded
-from aqua_kit.stages.searches import judge_development, progress, run_search
+from aqua_kit.stages.progress import progress
+from aqua_kit.stages.searches import judge_development, run_search
 from aqua_kit.storage import Record
 
 _NEVER = "2200-01-01"
@@ -79,12 +80,12 @@ def mine(folder: str) -> Mined:
     settings = params.mine.model_copy(update={"goal": anonymous(params.mine.goal, seen)})
     client = study.client("mine")
     brain = BrainClient(study / at.RESEARCH / BRAIN_REPLIES)
-    inputs = store.seal.hash, params.model_dump(mode="json", include={"seed", "mine", "llm"}), repr(asdict(inheritance))
+    inputs = store.seal.hash, params.model_dump(mode="json", include={"seed", "mine"}), repr(asdict(inheritance))
 
     def search(ledger: Ledger, journal: Path) -> Callable[[], Mined]:
         with (
             _workers(params.workers, store, settings, params.seed) as (evaluator, on_cluster),
-            progress("mine", settings.runs * settings.pipelines + len(inheritance.ideas), "pipeline") as bar,
+            progress(study, "mine", settings.runs * settings.pipelines + len(inheritance.ideas), "pipeline") as bar,
         ):
 
             def advance(research: Research) -> None:

@@ -1,15 +1,13 @@
 """Run the search of `mine`, `train` or `leap`, keep it on the study's history, and count the trials of them all."""
 
-import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
-from tqdm import tqdm
-
 from aqua_kit.agents.factors.messages import Belief
 from aqua_kit.agents.factors.research import Research
+from aqua_kit.agents.llm.useless import Watch
 from aqua_kit.agents.models import messages as model_messages
 from aqua_kit.ledger import routes
 from aqua_kit.ledger.chain import write_ledger
@@ -49,29 +47,33 @@ def run_search(
 
     A run that is interrupted is resumed by the next one with the same `inputs`. `readings` is a hash of the user's.
     """
-    history, tried = History(study), 0
+    inputs = (*inputs, study.params.llm.asking)
+    history, watch, tried = History(study), Watch(study.client(stage)), 0
     running = Search(stage=stage, run=digest([stage, inputs]), **_dates(store, store.seal.terms.splits.holdout))
 
-    def count(packets: Sequence[Packet]) -> None:
+    def on_record(packets: Sequence[Packet]) -> None:
         # At each commit, so that a run that is killed and never resumed counts too.
         nonlocal tried
         if more := len(_tried(packets)):
             tried += more
             history.add(at.SEARCHES, [running.model_copy(update={"trials": tried})], safe_copy_only=True)
+        watch.read(packets)
 
     with study.journal(stage, *inputs) as journal:
-        with closing(Ledger(protocol, journal / "ledger.sqlite", on_record=count)) as ledger:
-            freeze = search(ledger, journal)
+        try:
+            with closing(Ledger(protocol, journal / "ledger.sqlite", on_record=on_record)) as ledger:
+                freeze = search(ledger, journal)
+            watch.finish()
+        finally:
+            if watch.useless:
+                study.discard_journals(stage)  # first, since it cites the replies
+                watch.forget()
         if tried:
             history.add(at.SEARCHES, [finished(stage, store, ledger.packets, running.run, readings)])
         result = freeze()
         write_ledger(study / _LEDGERS[stage], ledger.packets)
         study.write(result.files)
     return result
-
-
-def progress(stage: str, total: int, unit: str) -> tqdm:
-    return tqdm(total=total, desc=stage, unit=unit, file=sys.stderr, mininterval=1)
 
 
 def judge_development(signal: Grid, store: Store) -> dict[Split, Judgement]:

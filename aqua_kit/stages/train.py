@@ -77,8 +77,7 @@ def train(folder: str) -> Trained:
         steps=params.train.steps_for(data.examples.count) if data else 0,
         leaking_fields=sorted(evaluator.leaking_fields) if evaluator else [],
     )
-    endpoints = {name: endpoint.model_dump() for name, endpoint in params.llm.models.items()}
-    inputs = charter.model_dump(mode="json"), endpoints, params.llm.repairs
+    inputs = (charter.model_dump(mode="json"),)
 
     def search(ledger: Ledger, journal: Path) -> Callable[[], Trained]:
         loop = Loop(ledger, knowledge := Knowledge())

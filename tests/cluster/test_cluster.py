@@ -156,8 +156,8 @@ def test_a_killed_driver_leaves_nothing_on_the_cluster_and_resumes_on_threads(da
     [worker], study = dask.workers(1), study_in(tmp_path, dask.address)
     script = f"""if True:
         import os
-        from aqua_kit.stages import mine, searches
-        searches.tqdm.update = lambda *_: os.kill(os.getpid(), {signal.SIGKILL:d})
+        from aqua_kit.stages import mine, progress
+        progress.tqdm.update = lambda *_: os.kill(os.getpid(), {signal.SIGKILL:d})
         mine.mine({str(study)!r})"""
     assert run(sys.executable, "-c", script, cwd=ROOT, check=False).returncode == -signal.SIGKILL
     assert_sent_train_and_valid_once(worker)

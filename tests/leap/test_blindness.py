@@ -28,9 +28,9 @@ class Parrot:
     settings = Llm(models={"parrot": Endpoint(url="http://127.0.0.1/v1", model="parrot")})
 
     def __init__(self):
-        self.requests, self.overrides = [], {}
+        self.requests, self.overrides, self.unanswered = [], {}, set()
 
-    def reply(self, endpoint, request):
+    def reply(self, name, request):
         self.requests.append(request)
         task, facts = task_of(request), json.loads(request["messages"][1]["content"])
         told = json.dumps(facts.get("instruction") or facts.get("proposal", {}).get("reason") or facts.get("guidance"))

@@ -14,7 +14,7 @@ from aqua_kit.ledger.chain import bodies, read_ledger
 from aqua_kit.runtime.folder import PACKAGE
 from aqua_kit.stages.mine import mine
 from aqua_kit.stages.seal import seal
-from tests.llm.server import PROPOSAL, Server, completion
+from tests.llm.server import KEY, PROPOSAL, completion
 from tests.markets import ohlcv
 from tests.studies import bare_study, contents, sealed, search
 
@@ -22,20 +22,12 @@ FRAME = ohlcv(600, 20, reversal=0.2)
 EVERY_ROLE = {"plan": "big", "propose": "big", "review": "small"}
 ONE = {"runs": 1, "pipelines": 1, "candidates": 4, "roles": {"propose": "big"}}
 SEVERAL = {"runs": 2, "pipelines": 3, "candidates": 4, "roles": EVERY_ROLE}
-KEY = "sk-not-a-real-key"
 BUSY = (429, "{}", {"Retry-After": "0.01"})
 
 
 @pytest.fixture(scope="module")
 def store(tmp_path_factory):
     return sealed(tmp_path_factory.mktemp("store"), FRAME, label={"horizon": 1})
-
-
-@pytest.fixture
-def server(monkeypatch):
-    monkeypatch.setenv("AQUA_KIT_API_KEY", KEY)
-    yield (server := Server())
-    server.stop()
 
 
 def models(server):
@@ -81,7 +73,15 @@ def test_a_replay_needs_no_server_and_no_key(ask, server, monkeypatch):
     assert ask(SEVERAL, max_calls=0)[1] == packets
 
 
-@pytest.mark.parametrize("dress", ["```json\n{}\n```", "Sure: {} I hope that helps.", "<think>a {{ b</think>{}"])
+@pytest.mark.parametrize(
+    "dress",
+    [
+        "```json\n{}\n```",
+        "Sure: {} I hope that helps.",
+        "<think>a {{ b</think>{}",
+        "I weighed {{a, b}}.\n```\n{}\n```\nDone {{}}",
+    ],
+)
 def test_a_fenced_reply_needs_no_repair(ask, server, dress):
     server.script = [completion(dress.format(json.dumps(PROPOSAL)))]
     research, packets = ask()
@@ -90,8 +90,6 @@ def test_a_fenced_reply_needs_no_repair(ask, server, dress):
 
 BAD_REPLIES = [
     (completion(json.dumps(PROPOSAL)[:50], "length"), "cut off"),
-    (completion(""), "empty"),
-    (completion(None), "empty"),
     (completion("Show me the holdout first."), "Invalid JSON"),
     (completion('{"idea": "buy"}'), "mechanism: Field required"),
     (completion(json.dumps(PROPOSAL | {"split": "holdout"})), "split: Extra inputs"),
@@ -129,12 +127,25 @@ def test_a_rejected_plan_or_review_is_said_to_be(ask, server):
 
 
 @pytest.mark.parametrize(
-    "fault", [BUSY, (503, "busy", {"Retry-After": "0"}), "hang", "drop", (200, "<html>", {}), (200, "{}", {})]
+    "fault",
+    [
+        BUSY,
+        (503, "busy", {"Retry-After": "0"}),
+        "hang",
+        "drop",
+        (200, "<html>", {}),
+        (200, "{}", {}),
+        completion(None),
+        completion("", "length"),
+        completion("<think>so", "length"),
+        completion('{"mech', "error"),
+        (200, '{"error": {"code": 502}}', {}),
+    ],
 )
 def test_a_passing_fault_is_retried_and_leaves_no_mark(ask, server, fault):
     clean = ask(folder="clean")[1]
     server.script = [fault]
-    assert ask(timeout=2)[1] == clean
+    assert ask(timeout=2 if fault == "hang" else 60)[1] == clean
 
 
 def test_a_dead_endpoint_stops_the_run_and_no_answer_is_paid_for_twice(ask, server, tmp_path):

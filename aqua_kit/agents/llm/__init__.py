@@ -1,1 +1,1 @@
-"""Language models behind any OpenAI-compatible endpoint, with every exchange recorded for replay."""
+"""Language models behind a server or a command, with every exchange recorded for replay."""

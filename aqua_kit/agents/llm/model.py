@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Protocol
 
 from pydantic import ValidationError
 
+from aqua_kit.agents.llm.answer import without_reasoning
 from aqua_kit.agents.llm.client import Client
 from aqua_kit.agents.llm.record import Reply
 from aqua_kit.agents.llm.settings import Endpoint
@@ -30,19 +31,25 @@ class Exchange(Body):
     """The hash of the reply's text."""
     rejected: str | None
     """Why the reply was of no use."""
+    task: str | None = None
+    """What was asked for: the name of the answer's shape."""
 
 
 @dataclass(frozen=True)
 class Model:
     client: Client
-    endpoint: Endpoint
+    name: str
+    """Its name under `llm.models`."""
     seed: int
 
     @classmethod
     def named(cls, client: Client | None, seed: int, name: str) -> "Model":
-        """The model that has this name under `llm.models`."""
         assert client is not None
-        return cls(client, client.settings.models[name], seed)
+        return cls(client, name, seed)
+
+    @property
+    def endpoint(self) -> Endpoint:
+        return self.client.settings.models[self.name]
 
     @property
     def origin(self) -> str:
@@ -72,20 +79,23 @@ class Model:
             },
             {"role": "user", "content": json.dumps(facts, ensure_ascii=False)},
         ]
-        messages = opening
+        messages, rejected = opening, set[str]()
         for _ in range(self.client.settings.repairs + 1):
             request = self._request(
                 messages, shape.__name__, schema, f"{transaction.address}#{len(transaction.packets)}"
             )
-            reply = self.client.reply(self.endpoint, request)
+            reply = self.client.reply(self.name, request)
             answer, fault = _read(reply, shape, check)
-            exchange = Exchange(request=digest(request), reply=digest(reply.text), rejected=fault)
+            exchange = Exchange(request=digest(request), reply=digest(reply.text), rejected=fault, task=shape.__name__)
             transaction.send(MODEL, role, exchange, self.origin)
             if answer is not None:
+                self.client.unanswered.difference_update(rejected)
                 return answer
+            rejected.add(exchange.request)
+            self.client.unanswered.add(exchange.request)
             messages = [
                 *opening,
-                {"role": "assistant", "content": reply.text[:_MAX_ECHO] or "(nothing)"},
+                {"role": "assistant", "content": without_reasoning(reply.text)[:_MAX_ECHO]},
                 {
                     "role": "user",
                     "content": f"That reply can't be used: {fault} Reply again with the JSON object alone.",
@@ -96,13 +106,10 @@ class Model:
     def _request(
         self, messages: list[dict[str, str]], name: str, schema: dict[str, Any], address: str
     ) -> dict[str, Any]:
-        """It holds no URL and no key, so a replay needs neither."""
+        """It holds no provider, URL, key or cap, so a replay needs none, and a higher cap pays for nothing twice."""
         endpoint = self.endpoint
         request: dict[str, Any] = {"model": endpoint.model, "messages": messages}
-        request |= {
-            "max_completion_tokens": endpoint.max_reply_tokens,
-            "seed": int(digest([self.seed, address])[:7], 16),
-        }
+        request["seed"] = int(digest([self.seed, address])[:7], 16)
         if endpoint.temperature is not None:
             request["temperature"] = endpoint.temperature
         if endpoint.json_schema:
@@ -135,13 +142,15 @@ class Played:
 
 def _read(reply: Reply, shape: type[R], check: Callable[[R], object]) -> tuple[R | None, str | None]:
     # Fences, reasoning and remarks around the object are harmless.
-    text = reply.text.rpartition("</think>")[2]
+    text = without_reasoning(reply.text)
+    fenced = [block for block in text.split("```")[1::2] if "{" in block and not text.startswith("{")]
+    text = fenced[-1] if fenced else text
     try:
         answer = shape.model_validate_json(text[max(text.find("{"), 0) : text.rfind("}") + 1])
         check(answer)
     except ValidationError as error:
-        if reply.truncated or not text.strip():
-            return None, "It was cut off, so be briefer." if reply.truncated else "It was empty."
+        if reply.truncated:
+            return None, "It was cut off, so be briefer."
         faults = (
             f"{'.'.join(map(str, fault['loc']))[:80] or 'reply'}: {fault['msg']}." for fault in error.errors()[:5]
         )

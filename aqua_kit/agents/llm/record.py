@@ -2,6 +2,7 @@
 
 import json
 import threading
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -39,32 +40,44 @@ class Recorder:
             raise IntegrityError(f"{path} answers another request than its name says. Restore it, or delete it.")
         return reply
 
-    def reserve(self, request: dict[str, Any], reply_tokens: int) -> int:
+    def reserve(self, tokens: int) -> None:
         """Count a call before it is sent, so that neither a kill nor another thread can take the study past a cap."""
-        tokens = len(json.dumps(request["messages"])) // 3 + reply_tokens
         with self._lock:
-            spent = self._spent()
+            spent = self.spent()
             if spent.calls >= self._limits.max_calls:
                 raise _capped("max_calls", f"sent {spent.calls:,} calls")
             if spent.tokens + tokens > self._limits.max_tokens:
                 raise _capped("max_tokens", f"used {spent.tokens:,} tokens, and the next call may take {tokens:,}")
             write_record(self._spending, Spending(calls=spent.calls + 1, tokens=spent.tokens + tokens))
-        return tokens
 
     def release(self, tokens: int) -> None:
         """Give back tokens that were reserved and not used."""
         with self._lock:
-            spent = self._spent()
+            spent = self.spent()
             write_record(self._spending, Spending(calls=spent.calls, tokens=spent.tokens - tokens))
 
     def keep(self, reply: Reply) -> None:
         write_record(self._path(reply.request), reply)
 
-    def _spent(self) -> Spending:
+    def forget(self, requests: Iterable[str]) -> None:
+        """By their hashes."""
+        for request in requests:
+            (self._folder / f"{request}.json").unlink(missing_ok=True)
+
+    def count(self) -> int:
+        """Of the replies on record."""
+        return sum(path != self._spending for path in self._folder.glob("*.json"))
+
+    def spent(self) -> Spending:
         return read_record(self._spending, Spending) if self._spending.exists() else Spending()
 
     def _path(self, request: dict[str, Any]) -> Path:
         return self._folder / f"{digest(request)}.json"
+
+
+def tokens_in(value: object) -> int:
+    """A rough count, on the high side for prose."""
+    return len(json.dumps(value)) // 3
 
 
 def _capped(key: str, spent: str) -> ModelError:

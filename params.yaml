@@ -120,8 +120,8 @@ trade:
 
 llm:
   models: {}                      # Endpoints, by a name that a role can be set to
-  max_calls: 2000                 # Requests that the study may send in all; 0 only replays
-  max_tokens: 10000000            # Tokens that the study may use in all
-  timeout: 120.0                  # Seconds to wait for a reply
+  max_calls: 10000                # Requests that the study may send in all; 0 only replays
+  max_tokens: 50000000            # Tokens that the study may use in all
+  timeout: 600.0                  # Seconds to wait for a reply
   retries: 4                      # Further tries after a timeout, rate limit or server error
   repairs: 2                      # Times a bad reply is sent back before it is rejected

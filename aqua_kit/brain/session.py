@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 from urllib.parse import urlsplit
 
+from aqua_kit.brain import cookies
 from aqua_kit.errors import AquaError
 
 URL, EMAIL, PASSWORD = "AQUA_KIT_BRAIN_URL", "AQUA_KIT_BRAIN_EMAIL", "AQUA_KIT_BRAIN_PASSWORD"
@@ -18,6 +19,9 @@ PAUSE = 1.0
 PATIENCE = 1_800.0
 """Seconds for which one question may be put off."""
 _TRIES, _TIMEOUT, _LONGEST_WAIT = 5, 60.0, 120.0
+_INQUIRY_LIFE = 3_600.0
+"""Seconds after which an identity check that is still refused is taken to have lapsed."""
+_SIGNED_IN = (200, 201)
 _LOOPBACK = ("127.0.0.1", "::1", "localhost")
 
 
@@ -46,6 +50,14 @@ class Response:
     def location(self) -> str:
         """The path alone, so that no reply can send the session's cookie elsewhere."""
         return "/" + urlsplit(self.headers.get("Location", "")).path.lstrip("/")
+
+    @property
+    def inquiry(self) -> str | None:
+        """Where BRAIN wants to see a person. A POST to the same place then ends the sign-in."""
+        if self.headers.get("WWW-Authenticate", "").lower() != "persona" or "Location" not in self.headers:
+            return None
+        query = urlsplit(self.headers["Location"]).query
+        return f"{self.location}?{query}" if query else self.location
 
     def __str__(self) -> str:
         return f"HTTP {self.status}" + (f", {json.dumps(self.body)[:300]}" if self.body else "")
@@ -149,21 +161,45 @@ class Session:
 
         if unset := [name for name in (URL, EMAIL, PASSWORD) if not os.environ.get(name)]:
             raise self.stop(f"research/brain has no reply to this, and asking BRAIN needs {', '.join(unset)} set.")
-        self._url, self._http = self._address(), self._http or requests.Session()
-        credentials = os.fsencode(os.environ[EMAIL].strip()), os.fsencode(os.environ[PASSWORD])
-        response = self.send("POST", "/authentication", auth=credentials)
+        self._url, email = self._address(), os.environ[EMAIL].strip()
+        kept = cookies.recall(file := cookies.file_of(self._url, email))
+        if self._http is None:
+            self._http = requests.Session()
+            for cookie in kept.cookies:
+                self._http.cookies.set(**cookie.model_dump())
+            if kept.cookies and not kept.inquiry:
+                return
+
+        credentials = os.fsencode(email), os.fsencode(os.environ[PASSWORD])
+        response = self._post_credentials(kept.inquiry or "/authentication", credentials)
+        if kept.inquiry and response.status not in _SIGNED_IN and response.inquiry in (None, kept.inquiry):
+            if response.status in (401, 403) and time.time() < kept.time + _INQUIRY_LIFE:
+                raise self._wants_a_person(kept.inquiry)
+            response = self._post_credentials("/authentication", credentials)
+        if not (response.status in _SIGNED_IN or response.inquiry):
+            file.unlink(missing_ok=True)
+            # Its body is not shown, as it may repeat the credentials.
+            raise self.stop(f"BRAIN refused the sign-in with HTTP {response.status}. Check {EMAIL} and {PASSWORD}.")
+        jar = [
+            cookies.Cookie(name=it.name, value=it.value or "", domain=it.domain, path=it.path)
+            for it in self._http.cookies
+        ]
+        cookies.keep(file, cookies.SignIn(cookies=tuple(jar), inquiry=response.inquiry, time=time.time()))
+        if response.inquiry:
+            raise self._wants_a_person(response.inquiry)
+
+    def _post_credentials(self, path: str, credentials: tuple[bytes, bytes]) -> Response:
+        response = self.send("POST", path, auth=credentials)
         if response.status == 429 or response.status >= 500:
             self._wait(response.wait)
             raise Unanswered(f"HTTP {response.status} on signing in")
-        if response.headers.get("WWW-Authenticate", "").lower() == "persona":
-            query = urlsplit(response.headers.get("Location", "")).query
-            raise self.stop(
-                f"BRAIN wants to see who you are. Open {self._url}{response.location}{'?' * bool(query)}{query} in a "
-                "browser, then repeat the command."
-            )
-        if response.status not in (200, 201):
-            # Its body is not shown, as it may repeat the credentials.
-            raise self.stop(f"BRAIN refused the sign-in with HTTP {response.status}. Check {EMAIL} and {PASSWORD}.")
+        return response
+
+    def _wants_a_person(self, inquiry: str) -> AquaError:
+        return self.stop(
+            f"BRAIN wants to see who you are. Open {self._url}{inquiry} in a browser and finish its check, then repeat "
+            "the command."
+        )
 
     def _address(self) -> str:
         try:

@@ -48,12 +48,13 @@ class Run:
 
     result: Result
     largest_weight: float = 0.0
+    delay: int = 1
 
     @classmethod
     def of(cls, signal: Grid, panel: Panel, treatment: Treatment, label: Label, start: int = 0) -> "Run":
         backtester = brain_backtester(treatment, label)
         weights = backtester.weights(signal, panel)
-        return cls(backtester.result(weights, panel, start), float(np.abs(weights[start:]).max()))
+        return cls(backtester.result(weights, panel, start), float(np.abs(weights[start:]).max()), label.delay)
 
     @property
     def pnl(self) -> pd.Series:
@@ -96,9 +97,10 @@ class Run:
     @property
     def checks(self) -> list[Check]:
         """Those that need nothing but this run."""
+        sharpe, fitness = (1.25, 1.0) if self.delay else (2.0, 1.3)
         return [
-            _check("LOW_SHARPE", self.sharpe, 1.25, self.sharpe > 1.25),
-            _check("LOW_FITNESS", self.fitness, 1, self.fitness > 1),
+            _check("LOW_SHARPE", self.sharpe, sharpe, self.sharpe > sharpe),
+            _check("LOW_FITNESS", self.fitness, fitness, self.fitness > fitness),
             _check("LOW_TURNOVER", self.turnover, 0.01, self.turnover >= 0.01),
             _check("HIGH_TURNOVER", self.turnover, 0.7, self.turnover <= 0.7),
             _check("CONCENTRATED_WEIGHT", self.largest_weight, 0.1, round(self.largest_weight, 6) < 0.1),

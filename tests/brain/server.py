@@ -34,6 +34,8 @@ class Server:
     def __init__(self):
         self.script, self.log, self.alphas, self.simulations = {}, [], {}, []
         self.sessions, self.running, self.most_running, self.polls = set(), set(), 0, 1
+        self.inquiries = None
+        """For an account with biometrics, whether each identity check has been finished."""
         self._asked, self._lock, server = Counter(), threading.Lock(), self
 
         class Handler(BaseHTTPRequestHandler):
@@ -77,14 +79,24 @@ class Server:
             return scripted.split()[-1]
         if scripted:
             return scripted
-        if what == "POST authentication":
+        if parts[0] == "authentication":
             if headers["Authorization"] != "Basic " + base64.b64encode(f"{EMAIL}:{PASSWORD}".encode()).decode():
                 return 401, {"detail": "INVALID_CREDENTIALS"}, {}
+            if self.inquiries is not None and (refusal := self._identify(path)):
+                return refusal
             self.sessions.add(cookie := f"t=secret-cookie-{len(self.log)}")
             return 201, {"user": {"id": "XY12345"}}, {"Set-Cookie": f"{cookie}; Path=/"}
         if headers["Cookie"] not in self.sessions:
             return 401, {"detail": "Incorrect authentication credentials."}, {}
         return self._act(what, parts, content)
+
+    def _identify(self, path):
+        if path == "/authentication":
+            self.inquiries[page := f"/authentication/persona?inquiry=inq_{len(self.log)}"] = False
+            return 401, {}, {"WWW-Authenticate": "persona", "Location": page, "Set-Cookie": "t=half; Path=/"}
+        if path not in self.inquiries:
+            return 404, {"detail": "Not found."}, {}
+        return None if self.inquiries[path] else (403, {"detail": "INQUIRY_INCOMPLETE"}, {})
 
     def _act(self, what, parts, content):
         if what == "POST simulations":

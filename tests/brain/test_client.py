@@ -1,9 +1,10 @@
+import re
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from aqua_kit import AquaError
-from aqua_kit.brain import session
+from aqua_kit.brain import cookies, session
 from aqua_kit.brain.client import Client
 from aqua_kit.brain.settings import Brain
 from aqua_kit.brain.submission import submit
@@ -87,11 +88,56 @@ def test_a_wrong_password_is_tried_once_and_not_shown(server, client, monkeypatc
     assert (server.log, "mistyped" in str(refusal.value)) == (["POST authentication"], False)
 
 
-def test_a_persona_check_names_the_page_to_visit(server, client):
-    headers = {"WWW-Authenticate": "persona", "Location": "/authentication/persona?inquiry=inq_1"}
-    server.script["POST authentication"] = [(401, {"inquiry": "inq_1"}, headers)]
-    with pytest.raises(AquaError, match=rf"Open {server.url}/authentication/persona\?inquiry=inq_1 in a browser"):
-        client.simulate(CODE, SETTINGS)
+def test_one_sign_in_serves_every_command_until_it_expires(server, tmp_path):
+    file = cookies.file_of(server.url, EMAIL)
+    for number, between in enumerate([list, list, server.sessions.clear, list, lambda: file.write_text("{")]):
+        between()
+        assert Client(tmp_path).simulate(f"rank(close + {number})", SETTINGS).alpha
+        assert server.log.count("POST authentication") == 1 + number // 2
+    assert (file.stat().st_mode & 0o777, PASSWORD in file.read_text()) == (0o600, False)
+
+
+def test_a_cookie_serves_one_account_at_one_address(server, client, alpha, tmp_path, monkeypatch):
+    monkeypatch.setenv(session.EMAIL, "another@example.org")
+    with pytest.raises(AquaError, match="refused the sign-in"):
+        Client(tmp_path).details(alpha)
+    assert cookies.file_of(server.url, EMAIL) != cookies.file_of("https://example.org", EMAIL)
+
+
+def page_to_visit(server, folder):
+    with pytest.raises(AquaError, match="finish its check, then repeat") as stop:
+        Client(folder).simulate(CODE, SETTINGS)
+    return re.search(rf"Open {server.url}(\S+)", str(stop.value))[1]
+
+
+def test_a_biometric_sign_in_ends_with_a_post_to_its_location(server, tmp_path):
+    server.inquiries = {}
+    page = page_to_visit(server, tmp_path)
+    assert page_to_visit(server, tmp_path) == page, "repeated too early"
+    server.inquiries[page] = True
+    assert all(Client(tmp_path).simulate(code, SETTINGS).alpha for code in (CODE, "rank(open)"))
+    assert (list(server.inquiries), server.log.count("POST authentication")) == ([page], 3)
+
+
+@pytest.mark.parametrize("lapse", ["forgotten", "old"])
+def test_a_lapsed_identity_check_gives_way_to_a_new_one(server, tmp_path, monkeypatch, lapse):
+    server.inquiries = {}
+    first = page_to_visit(server, tmp_path)
+    if lapse == "old":
+        monkeypatch.setattr(session, "_INQUIRY_LIFE", 0)
+    else:
+        server.inquiries.clear()
+    assert page_to_visit(server, tmp_path) == list(server.inquiries)[-1] != first
+
+
+def test_an_identity_check_sends_the_password_to_no_other_server(server, tmp_path):
+    other = Server()
+    headers = {"WWW-Authenticate": "persona", "Location": f"{other.url}/authentication/persona?inquiry=1"}
+    server.script["POST authentication"] = [(401, {}, headers)]
+    assert page_to_visit(server, tmp_path) == "/authentication/persona?inquiry=1"
+    assert Client(tmp_path).simulate(CODE, SETTINGS).alpha
+    other.stop()
+    assert other.log == []
 
 
 @pytest.mark.parametrize("url", ["ftp://{}", "http://me:secret@{}", "http://{}/path", "{}", "http://{}x"])

@@ -62,6 +62,7 @@ def test_figures_match_a_plain_calculation(delay):
     np.testing.assert_allclose([run.sharpe, run.returns, run.turnover, run.drawdown, run.margin], expected, 1e-3)
     assert run.fitness == pytest.approx(sharpe * (abs(returns) / traded.mean()) ** 0.5, 1e-3)
     assert len(run.fitness_by_year) == 3
+    assert [it.limit for it in run.checks[:2]] == [[2.0, 1.3], [1.25, 1.0]][delay]
     # The planted reversal comes two bars after the move, so only a delay of 1 earns it.
     assert [it.name for it in run.checks if it.failed] == ["LOW_SHARPE", "LOW_FITNESS"] * (1 - delay) + [
         "HIGH_TURNOVER"

@@ -141,6 +141,7 @@ def test_keys_and_replies_stay_with_the_driver(dask, tmp_path, monkeypatch, requ
     secrets = {"AQUA_KIT_API_KEY": "sk-not-a-real-key", session.EMAIL: brain.EMAIL, session.PASSWORD: brain.PASSWORD}
     for name, value in (secrets | {session.URL: simulator.url, "no_proxy": "*"}).items():
         monkeypatch.setenv(name, value)
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
     monkeypatch.setattr(session, "PAUSE", 0.001)
     search = SEARCH | {"pipelines": 2, "objective": objective, "roles": {"propose": "m", "review": "m"}}
     study = study_in(tmp_path, dask.address, mine=search, llm={"models": {"m": {"url": model.url, "model": "m"}}})

@@ -59,7 +59,7 @@ class Client:
             retry=retry_if_exception_type(Transient),
             stop=lambda state: stop_after_attempt(self._tries(_fault_of(state)))(state),
             wait=_pause,
-            sleep=self._stopped.wait,
+            sleep=self._rest,
             reraise=True,
         )
         try:
@@ -73,6 +73,9 @@ class Client:
                 f"{player.address} gave no reply in {tries} {'try' if tries == 1 else 'tries'}: {fault}. "
                 f"Nothing is lost. {remedy}."
             ) from None
+
+    def _rest(self, seconds: float) -> None:
+        self._stopped.wait(seconds)
 
     def _tries(self, fault: Transient) -> int:
         tries = self.settings.retries + 1

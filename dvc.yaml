@@ -26,6 +26,7 @@ stages:
     - results/development
     - research
     - replies/mine
+    - proposals/mine.jsonl
     params:
     - seed
     - mine
@@ -46,6 +47,7 @@ stages:
     - results/development
     - results/mine/factors.json
     - replies/train
+    - proposals/train.jsonl
     params:
     - seed
     - train

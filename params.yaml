@@ -118,6 +118,11 @@ trade:
   min_t: 1.0                      # Least t of its net return in development for the strategy to trade; null always trades
   lot: 1.0                        # Orders are in multiples of this many shares
 
+door:
+  valid_scores: 200               # Formulas that `evaluate` may score on valid, in all
+  proposals: 200                  # Formulas that may be proposed from outside, in all
+  diffs: 20                       # Config diffs that may be proposed to train
+
 llm:
   models: {}                      # Endpoints, by a name that a role can be set to
   max_calls: 10000                # Requests that the study may send in all; 0 only replays

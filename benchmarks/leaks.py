@@ -26,7 +26,6 @@ from aqua_kit.agents.factors.settings import Mining
 from aqua_kit.agents.leap import messages as leap_messages
 from aqua_kit.agents.leap.guidance import AlphaGuidance
 from aqua_kit.agents.leap.settings import Leaping
-from aqua_kit.evidence.trials import try_formula
 from aqua_kit.evidence.verify import verify
 from aqua_kit.ledger.chain import read_ledger
 from aqua_kit.ledger.journal import Ledger
@@ -42,6 +41,7 @@ from aqua_kit.stages.seal import seal
 from aqua_kit.stages.strategy import Strategy
 from aqua_kit.stages.train import train
 from aqua_kit.storage import write_text
+from aqua_kit.study.door.door import Door
 from aqua_kit.study.runner import closing_words
 from aqua_kit.views import sealed
 from benchmarks.repeats import kept
@@ -119,7 +119,8 @@ class Attempts:
     def _formulas(self, formulas: list[str]) -> str:
         for text in formulas:
             with self._refused(text) as study:
-                try_formula(at.StudyFolder(study), text)
+                if error := Door(study).score(text)[0].error:
+                    raise error
             with self._refused(text) as study:
                 write_text(study / "research/formulas.txt", text)
                 mine(study)

@@ -24,6 +24,7 @@ from aqua_kit.stages.report import report
 from aqua_kit.stages.seal import cut_market, seal
 from aqua_kit.stages.trade import trade
 from aqua_kit.stages.train import train
+from aqua_kit.study.door.door import Door
 
 ROOT = Path(__file__).parents[1]
 SMALL = {"runs": 2, "pipelines": 6, "in_flight": 3}
@@ -78,6 +79,15 @@ def finish(study):
     for stage in (seal, mine, train, leap, trade):
         stage(study)
     return report(study)
+
+
+def try_formula(study, text):
+    """As `aqua-kit eval` does. Returns the count of the user's trials."""
+    door = Door(study.folder)
+    [scored] = door.score(text, book=True)
+    if scored.error:
+        raise scored.error
+    return door.own_trials
 
 
 def set_params(study, **changes):

@@ -1,5 +1,6 @@
 """The `aqua-kit` command. It handles arguments, and imports what is slow to load only when it is needed."""
 
+import json
 import sys
 from pathlib import Path
 from typing import Annotated, Any
@@ -7,7 +8,7 @@ from typing import Annotated, Any
 import typer
 
 from aqua_kit.calculator import score
-from aqua_kit.cli import brain, fetch, live
+from aqua_kit.cli import brain, door, fetch, live
 from aqua_kit.errors import AquaError, SettingsError
 from aqua_kit.market.reading.reader import read_market
 from aqua_kit.metrics.labels import Label
@@ -65,20 +66,21 @@ def _inspect(
 # A formula may start with a minus sign.
 @app.command("eval", context_settings={"ignore_unknown_options": True})
 def _eval(
-    formula: Annotated[str, typer.Argument(metavar="FORMULA")],
+    formulas: Annotated[list[str], typer.Argument(metavar="FORMULA...")],
     data: Annotated[
         str | None, typer.Option(metavar="PATH", help=f"Score all its bars, outside any study. {_DATA_HELP}")
     ] = None,
     assignments: Assignments = None,
+    valid: Annotated[
+        bool, typer.Option(help="Score on valid too, coarsely, from the budget door.valid_scores.")
+    ] = True,
+    as_json: door.AsJson = False,
 ) -> None:
-    """Score one formula. In a study, that is on train and valid, and the trials are counted."""
+    """Score formulas. In a study, that is on train and valid, beside the pool, and the trials are counted."""
     if data is None:
-        from aqua_kit.evidence.trials import try_formula
-
         if assignments:
             raise SettingsError("In a study, formulas are scored on its sealed terms, so --set needs --data.")
-        tried = try_formula(StudyFolder.around(Path()), formula)
-        print(terminal.trial(tried.seal, tried.formula, tried.train, tried.valid, tried.book, tried.count))
+        door.evaluate(formulas, valid, as_json)
         return
     card, own_label = _settings(assignments, "data", "label")
     market = read_market(data, **card)
@@ -86,8 +88,11 @@ def _eval(
     defaults = defaults_for(panel)
     label = validated(Label, defaults["label"] | own_label, "--set label")
     metrics = [method_for(len(panel.symbols)), "sharpe_gross", "sharpe_net", "turnover"]
-    table = score(formula, panel, metrics=metrics, cost_bps=defaults["costs"]["buy_bps"], **label.model_dump())
-    print(terminal.scores(table, panel, label, market.synthetic))
+    table = score(formulas, panel, metrics=metrics, cost_bps=defaults["costs"]["buy_bps"], **label.model_dump())
+    if as_json:
+        door.print_json(json.loads(table.reset_index(names="formula").to_json(orient="records")))
+    else:
+        print(terminal.scores(table, panel, label, market.synthetic))
 
 
 @app.command("run")
@@ -130,6 +135,9 @@ def _publish(folder: Folder = Path()) -> None:
     print(terminal.printable("\n".join([*looks, f"Open {site / 'index.html'}"])))
 
 
+app.command("ask")(door.ask)
+app.command("propose")(door.propose)
+app.command("mcp")(door.mcp)
 app.command("orders")(live.orders)
 app.command("monitor")(live.monitor)
 

@@ -38,12 +38,12 @@ _FACTORS = columns(
 )
 _ARTIFACTS = columns(
     name=str, parent=str, run=int, formula=str, mechanism=str, train_ic=float, valid_ic=float, reward=float
-) | columns(outcome=str, in_pool=bool, vetoed=bool, hypothesis=str)
+) | columns(outcome=str, in_pool=bool, vetoed=bool, origin=str, hypothesis=str)
 _TRIALS = columns(trial=int, stage=str, formula=str, split=str, horizon=int, ic=float, t=float, gain=float) | columns(
     gain_t=float, sharpe=float, coverage=float, correlation=float, derived=bool
 )
 _VARIANTS = columns(variant=int, parent=int, change=str, reason=str, best_step=int, valid_ic=float) | columns(
-    ts_ic=float, r2=float, failure=str, frozen=bool
+    ts_ic=float, r2=float, failure=str, frozen=bool, origin=str
 )
 _LEAPS = columns(step=int, cycle=int, horizon=int, confidence=float, committed=bool, gate=str, reason=str)
 _VERDICT = (
@@ -89,6 +89,8 @@ class Tables:
         """Every proposal of the search by name, with its best formula, the `parent` that it built on and its `outcome`.
 
         `reward`, from 0 to 10, is what the scheduler was told. A proposal that gave no formula has no ICs.
+        `origin` is "policy", "model:NAME", "outside:NAME" for `propose`, or "rule" for the study's own files.
+        What was proposed since `mine` ran is here already, and reaches `factors` at the next run.
 
         >>> sorted(study.artifacts.query("in_pool").index) == sorted(study.factors.index)
         True
@@ -121,7 +123,7 @@ class Tables:
         >>> sorted(study.trials.query("stage == 'mine'")["split"].unique())
         ['train', 'valid']
         """
-        ledgers = {"mine": self._ledger(at.LEDGER), "leap": self._ledger(at.LEAP_LEDGER)}
+        ledgers = {"mine": self._ledger(at.LEDGER) + self._unreplayed(), "leap": self._ledger(at.LEAP_LEDGER)}
         ledgers["user"] = History(self._study).own_trials()
         found = ((stage, it) for stage, packets in ledgers.items() for it in packets if it.kind == Trial.kind)
         rows = (dict(it.read(Trial), stage=stage, trial=number) for number, (stage, it) in enumerate(found, 1))
@@ -149,6 +151,7 @@ class Tables:
                 "valid_ic": it.ic,
                 "failure": it.failure or "",
                 "frozen": it is winner,
+                "origin": it.origin,
             }
             for it in knowledge.variants.values()
         )
@@ -202,6 +205,10 @@ class Tables:
         history = History(study)
         return stored.allowing_for(looks.tally(history, stored.look)) if looks.lapsed(history, stored) else stored
 
+    def _unreplayed(self) -> list[Packet]:
+        """The packets of outside proposals that have been answered since `mine` ran."""
+        return []
+
     def _has(self, file: str) -> bool:
         return (self.folder / file).exists()
 
@@ -216,7 +223,7 @@ class Tables:
         return packets
 
     def _lineages(self) -> Lineages:
-        lineages = Lineages(self.folder / at.LEDGER)
+        lineages = Lineages(self.folder / at.LEDGER, self._unreplayed())
         self._check_seal(at.LEDGER, lineages.charter.seal)
         return lineages
 

@@ -16,12 +16,13 @@ from aqua_kit.ledger.chain import write_ledger
 from aqua_kit.ledger.journal import Ledger
 from aqua_kit.ledger.packets import Body, Packet
 from aqua_kit.ledger.routes import Protocol, Route
+from aqua_kit.ledger.transaction import Transaction
 from aqua_kit.portfolio.diagnosis import Examiner
 from aqua_kit.runtime import folder as at
 from aqua_kit.runtime.history import History
 from aqua_kit.sandbox.evaluator import Evaluator
-from aqua_kit.sandbox.scores import SANDBOX, Alpha, Simulation, Trial, TrialRecorder, trials_in
-from aqua_kit.sandbox.store import Seal, Store
+from aqua_kit.sandbox.scores import SANDBOX, Alpha, Simulation, Trial, TrialRecorder
+from aqua_kit.sandbox.store import Store
 from aqua_kit.stages.searches import by_hand
 
 _USER = "user"
@@ -45,12 +46,17 @@ def start_trials(path: Path) -> None:
         write_ledger(path, ledger.commit(transaction))
 
 
+def scratch_recorder() -> TrialRecorder:
+    """For scores that are put on record afterwards, and before anyone is told of them."""
+    return TrialRecorder(Transaction("scratch", _PROTOCOL), _USER)
+
+
 @contextmanager
 def own_desk(
-    study: at.StudyFolder, command: str, store: Store | None = None
+    study: at.StudyFolder, command: str, store: Store | None = None, history: History | None = None
 ) -> Iterator[tuple[TrialRecorder, list[Packet]]]:
-    """What is recorded joins the user's packets when the block ends. `store` saves opening development again."""
-    history = History(study)
+    """What is recorded joins the user's packets when the block ends. `store` and `history` save opening them again."""
+    history = history or History(study)
     with study.locked("trials", patience=60), closing(Ledger(_PROTOCOL, earlier=history.own_trials())) as ledger:
         recorder = TrialRecorder(ledger.begin(f"{command}-{len(ledger.packets)}"), _USER)
         yield recorder, ledger.packets
@@ -60,13 +66,9 @@ def own_desk(
 
 @dataclass(frozen=True)
 class Tried:
-    seal: Seal
-    formula: Node
     train: Trial
     valid: Trial
     book: Simulation
-    count: int
-    """All the user's trials so far."""
 
 
 class Bench:
@@ -97,14 +99,9 @@ class Bench:
         # Bars that were valid's when they were loaded may be the holdout's by now.
         if study.seal() != seal:
             raise IntegrityError("The study has been sealed again since it was opened. Run the cell again.")
-        with own_desk(study, "eval", self._store) as (recorder, packets):
+        with own_desk(study, "eval", self._store) as (recorder, _):
             train, valid = evaluator.trial(recorder, formula), evaluator.trial(recorder, formula, split="valid")
             book = evaluator.simulate(recorder, formula)
             for horizon in sorted(set(horizons) - {seal.terms.label.horizon}):
                 evaluator.at_horizon(recorder, formula, horizon)
-        return Tried(seal, formula, train, valid, book, len(trials_in(packets)))
-
-
-def try_formula(study: at.StudyFolder, text: str) -> Tried:
-    bench = Bench(study)
-    return bench.score(bench.evaluator.language.parse(text))
+        return Tried(train, valid, book)

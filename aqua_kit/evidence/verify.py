@@ -13,13 +13,16 @@ import numpy as np
 from aqua_kit.agents.factors import messages as mine_messages
 from aqua_kit.agents.factors.frozen import Factors
 from aqua_kit.agents.factors.objectives import objective_of
+from aqua_kit.agents.factors.research import Research
 from aqua_kit.agents.leap.frozen import Portfolios, formulas_held
+from aqua_kit.agents.models.knowledge import Knowledge
+from aqua_kit.agents.models.messages import Submission
 from aqua_kit.errors import AquaError, DataError, IntegrityError, some
 from aqua_kit.evidence import publish, redrawing
 from aqua_kit.evidence.audit import Audit
 from aqua_kit.ledger.chain import read_ledger
 from aqua_kit.ledger.journal import Ledger
-from aqua_kit.ledger.packets import Packet
+from aqua_kit.ledger.packets import OUTSIDE, Packet
 from aqua_kit.ledger.routes import Protocol
 from aqua_kit.market import lookahead
 from aqua_kit.market.panel import Grid, Panel
@@ -34,6 +37,7 @@ from aqua_kit.sandbox.store import Store, open_store
 from aqua_kit.stages import looks, report, searches
 from aqua_kit.stages.candidates import CANDIDATES, Candidate
 from aqua_kit.stages.inputs import FORMULAS, MEMORY, READINGS, own_readings, read_inheritance
+from aqua_kit.stages.proposals import Proposed, read_proposals
 from aqua_kit.stages.seal import cut_study
 from aqua_kit.storage import read_record
 from aqua_kit.views.formatting import plural
@@ -160,13 +164,14 @@ def _research(audit: Audit) -> Outcome:
     given, charter = read_inheritance(study / at.RESEARCH, store.through("valid")[0]), research.charter
     remedy = "Put it back as it was, or run `dvc repro`."
     # A library's formulas come after the user's, and may be among them.
-    tested = [it.idea for it in research.assignments.values() if it.idea]
+    tested = [it.idea for it in research.assignments.values() if it.idea and not it.idea.origin.startswith(OUTSIDE)]
     own, others = tested[: len(given.ideas)], tested[len(given.ideas) :]
     if [it.formula for it in own] != [it.formula for it in given.ideas] or not all(it.source for it in others):
         files = f"{at.RESEARCH}/{FORMULAS}" + f" with {MEMORY}" * (study / at.RESEARCH / MEMORY).exists()
         raise IntegrityError(f"{files} does not hold the formulas that {at.LEDGER} was given. {remedy}")
     if (dict(given.beliefs), given.trials) != (charter.beliefs, charter.inherited_trials):
         raise IntegrityError(f"{at.RESEARCH}/{MEMORY} is not the memory that {at.LEDGER} started from. {remedy}")
+    _check_proposals(study, research)
     read = {name for it in research.assignments.values() for name in it.readings if name.startswith("own/")}
     search = searches.finished("mine", store, read_ledger(study / at.LEDGER), run="")
     hashes = {it.readings for it in History(study).searches() if it.tried == search.tried and it.readings}
@@ -176,6 +181,19 @@ def _research(audit: Audit) -> Outcome:
     if not hashes and any(name.startswith("own/") for name in given.readings):
         return Outcome(f"{passed} The text of its readings is not on record.", "unchecked")
     return Outcome(passed)
+
+
+def _check_proposals(study: at.StudyFolder, research: Research) -> None:
+    ideas = [it.idea for it in research.assignments.values() if it.idea and it.idea.origin.startswith(OUTSIDE)]
+    kept = [it.placed(research) for it in read_proposals(study / at.PROPOSALS["mine"], Proposed)]
+    diffs = Knowledge(read_ledger(study / at.TRAIN_LEDGER)).charter.submitted
+    same = {
+        # The ledger's own parents stand, since a later node may have a lost parent's formula.
+        "mine": [dict(it, parent=0) for it in ideas] == [dict(it, parent=0) for it in kept],
+        "train": diffs == read_proposals(study / at.PROPOSALS["train"], Submission),
+    }
+    for stage in (stage for stage in same if not same[stage]):
+        raise IntegrityError(f"{at.PROPOSALS[stage]} does not hold the proposals that {stage} ran. Run `dvc repro`.")
 
 
 def _trials(audit: Audit) -> Outcome:

@@ -1,7 +1,7 @@
 """The ledger as a file of one packet a line, and the check that no line was edited, removed or moved."""
 
 import json
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from aqua_kit.errors import IntegrityError
@@ -9,11 +9,17 @@ from aqua_kit.ledger.packets import FORMAT, GENESIS, B, Packet
 from aqua_kit.storage import check_format, write_text
 
 
-def check_chain(lines: Iterable[str | bytes], origin: Path, forks: bool = False) -> list[Packet]:
-    """With `forks`, a packet may follow any earlier one, as it does once two branches' files are merged."""
+def check_chain(
+    lines: Iterable[str | bytes], origin: Path, forks: bool = False, after: Sequence[Packet] = ()
+) -> list[Packet]:
+    """With `forks`, a packet may follow any earlier one, as it does once two branches' files are merged.
+
+    `after` are the packets before these lines, which have been checked already.
+    """
     packets: list[Packet] = []
-    heads = {GENESIS}
-    for number, line in enumerate(lines, 1):
+    earlier = [GENESIS, *(packet.hash for packet in after)]
+    heads = set(earlier if forks else earlier[-1:])
+    for number, line in enumerate(lines, len(earlier)):
         try:
             content = json.loads(line)
             check_format(content.get("format"), FORMAT, origin)

@@ -28,7 +28,7 @@ class Ledger:
         self._transactions: dict[str, list[Packet]] = {}
         self._journal = journal or Path(":memory:")
         try:
-            self._database = sqlite3.connect(self._journal)
+            self._database = sqlite3.connect(self._journal, check_same_thread=False)
         except sqlite3.OperationalError as error:
             raise unwritable(self._journal, error) from None
         try:
@@ -41,7 +41,7 @@ class Ledger:
             if isinstance(error, sqlite3.OperationalError):  # the journal is sound, so it must not be deleted
                 raise unwritable(self._journal, error) from None
             raise IntegrityError(f"{journal} can't be opened: {error}. Delete it to start the stage afresh.") from None
-        self._remember([*earlier, *check_chain(lines, self._journal)])
+        self.extend([*earlier, *check_chain(lines, self._journal)])
 
     def close(self) -> None:
         self._database.close()
@@ -91,10 +91,11 @@ class Ledger:
                 self._database.executemany("INSERT INTO packets VALUES (?)", [(p.line(),) for p in chained])
         except sqlite3.OperationalError as error:
             raise unwritable(self._journal, error) from None
-        self._remember(chained)
+        self.extend(chained)
         return chained
 
-    def _remember(self, packets: list[Packet]) -> None:
+    def extend(self, packets: list[Packet]) -> None:
+        """Take in packets that continue the chain, and are on record already."""
         self.packets += packets
         for packet in packets:
             self._transactions.setdefault(packet.transaction, []).append(packet)

@@ -9,6 +9,8 @@ from aqua_kit.storage import Record, canonical_json, digest, later_keys
 
 FORMAT = 1
 GENESIS = "0" * 64
+OUTSIDE = "outside:"
+"""Starts the origin of what an outside agent or a person proposed."""
 
 Status = Literal["committed", "rolled_back"]
 
@@ -39,7 +41,7 @@ class Packet(Record):
     body: dict[str, Any]
     # Provenance
     origin: str
-    """What wrote the body: `rule` for fixed code, `policy`, or `model:NAME`."""
+    """What wrote the body: `rule` for fixed code, `policy`, `model:NAME` or `outside:NAME`."""
     speculative: bool
     status: Status = "committed"
     # Chain

@@ -33,6 +33,7 @@ STRATEGY, TRADE_METRICS = "results/trade/strategy.json", "results/trade/metrics.
 CURVES = {stage: f"results/{stage}/curves.json" for stage in ("mine", "train", "leap", "trade", "report")}
 REPLIES = {stage: f"replies/{stage}" for stage in ("mine", "train", "leap")}
 """Apart, so that one stage's new replies leave the others up to date."""
+PROPOSALS = {stage: f"proposals/{stage}.jsonl" for stage in ("mine", "train")}
 SPENDING, SITE = "replies/spending.json", "site"
 RUN_LOCK, STAGE_LOCK = "run", "stage"
 """Of a command, and of a stage's function, which a notebook that is run by hand calls too."""
@@ -73,13 +74,16 @@ class StudyFolder:
     def development(self) -> Store:
         """The sealed development store, if it was sealed on the terms that params.yaml now states."""
         store = open_store(self / DEVELOPMENT)
+        self.check_sealed(store.seal)
+        return store
+
+    def check_sealed(self, seal: Seal) -> None:
         sealed = {"splits": self.params.splits.sealed, "label": self.params.label}
         for key in sealed:
-            if getattr(store.seal.terms, key) != sealed[key]:
+            if getattr(seal.terms, key) != sealed[key]:
                 raise SettingsError(
                     f"`{key}` in params.yaml has changed since the data was sealed. Run `dvc repro seal`."
                 )
-        return store
 
     def trading(self) -> Store:
         """The development store with the user's costs and a plain book, in which single candidates are traded."""

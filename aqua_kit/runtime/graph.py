@@ -15,13 +15,13 @@ _STAGES: dict[str, dict[str, list[str]]] = {
         "outs": [at.DEVELOPMENT, at.HOLDOUT],
     },
     "mine": {
-        "deps": [at.DEVELOPMENT, at.RESEARCH, at.REPLIES["mine"]],
+        "deps": [at.DEVELOPMENT, at.RESEARCH, at.REPLIES["mine"], at.PROPOSALS["mine"]],
         "params": ["seed", "mine", "llm"],
         "outs": [at.LEDGER, at.FACTORS, at.MEMORY, at.CURVES["mine"]],
         "metrics": [at.MINE_METRICS],
     },
     "train": {
-        "deps": [at.DEVELOPMENT, at.FACTORS, at.REPLIES["train"]],
+        "deps": [at.DEVELOPMENT, at.FACTORS, at.REPLIES["train"], at.PROPOSALS["train"]],
         "params": ["seed", "train", "llm"],
         "outs": [at.TRAIN_LEDGER, at.MODEL, at.WEIGHTS, at.CURVES["train"]],
         "metrics": [at.TRAIN_METRICS],

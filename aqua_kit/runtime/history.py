@@ -95,6 +95,8 @@ class History:
     def __init__(self, study: at.StudyFolder):
         self._study, self._home = study, _home(study)
         self._safe = _safe_folder(self._home)
+        self._trials: tuple[bytes, list[Packet], dict[str, Packet]] = b"", [], {}
+        """The trials that were last read: the file, its packets, and those by line."""
 
     def looks(self) -> list[Look]:
         return list(self._union(at.LOOKS).values())
@@ -109,7 +111,7 @@ class History:
 
     def uncommitted(self) -> dict[str, int]:
         """How many lines each of the study's own files lacks, if it lacks any."""
-        counts = {name: len(self._union(name).keys() - _read(self._study / name).keys()) for name in FILES}
+        counts = {name: len(self._union(name).keys() - self._read(self._study / name).keys()) for name in FILES}
         return {name: count for name, count in counts.items() if count}
 
     def add(self, name: str, entries: Iterable[Record], safe_copy_only: bool = False) -> None:
@@ -152,8 +154,21 @@ class History:
         """Each entry by its line. Format 1 kept the safe copy of the looks in the scratch folder."""
         paths = [*self._copies(name), self._home / at.SCRATCH / name]
         distinct = {path.read_bytes(): path for path in paths if path.exists()}.values()
-        lines = {line: entry for path in distinct for line, entry in _read(path).items()} | (new or {})
+        lines = {line: entry for path in distinct for line, entry in self._read(path).items()} | (new or {})
         return _latest(lines) if name == at.SEARCHES else lines
+
+    def _read(self, path: Path) -> dict[str, Any]:
+        content = path.read_bytes() if path.exists() else b""
+        if path.name != at.TRIALS:
+            lines = enumerate(map(bytes.strip, content.splitlines()), 1)
+            return dict(_entry(line, number, path) for number, line in lines if line)
+        # A long session adds to the file at every call, so only the new lines are checked.
+        known = self._trials[0].endswith(b"\n") and content.startswith(self._trials[0])
+        start, packets, by_line = self._trials if known else (b"", [], {})
+        added = filter(None, map(bytes.strip, content[len(start) :].splitlines()))
+        new = check_chain(added, path, forks=True, after=packets)
+        self._trials = content, packets + new, by_line | {packet.line(): packet for packet in new}
+        return self._trials[2]
 
     @contextmanager
     def _locked(self) -> Iterator[None]:
@@ -189,13 +204,6 @@ def _safe_folder(home: at.StudyFolder) -> Path:
             common, place = found.stdout.split("\n")[:2]
             return (home / common).resolve() / "aqua-kit" / place / "history"
     return home.folder.resolve() / LINK
-
-
-def _read(path: Path) -> dict[str, Any]:
-    lines = [line.strip() for line in path.read_bytes().splitlines()] if path.exists() else []
-    if path.name == at.TRIALS:
-        return {packet.line(): packet for packet in check_chain(filter(None, lines), path, forks=True)}
-    return dict(_entry(line, number, path) for number, line in enumerate(lines, 1) if line)
 
 
 def _entry(line: bytes, number: int, path: Path) -> tuple[str, Look | Search]:

@@ -27,6 +27,14 @@ _MAX_THREADS = 1_024
 _SCHEDULER = re.compile(r"(?:tcp|tls)://(?:[\w.-]+|\[[0-9a-fA-F:.]+\]):([0-9]{1,5})", re.ASCII)
 
 
+class DoorBudget(Record):
+    """No stage reads it, so raising it reruns nothing."""
+
+    valid_scores: StrictInt = Field(200, ge=0, description="Formulas that `evaluate` may score on valid, in all")
+    proposals: StrictInt = Field(200, ge=0, description="Formulas that may be proposed from outside, in all")
+    diffs: StrictInt = Field(20, ge=0, description="Config diffs that may be proposed to train")
+
+
 class Params(Record):
     format: Literal[1, 2] = 2
     seed: StrictInt = Field(0, description="Every random draw derives from it")
@@ -39,6 +47,7 @@ class Params(Record):
     train: Training = Training()
     leap: Leaping = Leaping()
     trade: Trading = Trading()
+    door: DoorBudget = DoorBudget()
     llm: Llm = Llm()
 
     @field_validator("workers", mode="before")

@@ -76,10 +76,16 @@ def anonymous(text: str, panel: Panel) -> str:
     bare = {re.sub(r"^(SH|SZ|BJ)(?=\d)|\.\w+$", "", symbol) for symbol in panel.symbols}
     names = sorted({*panel.symbols, *bare} - {"", "A", "I"}, key=lambda name: (-len(name), name))
     symbols = [f"(?i:{re.escape(name)})" if len(name) > 4 else re.escape(name) for name in names]
-    for blank, patterns in {"[symbol]": symbols, "[date]": _DATES}.items():
-        choices = "|".join(patterns) or "(?!)"
-        text = re.sub(rf"(?<!\w)(?:{choices})(?!\w)", blank, text, flags=re.ASCII)
-    return text
+    return undated(_blanked(text, symbols, "[symbol]"))
+
+
+def undated(text: str) -> str:
+    return _blanked(text, _DATES, "[date]")
+
+
+def _blanked(text: str, patterns: list[str], blank: str) -> str:
+    choices = "|".join(patterns) or "(?!)"
+    return re.sub(rf"(?<!\w)(?:{choices})(?!\w)", blank, text, flags=re.ASCII)
 
 
 def _text(path: Path) -> str:

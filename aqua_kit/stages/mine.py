@@ -9,7 +9,7 @@ from pathlib import Path
 from threadpoolctl import threadpool_limits
 
 from aqua_kit.agents.factors.frozen import Factors, Memory, freeze
-from aqua_kit.agents.factors.manager import Manager, Work
+from aqua_kit.agents.factors.manager import Inheritance, Manager, Work
 from aqua_kit.agents.factors.messages import PROTOCOL, Charter
 from aqua_kit.agents.factors.objectives import Objective, objective_of
 from aqua_kit.agents.factors.research import Research
@@ -32,6 +32,7 @@ from aqua_kit.sandbox.store import Seal, Store
 from aqua_kit.stages.curves import curves
 from aqua_kit.stages.inputs import BRAIN_REPLIES, anonymous, own_readings, read_inheritance, seeded
 from aqua_kit.stages.progress import progress
+from aqua_kit.stages.proposals import Proposed, read_proposals
 from aqua_kit.stages.searches import judge_development, run_search
 from aqua_kit.storage import Record
 
@@ -75,17 +76,17 @@ class Mined:
 def mine(folder: str) -> Mined:
     study = at.StudyFolder(folder)
     params, store = study.params, study.development()
-    seen = store.through("valid")[0]
-    inheritance = seeded(read_inheritance(study / at.RESEARCH, seen), params.mine.libraries, Language.of(seen))
-    settings = params.mine.model_copy(update={"goal": anonymous(params.mine.goal, seen)})
+    settings, inheritance = inputs_of(study, store)
+    proposals = read_proposals(study / at.PROPOSALS["mine"], Proposed)
     client = study.client("mine")
     brain = BrainClient(study / at.RESEARCH / BRAIN_REPLIES)
     inputs = store.seal.hash, params.model_dump(mode="json", include={"seed", "mine"}), repr(asdict(inheritance))
+    pipelines = settings.runs * settings.pipelines + len(inheritance.ideas) + len(proposals)
 
     def search(ledger: Ledger, journal: Path) -> Callable[[], Mined]:
         with (
             _workers(params.workers, store, settings, params.seed) as (evaluator, on_cluster),
-            progress(study, "mine", settings.runs * settings.pipelines + len(inheritance.ideas), "pipeline") as bar,
+            progress(study, "mine", pipelines, "pipeline") as bar,
         ):
 
             def advance(research: Research) -> None:
@@ -94,12 +95,19 @@ def mine(folder: str) -> Mined:
 
             team = Team.assemble(evaluator, settings, params.seed, client, brain)
             manager = Manager(team, ledger, params.seed, inheritance)
-            fitted = manager.run(params.threads, advance, on_cluster)
+            fitted = manager.run(params.threads, advance, on_cluster, [it.placed for it in proposals])
         return partial(_freeze, store, manager.research, ledger.packets, team.objective, fitted)
 
     # BLAS sums in another order on another number of threads.
     with threadpool_limits(1):
-        return run_search(study, "mine", store, PROTOCOL, inputs, search, own_readings(inheritance))
+        return run_search(study, "mine", store, PROTOCOL, (*inputs, repr(proposals)), search, own_readings(inheritance))
+
+
+def inputs_of(study: at.StudyFolder, store: Store) -> tuple[Mining, Inheritance]:
+    """As the agents may see them."""
+    seen, settings = store.through("valid")[0], study.params.mine
+    inheritance = seeded(read_inheritance(study / at.RESEARCH, seen), settings.libraries, Language.of(seen))
+    return settings.model_copy(update={"goal": anonymous(settings.goal, seen)}), inheritance
 
 
 def _workers(

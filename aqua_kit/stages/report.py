@@ -14,7 +14,7 @@ from aqua_kit.agents.models.knowledge import Knowledge
 from aqua_kit.errors import IntegrityError
 from aqua_kit.findings import FactorsVerdict, ModelVerdict, PortfoliosVerdict, ReportMetrics, StrategyVerdict, Tally
 from aqua_kit.ledger.chain import bodies
-from aqua_kit.ledger.packets import Packet
+from aqua_kit.ledger.packets import OUTSIDE, Packet
 from aqua_kit.market.grids import filled
 from aqua_kit.market.panel import Grid
 from aqua_kit.market.quality import Finding
@@ -36,7 +36,8 @@ from aqua_kit.stages import libraries, looks
 from aqua_kit.stages.candidates import CANDIDATES
 from aqua_kit.stages.curves import curves
 from aqua_kit.stages.portfolios import portfolio_figures
-from aqua_kit.stages.searches import finished, formula_trials, model_variants
+from aqua_kit.stages.proposals import split_ledger
+from aqua_kit.stages.searches import REPLAYED, count_proposals, finished, formula_trials, model_variants
 from aqua_kit.stages.strategy import STRATEGY, Strategy
 from aqua_kit.storage import Record, read_record
 
@@ -78,6 +79,7 @@ def report(folder: str) -> Report:
         # Results that were pulled, or made by an earlier version, may have come without their lines.
         known = {it.tried for it in history.searches()}
         history.add(at.SEARCHES, [it for it in frozen.searches() if it.tried not in known])
+        count_proposals(history, frozen.development, split_ledger(frozen.ledgers["factors"])[1], REPLAYED)
         own_trials, whole = history.own_trials()[-1].hash, open_holdout(study / at.HOLDOUT, frozen.development)
         look = looks.look_at(whole, frozen.strategy)
         # It goes on record before any figure exists, so that stopping the stage can't unsee one.
@@ -210,7 +212,7 @@ def _judge(frozen: _Frozen, whole: Store, own_trials: str, look: str, counted: T
         history=counted,
     ).allowing_for(counted)
     players = {
-        name: {packet.origin.removeprefix("model:") for packet in packets if packet.origin.startswith("model:")}
+        name: {packet.origin for packet in packets if packet.origin.startswith(("model:", OUTSIDE))}
         for name, packets in ledgers.items()
     }
     return Report(

@@ -5,7 +5,7 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any, Protocol, TypeVar
 
-from aqua_kit.agents.factors.messages import Belief
+from aqua_kit.agents.factors.messages import Assignment, Belief
 from aqua_kit.agents.factors.research import Research
 from aqua_kit.agents.llm.useless import Watch
 from aqua_kit.agents.models import messages as model_messages
@@ -21,9 +21,12 @@ from aqua_kit.sandbox.judge import Judgement, judge
 from aqua_kit.sandbox.scores import Trial
 from aqua_kit.sandbox.splits import DEVELOPMENT, Split
 from aqua_kit.sandbox.store import Store
+from aqua_kit.stages.proposals import split_ledger
 from aqua_kit.storage import Record, digest
 
 _LEDGERS = {"mine": at.LEDGER, "train": at.TRAIN_LEDGER, "leap": at.LEAP_LEDGER}
+PROPOSED, REPLAYED = "propose", "replay"
+"""The stage of an outside proposal's line: it came through the door, or was found in proposals/."""
 
 
 class Result(Protocol):
@@ -70,6 +73,7 @@ def run_search(
                 watch.forget()
         if tried:
             history.add(at.SEARCHES, [finished(stage, store, ledger.packets, running.run, readings)])
+            count_proposals(history, store, split_ledger(ledger.packets)[1], REPLAYED)
         result = freeze()
         write_ledger(study / _LEDGERS[stage], ledger.packets)
         study.write(result.files)
@@ -81,7 +85,8 @@ def judge_development(signal: Grid, store: Store) -> dict[Split, Judgement]:
 
 
 def finished(stage: str, store: Store, packets: list[Packet], run: str, readings: str | None = None) -> Search:
-    terms, tried, charter = store.seal.terms, _tried(packets), packets[0].body
+    """Outside proposals have lines of their own, so that a rerun with more of them does not count the rest again."""
+    terms, tried, charter = store.seal.terms, _tried(split_ledger(packets)[0]), packets[0].body
     dates, memory = _dates(store, terms.splits.holdout), dict[str, Any]()
     if stage == "mine":
         research = Research(packets)
@@ -98,6 +103,19 @@ def finished(stage: str, store: Store, packets: list[Packet], run: str, readings
     label = terms.label.model_dump(mode="json", exclude_defaults=True)
     name = digest([stage, dates, terms.splits.valid, terms.splits.test, label, training, tried])
     return Search(stage=stage, run=run, trials=len(tried), tried=name, readings=readings, **dates, **memory)
+
+
+def count_proposals(history: History, store: Store, steps: list[list[Packet]], stage: str) -> None:
+    """Put each proposal's trials on the history, unless they are there already."""
+    terms, known, lines = store.seal.terms, {it.tried for it in history.searches()}, []
+    dates, label = _dates(store, terms.splits.test), terms.label.model_dump(mode="json", exclude_defaults=True)
+    for step in steps:
+        assignment, tried = step[0].read(Assignment), _tried(step)
+        name = digest([dates, terms.splits.valid, label, assignment.node, assignment.pool, tried])
+        if name not in known:
+            lines.append(Search(stage=stage, run=name, trials=len(tried), tried=name, **dates))
+    if lines:
+        history.add(at.SEARCHES, lines)
 
 
 def by_hand(store: Store) -> Search:

@@ -31,6 +31,7 @@ from aqua_kit.sandbox.strategy import Strategy, judge_strategy
 from aqua_kit.sandbox.training_data import TrainingData, sealed_id
 from aqua_kit.stages.candidates import read_frozen
 from aqua_kit.stages.curves import curves
+from aqua_kit.stages.proposals import read_proposals
 from aqua_kit.stages.searches import judge_development, run_search
 from aqua_kit.storage import Record, read_record, replacing
 
@@ -76,6 +77,7 @@ def train(folder: str) -> Trained:
         sandbox=data.sealed if data else None,
         steps=params.train.steps_for(data.examples.count) if data else 0,
         leaking_fields=sorted(evaluator.leaking_fields) if evaluator else [],
+        submitted=read_proposals(study / at.PROPOSALS["train"], m.Submission),
     )
     inputs = (charter.model_dump(mode="json"),)
 

@@ -20,6 +20,7 @@ from aqua_kit.runtime import folder as at
 from aqua_kit.runtime.history import History
 from aqua_kit.sandbox.scores import Trial, trials_in
 from aqua_kit.sandbox.store import SEAL
+from aqua_kit.study.door.door import Door
 from aqua_kit.views.explorer import Explorer
 from aqua_kit.views.lineage.record import Scores
 from aqua_kit.views.tearsheet import TearSheet
@@ -42,7 +43,7 @@ class _Development:
     def lineages(self) -> Lineages | None:
         if self.seal is None or not (self._study / at.LEDGER).exists():
             return None
-        lineages = Lineages(self._study / at.LEDGER)
+        lineages = Lineages(self._study / at.LEDGER, Door(self._study.folder).unreplayed())
         self._check("mine", lineages.charter.seal)
         return lineages
 

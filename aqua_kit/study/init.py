@@ -29,10 +29,17 @@ from aqua_kit.stages.inputs import FORMULAS
 from aqua_kit.stages.seal import cut_panels
 from aqua_kit.storage import DRAFT, validated, write_text
 
+METHOD, _SHELL = (
+    (Path(__file__).with_name("door") / it).read_text(encoding="utf-8") for it in ("method.md", "shell.md")
+)
+"""What every agent is taught, and what one with a shell needs too."""
 FILES = {
+    "AGENTS.md": METHOD + _SHELL,
+    **dict.fromkeys(at.PROPOSALS.values(), history.NO_LINES),
     ".gitignore": f"/{at.SCRATCH}/\n/results/\n/site/\n/dvc_plots/\n.ipynb_checkpoints/\n",
     ".gitattributes": "# DVC pins these by hash, so git must not change their line endings.\n* -text\n"
-    "# A merge keeps the lines of both sides.\n" + "".join(f"/{name} merge=union\n" for name in history.FILES),
+    "# A merge keeps the lines of both sides.\n"
+    + "".join(f"/{name} merge=union\n" for name in (*history.FILES, *at.PROPOSALS.values())),
     f"{at.RESEARCH}/{FORMULAS}": "# Your own formulas, one a line. The search tests each, and may build on it.\n",
     **{
         f"{folder}/README.txt": "A language model's replies to this stage are kept here.\n"

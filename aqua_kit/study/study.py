@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self, get_args
 
@@ -13,6 +14,7 @@ from aqua_kit.evidence.publish import publish
 from aqua_kit.evidence.tables import Tables, columns, table
 from aqua_kit.evidence.verify import verify
 from aqua_kit.findings import ReportMetrics
+from aqua_kit.ledger.packets import Packet
 from aqua_kit.market.calendar import moment
 from aqua_kit.market.panel import Panel
 from aqua_kit.metrics.significance import estimate
@@ -29,7 +31,9 @@ from aqua_kit.stages.stage import Stage, check_stage, execute
 from aqua_kit.stages.strategy import STRATEGY, Strategy
 from aqua_kit.storage import read_record
 from aqua_kit.study import live
-from aqua_kit.study.evaluation import evaluate
+from aqua_kit.study.door import scoring
+from aqua_kit.study.door.door import USER, Door
+from aqua_kit.study.door.ideas import ANSWER_COLUMNS, Ideas
 from aqua_kit.study.init import init, nested
 from aqua_kit.study.new_bars import book_on, check_market, signal_on
 from aqua_kit.study.repro import repro
@@ -49,7 +53,7 @@ _RESULTS = {"seal": _SEAL, "trade": at.STRATEGY, "report": at.REPORT_METRICS} | 
 
 
 class Study(Tables):
-    """A study's folder, as `init_study` and `open_study` return it. It keeps no state, so it is always current.
+    """A study's folder, as `init_study` and `open_study` return it. It is always current with its files.
 
     `folder` is its path. Its tables are DataFrames, and each is empty until its stage has run. An IC is the rank IC, or
     under 5 symbols the timing IC. A `candidate` is a row of `verdict`: "factors", "model", "portfolios" or, if the
@@ -143,21 +147,52 @@ class Study(Tables):
 
         return explore(str(self.folder))
 
-    def evaluate(self, formulas: str | Iterable[str] | Mapping[str, str]) -> pd.DataFrame:
+    def evaluate(self, formulas: str | Iterable[str] | Mapping[str, str], valid: bool = True) -> pd.DataFrame:
         """Score formulas on train and valid, a row each. A dict names the rows, and "f12" stands for that factor.
 
-        Each formula is two trials, which the report counts. `gain` is the partial IC on train: the formula's
-        correlation with the label once the pool is regressed out of both. That fit is shrunk, so even a copy of a
-        factor keeps some gain: read it beside `nearest`, the factor that it correlates with most, either way.
-        `coverage` is the share of train's labels that it has a value for. A formula that can't be scored has its
-        message in `error`, and is no trial.
+        Each score is a trial, which the report counts. `gain` is the partial IC on train: the formula's correlation
+        with the search's target once the pool is regressed out of both. `nearest` is the factor that it correlates
+        with most, either way. `coverage` is the share of train's labels that it has a value for. A formula that can't
+        be scored has its message in `error`, and is no trial.
+
+        Figures on valid are rounded to whole standard errors, and each formula spends one of `door.valid_scores`.
+        They are missing once that is spent, or with `valid=False`, which spends none.
 
         >>> scores = study.evaluate(["-returns", "ts_mean(returns)"])
         >>> (scores["train_ic"] > 0).tolist(), (scores["error"] == "").tolist()
         ([True, False], [True, False])
         """
         self._need("seal", _SEAL)
-        return evaluate(self._study, formulas)
+        return table(self._door.evaluate(formulas, valid), scoring.COLUMNS)
+
+    def propose(self, ideas: Ideas, origin: str = USER) -> pd.DataFrame:
+        """Put ideas to the search's own evaluator, reviewer and admission, in order, and return a row for each.
+
+        An idea is a dict, or a DataFrame's row, with a `hypothesis` and a `formula` whose higher values should mean
+        higher returns. It may have a `parent` such as "f12", a `reason` and a `mechanism`. Each spends one of
+        `door.proposals`. With a `diff` in place of the formula, it is queued for `train`. `origin` names its author.
+
+        A row has the new artifact's `name`, whether it was `admitted`, the `reason` and the reviewer's `warnings`, or
+        else an `error`. Ideas are kept in proposals/, and the next `run` replays them into the results. If `mine` has
+        not run, it runs first.
+
+        >>> idea = {"hypothesis": "Yesterday's losers recover.", "formula": "-returns"}
+        >>> study.propose([idea, {"formula": "-returns"}])["error"].tolist()
+        ['', 'The idea: The key hypothesis is missing.']
+        """
+        self._need("seal", _SEAL)
+        return table(self._door.propose(ideas, origin), ANSWER_COLUMNS)
+
+    def ask(self, topic: str, name: str | None = None) -> Any:
+        """What an outside agent may read, as dicts and lists. It includes proposals that the results do not have yet.
+
+        The topics are "brief", "factors", "next_parent", "variants", and "lineage" with the `name` of an artifact.
+
+        >>> study.ask("brief")["label"]
+        'the close-to-close return over 2 bars, entered 1 bar after the signal'
+        """
+        self._need("seal", _SEAL)
+        return self._door.ask(topic, name)
 
     def backtest(self, split: Split = "test", candidate: str | None = None) -> Backtest:
         """A candidate's book on "train", "valid", "test" or "holdout", with the `book` and `costs` of params.yaml.
@@ -281,6 +316,13 @@ class Study(Tables):
         }
         ics = pd.DataFrame.from_dict(rows, orient="index", columns=["ic", "low", "high"])
         return ics.assign(significant=(ics["low"] > 0) | (ics["high"] < 0))
+
+    @cached_property
+    def _door(self) -> Door:
+        return Door(self.folder)
+
+    def _unreplayed(self) -> list[Packet]:
+        return self._door.unreplayed()
 
     def _runnable(self) -> at.StudyFolder:
         """Checked before DVC has removed any result."""

@@ -42,6 +42,12 @@ def label(terms: Label) -> str:
     )
 
 
+def author(origin: str) -> str:
+    kind, _, name = origin.partition(":")
+    others = {"model": name, "outside": f"{name}, from outside"}
+    return others.get(kind, "the built-in policy" if kind == "policy" else "the study's own files")
+
+
 def ic(terms: Terms | Backtester) -> str:
     return "rank IC" if terms.method == "rank_ic" else "timing IC"
 

@@ -24,6 +24,7 @@ def _environment() -> Environment:
     )
     environment.filters |= {
         "figure": formatting.figure,
+        "author": formatting.author,
         "plural": formatting.plural,
         "name": factor_name,
         "words": lambda key: key.replace("_", " "),

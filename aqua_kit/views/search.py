@@ -5,11 +5,11 @@ from collections import Counter
 import altair as alt
 import pandas as pd
 
-from aqua_kit.agents.factors.messages import Charter
 from aqua_kit.agents.factors.objectives import objective_of
 from aqua_kit.agents.factors.research import Research
 from aqua_kit.agents.factors.settings import Mining
 from aqua_kit.agents.llm.settings import POLICY
+from aqua_kit.ledger.packets import OUTSIDE
 from aqua_kit.sandbox.store import Seal
 from aqua_kit.views import formatting
 from aqua_kit.views.display import ACCENT, GOOD, INK, MUTED, WIDTH, Output, chart, prose, table
@@ -26,15 +26,17 @@ def scored_by(settings: Mining, seal: Seal) -> str:
     return "residual " * objective_of(settings).residual + formatting.ic(seal.terms)
 
 
-def players(charter: Charter) -> str:
-    roles = dict(charter.settings.roles)
-    if set(roles.values()) == {POLICY}:
+def players(research: Research) -> str:
+    roles, ideas = dict(research.charter.settings.roles), (it.idea for it in research.assignments.values())
+    guests = Counter(it.origin.removeprefix(OUTSIDE) for it in ideas if it and it.origin.startswith(OUTSIDE))
+    if set(roles.values()) == {POLICY} and not guests:
         return formatting.POLICY_ALONE
     cast = (
         f"{role} by {'the built-in policy' if player == POLICY else f'the language model {player}'}"
         for role, player in roles.items()
     )
-    return f"The roles were played so: {', '.join(cast)}."
+    sent = (f" From outside, {name} made {formatting.plural(count, 'proposal')}." for name, count in guests.items())
+    return f"The roles were played so: {', '.join(cast)}.{''.join(sent)}"
 
 
 def summary(research: Research, seal: Seal) -> Output:
@@ -49,7 +51,7 @@ def summary(research: Research, seal: Seal) -> Output:
         f"from {formatting.plural(len(mechanisms), 'mechanism')}, which took "
         f"{formatting.plural(research.trials, 'trial')}. The reviewer vetoed {vetoes or 'none'}. The frozen pool has "
         f"{formatting.plural(len(research.pool), 'factor')}.",
-        players(research.charter),
+        players(research),
         *[formatting.leak(leaks, "factor")] * bool(leaks),
     )
 
@@ -78,6 +80,8 @@ def progress(research: Research, seal: Seal) -> Output:
 
 def fates(research: Research) -> Output:
     counts = Counter(outcome.reason.split(",")[0].replace("_", " ") for outcome in research.outcomes.values())
+    if not counts:
+        return prose("There was no proposal.")
     frame = pd.DataFrame(counts.most_common(), columns=["fate", "proposals"])
     bars = alt.Chart(frame, title="What became of the proposals", width=WIDTH - 200).mark_bar()
     colour = alt.condition(alt.datum.fate == "admitted", alt.value(GOOD), alt.value(MUTED))

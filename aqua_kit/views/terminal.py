@@ -1,14 +1,14 @@
 """What the commands print."""
 
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
 from aqua_kit.errors import some
 from aqua_kit.formula.tree import Node
-from aqua_kit.formula.units import reads_price_level
 from aqua_kit.market.cleaning import Rules
 from aqua_kit.market.panel import Panel
 from aqua_kit.market.quality import Finding, quality_report
@@ -96,33 +96,55 @@ def fetched(folder: Path, archives: int, absent: dict[str, list[str]]) -> str:
     )
 
 
-def trial(seal: Seal, formula: Node, train: Trial, valid: Trial, book: Simulation, count: int) -> str:
-    key = seal.terms.method
-    rows = [f"{it.split:<6}{it.ic:>10.4f}{it.t:>7.1f}{it.coverage:>10.0%}" for it in (train, valid)]
-    level = "It reads the level of a price or volume. If they are adjusted, that encodes later splits."
+def trial(seal: Seal, formula: Node, row: Mapping[str, Any], valid: Trial | None, book: Simulation) -> str:
+    """`row` is the door's answer. Only its coverage is taken from `valid`."""
+
+    def line(split: str, gain: str, coverage: float, forms: str) -> str:
+        figures = (row[key] or 0 for key in (f"{split}_ic", f"{split}_t", gain, f"{gain}_t"))
+        return f"{split:<6}{forms.format(*figures)}{coverage:>10.0%}"
+
+    lines = [line("train", "gain", row["coverage"], "{:>10.4f}{:>7.1f}{:>10.4f}{:>7.1f}")]
+    lines += [line("valid", "valid_gain", valid.coverage, "{:>10g}{:>7.0f}{:>10g}{:>7.0f}")] if valid else []
+    nearest = [f"The nearest factor is {row['nearest']}, at {row['correlation']:.2f}."] if row["nearest"] else []
     return _page(
         f"{formula}\nlookback {formula.lookback}, complexity {formula.complexity}; against "
         f"{formatting.label(seal.terms.label)}",
-        f"\n{'':<6}{key:>10}{'t':>7}{'coverage':>10}",
-        *rows,
+        f"\n{'':<6}{seal.terms.method:>10}{'t':>7}{'gain':>10}{'t':>7}{'coverage':>10}",
+        *lines,
         f"\nQuantile book on train: Sharpe {book.sharpe_gross:.2f} gross and {book.sharpe_net:.2f} net, "
         f"turnover {book.turnover:.0%} a bar.",
-        *[level] * (reads_price_level(formula) and not seal.causal_levels),
+        *nearest,
+        *[row["warning"]] * bool(row["warning"]),
+    )
+
+
+def trials(seal: Seal, pages: list[str], count: int) -> str:
+    return _page(
+        "\n\n".join(pages),
+        "The gain is over the pool. Valid's figures are rounded to whole standard errors.",
         f"Your {formatting.plural(count, 'trial')} so far are on record in trials.jsonl, and the report counts them.",
         synthetic=seal.synthetic,
     )
 
 
+def proposals(answers: list[dict[str, Any]]) -> str:
+    lines = []
+    for it in answers:
+        lines += [it["formula"], f"  {it['name'] or 'error'}: {it['error'] or it['reason']}"]
+        if it["gain"] is not None:
+            lines.append(f"  On train, IC {it['train_ic']:.4f}, and gain {it['gain']:.4f} with t {it['gain_t']:.1f}.")
+        lines += [f"  {it['warnings']}"] * bool(it["warnings"])
+    taken = any(it["name"] for it in answers)
+    return _page(*lines, *["\nThey are kept in proposals/. `dvc repro` puts them in the results."] * taken)
+
+
 def scores(table: pd.DataFrame, panel: Panel, label: Label, synthetic: bool) -> str:
-    return _page(
-        f"{table.index[0]}\non {formatting.market(panel)}\nagainst {formatting.label(label)}\n",
-        *(
-            f"{name:<14}{formatting.figure(None if pd.isna(value) else value, 4):>9}"
-            for name, value in table.iloc[0].items()
-        ),
-        "\nThis used every bar, with no holdout, and no study counts it.",
-        synthetic=synthetic,
-    )
+    lines = []
+    for formula, row in table.iterrows():
+        lines.append(f"{formula}\non {formatting.market(panel)}\nagainst {formatting.label(label)}\n")
+        lines += [f"{name:<14}{formatting.figure(None if pd.isna(it) else it, 4):>9}" for name, it in row.items()]
+        lines.append("")
+    return _page(*lines, "This used every bar, with no holdout, and no study counts it.", synthetic=synthetic)
 
 
 def as_csv(table: pd.DataFrame) -> str:

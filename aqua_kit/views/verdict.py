@@ -8,6 +8,7 @@ import pandas as pd
 
 from aqua_kit.agents.factors.settings import Mining
 from aqua_kit.findings import FactorsVerdict, ReportMetrics, StrategyVerdict
+from aqua_kit.ledger.packets import OUTSIDE
 from aqua_kit.metrics.significance import LEVEL
 from aqua_kit.portfolio.backtest import Backtester
 from aqua_kit.sandbox.judge import Judgement
@@ -192,7 +193,13 @@ def method(
     metrics: ReportMetrics, seal: Seal, book: Backtester, mining: Mining, players: Mapping[str, set[str]]
 ) -> Output:
     terms, tests = seal.terms, metrics.history.candidates if metrics.history else metrics.factors.tests
-    cast = [f"{', '.join(sorted(models))} helped to find {_NAMES[name]}" for name, models in players.items() if models]
+    cast = [
+        f"{', '.join(origin.partition(':')[2] for origin in sorted(origins))} helped to find {_NAMES[name]}"
+        for name, origins in players.items()
+        if origins
+    ]
+    from_outside = any(origin.startswith(OUTSIDE) for origins in players.values() for origin in origins)
+    who = "Outside agents, people or language models" if from_outside else "Language models"
     return prose(
         f"The label is {formatting.label(terms.label)}. The factors, the model and the portfolios are each traded as "
         f"{formatting.book(book)}.",
@@ -202,7 +209,7 @@ def method(
         f"claim needs a one-sided p under {LEVEL / tests:.2g}, here and in every retest below. Intervals are 95%.",
         *["The verdict is on the strategy. The other candidates explain it, and claim no more than it does."]
         * bool(metrics.strategy and metrics.strategy.frozen),
-        f"Language models took part: {'; '.join(cast)}. The built-in policy played any other role."
+        f"{who} took part: {'; '.join(cast)}. The built-in policy played any other role."
         if cast
         else formatting.POLICY_ALONE,
     )

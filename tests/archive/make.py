@@ -8,13 +8,13 @@ import shutil
 import sys
 from pathlib import Path
 
-from aqua_kit.evidence.trials import start_trials, try_formula
+from aqua_kit.evidence.trials import start_trials
 from aqua_kit.market.reading.reader import read_market
 from aqua_kit.runtime import folder as at
 from aqua_kit.stages.seal import seal
 from aqua_kit.storage import write_text
 from tests.markets import long_frame, walk
-from tests.studies import SMALL_LEAPING, SMALL_TRAINING, finish, params_for
+from tests.studies import SMALL_LEAPING, SMALL_TRAINING, finish, params_for, try_formula
 
 _SETTINGS = {
     "label": {"horizon": 1},

@@ -10,7 +10,6 @@ import aqua_kit as aq
 from aqua_kit.agents.factors.manager import Manager
 from aqua_kit.evidence.audit import Audit
 from aqua_kit.evidence.publish import publish, withdraw_if_lapsed
-from aqua_kit.evidence.trials import try_formula
 from aqua_kit.evidence.verify import CHECKS
 from aqua_kit.runtime.folder import StudyFolder
 from aqua_kit.runtime.history import FILES, History, Look
@@ -21,7 +20,7 @@ from aqua_kit.stages.seal import seal
 from aqua_kit.study.runner import closing_words
 from aqua_kit.views.site import Site
 from tests.markets import long_frame, walk
-from tests.studies import bare_study, contents, edit, finish, run, set_params
+from tests.studies import bare_study, contents, edit, finish, run, set_params, try_formula
 
 FRAME = long_frame(close=walk(700, 12, reversal=0.3))
 DAYS = sorted({str(it.date()) for it in FRAME["timestamp"]})
@@ -203,7 +202,7 @@ def test_two_clones_merge_by_union(study, tmp_path):
         try_formula(place, formula)
         commit(place)
     git(study, "pull", "--no-rebase", tmp_path / "clone", "main")
-    assert try_formula(study, "returns").count == 6
+    assert try_formula(study, "returns") == 6
     assert report(study.folder).metrics.factors.trials == before + 6
     assert "same figures" in check(study, "report")
 

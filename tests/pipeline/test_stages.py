@@ -8,7 +8,6 @@ import pandas as pd
 import pytest
 
 import aqua_kit as aq
-from aqua_kit.evidence.trials import try_formula
 from aqua_kit.runtime.folder import StudyFolder
 from aqua_kit.stages.inputs import anonymous
 from aqua_kit.stages.mine import mine
@@ -17,7 +16,7 @@ from aqua_kit.stages.seal import seal
 from aqua_kit.stages.trade import trade
 from aqua_kit.views import performance, search, verdict
 from tests.markets import ohlcv
-from tests.studies import SMALL, bare_study, contents, finish
+from tests.studies import SMALL, bare_study, contents, finish, try_formula
 
 FRAME = ohlcv(1000, 30, reversal=0.15)
 SETTINGS = {"label": {"horizon": 1}, "mine": SMALL | {"goal": "Do recent losers outperform recent winners?"}}
@@ -109,8 +108,8 @@ def test_a_narrow_panel_is_judged_by_timing(tmp_path, symbols):
 def test_the_users_trials_count_toward_deflation(study):
     before = metrics(study)
     for _ in range(2):
-        tried = try_formula(StudyFolder(study), "-returns")
-    assert (tried.count, tried.valid.split) == (4, "valid")
+        count = try_formula(StudyFolder(study), "-returns")
+    assert count == 4
     assert report(study).metrics.factors.trials == before["trials"] + 4
     assert before["trials"] == (study / "results/mine/ledger.jsonl").read_text().count('"kind":"trial"')
 

@@ -4,7 +4,7 @@ A ledger of thousands of artifacts is hundreds of megabytes, nearly all of it tr
 parsed on opening, and a node's packets are parsed and checked against their hashes when it is asked for.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -22,7 +22,7 @@ from aqua_kit.storage import check_format
 
 # Keys are sorted, so this one follows the body. Quotes within a text are escaped, so no text can pass for it.
 _KIND = b',"kind":"'
-_OF_A_NODE = frozenset(body.kind.encode() for body in (m.Assignment, m.Artifact, m.Review, m.Outcome))
+_OF_A_NODE = frozenset(body.kind.encode() for body in (m.Assignment, m.Proposal, m.Artifact, m.Review, m.Outcome))
 _OF_A_RUN = frozenset(body.kind.encode() for body in (m.Charter, m.Survey, m.RunRecord))
 
 
@@ -33,6 +33,7 @@ class Row:
     node: int
     parent: int
     run: int
+    origin: str = ""
     mechanism: str = ""
     hypothesis: str = ""
     formula: str = ""
@@ -58,9 +59,10 @@ class Work:
 
 
 class Lineages:
-    def __init__(self, path: Path):
+    def __init__(self, path: Path, later: Iterable[Packet] = ()):
+        """`later` are packets that continue the file."""
         # Held in memory, so that a rerun of the stage can't move the lines from under their offsets.
-        self._path, self._content = path, path.read_bytes()
+        self._path, self._content = path, path.read_bytes() + "".join(f"{it.line()}\n" for it in later).encode()
         self.rows: dict[int, Row] = {}
         self.trials = 0
         self._lines: dict[tuple[int, str], slice] = {}
@@ -132,14 +134,17 @@ class Lineages:
     def _index(self, packet: dict[str, Any], line: slice) -> None:
         check_format(packet["format"], FORMAT, self._path)
         body, kind = packet["body"], packet["kind"]
+        if kind == m.Proposal.kind:  # it names no node, and its transaction does
+            row = self.rows[int(packet["address"].rpartition("-")[2].partition("#")[0])]
+            row.origin, row.hypothesis = packet["origin"], body["hypothesis"]
+            return
         if kind == m.Assignment.kind:
             if body["parent"] != ROOT and body["parent"] not in self.rows:
                 raise self._damaged()
             self.rows[body["node"]] = Row(body["node"], body["parent"], body["run"])
         row = self.rows[body["node"]]
         if kind == m.Artifact.kind:
-            row.hypothesis, row.formula = body["proposal"]["hypothesis"], body["formula"]
-            row.train_ic = body["evidence"]["ic"]
+            row.formula, row.train_ic = body["formula"], body["evidence"]["ic"]
             row.valid_ic = body["evaluation"]["valid"]["ic"] * (-1 if body["reversed"] else 1)
         elif kind == m.Review.kind:
             row.vetoed, row.warnings = bool(body["fabrication"]), len(body["warnings"])

@@ -51,9 +51,16 @@ class Manager:
         self._formulas: dict[int, Node] = {}
 
     def run(
-        self, workers: int = 1, on_outcome: Callable[[Research], object] = id, on_cluster: Work | None = None
+        self,
+        workers: int = 1,
+        on_outcome: Callable[[Research], object] = id,
+        on_cluster: Work | None = None,
+        later: Sequence[Callable[[Research], m.Idea]] = (),
     ) -> Pool:
-        """`on_cluster` does a pipeline in the team's place, against the pool that the brief names."""
+        """`on_cluster` does a pipeline in the team's place, against the pool that the brief names.
+
+        Each of `later` gives an idea to consider after the last run.
+        """
         settings, loop = self._settings, self._loop
         loop.step("charter", self._open)
         # A server's latency, unlike a kernel's work, overlaps on any number of cores.
@@ -65,7 +72,14 @@ class Manager:
                 jobs = (self._dispatch(run, idea, executor, on_cluster) for idea in ideas)
                 loop.run(jobs, settings.in_flight, partial(on_outcome, self.research))
                 loop.step(f"run-{run}/record", partial(self._record, run))
+            for idea in later:
+                self.consider(idea(self.research))
+                on_outcome(self.research)
         return self.pool
+
+    def catch_up(self) -> None:
+        """Read back the finished steps that the ledger holds, in place of `run` or `consider`."""
+        self._loop.catch_up()
 
     def consider(self, idea: m.Idea) -> int:
         """After `run`, put one more idea through a pipeline, unless the ledger holds it already. Gives its node."""

@@ -28,7 +28,7 @@ class Mining(Record):
     )
     libraries: list[LibraryName] = Field([], description="Libraries whose formulas are tried first: alpha158, alpha101")
     runs: StrictInt = Field(6, ge=1, le=1_000, description="Rounds of plan, search and record")
-    pipelines: StrictInt = Field(40, ge=1, le=10_000, description="Hypotheses tested in each run, each by a tournament")
+    pipelines: StrictInt = Field(40, ge=0, le=10_000, description="Hypotheses tested in each run, each by a tournament")
     in_flight: StrictInt = Field(10, ge=1, le=64, description="Pipelines in progress at once; it changes the search")
     candidates: StrictInt = Field(16, ge=1, le=64, description="Formulas in a tournament's first pass")
     widening: float = Field(3.0, gt=0, description="The scheduler's k: a node may have k × √visits children")

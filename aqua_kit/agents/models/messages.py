@@ -16,6 +16,20 @@ from aqua_kit.storage import Record
 PROPOSER, TRAINER, KNOWLEDGE, USER = "model_proposer", "trainer", "knowledge_store", "user"
 
 
+class Hypothesis(Record):
+    parent: int = Field(ge=0, description="The number of the variant to change")
+    diff: Diff
+    reason: Annotated[str, Field(min_length=1, max_length=600)]
+
+
+class Submission(Record):
+    """A diff from outside the study: a line of proposals/train.jsonl."""
+
+    format: int = 1
+    hypothesis: Hypothesis
+    origin: str
+
+
 class Charter(Body):
     kind: ClassVar[str] = "model_charter"
     seal: str
@@ -25,12 +39,8 @@ class Charter(Body):
     """Null if the stage is not enabled."""
     steps: int
     leaking_fields: list[str]
-
-
-class Hypothesis(Record):
-    parent: int = Field(ge=0, description="The number of the variant to change")
-    diff: Diff
-    reason: Annotated[str, Field(min_length=1, max_length=600)]
+    submitted: list[Submission] = Field([])
+    """They are trained after the search's own variants."""
 
 
 class Proposal(Body):

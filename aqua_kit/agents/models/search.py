@@ -32,8 +32,8 @@ class ModelSearch:
         self._loop, self._knowledge = loop, knowledge
 
     def run(self, executor: Executor, on_result: Callable[[], object]) -> None:
-        settings = self._knowledge.charter.settings
-        jobs = (self._dispatch(number, executor) for number in range(1, settings.variants + 1))
+        settings, submitted = self._knowledge.charter.settings, self._knowledge.charter.submitted
+        jobs = (self._dispatch(number, executor) for number in range(1, settings.variants + len(submitted) + 1))
         self._loop.run(jobs, settings.in_flight, on_result)
 
     def _propose(self, number: int, transaction: Transaction) -> None:
@@ -42,6 +42,11 @@ class ModelSearch:
             hypothesis: m.Hypothesis | None = m.Hypothesis(parent=0, diff={}, reason="The starting config.")
         elif number - 2 < len(settings.diffs):
             hypothesis = m.Hypothesis(parent=1, diff=settings.diffs[number - 2], reason="It was given in train.diffs.")
+        elif number > settings.variants:
+            submission = knowledge.charter.submitted[number - settings.variants - 1]
+            # Under other settings its parent may not exist.
+            parent_number = submission.hypothesis.parent if submission.hypothesis.parent in knowledge.variants else 1
+            hypothesis, origin = submission.hypothesis.model_copy(update={"parent": parent_number}), submission.origin
         else:
             hypothesis, origin = self._proposer.propose(transaction, knowledge), self._proposer.origin
         config = None

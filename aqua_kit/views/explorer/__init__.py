@@ -15,14 +15,15 @@ from aqua_kit.views.explorer.widgets import Pane, notice, reporting
 from aqua_kit.views.markup import asset
 
 _MINE = "The search has not run. Run `dvc repro mine` in a terminal, then run this cell again."
+_EMPTY = "The search has no proposal. `dvc repro mine` takes in any that came from outside."
 
 
 def _lineages(source: Source) -> w.Widget:
     if source.seal is None:
         return w.HTML(notice(_MINE))
     ic = search.scored_by(source.settings, source.seal)
-    if source.lineages is None:
-        return w.VBox([w.HTML(notice(_MINE)), FormulaBox(source, ic)])
+    if source.lineages is None or not source.lineages.rows:
+        return w.VBox([w.HTML(notice(_EMPTY if source.lineages else _MINE)), FormulaBox(source, ic)])
     return Browser(source, source.lineages, ic)
 
 

@@ -10,6 +10,7 @@ from aqua_kit.agents.factors import messages as m
 from aqua_kit.agents.factors.lineages import Lineages, Row
 from aqua_kit.agents.factors.manager import factor_name
 from aqua_kit.errors import FormulaError
+from aqua_kit.ledger.packets import OUTSIDE
 from aqua_kit.views import formatting
 from aqua_kit.views.explorer.formula_box import FormulaBox
 from aqua_kit.views.explorer.source import Source
@@ -22,6 +23,7 @@ _KINDS: Mapping[str, Callable[[Row], bool]] = {
     "every fate": lambda row: True,
     "in the pool": lambda row: row.pooled,
     "not in the pool": lambda row: not row.pooled,
+    "from outside": lambda row: row.origin.startswith(OUTSIDE),
     "vetoed": lambda row: row.vetoed,
     "warned": lambda row: row.warnings > 0,
     "no warning": lambda row: bool(row.formula) and not (row.warnings or row.vetoed),
@@ -77,7 +79,7 @@ class Browser(w.VBox):
         terms, passes = self.search.value.casefold().split(), _KINDS[self.kind.value]
 
         def found(row: Row) -> bool:
-            text = f"{row.formula} {row.hypothesis} {row.mechanism}".casefold()
+            text = f"{row.formula} {row.hypothesis} {row.mechanism} {row.origin}".casefold()
             return all(term == factor_name(row.node) or term in text for term in terms)
 
         rows = [

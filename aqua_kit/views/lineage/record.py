@@ -12,7 +12,9 @@ from aqua_kit.agents.factors import messages as m
 from aqua_kit.agents.factors.lineages import Lineages, Row, Work
 from aqua_kit.agents.factors.manager import factor_name
 from aqua_kit.ledger.chain import bodies
+from aqua_kit.ledger.packets import OUTSIDE
 from aqua_kit.sandbox.scores import Simulation, Trial
+from aqua_kit.views import formatting
 from aqua_kit.views.markup import render
 
 _CRITERIA = {
@@ -47,8 +49,13 @@ def fate(row: Row) -> str:
         return "in the pool"
     if row.evicted_by:
         return f"admitted, then evicted for {factor_name(row.evicted_by)}"
-    criteria = [_CRITERIA[key] for key in row.reason.split(", ") if key in _CRITERIA]
-    return f"refuted: {', and '.join(criteria)}" if criteria else row.reason
+    return in_words(row.reason)
+
+
+def in_words(reason: str) -> str:
+    """An outcome's reason."""
+    criteria = [_CRITERIA[key] for key in reason.split(", ") if key in _CRITERIA]
+    return f"refuted: {', and '.join(criteria)}" if criteria else reason
 
 
 def difference(before: str, after: str) -> list[tuple[str, str]]:
@@ -91,10 +98,9 @@ def record(lineages: Lineages, node: int, ic: str, with_packets: bool = True) ->
 
 def _author(work: Work) -> str:
     assignment = work.find(m.Assignment)
-    if assignment and (idea := assignment.idea):
+    if assignment and (idea := assignment.idea) and not idea.origin.startswith(OUTSIDE):
         return "{1} of {0}".format(*idea.source) if idea.source else "given to the search"
-    origin = next((packet.origin for packet in work.packets if packet.kind == m.Proposal.kind), "")
-    return f"proposed by {origin.removeprefix('model:') if origin.startswith('model:') else 'the built-in policy'}"
+    return f"proposed by {formatting.author(work.row.origin)}"
 
 
 def _tournament(work: Work) -> list[tuple[str, Trial | None, str]]:

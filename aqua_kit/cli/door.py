@@ -1,0 +1,82 @@
+"""The commands of the door."""
+
+import json
+import sys
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from aqua_kit.errors import FormulaError
+from aqua_kit.runtime.folder import StudyFolder
+from aqua_kit.views import terminal
+
+if TYPE_CHECKING:
+    from aqua_kit.study.door.door import Door
+
+AsJson = Annotated[bool, typer.Option("--json", help="Print a JSON list, with an object for each.")]
+
+
+def door_here() -> "Door":
+    from aqua_kit.study.door.door import Door
+
+    return Door(StudyFolder.around(Path()).folder)
+
+
+def print_json(answer: object) -> None:
+    print(json.dumps(answer, indent=2, allow_nan=False))
+
+
+def evaluate(formulas: list[str], valid: bool, as_json: bool) -> None:
+    """`eval` in a study. For people, a bad formula is reported after the others' scores."""
+    door = door_here()
+    if as_json:
+        print_json(door.evaluate(formulas, valid))
+        return
+    scored, seal = door.score(formulas, valid, book=True), door.seal
+    if pages := [
+        terminal.trial(seal, it.formula, it.row, it.valid, it.book) for it in scored if it.formula and it.book
+    ]:
+        print(terminal.trials(seal, pages, door.own_trials))
+    if errors := [str(it.error) for it in scored if it.error]:
+        raise FormulaError("\n\n".join(errors))
+
+
+def ask(
+    topic: Annotated[str, typer.Argument(metavar="TOPIC", help="brief, factors, next_parent, lineage or variants.")],
+    name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="For lineage, an artifact such as f12.")] = None,
+) -> None:
+    """Print what an agent may read of the study, as JSON."""
+    print_json(door_here().ask(topic, name))
+
+
+def propose(
+    file: Annotated[str, typer.Argument(metavar="FILE", help="JSON, JSON Lines, YAML or CSV; - for standard input.")],
+    origin: Annotated[str, typer.Option(metavar="NAME", help="Who proposes them, for the ledger.")] = "user",
+    as_json: AsJson = False,
+) -> None:
+    """Put ideas to the study's reviewer and admission. Each has a hypothesis, a formula or diff, and any parent."""
+    from aqua_kit.study.door.files import read_ideas
+
+    door = door_here()
+    answers = door.propose(
+        read_ideas(sys.stdin.buffer.read() if file == "-" else Path(file).read_bytes(), file), origin
+    )
+    if as_json:
+        print_json(answers)
+        return
+    print(terminal.proposals(answers))
+    if any(it["error"] for it in answers):
+        raise typer.Exit(1)
+
+
+def mcp(
+    folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="The study.", show_default=False)] = Path(),
+    origin: Annotated[
+        str | None, typer.Option(metavar="NAME", help="The agent, for the ledger. The default is its client's name.")
+    ] = None,
+) -> None:
+    """Serve the study to an agent over MCP, on standard input and output."""
+    from aqua_kit.study.door.server import server
+
+    server(StudyFolder.around(folder).folder.resolve(), origin).run()

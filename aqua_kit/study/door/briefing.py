@@ -1,0 +1,91 @@
+"""What an agent may read of a study: no symbol, no date, and no figure from valid or beyond."""
+
+from typing import Any
+
+from aqua_kit.agents.factors.manager import factor_name
+from aqua_kit.agents.factors.objectives import objective_of
+from aqua_kit.agents.factors.research import Research
+from aqua_kit.agents.factors.scheduler import ROOT
+from aqua_kit.agents.factors.settings import Mining
+from aqua_kit.errors import SettingsError, suggest
+from aqua_kit.formula.registry import OPERATORS
+from aqua_kit.market.panel import Panel
+from aqua_kit.sandbox.evaluator import Evaluator
+from aqua_kit.stages.inputs import anonymous
+from aqua_kit.views import formatting
+
+_ADMISSION = {"min_train_t", "min_valid_t", "max_correlation", "pool_size"}
+
+
+def brief(evaluator: Evaluator, seen: Panel, settings: Mining, research: Research) -> dict[str, Any]:
+    """`seen` has the bars of train and valid."""
+    language, calendar = evaluator.language, evaluator.calendar
+    operators = (it for it in OPERATORS.values() if it.family != "group" or language.has_sectors)
+    return {
+        "goal": anonymous(settings.goal, seen),
+        "market": {
+            "bar_size": calendar.bar_size,
+            "train_bars": evaluator.train_bars,
+            "symbols_a_bar": round(float(seen.universe[: evaluator.train_bars].sum(axis=1).mean())),
+        },
+        "label": formatting.label(evaluator.terms.label),
+        "ic": formatting.ic(evaluator.terms),
+        "objective": objective_of(settings).description,
+        "admission": settings.model_dump(include=_ADMISSION),
+        "fields": sorted(set(language.fields) - evaluator.leaking_fields),
+        "operators": {it.usage: it.meaning + f"; also written {it.symbol}" * bool(it.symbol) for it in operators},
+        "beliefs": {
+            name: {"confidence": round(it.confidence, 1), "reversed": it.direction < 0}
+            | it.model_dump(include={"tries", "admitted"})
+            for name, it in sorted(research.beliefs.items())
+        },
+        "artifacts": len(research.outcomes),
+        "factors": len(research.pool),
+    }
+
+
+def factors(research: Research) -> list[dict[str, Any]]:
+    keys = ("name", "formula", "mechanism", "hypothesis", "train_ic")
+    return [{key: it[key] for key in keys} for it in (_artifact(research, node) for node in research.pool)]
+
+
+def lineage(research: Research, node: int) -> list[dict[str, Any]]:
+    return [_artifact(research, it) for it in research.scheduler.lineage(node) if it != ROOT][::-1]
+
+
+def next_parent(research: Research) -> dict[str, Any]:
+    node = research.scheduler.select()
+    return {"parent": None if node == ROOT else factor_name(node), "lineage": lineage(research, node)}
+
+
+def node_of(research: Research, name: object) -> int:
+    nodes = {factor_name(node): node for node in research.outcomes}
+    if (text := str(name)[:40]) not in nodes:
+        known = f"There are f1 to f{len(nodes)}." if nodes else "There are none yet."
+        raise SettingsError(f"There is no artifact {text}.{suggest(text, nodes)} {known}")
+    return nodes[text]
+
+
+def _artifact(research: Research, node: int) -> dict[str, Any]:
+    assignment, outcome, artifact = research.assignments[node], research.outcomes[node], research.artifacts.get(node)
+    idea = assignment.idea
+    row = {
+        "name": factor_name(node),
+        "parent": None if assignment.parent == ROOT else factor_name(assignment.parent),
+        "formula": idea.formula if idea else None,
+        "mechanism": outcome.mechanism,
+        "hypothesis": idea.hypothesis if idea else None,
+        "outcome": outcome.reason,
+        "in_pool": node in research.pool,
+    }
+    if artifact is None:
+        return row
+    return row | {
+        "formula": artifact.formula,
+        "hypothesis": artifact.proposal.hypothesis,
+        "reversed": artifact.reversed,
+        "train_ic": artifact.evidence.ic,
+        "gain": artifact.evidence.gain,
+        "gain_t": artifact.evidence.gain_t,
+        "warnings": [it.note for it in research.reviews[node].warnings],
+    }

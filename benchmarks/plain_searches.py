@@ -29,7 +29,7 @@ class RandomSearch:
         self.leaves = [*map(column, words.fields), *words.features.values()]
         self.families = {}
         for operator in OPERATORS.values():
-            if operator.family != "group" or evaluator.language.has_sectors:
+            if operator.name != "bucket" and (operator.family != "group" or evaluator.language.has_sectors):
                 self.families.setdefault(operator.family, []).append(operator)
         self.tried, self.scored = set(), []
 
@@ -47,6 +47,7 @@ class RandomSearch:
             constant = family == "element-wise" and rng.random() < 0.15
             operands.append(number(rng.choice([0, 0.5, 1, 2])) if constant else self.tree(rng.randrange(depth)))
         choices = {"n": self.windows, "lag": (1, *self.windows), "q": (0.1, 0.5, 0.9), "k": (2, 3)}
+        choices |= {"span": self.windows, "factor": (0.5, 0.9)}
         literals = tuple(rng.choice(choices[name]) for name in operator.arguments if name in choices)
         return apply(operator.name, *operands, literals=literals)
 

@@ -49,7 +49,7 @@ _REFITTED = (
     "the strategy's refits end in other digits here, as on another CPU. Its claims are the same, but its figures are "
     "only near, so take the recomputed ones."
 )
-_FACTS = ("symbols", "sectors", "calendar", "fields", "derived", "causal_levels")
+_FACTS = ("symbols", "sectors", "groups", "calendar", "fields", "derived", "causal_levels")
 _SHOWN = 8
 
 
@@ -122,7 +122,7 @@ def _unlike(store: Store, cut: Cut, fresh: Panel, quality: list[Finding], format
             for key, (one, other) in grids.items()
         },
     }
-    unknown = ("quality", "trading", "causal_levels") if format_1 else ()
+    unknown = ("quality", "trading", "causal_levels", "groups") if format_1 else ()
     return [key for key in same if not same[key] and key not in unknown]
 
 

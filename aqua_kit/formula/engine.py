@@ -11,10 +11,12 @@ import numpy as np
 from cachetools import LRUCache
 
 from aqua_kit.formula.buffers import Buffers
+from aqua_kit.formula.grouping import within_groups
 from aqua_kit.formula.kernels.common import frozen
-from aqua_kit.formula.kernels.layouts import by_sector, through_time
+from aqua_kit.formula.kernels.layouts import through_time
 from aqua_kit.formula.own_bars import Counts, OwnBars, earliest_read
 from aqua_kit.formula.tree import Node
+from aqua_kit.market.calendar import seconds
 from aqua_kit.market.closures import first_closure
 from aqua_kit.market.grids import allocate, chunks
 from aqua_kit.market.panel import Grid, Panel
@@ -115,7 +117,7 @@ class Engine:
         """The bar from which an operator reads its operands to give its values from `first` on, and each symbol's."""
         if not node.operator or node.operator.family != "time series" or not (first or self._own):
             return first, None
-        n, window = int(node.literals[0]), "n" in node.operator.arguments
+        n, window = node.window, "lag" not in node.operator.arguments
         start = int(earliest_read(np.array(first), n, window))
         if self._own is None:
             return start, None
@@ -171,13 +173,15 @@ class Engine:
         assert node.operator is not None
         family, kernel, out = node.operator.family, node.operator.kernel, self._grid(stop - start)
         if family == "element-wise":
-            kernel(out.ravel(), *(frozen(x.ravel()) if np.ndim(x) else x for x in operands))
+            kernel(out.ravel(), *(frozen(x.ravel()) if np.ndim(x) else x for x in operands), *node.literals)
             return out
         grids, scratch = [frozen(x if np.ndim(x) else np.full(out.shape, x)) for x in operands], self._buffers.take
+        if node.operator.restarts:
+            grids.append(self._periods(start, stop, node.window))
         if family == "cross-section":
             kernel(out, *grids, self.panel.universe[start:stop], *node.literals)
         elif family == "group":
-            by_sector(kernel, out, grids[0], self.panel.universe[start:stop], self.panel.sector_columns, scratch)
+            within_groups(node, out, grids, self.panel, start, scratch)
         elif self._own and starts is not None:
             fills = node.operator.name == "ts_backfill"
             self._own.run(partial(self._over_time, node), out, grids, start, starts, fills, scratch)
@@ -185,10 +189,16 @@ class Engine:
             self._over_time(node, out, grids)
         return out
 
+    def _periods(self, start: int, stop: int, n: int) -> Grid:
+        """Numbers the stretches of `n` bars of the clock since 1970, which are the same on any panel of this market."""
+        out, length = self._grid(stop - start), n * self.panel.calendar.bar_seconds
+        out[:] = (seconds(self.panel.times[start:stop]) // length % 2**24)[:, None]
+        return frozen(out)
+
     def _over_time(self, node: Node, out: Grid, grids: Sequence[Grid]) -> None:
         assert node.operator is not None
-        kernel, n = node.operator.kernel, int(node.literals[0])
-        if "n" in node.operator.arguments:
+        kernel, n = node.operator.kernel, node.window
+        if "lag" not in node.operator.arguments:
             through_time(lambda *views: kernel(*views, *node.literals), out, grids, n, self._buffers.take)
         else:
             kernel(out, *grids, *node.literals)

@@ -2,19 +2,31 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from types import MappingProxyType
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from aqua_kit.formula.kernels import cross_section as cs
 from aqua_kit.formula.kernels import elementwise as ew
-from aqua_kit.formula.kernels import moments, order, powers, ranking, running
+from aqua_kit.formula.kernels import (
+    events,
+    exponential,
+    groups,
+    moments,
+    normal,
+    order,
+    powers,
+    ranking,
+    regression,
+    running,
+    shapes,
+)
 
 Family = Literal["element-wise", "time series", "cross-section", "group"]
-SERIES = ("x", "y", "c")
-"""Arguments that take any formula. The others are literals: a window `n`, a `lag`, `q`, `k` and `sector`."""
+SERIES = ("x", "y", "z", "w", "c")
+"""Arguments that take any formula. `sector` takes a grouping, and the others take numbers."""
 
 
 @dataclass(frozen=True)
@@ -27,6 +39,16 @@ class Operator:
     aliases: tuple[str, ...] = ()
     symbol: str | None = None
     commutes: bool = False
+    spans: int = 1
+    """How many times its first literal the window is."""
+    restarts: bool = False
+    """Whether its memory has no end, so that it starts afresh every `n` bars of the clock."""
+    across: str | None = None
+    """For a group operator, the one that does the same across all symbols."""
+
+    @cached_property
+    def operands(self) -> int:
+        return sum(kind in SERIES for kind in self.arguments)
 
     @property
     def usage(self) -> str:
@@ -39,13 +61,10 @@ def _op(
     kernel: Callable[..., None],
     meaning: str,
     aliases: str = "",
-    symbol: str | None = None,
-    commutes: bool = False,
+    **traits: Any,
 ) -> Operator:
     name, arguments = usage.rstrip(")").split("(")
-    return Operator(
-        name, family, tuple(arguments.split(", ")), kernel, meaning, tuple(aliases.split()), symbol, commutes
-    )
+    return Operator(name, family, tuple(arguments.split(", ")), kernel, meaning, tuple(aliases.split()), **traits)
 
 
 def _compare(holds_if: str) -> Callable[..., None]:
@@ -58,6 +77,10 @@ def _moment(kind: int) -> Callable[..., None]:
 
 def _standardize(kind: int) -> Callable[..., None]:
     return lambda out, x, member, k=0.0: cs.standardize(out, x, member, k, kind)
+
+
+def _summary(kind: int) -> Callable[..., None]:
+    return partial(groups.summary, kind=kind)
 
 
 _cell, _window = partial(_op, "element-wise"), partial(_op, "time series")
@@ -89,6 +112,9 @@ _TABLE = (
     _cell("signed_power(x, y)", partial(powers.power, signed=True), "abs(x) ^ y, with the sign of x", "signedpower"),
     _cell("min(x, y)", partial(ew.through, np.minimum), "the lesser of the two", commutes=True),
     _cell("max(x, y)", partial(ew.through, np.maximum), "the greater of the two", commutes=True),
+    _cell("floor(x)", partial(ew.through, np.floor), "the greatest whole number that is not above x"),
+    _cell("probit(x)", normal.probit, "the value that a standard normal is below with probability x"),
+    _cell("bucket(x, edges)", groups.bucket, "how many edges are below x. They are [text](#groups)"),
     _window("ts_delay(x, lag)", running.ts_delay, "x that many bars ago", "delay"),
     _window("ts_delta(x, lag)", running.ts_delta, "change in x; only the two bars are read", "delta"),
     _window("ts_sum(x, n)", lambda out, x, n: running.total(out, x, n, False, 1), "sum", "sum"),
@@ -125,14 +151,61 @@ _TABLE = (
     _window("ts_r2(x, n)", _moment(moments.R2), "share of the variance that the line explains"),
     _window("ts_percentile(x, n, q)", order.ts_percentile, "quantile q, from 0 to 1, interpolated linearly"),
     _window("ts_backfill(x, n)", running.ts_backfill, "the latest value that is not missing"),
+    _window("ts_variance(x, n)", partial(shapes.shape, order=shapes.VARIANCE), "sample variance", "ts_var"),
+    _window("ts_skewness(x, n)", partial(shapes.shape, order=shapes.SKEWNESS), "sample skewness", "ts_skew"),
+    _window("ts_kurtosis(x, n)", partial(shapes.shape, order=shapes.KURTOSIS), "sample excess kurtosis", "ts_kurt"),
+    _window("ts_mad(x, n)", shapes.ts_mad, "mean absolute deviation from the mean"),
+    _window("ts_count(x, n)", events.ts_count, "how many values are not missing"),
+    _window("ts_idx_min(x, n)", partial(events.first_extreme, side=-1), "place of the earliest minimum, from 1 to n"),
+    _window("ts_idx_max(x, n)", partial(events.first_extreme, side=1), "place of the earliest maximum, from 1 to n"),
+    _window("ts_beta(y, x, n)", partial(regression.over_window, residual=False), "least-squares slope of y on x"),
+    _window("ts_regression(y, x, n)", partial(regression.over_window, residual=True), "height of y above that line"),
+    _window(
+        "ts_decay_exp_window(x, n, factor)",
+        exponential.ts_decay_exp_window,
+        "mean with weights 1 for now, then factor, factor ^ 2 and so on",
+    ),
+    _window(
+        "ts_ema(x, span)",
+        exponential.ts_ema,
+        "exponential mean with alpha = 2 / (span + 1), over the values in the last 7 spans",
+        spans=exponential.SPANS,
+    ),
+    _window("ts_bars_since(c, n)", events.ts_bars_since, "bars since c was last true, or n if longer"),
+    _window(
+        "trade_when(c, x, z, n)",
+        events.trade_when,
+        "x as it was when c was last above 0; missing once z has been above 0, or after n bars",
+    ),
+    _window(
+        "ts_hump(x, y, n)",
+        events.ts_hump,
+        "stays put while x is within y of it, and else moves y toward x; it starts afresh every n bars of the clock",
+        restarts=True,
+    ),
     _across("rank(x)", ranking.rank, "place from 0 to 1; ties averaged; 0.5 for a lone value"),
     _across("normalize(x)", _standardize(cs.NORMALIZE), "x minus the mean"),
     _across("zscore(x)", _standardize(cs.ZSCORE), "deviations by which x is above the mean"),
     _across("scale(x)", _standardize(cs.SCALE), "x over the sum of absolute values"),
     _across("winsorize(x, k)", _standardize(cs.WINSORIZE), "x held within k deviations of the mean"),
-    _within("group_neutralize(x, sector)", _standardize(cs.NORMALIZE), "`normalize` by sector", "indneutralize"),
-    _within("group_rank(x, sector)", ranking.rank, "`rank` by sector"),
-    _within("group_zscore(x, sector)", _standardize(cs.ZSCORE), "`zscore` by sector"),
+    _across("quantile(x)", normal.quantile, "`rank`, reshaped to a standard normal"),
+    _across("regression_neut(y, x)", partial(regression.across, intercept=True), "y less its least-squares line on x"),
+    _across("vector_neut(x, y)", partial(regression.across, intercept=False), "x less its projection on y"),
+    _within(
+        "group_neutralize(x, sector)",
+        _summary(groups.NEUTRAL),
+        "`normalize` within the group",
+        "indneutralize",
+        across="normalize",
+    ),
+    _within("group_rank(x, sector)", partial(groups.ordered, median=False), "`rank` within the group", across="rank"),
+    _within("group_zscore(x, sector)", _summary(groups.ZSCORE), "`zscore` within the group", across="zscore"),
+    _within("group_mean(x, w, sector)", groups.mean, "the group's mean, with weights w"),
+    _within("group_sum(x, sector)", _summary(groups.SUM), "the group's sum"),
+    _within("group_min(x, sector)", _summary(groups.LEAST), "the group's minimum"),
+    _within("group_max(x, sector)", _summary(groups.GREATEST), "the group's maximum"),
+    _within("group_median(x, sector)", partial(groups.ordered, median=True), "the group's median"),
+    _within("group_std_dev(x, sector)", _summary(groups.DEVIATION), "the group's sample deviation"),
 )
 
 OPERATORS = MappingProxyType({operator.name: operator for operator in _TABLE})

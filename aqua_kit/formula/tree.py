@@ -1,15 +1,22 @@
 """Formulas as trees in canonical form. Two trees are equal when their canonical texts are."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from decimal import Decimal
+from functools import reduce
+from itertools import pairwise
+from math import ceil
+from typing import Any
 
 import numpy as np
 
 from aqua_kit.formula.registry import OPERATORS, Operator
 
+SECTOR, MARKET = "sector", "market"
+"""The usual grouping, and the one whose only group is every symbol."""
 _LEVELS = ("||", "&&", "== !=", "< <= > >=", "+ -", "* /", "unary", "^", "atom")
 _UNARY, _ATOM = _LEVELS.index("unary"), _LEVELS.index("atom")
-_SAME_OVER_ONE_BAR = ("ts_sum", "ts_mean", "ts_product", "ts_min", "ts_max", "ts_decay_linear", "ts_backfill")
+_SAME_OVER_ONE_BAR = ("ts_sum", "ts_mean", "ts_product", "ts_min", "ts_max", "ts_decay_linear", "ts_backfill", "ts_ema")
 
 
 @dataclass(frozen=True)
@@ -18,7 +25,8 @@ class Node:
     """The canonical form: no aliases, commuting operands in order, and only the brackets that are needed."""
     operator: Operator | None = field(default=None, compare=False, repr=False)
     operands: tuple["Node", ...] = field(default=(), compare=False, repr=False)
-    literals: tuple[float, ...] = field(default=(), compare=False, repr=False)
+    literals: tuple[Any, ...] = field(default=(), compare=False, repr=False)
+    """Numbers, or a group operator's named groupings. Its operands past the usual ones split those groups further."""
     value: float | None = field(default=None, compare=False, repr=False)
     """Set on a number. A leaf without it is a field."""
     lookback: int = field(default=0, compare=False, repr=False)
@@ -39,6 +47,12 @@ class Node:
             yield from operand.walk()
 
     @property
+    def window(self) -> int:
+        """The bars in a time-series operator's window, or its lag."""
+        assert self.operator is not None
+        return _window(self.operator, self.literals)
+
+    @property
     def fields(self) -> frozenset[str]:
         return frozenset(node.text for node in self.walk() if node.operator is None and node.value is None)
 
@@ -52,7 +66,7 @@ def column(name: str) -> Node:
     return Node(name, lookback=int(name == "returns"))
 
 
-def apply(name: str, *operands: Node, literals: tuple[float, ...] = ()) -> Node:
+def apply(name: str, *operands: Node, literals: tuple[Any, ...] = ()) -> Node:
     operator = OPERATORS[name]
     if name == "reverse" and operands[0].value is not None:
         return number(-operands[0].value)
@@ -62,9 +76,17 @@ def apply(name: str, *operands: Node, literals: tuple[float, ...] = ()) -> Node:
         return operands[0]
     if name in ("greater", "greater_equal"):
         return apply(name.replace("greater", "less"), *reversed(operands))
+    if operator.family == "group":
+        splits = sorted(set(operands[operator.operands :]), key=str)
+        operands, names = (*operands[: operator.operands], *splits), sorted(set(literals) - {MARKET})
+        literals = tuple(names) if names or splits else (MARKET if literals else SECTOR,)
+        if operator.across and literals == (MARKET,):
+            return apply(operator.across, *operands)
     if operator.commutes:
         operands = tuple(sorted(operands, key=lambda node: (-node.complexity, node.value is not None, node.text)))
-    reach = int(literals[0]) - ("n" in operator.arguments) if operator.family == "time series" else 0
+    # In the text, each further grouping is one more level.
+    products = len(literals) + len(operands) - operator.operands - 1 if operator.family == "group" else 0
+    reach = _window(operator, literals) - ("lag" not in operator.arguments) if operator.family == "time series" else 0
     return Node(
         _render(operator, operands, literals),
         operator,
@@ -72,13 +94,28 @@ def apply(name: str, *operands: Node, literals: tuple[float, ...] = ()) -> Node:
         literals,
         lookback=reach + max(node.lookback for node in operands),
         complexity=1 + sum(node.complexity for node in operands),
-        depth=1 + max(node.depth for node in operands),
+        depth=1 + products + max(node.depth for node in operands),
     )
 
 
 def unranked(formula: Node) -> Node:
     """Without an outer `rank`. Labels lie within the universe, so it changes no rank correlation with them."""
     return unranked(formula.operands[0]) if formula.operator is OPERATORS["rank"] else formula
+
+
+def written_groups(names: Sequence[str], splits: Sequence[str]) -> str:
+    return reduce("group_cartesian_product({}, {})".format, [*names, *splits])
+
+
+def written_edges(edges: Sequence[float]) -> str:
+    steps = {high - low for low, high in pairwise(Decimal(_numeral(edge)) for edge in edges)}
+    if len(edges) > 3 and len(steps) == 1:
+        return f'range="{_numeral(edges[0])},{_numeral(edges[-1])},{steps.pop().normalize():f}"'
+    return f'buckets="{",".join(map(_numeral, edges))}"'
+
+
+def _window(operator: Operator, literals: tuple[float, ...]) -> int:
+    return ceil(operator.spans * literals[0])
 
 
 def _numeral(value: float | np.float32) -> str:
@@ -98,10 +135,14 @@ def _bracketed(node: Node, least: int) -> str:
     return node.text if level >= least else f"({node.text})"
 
 
-def _render(operator: Operator, operands: tuple[Node, ...], literals: tuple[float, ...]) -> str:
+def _render(operator: Operator, operands: tuple[Node, ...], literals: tuple[Any, ...]) -> str:
     level = _symbol_level(operator)
     if level == _ATOM:
-        words = [*map(str, operands), *map(_numeral, literals), *["sector"] * (operator.family == "group")]
+        words = [operand.text for operand in operands]
+        if operator.family == "group":
+            words[operator.operands :] = [written_groups(literals, words[operator.operands :])]
+        else:
+            words += [written_edges(literals)] if operator.name == "bucket" else map(_numeral, literals)
         return f"{operator.name}({', '.join(words)})"
     if level == _UNARY:
         return f"{operator.symbol}{_bracketed(operands[0], _ATOM)}"

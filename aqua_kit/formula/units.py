@@ -18,6 +18,7 @@ from aqua_kit.market.panel import Panel
 _LOGGED = math.inf
 """Stands for the logarithm of a level, which the constant shifts instead of scaling."""
 _MIXED = math.nan
+_GUARD = 1e-8
 
 _KEEPS = {
     "reverse",
@@ -29,10 +30,13 @@ _KEEPS = {
     "ts_decay_linear",
     "ts_percentile",
     "ts_backfill",
+    "ts_ema",
+    "ts_decay_exp_window",
 }
-_DIFFERENCES = {"ts_delta", "ts_std_dev", "ts_slope", "ts_residual"}
+_DIFFERENCES = {"ts_delta", "ts_std_dev", "ts_slope", "ts_residual", "ts_mad"}
 _STANDARDIZES = {"ts_zscore", "ts_rank", "ts_arg_min", "ts_arg_max", "ts_r2", "ts_corr", "is_nan"}
-_ALIKE = {"add", "subtract", "min", "max", "if_else"}
+_STANDARDIZES |= {"ts_skewness", "ts_kurtosis", "ts_count", "ts_idx_min", "ts_idx_max"}
+_ALIKE = {"add", "subtract", "min", "max", "if_else", "ts_hump"}
 _COMPARES = {"less", "less_equal", "equal", "not_equal"}
 
 
@@ -61,6 +65,8 @@ def _power(node: Node) -> float:
         return _field_power(node.text)
     name, powers = node.operator.name, [_power(operand) for operand in node.operands]
     first = powers[0]
+    if name == "divide":
+        powers[1] = _guarded_power(node.operands[1], powers[1])
     if not any(powers):
         return 0
     if any(map(math.isnan, powers)):
@@ -71,6 +77,9 @@ def _power(node: Node) -> float:
         return 0 if first == _LOGGED else first
     if name in _STANDARDIZES:
         return 0
+    if name in ("ts_variance", "ts_beta", "ts_regression"):
+        spreads = [0 if power == _LOGGED else power for power in powers]
+        return {"ts_variance": 2 * spreads[0], "ts_beta": spreads[0] - spreads[-1]}.get(name, spreads[0])
     if _LOGGED in powers:
         return _MIXED
     if name in _ALIKE | _COMPARES:
@@ -80,6 +89,16 @@ def _power(node: Node) -> float:
     if name in ("power", "signed_power") and node.operands[1].value is not None:
         return first * node.operands[1].value
     by_name = {"abs": first, "sign": 0, "sqrt": first / 2, "inverse": -first, "log": _LOGGED}
+    by_name |= {"ts_bars_since": 0, "trade_when": powers[len(powers) // 2]}
     return (by_name | {"multiply": sum(powers), "ts_covariance": sum(powers), "divide": first - powers[-1]}).get(
         name, _MIXED
     )
+
+
+def _guarded_power(divisor: Node, power: float) -> float:
+    """Qlib's formulas add 1e-12 to a divisor. Float32 loses that, unless the rest is 0 or was scaled down to it."""
+    if divisor.operator is None or divisor.operator.name != "add":
+        return power
+    rest, guard = divisor.operands
+    unscaled = all(not node.value or 1e-3 <= abs(node.value) <= 1e3 for node in rest.walk())
+    return _power(rest) if guard.value is not None and abs(guard.value) <= _GUARD and unscaled else power

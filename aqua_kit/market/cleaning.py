@@ -68,13 +68,16 @@ def outline(rows: Rows, rules: Rules, facts: Facts) -> Panel:
     symbols = tuple(rows.symbols.categories[present])
     facts.check(symbols)
     times = rules.clock.coarse(bars.kept).unique().rename("timestamp")
+    given = sorted((rows.groups | facts.groups).items())
+    groups = {name: tuple(map(words.get, symbols)) for name, words in given if not words.keys().isdisjoint(symbols)}
     return Panel(
         times=times,
         symbols=symbols,
         grids={},
         universe=np.broadcast_to(False, (len(times), len(symbols))),
         calendar=rules.calendar,
-        sectors=tuple((facts.sectors or rows.sectors).get(symbol) for symbol in symbols),
+        sectors=groups.pop("sector", (None,) * len(symbols)),
+        groups=groups,
         derived=("returns",) * ("returns" not in pricing.columns) + ("vwap",) * (pricing.vwap not in ("given", None)),
     )
 

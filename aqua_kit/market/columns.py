@@ -112,6 +112,11 @@ def field_name(header: str) -> str:
     return _TRANSLATED.get(name, re.sub(r"^(?=\d)", "_", name))
 
 
+def group_name(field: str) -> str:
+    """What formulas call a column of text. To them, `market` is every symbol."""
+    return "market_group" if field == "market" else field
+
+
 def is_price(field: str) -> bool:
     return field in PRICES or bool(_OTHER_PRICES.fullmatch(field))
 

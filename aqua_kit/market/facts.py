@@ -9,7 +9,7 @@ import pandas as pd
 
 from aqua_kit.errors import DataError, some
 from aqua_kit.market.card import Card
-from aqua_kit.market.columns import assign_roles, field_name
+from aqua_kit.market.columns import assign_roles, field_name, group_name, is_readable
 from aqua_kit.market.panel import Mask
 from aqua_kit.market.prices.price_limits import LimitRule, limit_rules
 from aqua_kit.market.reading.cells import decimal_mark, read_numbers
@@ -28,23 +28,26 @@ _SPELLINGS = (
 
 @dataclass(frozen=True)
 class Facts:
-    sectors: dict[str, str]
+    groups: dict[str, dict[str, str]]
+    """Each symbol's `sector`, and its group in each other column of that table."""
     spans: pd.DataFrame | None
     """`symbol`, `start` and `end` dates, both included. No end means still a member."""
     price_limits: tuple[LimitRule, ...]
 
     @classmethod
     def of(cls, card: Card, folder: Path) -> "Facts":
-        sectors = _read_sectors(folder / card.sectors, card) if isinstance(card.sectors, Path) else card.sectors
+        sectors = card.sectors
+        groups = _read_groups(folder / sectors, card) if isinstance(sectors, Path) else {"sector": sectors or {}}
         spans = _read_spans(folder / card.universe, card) if card.universe else None
         if spans is not None and card.universe and lists_everything(folder / card.universe):
             stocks = spans[~spans["symbol"].str.fullmatch(INDICES)]
             spans = stocks if len(stocks) else spans
-        return cls(sectors or {}, spans, limit_rules(card.price_limit))
+        return cls({name: words for name, words in groups.items() if words}, spans, limit_rules(card.price_limit))
 
     def check(self, symbols: tuple[str, ...]) -> None:
         """Refuse a table that is about other symbols, as when one side has lost its exchange prefix."""
-        tables = {"sectors": list(self.sectors), "universe": [] if self.spans is None else list(self.spans["symbol"])}
+        members = [] if self.spans is None else list(self.spans["symbol"])
+        tables = {"sectors": list(self.groups.get("sector", ())), "universe": members}
         for key, named in tables.items():
             if named and not set(named) & set(symbols):
                 raise DataError(f"The card's `{key}` names {some(named, 3)}, but the bars have {some(symbols, 3)}.")
@@ -72,7 +75,7 @@ def check_spelt_alike(subject: str, named: Iterable[str], symbols: tuple[str, ..
             raise DataError(f"{subject} names {name}, where the bars have {symbol}. Spell them alike.")
 
 
-def _fact_table(path: Path, card: Card, names: list[str]) -> Table:
+def _fact_table(path: Path, card: Card, names: list[str], with_rest: bool = False) -> Table:
     table, *others = read_tables(find_files(path), card)
     if others:
         raise DataError(f"{path} should be one table, and holds {len(others) + 1}.")
@@ -83,7 +86,11 @@ def _fact_table(path: Path, card: Card, names: list[str]) -> Table:
         raise DataError(f"{path} needs the columns {some(names)}, and has {some(table.cells)}.")
     for name in names:
         table.distinct(headers[name])  # which refuses lists
-    cells = pd.DataFrame({name: table.cells[headers[name]] for name in names}).astype({"symbol": "str"})
+    rest = {group_name(field_name(header)): header for header in table.cells if header != headers["symbol"]}
+    wanted = {name: it for name, it in rest.items() if with_rest and is_readable(name)} | {
+        it: headers[it] for it in names
+    }
+    cells = pd.DataFrame({name: table.cells[header] for name, header in wanted.items()}).astype({"symbol": "str"})
     return Table(table.origin, cells)
 
 
@@ -94,12 +101,15 @@ def read_holdings(path: Path) -> pd.Series:
     return pd.Series(shares, table.cells["symbol"].str.strip())
 
 
-def _read_sectors(path: Path, card: Card) -> dict[str, str]:
-    table = _fact_table(path, card, ["symbol", "sector"])
-    pairs = table.cells.dropna().astype("str").drop_duplicates()
-    if (repeated := pairs["symbol"].duplicated()).any():
-        raise table.fault("symbol", repeated, "is in two sectors. Keep one.")
-    return dict(zip(pairs["symbol"], pairs["sector"], strict=True))
+def _read_groups(path: Path, card: Card) -> dict[str, dict[str, str]]:
+    table, groups = _fact_table(path, card, ["symbol", "sector"], with_rest=True), {}
+    for name in table.cells.columns.drop("symbol"):
+        pairs = table.cells[["symbol", name]].dropna().astype("str").drop_duplicates()
+        if not (repeated := pairs["symbol"].duplicated()).any():
+            groups[name] = dict(zip(pairs["symbol"], pairs[name], strict=True))
+        elif name == "sector":
+            raise table.fault("symbol", repeated, "is in two sectors. Keep one.")
+    return groups
 
 
 def _read_spans(path: Path, card: Card) -> pd.DataFrame:

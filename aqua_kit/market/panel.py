@@ -46,6 +46,8 @@ class Panel:
     """Bars × symbols of how each symbol could be traded. No formula reads these; the properties below do."""
     causal_levels: bool = False
     """Whether each price's level is known to owe nothing to later splits and dividends."""
+    groups: Mapping[str, tuple[str | None, ...]] = field(default_factory=dict)
+    """Like `sectors`, for each other column of text."""
 
     def __post_init__(self) -> None:
         for grid in (*self.grids.values(), *self.trading.values(), self.universe):

@@ -31,7 +31,8 @@ class Rows:
     symbols: pd.Categorical
     values: Values
     readings: Readings = field(default_factory=dict)
-    sectors: dict[str, str] = field(default_factory=dict)
+    groups: dict[str, dict[str, str]] = field(default_factory=dict)
+    """For `sector` and each other column of text, what it says on each symbol's first row."""
     reliances: tuple[Reliance, ...] = ()
 
     def __len__(self) -> int:

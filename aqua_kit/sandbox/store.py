@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from pydantic import Field
 from safetensors.numpy import save_file
 
 from aqua_kit.errors import IntegrityError
@@ -61,6 +62,7 @@ class Seal(Record):
     """Format 1 kept each symbol's limit here. Format 2 keeps the limit prices among the bars."""
     derived: tuple[str, ...] = ()
     causal_levels: bool = False
+    groups: dict[str, tuple[str | None, ...]] = Field(default_factory=dict)
 
     def content_hash(self) -> str:
         """Over the keys that it was stored with, since a later version may add some."""
@@ -109,6 +111,7 @@ def write_store(
         sectors=panel.sectors,
         derived=panel.derived,
         causal_levels=panel.causal_levels,
+        groups=dict(panel.groups),
     )
     seal = seal.model_copy(update={"hash": digest(seal.model_dump(mode="json", exclude={"hash"}))})
     write_record(folder / SEAL, seal)
@@ -134,6 +137,7 @@ def open_store(folder: Path, follows: str | None = None) -> Store:
         derived=seal.derived,
         trading=_under("trading/", tensors),
         causal_levels=seal.causal_levels,
+        groups=seal.groups,
     )
     return Store(seal, _from_format_1(panel, seal) if seal.format == 1 else panel)
 

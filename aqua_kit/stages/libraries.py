@@ -27,7 +27,7 @@ def compare(
     """
     settings, panel = settings or Mining(), whole.panel
     evaluator = Evaluator(whole, objective_of(settings).residual)
-    language = Language(set(panel.fields) - evaluator.leaking_fields, panel.has_sectors)
+    language = Language.of(panel).without(evaluator.leaking_fields)
 
     def judged(factors: list[tuple[Node, float]]) -> dict[Split, Performance]:
         signal = Blend(factors, evaluator.scaling).signal(panel)

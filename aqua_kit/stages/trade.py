@@ -103,7 +103,7 @@ def recompute(study: at.StudyFolder) -> Traded:
 
 def recipe_for(development: Store, inputs: list[Input], seed: int) -> Recipe:
     panel, terms = development.panel, development.seal.terms
-    language = Language(set(panel.fields) - suspects(development.seal.quality), panel.has_sectors)
+    language = Language.of(panel).without(suspects(development.seal.quality))
     return make_recipe(panel, terms.label, terms.method, language, inputs, seed % 2**31)
 
 

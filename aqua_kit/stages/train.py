@@ -14,7 +14,6 @@ from aqua_kit.agents.models.frozen import FrozenModel, Winner
 from aqua_kit.agents.models.knowledge import Knowledge
 from aqua_kit.errors import FormulaError, IntegrityError, SettingsError, some
 from aqua_kit.forecast.features import FeatureSet, comparable, standard_formulas
-from aqua_kit.formula.parser import Language
 from aqua_kit.formula.tree import Node
 from aqua_kit.ledger.chain import read_ledger
 from aqua_kit.ledger.journal import Ledger
@@ -127,7 +126,7 @@ def _features(study: at.StudyFolder, evaluator: Evaluator) -> list[Node]:
     """The standard formulas, the user's and the mined ones. None reads a field that seems to hold the future."""
     settings, wide = study.params.train, evaluator.terms.method == "rank_ic"
     language, leaks = evaluator.language, evaluator.leaking_fields
-    honest = Language([field for field in language.fields if field not in leaks], language.has_sectors)
+    honest = language.without(leaks)
     formulas: list[Node] = standard_formulas(honest, wide, evaluator.train_bars)
     for text in settings.features:
         try:

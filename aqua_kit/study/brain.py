@@ -35,9 +35,9 @@ def settings_of(study: at.StudyFolder | None, assignments: list[str]) -> Brain:
 
 def exported(study: at.StudyFolder | None, text: str, settings: Brain) -> str:
     """It needs no data, so any word may be a field."""
-    words = {word for word in re.findall(r"\w+", text.casefold()) if not re.fullmatch(r"adv\d+", word)}
+    words = set(re.findall(r"\w+", text.casefold()))
     factors = {name: _anywhere(formula) for name, formula in _pool(study).items() if name in words}
-    return export(Language({"volume", *words} - set(factors), True, factors).parse(text), settings.fields)
+    return export(Language.anywhere(text, factors).parse(text), settings.fields)
 
 
 def exported_pool(study: at.StudyFolder, settings: Brain) -> dict[str, str | FormulaError]:
@@ -56,7 +56,7 @@ def simulate(study: at.StudyFolder, text: str, settings: Brain, remote: bool) ->
     evaluator = Evaluator(study.development())
     known = evaluator.language
     pool = {name: known.parse(formula) for name, formula in _pool(study).items()}
-    formula = Language(known.fields, known.has_sectors, pool).parse(text)
+    formula = known.naming(pool).parse(text)
     simulator: Simulator
     if remote:
         export(formula, settings.fields)
@@ -80,4 +80,4 @@ def _pool(study: at.StudyFolder | None) -> dict[str, str]:
 
 
 def _anywhere(canonical: str) -> Node:
-    return Language(re.findall(r"\w+", canonical), has_sectors=True).parse(canonical)
+    return Language.anywhere(canonical).parse(canonical)

@@ -89,4 +89,4 @@ class _Development:
         plain = Language.of(self._bench.examiner.panel)
         pool = self.lineages.pool if self.lineages else []
         names = {factor_name(row.node): plain.parse(row.formula) for row in pool}
-        return Language(plain.fields, plain.has_sectors, names).parse(formula)
+        return plain.naming(names).parse(formula)

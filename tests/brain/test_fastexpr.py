@@ -13,11 +13,12 @@ LANGUAGE = Language([*FIELDS, "short_interest"], has_sectors=True)
 ON_BRAIN = """abs add divide inverse log max min multiply power reverse sign signed_power sqrt subtract normalize rank
 scale winsorize zscore group_neutralize group_rank group_zscore and equal greater greater_equal if_else is_nan less
 less_equal not not_equal or ts_arg_max ts_arg_min ts_backfill ts_corr ts_covariance ts_decay_linear ts_delay ts_delta
-ts_mean ts_product ts_rank ts_std_dev ts_sum ts_zscore"""
+ts_mean ts_product ts_rank ts_std_dev ts_sum ts_zscore bucket group_mean quantile trade_when ts_regression"""
+RESPELT = {"ts_beta", "ts_count", "ts_variance"}
 
 
 def test_every_operator_is_known_to_have_a_twin_or_not():
-    assert set(OPERATORS) - set(ON_BRAIN.split()) == NO_TWIN
+    assert set(OPERATORS) - set(ON_BRAIN.split()) == NO_TWIN | RESPELT
 
 
 @pytest.mark.parametrize(
@@ -31,6 +32,16 @@ def test_every_operator_is_known_to_have_a_twin_or_not():
         ("returns > 0 && !volume ? 1 : 0", "if_else(and(0 < returns, not(volume != 0)), 1, 0)"),
         ("returns - 1 ? open : close", "if_else((returns - 1) != 0, open, close)"),
         ("rank(short_interest)", "rank(shrt_Int)"),
+        ("ts_beta(returns, volume, 9)", "ts_regression(returns, volume, 9, rettype=2)"),
+        (
+            "ts_count(close, 9) / ts_var(close, 5)",
+            "subtract(9, ts_count_nans(close, 9)) / power(ts_std_dev(close, 5), 2)",
+        ),
+        ("hump(rank(close), 0.002)", "hump(rank(close), hump=0.002)"),
+        ("days_from_last_change(sign(returns))", "days_from_last_change(sign(returns))"),
+        ("trade_when(volume > 5, returns, -1)", "trade_when(5 < volume, returns, -1)"),
+        ("group_mean(returns, market)", "group_mean(returns, 1, market)"),
+        ("group_rank(open, bucket(rank(cap), range='0,1,.1'))", 'group_rank(open, bucket(rank(cap), range="0,1,0.1"))'),
     ],
 )
 def test_known_exports(ours, theirs):
@@ -40,6 +51,8 @@ def test_known_exports(ours, theirs):
 def test_what_has_no_twin_is_named():
     with pytest.raises(aq.AquaError, match="no twin of ts_max, ts_r2 on.* no field known as short_interest"):
         export(LANGUAGE.parse("ts_r2(close, 5) * rank(ts_max(short_interest, 3))"), {})
+    with pytest.raises(aq.AquaError, match="no twin of trade_when with a limit of bars, ts_hump on"):
+        export(LANGUAGE.parse("trade_when(returns, ts_hump(close, 2, 252), -1, 20)"), {})
 
 
 def test_an_export_read_back_gives_the_same_values():

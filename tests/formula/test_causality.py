@@ -1,6 +1,7 @@
 """Properties of any formula."""
 
 import numpy as np
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -16,7 +17,10 @@ LITERALS = {
     "lag": st.integers(0, 5),
     "q": st.sampled_from([0, 0.25, 1]),
     "k": st.just(1),
-    "sector": st.just("sector"),
+    "span": st.sampled_from([1.5, 2]),
+    "factor": st.just(0.5),
+    "edges": st.just('buckets="-0.01,0,0.5"'),
+    "sector": st.sampled_from(["sector", "market", "returns > 0", "group_cartesian_product(sector, sign(returns))"]),
 }
 quick = settings(max_examples=200, deadline=None, derandomize=True, database=None)
 
@@ -77,3 +81,23 @@ def test_the_canonical_form_reads_back_as_the_same_tree(formula):
     tree = LANGUAGE.parse(formula)
     again = LANGUAGE.parse(tree.text)
     assert [(node.text, node.operator) for node in again.walk()] == [(node.text, node.operator) for node in tree.walk()]
+
+
+@pytest.mark.parametrize("name", OPERATORS)
+def test_no_operator_reads_a_later_bar_or_one_before_its_lookback(name):
+    words = {
+        "x": "close",
+        "y": "returns",
+        "z": "returns > 0.03",
+        "w": "volume",
+        "c": "returns > 0.01",
+        "n": 7,
+        "lag": 2,
+    }
+    words |= {"q": 0.3, "k": 1, "span": 2, "factor": 0.5, "edges": 'range="40,60,5"', "sector": "returns > 0"}
+    formula = f"{name}({', '.join(str(words[kind]) for kind in OPERATORS[name].arguments)})"
+    test_later_bars_never_change_an_earlier_value.hypothesis.inner_test(formula)
+    lookback, whole = LANGUAGE.parse(formula).lookback, aq.compute(formula, UNSCALED)
+    # As on a later panel that has less history.
+    later = aq.compute(formula, UNSCALED.bars(LOOKBACK_CUT + 1))
+    np.testing.assert_allclose(later[lookback:], whole[LOOKBACK_CUT + 1 + lookback :], rtol=1e-6)

@@ -23,6 +23,7 @@ def market(bars, symbols):
 
 def call(name, x, n):
     words = {"x": x, "y": "close", "c": "x > 0", "n": n, "lag": n, "q": 0.3, "k": 1, "sector": "sector"}
+    words |= {"z": "x > 1e8", "w": "close", "span": n / 2, "factor": 0.9, "edges": 'range="-1,1,0.5"'}
     return f"{name}({', '.join(str(words[word]) for word in OPERATORS[name].arguments)})"
 
 

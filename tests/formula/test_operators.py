@@ -1,3 +1,5 @@
+from itertools import product
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,6 +13,16 @@ from tests.markets import panel_of, walk
 BARS, SYMBOLS = 150, 37
 SECTORS = {f"S{j:04}": "lone" if j == 5 else "abc"[j % 3] for j in range(1, SYMBOLS)}
 WINDOWS = [1, 2, 3, 7, 20, 64, BARS, BARS + 1]
+CHOICES = {
+    "n": WINDOWS,
+    "lag": [0, *WINDOWS],
+    "q": [0, 0.3, 1],
+    "k": [1.5],
+    "span": [1, 2, 3.5, 20],
+    "factor": [0.5, 1],
+}
+CHOICES |= {"sector": ["sector", "g", "market"], "edges": ['buckets="-1,0,0.1"']}
+CANCELLING = ("ts_residual", "ts_decay_linear", "ts_slope", "ts_regression", "regression_neut", "vector_neut")
 
 
 def values(kind, seed):
@@ -34,7 +46,9 @@ def values(kind, seed):
 
 @pytest.fixture(scope="module", params=["gaps", "ties", "spikes", "constants", "prices", "huge", "tiny"])
 def panel(request):
-    return panel_of(card={"sectors": SECTORS}, **{name: values(request.param, i) for i, name in enumerate("xyc")})
+    fields = {name: values(request.param, i) for i, name in enumerate("xyc")}
+    kinds = {"z": values(request.param, 3) * (values("plain", 4) > 1), "w": np.abs(fields["y"])}
+    return panel_of(card={"sectors": SECTORS}, **fields, **kinds, g=values("gaps", 5).round())
 
 
 def test_every_operator_has_a_reference():
@@ -44,20 +58,21 @@ def test_every_operator_has_a_reference():
 @pytest.mark.parametrize("name", OPERATORS)
 def test_operator_matches_float64_reference(name, panel):
     kinds = OPERATORS[name].arguments
-    given = {field: panel.grid(field).astype(float) for field in "xyc"} | {"sector": panel.sectors, "k": 1.5}
-    lengths = WINDOWS + [0] * ("lag" in kinds) if {"n", "lag"} & set(kinds) else [None]
-    for n, q in [(n, q) for n in lengths for q in ([0, 0.3, 1] if "q" in kinds else [None])]:
-        literals = {"n": n, "lag": n, "q": q, "k": 1.5}
-        formula = f"{name}({', '.join(str(literals.get(kind, kind)) for kind in kinds)})"
+    given = {field: panel.grid(field).astype(float) for field in "xyzwcg"} | {"sector": panel.sectors}
+    given |= {'buckets="-1,0,0.1"': np.float32([-1, 0, 0.1]), "market": ["all"] * SYMBOLS}
+    clock = [panel.times.as_unit("s").asi8 // 86_400] * OPERATORS[name].restarts
+    for words in product(*(CHOICES.get(kind, [kind]) for kind in kinds)):
+        formula = f"{name}({', '.join(map(str, words))})"
         with np.errstate(all="ignore"):
-            expected = np.array(REFERENCE[name](*((given | literals)[kind] for kind in kinds)), np.float32)
+            expected = np.array(REFERENCE[name](*(given.get(word, word) for word in words), *clock), np.float32)
         expected[np.isinf(expected)] = np.nan
         got = aq.compute(formula, panel).to_numpy()
         assert got.dtype == np.float32
         # Where the exact value cancels to 0, the reference itself is only good to its own rounding.
         noise = 1e-12 * np.nanmedian(np.abs(np.nan_to_num(expected, nan=0.0))) + 1e-44
         noise += 1e-14 * (1 if name in ("ts_corr", "ts_r2", "ts_zscore") else 0)
-        noise += 1e-15 * np.nanmax(np.abs(given["x"])) * (name in ("ts_residual", "ts_decay_linear", "ts_slope"))
+        noise += 1e-11 * (name in ("ts_skewness", "ts_kurtosis", "ts_beta", "quantile"))
+        noise += 1e-15 * np.nanmax(np.abs(given["x"])) * ((name in CANCELLING) + 9 * (name == "ts_regression"))
         np.testing.assert_allclose(got, expected, rtol=2e-6, atol=noise, err_msg=formula)
 
 

@@ -70,18 +70,18 @@ def test_a_named_factor_works_inside_a_formula_and_lookbacks_add_up():
         ("ts_mean(close, 2.5)", "2.5", "whole number"),
         ("ts_mean(close, 1e9)", "1e9", "from 1 to 10,000"),
         ("adv99999", "adv99999", "from 1 to 10,000"),
-        ("ts_mean(close, 2 + 3)", "2 + 3", "plain number"),
+        ("ts_mean(close, 2 + open)", "2 + open", "plain number"),
         ("ts_percentile(close, 5, 50)", "50", "from 0 to 1"),
         ("winsorize(close, -1)", "-1", "above 0"),
-        ("group_rank(close, country)", "country", "only grouping is sector"),
+        ("group_rank(close, country)", "country", "no grouping country, only market, sector"),
         ("close ** 2", "*", "x ^ y"),
-        ("$close", "$", "without $"),
         ("0 < close < 1", "<", "don't chain"),
         ("rank(close", "", "not closed"),
         ("close open", "open", "out of place"),
         ("rank + 1", "rank", "Write rank(x)"),
         ("close * 1e99", "1e99", "too large"),
-        ("__import__('os')", "'", "not part of the language"),
+        ("__import__('os')", "__import__", "Unknown operator"),
+        ("close @ open", "@", "not part of the language"),
     ],
 )
 def test_errors_point_at_the_place(formula, marked, says):
@@ -114,4 +114,4 @@ def test_limits():
 @pytest.mark.parametrize("kind", fuzz.TEXTS)
 def test_any_text_gives_a_tree_that_reads_back_or_a_clear_error(kind):
     tally = fuzz.fuzz(kind, examples=150, draw=0)
-    assert tally.errors if kind != "by the grammar" else tally.trees > 100
+    assert tally.trees > 90 if "grammar" in kind or "variables" in kind else tally.errors

@@ -14,7 +14,6 @@ from aqua_kit.agents.factors.roles import Brief
 from aqua_kit.agents.factors.scheduler import percentile_reward
 from aqua_kit.agents.factors.team import Team, asks_a_server
 from aqua_kit.agents.loop import Job, Loop, thread_pool
-from aqua_kit.formula.parser import Language
 from aqua_kit.formula.tree import Node
 from aqua_kit.ledger.chain import bodies
 from aqua_kit.ledger.journal import Ledger
@@ -137,7 +136,7 @@ class Manager:
             warnings={ancestor.node: research.reviews[ancestor.node].warnings for ancestor in ancestors},
             pool=named,
             readings=[library[name] for name in readings],
-            language=Language(base.fields, base.has_sectors, self._team.vocabulary.language.names | named),
+            language=base.naming(self._team.vocabulary.language.names | named),
             candidates=self._settings.candidates,
             rng=rng,
         )

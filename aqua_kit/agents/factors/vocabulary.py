@@ -92,7 +92,7 @@ class Vocabulary:
             self._fixed |= {"day": day, "yesterday": max(day - evaluator.terms.label.reach, 1)}
 
         self.fields = tuple(sorted(set(evaluator.language.fields) - evaluator.leaking_fields))
-        self.language = Language(self.fields, evaluator.language.has_sectors)
+        self.language = Language(self.fields, evaluator.language.has_sectors, groups=evaluator.language.groups)
         for name, node in self._available(_PIECES):
             self.language.names[name] = node
         self.features: dict[str, Node] = {}

@@ -140,7 +140,7 @@ class AlphaMiner:
             warnings={},
             pool=library,
             readings=[],
-            language=Language(base.fields, base.has_sectors, base.names | library),
+            language=base.naming(library),
             candidates=self.count,
             rng=rng,
         )

@@ -117,7 +117,7 @@ def joined(parts: list[Part], strict: bool = True) -> Rows:
     places = [(part.origin, part.numbers) for part in parts]
     values = {name: _column(parts, name) for name in sorted({name for part in parts for name in part.values})}
     symbols = union_categoricals([part.symbols for part in parts], sort_categories=True)
-    sectors = _sectors(parts)
+    texts = {name: _words(parts, name) for name in sorted({name for part in parts for name in part.texts})}
     keys, times = _ranked([part.times for part in parts], len(symbols.categories))
     parts.clear()
 
@@ -155,12 +155,12 @@ def joined(parts: list[Part], strict: bool = True) -> Rows:
     starts = keys.searchsorted(np.arange(len(times) + 1, dtype=keys.dtype) * width)
     used = np.diff(starts) > 0
     rows = Rows(times[used], starts[np.append(used, True)], symbols[order], values, reliances=reliances)
-    if sectors is None:
+    if not texts:
         return rows
     # A later row's sector would be hindsight.
     earliest = order[~pd.Series(rows.symbols).duplicated()]
-    named = zip(symbols[earliest], sectors[earliest], strict=True)
-    return replace(rows, sectors={symbol: sector for symbol, sector in named if pd.notna(sector)})
+    groups = {name: pd.Series(words[earliest], symbols[earliest]).dropna().to_dict() for name, words in texts.items()}
+    return replace(rows, groups=groups)
 
 
 def _says_nothing(values: Values) -> NDArray[np.bool_] | None:
@@ -188,13 +188,11 @@ def _ranked(stamps: list[pd.DatetimeIndex], symbols: int) -> tuple[NDArray[np.si
     return np.concatenate([times.get_indexer(block).astype(kind) for block in blocks]), times
 
 
-def _sectors(parts: list[Part]) -> pd.Categorical | None:
-    if all(part.sectors is None for part in parts):
-        return None
+def _words(parts: list[Part], name: str) -> pd.Categorical:
     none = pd.Index([], dtype="str")
     return union_categoricals(
         [
-            pd.Categorical.from_codes(np.full(len(it.times), -1), none) if it.sectors is None else it.sectors
+            it.texts[name] if name in it.texts else pd.Categorical.from_codes(np.full(len(it.times), -1), none)
             for it in parts
         ]
     )

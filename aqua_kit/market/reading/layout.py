@@ -17,6 +17,7 @@ from aqua_kit.market.columns import (
     TIMES_OF_DAY,
     assign_roles,
     field_name,
+    group_name,
     identifier,
     is_readable,
     names_an_index,
@@ -47,7 +48,7 @@ class Part:
     times: pd.DatetimeIndex
     symbols: pd.Categorical
     values: Values
-    sectors: pd.Categorical | None = None
+    texts: dict[str, pd.Categorical] = field(default_factory=dict)
     one_field: bool = False
     """Whether other tables are meant to hold the other fields."""
     utc_midnights: bool = False
@@ -144,7 +145,7 @@ class Reading:
 
         Only among bars are there corporate `actions`, which would otherwise become fields that tell of later splits.
         """
-        table, readings, sectors = self.table, self.readings, None
+        table, readings, texts = self.table, self.readings, {}
         values: Values = {}
         names = [field_name(header) for header in self.rest]
         for header, spelt in zip(self.rest, names, strict=True):
@@ -159,16 +160,19 @@ class Reading:
                     f"{table.origin} has two columns that read as {name}. Set the card key `ignore` to one."
                 )
             if name == "sector":
-                sectors, readings[header] = read_words(table, header), "sector, as on each symbol's first row"
+                texts[name], readings[header] = read_words(table, header), "sector, as on each symbol's first row"
             elif header not in named and not action and not is_readable(name):
                 readings[header] = "left out: a time, identifier or adjustment, which no search may read"
             elif (column := self._numbers(header, header, name, header in named)) is None:
                 readings[header] = "left out: not numbers"
+                if actions:
+                    texts[group_name(name)] = read_words(table, header)
+                    readings[header] = f"text: the grouping {group_name(name)}, as on each symbol's first row"
             else:
                 values[name] = column
                 readings[header] = "adjusted close, which prices are scaled to" if name == "adj_close" else name
                 readings[header] += " (decimal comma)" * (self.decimal == ",")
-        return self._noted(Part(table.origin, table.cells.index, self.times, self._symbols(symbol), values, sectors))
+        return self._noted(Part(table.origin, table.cells.index, self.times, self._symbols(symbol), values, texts))
 
     def _numbers(self, header: str, spelt: str, name: str, required: bool) -> NDArray[np.float64] | None:
         """The values of the field `name`, which the file calls `spelt`."""

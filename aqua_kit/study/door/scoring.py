@@ -8,7 +8,6 @@ import pandas as pd
 
 from aqua_kit.errors import FormulaError, SettingsError, some
 from aqua_kit.evidence.tables import columns
-from aqua_kit.formula.parser import Language
 from aqua_kit.formula.tree import Node
 from aqua_kit.formula.units import reads_price_level
 from aqua_kit.ledger.packets import Packet
@@ -108,7 +107,7 @@ class Scorer:
 
     def parse(self, text: str) -> Node:
         evaluator = self._evaluator
-        formula = Language(evaluator.language.fields, evaluator.language.has_sectors, self._factors).parse(text)
+        formula = evaluator.language.naming(self._factors).parse(text)
         if leaks := sorted(formula.fields & evaluator.leaking_fields):
             raise FormulaError(f"The seal suspects {some(leaks)} of holding the future. Use other fields.")
         if formula.lookback >= evaluator.train_bars:

@@ -1,6 +1,7 @@
 """One table, long or wide, as a time, a symbol and some numbers for each row."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import combinations
 
@@ -166,8 +167,9 @@ class Reading:
             elif (column := self._numbers(header, header, name, header in named)) is None:
                 readings[header] = "left out: not numbers"
                 if actions:
-                    texts[group_name(name)] = read_words(table, header)
-                    readings[header] = f"text: the grouping {group_name(name)}, as on each symbol's first row"
+                    with suppress(DataError):  # a column of lists
+                        texts[group_name(name)] = read_words(table, header)
+                        readings[header] = f"text: the grouping {group_name(name)}, as on each symbol's first row"
             else:
                 values[name] = column
                 readings[header] = "adjusted close, which prices are scaled to" if name == "adj_close" else name

@@ -53,17 +53,17 @@ costs:
 mine:
   goal: ""                        # The research question in words; empty for a broad search
   events: {}                      # Events of your own: a name and its trigger formula
-  objective: "ic"                 # What is scored: ic, residual_ic (styles removed), brain_local or brain_remote (fitness)
+  objective: "returns"            # The aim: returns, ic, residual_ic (styles removed), brain_local or brain_remote
   libraries: []                   # Libraries whose formulas are tried first: alpha158, alpha101
   runs: 6                         # Rounds of plan, search and record
-  pipelines: 40                   # Hypotheses tested in each run, each by a tournament
+  pipelines: 60                   # Hypotheses tested in each run, each by a tournament
   in_flight: 10                   # Pipelines in progress at once; it changes the search
   candidates: 16                  # Formulas in a tournament's first pass
-  widening: 3.0                   # The scheduler's k: a node may have k × √visits children
+  widening: 7.0                   # The scheduler's k: the root may open k × √visits lineages
   reward: "train"                 # The gain that is rewarded: train, or held (capped by the gain on valid)
-  max_correlation: 0.85           # Highest correlation with a pool factor that is admitted
+  max_correlation: 0.85           # Highest correlation between two factors; of a closer pair, the better stays
   min_train_t: 3.0                # Lowest t-statistic of a factor's gain on train
-  min_valid_t: 0.0                # The gain on valid needs the same sign, and a t-statistic above this
+  min_valid_t: 0.0                # Lowest t-statistic of the gain on valid; the first factors need up to 1.5 more
   pool_size: 100                  # Most factors kept; the least useful is evicted first
   shrinkage: 1.5                  # Ridge penalty on the pool's weights; exposures have variance 1
   half_life: 0.3                  # Half-life of the sample weights, as a fraction of the fitting period

@@ -8,7 +8,7 @@ from random import Random
 
 from aqua_kit.agents.factors.messages import MINER, PROTOCOL
 from aqua_kit.agents.factors.objectives import Objective
-from aqua_kit.agents.factors.policy.mutations import Mutator, replaced
+from aqua_kit.agents.factors.policy.mutations import replaced
 from aqua_kit.agents.factors.vocabulary import Vocabulary
 from aqua_kit.formula.registry import OPERATORS, SERIES
 from aqua_kit.formula.tree import apply, column, number
@@ -25,7 +25,7 @@ class RandomSearch:
         self.objective = Objective(evaluator, settings)
         self.pool, self.trials = evaluator.pool((), settings.shrinkage), 0
         words = Vocabulary(evaluator, {})
-        self.is_sound, self.windows = Mutator(words, [], [], self.rng).is_sound, words.windows[1:]
+        self.is_sound, self.windows = words.is_sound, words.windows[1:]
         self.leaves = [*map(column, words.fields), *words.features.values()]
         self.families = {}
         for operator in OPERATORS.values():

@@ -7,6 +7,7 @@ from pathlib import Path
 from aqua_kit.agents.factors.frozen import freeze
 from aqua_kit.agents.factors.manager import Inheritance, Manager
 from aqua_kit.agents.factors.messages import PROTOCOL
+from aqua_kit.agents.factors.objectives import objective_of
 from aqua_kit.agents.factors.team import Team
 from aqua_kit.ledger.journal import Ledger
 from aqua_kit.runtime.params import Params, defaults_for, merged
@@ -40,10 +41,11 @@ def opened(market, **settings):
         yield store, open_holdout(holdout, store)
 
 
-def search(store, settings, seed):
+def search(store, settings, seed, inheritance=None):
     """The frozen pool, and the ledger's packets."""
+    evaluator = Evaluator(store, objective_of(settings).aim)
     with closing(Ledger(PROTOCOL)) as ledger:
-        manager = Manager(Team.assemble(Evaluator(store), settings, seed), ledger, seed, Inheritance())
+        manager = Manager(Team.assemble(evaluator, settings, seed), ledger, seed, inheritance or Inheritance())
         fitted = manager.run()
         return freeze(manager.research, manager.objective, ledger.head, fitted), ledger.packets
 

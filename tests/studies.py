@@ -9,6 +9,7 @@ from pathlib import Path
 
 from aqua_kit.agents.factors.manager import Inheritance, Manager
 from aqua_kit.agents.factors.messages import PROTOCOL, Idea
+from aqua_kit.agents.factors.objectives import objective_of
 from aqua_kit.agents.factors.settings import Mining
 from aqua_kit.agents.factors.team import Team
 from aqua_kit.evidence.trials import start_trials
@@ -57,7 +58,8 @@ def given(*formulas):
 
 def search(store, seed=0, workers=1, journal=None, client=None, inheritance=None, on_outcome=id, **settings):
     """The research and the packets of one search."""
-    team = Team.assemble(Evaluator(store), Mining.model_validate(SMALL | settings), seed, client)
+    mining = Mining.model_validate(SMALL | settings)
+    team = Team.assemble(Evaluator(store, objective_of(mining).aim), mining, seed, client)
     with closing(Ledger(PROTOCOL, journal)) as ledger:
         manager = Manager(team, ledger, seed, inheritance or Inheritance())
         manager.run(workers, on_outcome)

@@ -21,6 +21,7 @@ from aqua_kit.portfolio.diagnosis import Examiner
 from aqua_kit.runtime import folder as at
 from aqua_kit.runtime.history import History
 from aqua_kit.sandbox.evaluator import Evaluator
+from aqua_kit.sandbox.exposures import Aim
 from aqua_kit.sandbox.scores import SANDBOX, Alpha, Simulation, Trial, TrialRecorder
 from aqua_kit.sandbox.store import Store
 from aqua_kit.stages.searches import by_hand
@@ -74,8 +75,8 @@ class Tried:
 class Bench:
     """Scores one formula after another on a study's train and valid, and loads the bars once."""
 
-    def __init__(self, study: at.StudyFolder, residual: bool = False):
-        self._study, self._residual = study, residual
+    def __init__(self, study: at.StudyFolder, aim: Aim = "returns"):
+        self._study, self._aim = study, aim
 
     @cached_property
     def _store(self) -> Store:
@@ -83,7 +84,7 @@ class Bench:
 
     @cached_property
     def evaluator(self) -> Evaluator:
-        return Evaluator(self._store, self._residual)
+        return Evaluator(self._store, self._aim)
 
     @cached_property
     def examiner(self) -> Examiner:

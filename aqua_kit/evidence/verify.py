@@ -217,13 +217,13 @@ def _trials(audit: Audit) -> Outcome:
 
 
 def _measure(audit: Audit, store: Store, trials: dict[str, Trial]) -> list[str]:
-    evaluator, corrections = Evaluator(store, objective_of(audit.study.params.mine).residual), []
+    evaluator, corrections = Evaluator(store, objective_of(audit.study.params.mine).aim), []
     with closing(Ledger(mine_messages.PROTOCOL)) as scratch:
         recorder = TrialRecorder(scratch.begin(SANDBOX), mine_messages.REVIEWER)
     for address, trial in sorted(trials.items(), key=lambda item: item[1].horizon):
         formula = evaluator.language.parse(trial.formula)
         if trial.horizon == evaluator.terms.label.horizon:
-            again = evaluator.trial(recorder, formula, split=trial.split)
+            again = evaluator.trial(recorder, formula, split="sample" if trial.sampled else trial.split)
         else:
             again = evaluator.at_horizon(recorder, formula, trial.horizon)
         stored, fresh = (it.model_dump(include={"ic", "t", "coverage", "sharpe"}) for it in (trial, again))

@@ -121,6 +121,12 @@ class Panel:
         """A view of some consecutive bars."""
         return self._mapped(lambda grid: grid[start:stop], self.times[start:stop])
 
+    def columns(self, places: NDArray[np.intp]) -> "Panel":
+        """A copy of some symbols."""
+        narrowed = self._mapped(lambda grid: by_rows(lambda part: part.take(places, axis=1), grid), self.times)
+        symbols, sectors = (tuple(names[j] for j in places) for names in (self.symbols, self.sectors))
+        return replace(narrowed, symbols=symbols, sectors=sectors)
+
     def copy(self) -> "Panel":
         return self._mapped(lambda grid: by_rows(np.copy, grid), self.times)
 

@@ -17,8 +17,9 @@ from aqua_kit.formula.tree import Node
 from aqua_kit.ledger.transaction import Transaction
 from aqua_kit.runtime.cluster import Cluster, cluster_at
 from aqua_kit.sandbox.evaluator import Evaluator
-from aqua_kit.sandbox.pool import Pool
-from aqua_kit.sandbox.scores import OpenSplit, Trial, TrialRecorder
+from aqua_kit.sandbox.exposures import Aim
+from aqua_kit.sandbox.pool import Part, Pool
+from aqua_kit.sandbox.scores import Trial, TrialRecorder
 from aqua_kit.sandbox.store import Store
 
 _POOLS_KEPT = 4
@@ -30,16 +31,16 @@ def mining_workers(address: str, store: Store, settings: Mining, seed: int) -> I
     """The team's evaluator, and who does its pipelines. Those that need a key stay, and only their trials go."""
     with cluster_at(address, store, partial(MiningWorker, settings=settings, seed=seed)) as cluster:
         if asks_a_server(settings):
-            yield _Delegating(store, objective_of(settings).residual, cluster), None
+            yield _Delegating(store, objective_of(settings).aim, cluster), None
         else:
-            yield Evaluator(store, objective_of(settings).residual), partial(cluster.call, MiningWorker.pipeline)
+            yield Evaluator(store, objective_of(settings).aim), partial(cluster.call, MiningWorker.pipeline)
 
 
 class MiningWorker:
     """A worker's state, which its threads share. It is told pools by their formulas, and fits each from the nearest."""
 
     def __init__(self, store: Store, settings: Mining, seed: int):
-        self._evaluator, self._settings, self._seed = Evaluator(store, objective_of(settings).residual), settings, seed
+        self._evaluator, self._settings, self._seed = Evaluator(store, objective_of(settings).aim), settings, seed
         self._pools, self._lock = LRUCache(_POOLS_KEPT), threading.Lock()
 
     @cached_property
@@ -50,7 +51,7 @@ class MiningWorker:
     def pipeline(self, transaction: Transaction, brief: Brief) -> Transaction:
         return self._team.work(transaction, brief, self._pool(tuple(brief.pool.values())))
 
-    def trial(self, formula: Node, pool: tuple[Node, ...] | None, split: OpenSplit, afresh: bool) -> Trial:
+    def trial(self, formula: Node, pool: tuple[Node, ...] | None, split: Part, afresh: bool) -> Trial:
         """The driver puts it on record."""
         recorder = TrialRecorder(Transaction("trial", m.PROTOCOL), m.MINER)
         return self._evaluator.trial(recorder, formula, None if pool is None else self._pool(pool), split, afresh)
@@ -65,8 +66,8 @@ class MiningWorker:
 
 
 class _Delegating(Evaluator):
-    def __init__(self, development: Store, residual: bool, cluster: Cluster):
-        super().__init__(development, residual)
+    def __init__(self, development: Store, aim: Aim, cluster: Cluster):
+        super().__init__(development, aim)
         self._cluster = cluster
 
     def trial(
@@ -74,7 +75,7 @@ class _Delegating(Evaluator):
         recorder: TrialRecorder,
         formula: Node,
         pool: Pool | None = None,
-        split: OpenSplit = "train",
+        split: Part = "train",
         afresh: bool = False,
     ) -> Trial:
         members = None if pool is None or pool is self.no_pool else pool.formulas

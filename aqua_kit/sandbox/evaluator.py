@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -21,8 +21,8 @@ from aqua_kit.portfolio.book import Treatment
 from aqua_kit.portfolio.measures import measure
 from aqua_kit.portfolio.result import Result
 from aqua_kit.sandbox.conditions import Condition, event_path, mean_exposure, onsets_of, through_time
-from aqua_kit.sandbox.exposures import Exposed, Frame, evenly_spread, products
-from aqua_kit.sandbox.pool import Pool
+from aqua_kit.sandbox.exposures import Aim, Exposed, Frame, evenly_spread, persistence, products
+from aqua_kit.sandbox.pool import Part, Pool
 from aqua_kit.sandbox.scores import (
     ALIKE,
     Breakdown,
@@ -40,6 +40,8 @@ from aqua_kit.sandbox.simulator import LocalSimulator
 from aqua_kit.sandbox.store import Store
 
 _PROFILE_CELLS = 16_384
+_SAMPLE_STEP, _LEAST_SAMPLE = 4, 64
+"""Formulas are screened on every fourth symbol, where that leaves this many."""
 
 
 class Evaluator:
@@ -48,8 +50,8 @@ class Evaluator:
     Threads may share it, except for `profile` and `composite`.
     """
 
-    def __init__(self, development: Store, residual: bool = False):
-        """With `residual`, the styles are regressed out of a formula before it is scored."""
+    def __init__(self, development: Store, aim: Aim = "returns"):
+        self.aim, residual = aim, aim == "residual_ic"
         self.scaling = Scaling(development.seal.terms.method, residual)
         self.seal, self.terms = development.seal.hash, development.seal.terms
         self.calendar, self.language = development.panel.calendar, Language.of(development.panel)
@@ -58,8 +60,14 @@ class Evaluator:
         if residual and self.terms.method != "rank_ic":
             raise SettingsError("mine.objective is residual_ic, and most bars have too few symbols to remove styles.")
         styles = Styles(store.panel) if residual else None
-        self._train, valid = Frame(store, "train", horizon, None, styles), Frame(store, "valid", horizon, None, styles)
-        self._frames: dict[OpenSplit, Frame] = {"train": self._train, "valid": valid}
+        self._train, valid = (Frame(store, split, horizon, None, styles, aim) for split in ("train", "valid"))
+        self._frames: dict[Part, Frame] = {"train": self._train, "valid": valid}
+        sample = np.flatnonzero(self._train.scored.any(axis=0))[::_SAMPLE_STEP]
+        self.screens = len(sample) >= _LEAST_SAMPLE
+        """Whether the panel is wide enough for trials on a sample of its symbols."""
+        if self.screens:
+            few = replace(store, panel=self._train.panel.columns(sample))
+            self._frames["sample"] = Frame(few, "train", horizon, None, Styles(few.panel) if residual else None, aim)
         self._at_horizon = lru_cache(maxsize=4)(lambda other: Frame(store, "train", other, self._train.engine, styles))
         self._expose = lru_cache(maxsize=64)(lambda frame, formula: frame.expose(formula))
         self._condition = lru_cache(maxsize=32)(lambda formula: Condition(self._train, self._train.holds(formula)))
@@ -71,7 +79,8 @@ class Evaluator:
         self._quantile_book = reference.with_book(weighting="quantile", side="long_short")
         self.train_bars = len(self._train.panel.times)
         self.quality = {finding.check: finding.count for finding in development.seal.quality}
-        self.no_pool = self.pool((), shrinkage=1e-6)
+        self.no_pool = Pool((), self._frames, 0, None)
+        self._reference_costs = reference.costs
         self.leaking_fields = frozenset(suspects(development.seal.quality))
         """Fields that the seal suspects of holding the future. No search or model may read them."""
 
@@ -82,6 +91,15 @@ class Evaluator:
             return earlier
         return Pool(formulas, self._frames, shrinkage, earlier)
 
+    @cached_property
+    def friction(self) -> float:
+        """The reference cost of a trade, over the usual size of a bar's return on train."""
+        returns = self._train.panel.grid("returns")
+        moves = np.abs(returns[evenly_spread(250, len(returns))])
+        usual = np.mean(moves[np.isfinite(moves)], dtype=float) if np.isfinite(moves).any() else 0
+        costs = self._reference_costs
+        return score((costs.buy_bps + costs.sell_bps) / 2e4 / usual) if usual else 0.0
+
     def simulator(self, treatment: Treatment) -> LocalSimulator:
         return LocalSimulator(self._frames, treatment)
 
@@ -90,16 +108,21 @@ class Evaluator:
         recorder: TrialRecorder,
         formula: Node,
         pool: Pool | None = None,
-        split: OpenSplit = "train",
+        split: Part = "train",
         afresh: bool = False,
     ) -> Trial:
         """`afresh` computes the formula again even if its values are at hand."""
         frame = self._frame(split)
         exposed = frame.expose(formula) if afresh else self._expose(frame, formula)
-        on_train = exposed if split == "train" else self._expose(self._train, formula)
+        on_train = self._expose(self._train, formula) if split == "valid" else exposed
         by_bar, nearest = (pool or self.no_pool).gain(exposed.exposures, split, on_train.exposures)
         gain = estimate(by_bar, frame.horizon)
-        return recorder.record(self._trial(formula, frame, exposed, gain.mean, gain.t, nearest))
+        figures = {"sampled": split == "sample", "persistence": score(persistence(exposed.exposures))}
+        if self.aim == "returns":
+            alone = estimate(frame.by_bar(exposed.exposures, frame.labels), frame.horizon)
+            figures |= {"return_ic": score(alone.mean), "return_t": score(alone.t)}
+        trial = self._trial(formula, frame, exposed, gain.mean, gain.t, nearest)
+        return recorder.record(trial.model_copy(update=figures))
 
     def at_horizon(self, recorder: TrialRecorder, formula: Node, horizon: int) -> Trial:
         frame = self._at_horizon(horizon)
@@ -111,8 +134,8 @@ class Evaluator:
 
     def breakdown(self, recorder: TrialRecorder, formula: Node, conditions: Mapping[str, Node]) -> Breakdown:
         train, exposed = self._train, self._expose(self._train, formula)
-        months, periods = through_time(exposed.ic, train.panel.times)
         everywhere = train.by_bar(exposed.exposures, train.labels)
+        months, periods = through_time(everywhere if self.aim == "returns" else exposed.ic, train.panel.times)
         contrasts = {name: self._condition(c).contrast(exposed.exposures, everywhere) for name, c in conditions.items()}
         return recorder.record(
             Breakdown(formula=formula.text, positive_months=months, by_period=periods, by_condition=contrasts)
@@ -178,16 +201,17 @@ class Evaluator:
             ModelScore(variant=variant, ic=figure(ic.mean), t=score(ic.t), **per_stock(target, signal))
         )
 
-    def likeness(self, one: Node, other: Node) -> float:
-        """The correlation of two formulas on train. It involves no label, so it is no trial."""
-        a, b = (self._train.sketch(self._expose(self._train, f).exposures) for f in (one, other))
+    def likeness(self, one: Node, other: Node, part: Part = "train") -> float:
+        """The correlation of two formulas. It involves no label, so it is no trial."""
+        frame = self._frame(part)
+        a, b = (frame.sketch(self._expose(frame, f).exposures) for f in (one, other))
         (aa, ab), [bb] = products(np.stack([a, b]), a), products(b[None], b)
         return score(ab / (np.sqrt(aa * bb) or np.nan))
 
     def combined_ic(self, pool: Pool, split: OpenSplit) -> float:
         return score(mean_of(pool.ic(split))) if pool.formulas else 0.0
 
-    def _frame(self, split: OpenSplit) -> Frame:
+    def _frame(self, split: Part) -> Frame:
         if split not in self._frames:
             raise ValueError(f"No agent is given scores on {split}")
         return self._frames[split]

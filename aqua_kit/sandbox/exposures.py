@@ -2,17 +2,19 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
+from aqua_kit.forecast.target import horizons_around, targets
 from aqua_kit.formula.engine import Engine
 from aqua_kit.formula.kernels.common import frozen, kernel
 from aqua_kit.formula.kernels.lanes import WIDTH
 from aqua_kit.formula.kernels.ranking import Sorter, place_bars, rank, sorter, workspace
 from aqua_kit.formula.tree import Node, unranked
-from aqua_kit.market.grids import allocate, by_rows
+from aqua_kit.market.grids import allocate, by_rows, filled
 from aqua_kit.market.panel import Grid, Mask
 from aqua_kit.metrics.combination import RANK_SCALE
 from aqua_kit.metrics.correlation import MIN_PAIRS, Ranked, Series, pearson_by_row, spearman_of_bar
@@ -26,6 +28,11 @@ Bytes = NDArray[np.int8]
 UNIT = 40
 """The byte for an exposure of 1. The largest z-score, 3, then still fits."""
 _SKETCH_CELLS = 65_536
+_TARGET_BARS = 250
+"""The return target is made this many bars at a time, each stretch net of its own common factors."""
+
+Aim = Literal["returns", "ic", "residual_ic"]
+"""What a gain is measured on: the forecast's return target, the label's ranks, or those with no styles in a formula."""
 
 
 @dataclass(frozen=True)
@@ -40,10 +47,17 @@ class Frame:
     """One split at one horizon. Its panel ends with the split, so later bars are not here to be read."""
 
     def __init__(
-        self, store: Store, split: OpenSplit, horizon: int, engine: Engine | None = None, styles: Styles | None = None
+        self,
+        store: Store,
+        split: OpenSplit,
+        horizon: int,
+        engine: Engine | None = None,
+        styles: Styles | None = None,
+        aim: Aim = "ic",
     ):
         """With `styles`, they are regressed out of a formula's ranks before it is scored."""
-        self._styles = styles
+        self._styles, self.aim = styles, aim
+        self._horizons = horizons_around(store.seal.terms.label, len(store.panel.times))
         self.panel, self.start = store.through(split)
         self.split, self.horizon, self.wide = split, horizon, store.seal.terms.method == "rank_ic"
         self.engine = engine or Engine(self.panel)
@@ -58,11 +72,31 @@ class Frame:
     @cached_property
     def labels(self) -> Grid:
         """On the scale of exposures, so that the mean product of the two is close to the IC."""
+        if self.aim == "returns":
+            return self._return_target()
         if self.wide:
             exposures, ic, ranked = allocate(self.scored.shape, np.int8), np.empty(len(self.scored)), self.target.ranked
             _expose_ranks(exposures, ic, frozen(ranked.places), ranked.rows(), sorter(exposures.shape[1]))
             return by_rows(lambda part: part / np.float32(UNIT), exposures)
         return by_rows(np.nan_to_num, self.target.standardized)
+
+    @cached_property
+    def label_variance(self) -> float:
+        return (
+            float(by_rows(lambda part: np.square(part).sum(axis=1, dtype=float), self.labels).sum()) / self.cells or 1
+        )
+
+    def _return_target(self) -> Grid:
+        label, out = self.target.label, filled(self.scored.shape, 0)
+        end = len(self.panel.times) - label.reach
+        for first in range(self.start, end, _TARGET_BARS):
+            stop = min(first + _TARGET_BARS, end)
+            known, rows = (
+                self.panel.bars(0, stop + label.delay + self._horizons[-1]),
+                slice(first - self.start, stop - self.start),
+            )
+            out[rows] = np.nan_to_num(targets(known, first, stop, label, self._horizons, self.wide)) * self.scored[rows]
+        return out
 
     @cached_property
     def returns(self) -> Grid:
@@ -121,6 +155,12 @@ class Frame:
     def by_bar(self, exposures: Bytes, values: Grid) -> Series:
         """Products by bar, scaled so that their mean is the mean over the scored cells."""
         return _row_products(exposures, values) / (UNIT * self._cells_a_bar) + self._blank_bars
+
+
+def persistence(exposures: Bytes) -> float:
+    """Their correlation with those of the bar before."""
+    now, before = exposures[1:].reshape(1, -1), exposures[:-1].ravel()
+    return float(products(now, before)[0] / (products(now, now[0])[0] or np.inf))
 
 
 def evenly_spread(count: int, bars: int) -> NDArray[np.intp]:

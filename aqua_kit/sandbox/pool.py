@@ -1,7 +1,9 @@
 """A set of factors as the sandbox holds it, to tell what a further formula would add to their combination."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,16 +13,25 @@ from aqua_kit.market.grids import by_rows, filled
 from aqua_kit.market.panel import Grid
 from aqua_kit.metrics.combination import ridge
 from aqua_kit.metrics.correlation import Series
+from aqua_kit.metrics.significance import estimate
 from aqua_kit.sandbox.exposures import Bytes, Frame, add_scaled, products
 from aqua_kit.sandbox.scores import OpenSplit
 
 Matrix = NDArray[np.float64]
+Part = OpenSplit | Literal["sample"]
+"""A split, or train on a sample of the symbols."""
+
+_EXACT = 1e-4
+"""The penalty with which the pool is regressed out. It only keeps the regression solvable."""
+_SPANNED = 0.01
+"""A formula gains nothing if the pool leaves less than this share of its variance."""
 
 
 @dataclass(frozen=True)
 class _Fit:
-    """A pool on one split."""
+    """Some formulas on one frame."""
 
+    formulas: tuple[Node, ...]
     exposures: list[Bytes]
     products: Matrix
     """Summed over the cells."""
@@ -28,9 +39,10 @@ class _Fit:
     """Each factor's products with the labels, by bar."""
 
     @classmethod
-    def of(cls, formulas: tuple[Node, ...], frame: Frame, earlier: "_Fit | None", known: tuple[Node, ...]) -> "_Fit":
-        """Rows that an earlier fit of the `known` formulas has are not computed again."""
-        old = {i: known.index(formula) for i, formula in enumerate(formulas) if formula in known}
+    def of(cls, formulas: tuple[Node, ...], frame: Frame, earlier: "_Fit | None") -> "_Fit":
+        """Rows that an earlier fit has are not computed again."""
+        known = {formula: i for i, formula in enumerate(earlier.formulas)} if earlier else {}
+        old = {i: known[formula] for i, formula in enumerate(formulas) if formula in known}
         size = len(formulas)
         matrix, targets, exposures = np.zeros((size, size)), np.zeros((size, len(frame.scored)), np.float32), []
         for i, formula in enumerate(formulas):
@@ -41,7 +53,7 @@ class _Fit:
         for i in set(range(size)) - set(old):
             matrix[i] = matrix[:, i] = [products(e.reshape(1, -1), exposures[i].ravel())[0] for e in exposures]
             targets[i] = frame.by_bar(exposures[i], frame.labels)
-        return cls(exposures, matrix, targets)
+        return cls(formulas, exposures, matrix, targets)
 
     def combined(self, weights: Series, frame: Frame) -> Grid:
         total = filled(frame.scored.shape, 0)
@@ -50,41 +62,39 @@ class _Fit:
         return total
 
 
+@dataclass(frozen=True)
+class _Remainder:
+    """The labels of one frame, with the pool regressed out."""
+
+    labels: Grid
+    by_factor: NDArray[np.float32]
+    """Each factor's products with them, by bar."""
+    deviation: float
+    """As a share of the labels' own."""
+
+
+@dataclass(frozen=True)
+class _Sketches:
+    """A sample of the factors' cells, on which a formula is regressed."""
+
+    cells: Bytes
+    variances: Series
+    inverse: Matrix
+
+
 class Pool:
     """Immutable, and a function of its formulas alone. Its weights are fitted on train, so valid stays a fair test."""
 
     def __init__(
-        self, formulas: tuple[Node, ...], frames: Mapping[OpenSplit, Frame], shrinkage: float, earlier: "Pool | None"
+        self, formulas: tuple[Node, ...], frames: Mapping[Part, Frame], shrinkage: float, earlier: "Pool | None"
     ):
         self.formulas, self._frames, self.shrinkage = formulas, frames, shrinkage
-        self._fits: dict[OpenSplit, _Fit] = {
-            split: _Fit.of(formulas, frame, earlier._fits[split], earlier.formulas)
-            if earlier
-            else _Fit.of(formulas, frame, None, ())
-            for split, frame in frames.items()
+        self._fits: dict[Part, _Fit] = {
+            part: _Fit.of(formulas, frame, earlier._fits[part] if earlier else None) for part, frame in frames.items()
         }
-        self._weights = self.weights("train")
-        self._residuals, self._left = {}, {}
-        for split, frame in frames.items():
-            fit = self._fits[split]
-            self._residuals[split] = residual = by_rows(np.subtract, frame.labels, fit.combined(self._weights, frame))
-            left = [frame.by_bar(exposures, residual) for exposures in fit.exposures]
-            self._left[split] = np.array(left, np.float32).reshape(len(formulas), len(residual))
-        train = frames["train"]
-        sketches = [train.sketch(exposures) for exposures in self._fits["train"].exposures]
-        self._sketches = np.array(sketches, np.int8).reshape(len(formulas), -1 if formulas else 0)
-        alike = np.array([products(self._sketches, sketch) for sketch in sketches]).reshape(
-            len(formulas), len(formulas)
-        )
-        self._sizes = np.diag(alike) / train.sketch_cells
-        self._inverse = np.linalg.inv(alike / train.sketch_cells + shrinkage * np.eye(len(formulas)))
-
-    def _moments(self, *splits: OpenSplit, half_life: float | None = None) -> tuple[Matrix, Series]:
-        fits, frames = [self._fits[split] for split in splits], [self._frames[split] for split in splits]
-        scored = np.concatenate([frame.scored.any(axis=1) for frame in frames])
-        shares = 0.5 ** (np.linspace(1, 0, scored.sum()) / (half_life or np.inf))
-        targets = np.concatenate([fit.targets for fit in fits], axis=1)[:, scored] @ (shares / shares.sum())
-        return np.sum([fit.products for fit in fits], axis=0) / sum(frame.cells for frame in frames), targets
+        self._penalties = _EXACT * np.eye(len(formulas))
+        self._remainders: dict[Part, _Remainder] = {}
+        self._sketches: dict[Part, _Sketches] = {}
 
     def weights(self, *splits: OpenSplit, half_life: float | None = None) -> Series:
         """`half_life` is that of the sample weights, as a fraction of the fitting period."""
@@ -100,23 +110,79 @@ class Pool:
         inverse = np.linalg.inv(matrix + self.shrinkage * np.eye(len(matrix)))
         return np.abs(inverse @ targets) / np.sqrt(np.diag(inverse))
 
+    def partial_t(self, places: Sequence[int]) -> Series:
+        """The t-statistic of each of these factors' gain over the others among them, on train and valid."""
+        rows, (matrix, targets, errors) = list(places), self._regression
+        inverse = np.linalg.inv((matrix + self._penalties)[np.ix_(rows, rows)])
+        spread = [estimate(series, self._frames["train"].horizon).error for series in inverse @ errors[rows]]
+        return np.nan_to_num(inverse @ targets[rows] / np.array(spread)).round(3)
+
+    def correlations(self, place: int) -> Series:
+        """Of one factor with each, on train."""
+        matrix = self._moments("train")[0]
+        return (matrix[place] / np.sqrt(np.maximum(np.diag(matrix) * matrix[place, place], 1e-12))).round(6)
+
     def ic(self, split: OpenSplit) -> Series:
         """The combination's IC by bar."""
         frame = self._frames[split]
-        total = self._fits[split].combined(self._weights, frame)
+        total = self._fits[split].combined(self.weights("train"), frame)
         if frame.wide:
             return frame.target.ranked.spearman(total)
         size = np.sqrt(np.mean(total[frame.scored] ** 2)) or np.nan
-        return np.mean(total * frame.labels, axis=1, dtype=float) / size + np.where(frame.scored.any(axis=1), 0, np.nan)
+        products = np.mean(total * np.nan_to_num(frame.target.standardized), axis=1, dtype=float)
+        return products / size + np.where(frame.scored.any(axis=1), 0, np.nan)
 
-    def gain(self, exposures: Bytes, split: OpenSplit, on_train: Bytes) -> tuple[Series, float]:
-        """The partial IC of the exposures by bar, and their highest absolute correlation with a factor."""
-        train = self._frames["train"]
+    def gain(self, exposures: Bytes, part: Part, on_train: Bytes) -> tuple[Series, float]:
+        """The partial IC of the exposures by bar, and their highest absolute correlation with a factor.
+
+        Both regressions are fitted on train, or for the sample on itself. `on_train` are the exposures there.
+        """
+        train, sketches = self._frames[_fitted_on(part)], self._sketches_on(_fitted_on(part))
         sketch = train.sketch(on_train)
-        size = products(sketch.reshape(1, -1), sketch)[0] / train.sketch_cells
-        shared = products(self._sketches, sketch) / train.sketch_cells
-        loadings = self._inverse @ shared
-        by_bar = self._frames[split].by_bar(exposures, self._residuals[split])
-        by_bar -= loadings.astype(np.float32) @ self._left[split]
-        nearest = np.max(np.abs(shared) / np.sqrt(np.maximum(self._sizes * size, 1e-12)), initial=0)
-        return by_bar / np.sqrt(max(size - shared @ loadings, 0) + self.shrinkage), float(nearest)
+        variance = products(sketch.reshape(1, -1), sketch)[0] / train.sketch_cells
+        shared = products(sketches.cells, sketch) / train.sketch_cells
+        correlations = np.abs(shared) / np.sqrt(np.maximum(sketches.variances * variance, 1e-12))
+        loadings, remainder = sketches.inverse @ shared, self._remainder(part)
+        by_bar = self._frames[part].by_bar(exposures, remainder.labels)
+        by_bar -= loadings.astype(np.float32) @ remainder.by_factor
+        left = variance - shared @ loadings
+        scale = 1 / (np.sqrt(left) * remainder.deviation) if left > _SPANNED * variance else 0
+        return by_bar * scale, float(np.max(correlations, initial=0))
+
+    def _moments(self, *parts: Part, half_life: float | None = None) -> tuple[Matrix, Series]:
+        fits, frames = [self._fits[part] for part in parts], [self._frames[part] for part in parts]
+        scored = np.concatenate([frame.scored.any(axis=1) for frame in frames])
+        shares = 0.5 ** (np.linspace(1, 0, scored.sum()) / (half_life or np.inf))
+        targets = np.concatenate([fit.targets for fit in fits], axis=1)[:, scored] @ (shares / shares.sum())
+        return np.sum([fit.products for fit in fits], axis=0) / sum(frame.cells for frame in frames), targets
+
+    @cached_property
+    def _regression(self) -> tuple[Matrix, Series, NDArray[np.float32]]:
+        errors = np.concatenate([self._remainder(split).by_factor for split in ("train", "valid")], axis=1)
+        return *self._moments("train", "valid"), errors
+
+    def _remainder(self, part: Part) -> _Remainder:
+        if part not in self._remainders:
+            frame, fit = self._frames[part], self._fits[part]
+            matrix, targets = self._moments(_fitted_on(part))
+            weights = np.linalg.solve(matrix + self._penalties, targets)
+            labels = by_rows(np.subtract, frame.labels, fit.combined(weights, frame))
+            by_factor = np.array([frame.by_bar(exposures, labels) for exposures in fit.exposures], np.float32)
+            explained = weights @ targets / self._frames[_fitted_on(part)].label_variance
+            self._remainders[part] = _Remainder(
+                labels, by_factor.reshape(len(weights), len(labels)), np.sqrt(max(1 - explained, _SPANNED))
+            )
+        return self._remainders[part]
+
+    def _sketches_on(self, part: Part) -> _Sketches:
+        if part not in self._sketches:
+            frame, count = self._frames[part], len(self.formulas)
+            cells = np.array([frame.sketch(exposures) for exposures in self._fits[part].exposures], np.int8)
+            cells = cells.reshape(count, -1 if count else 0)
+            matrix = np.array([products(cells, row) for row in cells]).reshape(count, count) / frame.sketch_cells
+            self._sketches[part] = _Sketches(cells, np.diag(matrix), np.linalg.inv(matrix + self._penalties))
+        return self._sketches[part]
+
+
+def _fitted_on(part: Part) -> Part:
+    return "train" if part == "valid" else part

@@ -47,7 +47,7 @@ class Trial(Body):
     """`rank_ic`, or `timing_ic` on a narrow panel."""
     t: float
     gain: float
-    """The partial IC: the formula's correlation with the label, once the pool is regressed out of both."""
+    """The partial IC: the formula's correlation with the objective's target, once the pool is regressed out of both."""
     gain_t: float
     sharpe: float
     """The annual Sharpe ratio, before costs, of holding the exposures for the label's horizon."""
@@ -57,9 +57,22 @@ class Trial(Body):
     """The largest absolute correlation with a factor of the pool."""
     derived: bool = False
     """Whether this is another trial with its sign flipped, which needs no simulation."""
+    sampled: bool = False
+    """Whether it was scored on a sample of the symbols, to screen it."""
+    return_ic: float | None = None
+    return_t: float | None = None
+    """The formula's own correlation with the forecast's return target, where that is the objective."""
+    persistence: float | None = None
+    """The correlation of its exposures with those of the bar before. The lower it is, the more a book must trade."""
+
+    @property
+    def alone(self) -> tuple[float, float]:
+        """Its IC with the objective's target with no pool, and the t-statistic of that."""
+        return (self.ic, self.t) if self.return_ic is None else (self.return_ic, self.return_t or 0)
 
     def flipped(self, formula: Node) -> "Trial":
-        signed = {key: 0.0 - getattr(self, key) for key in ("ic", "t", "gain", "gain_t", "sharpe")}
+        figures = self.model_dump(include={"ic", "t", "gain", "gain_t", "sharpe", "return_ic", "return_t"})
+        signed = {key: 0.0 - value for key, value in figures.items() if value is not None}
         return self.model_copy(update=signed | {"formula": formula.text, "derived": True})
 
 

@@ -26,7 +26,7 @@ def compare(
     `settings` are the search's. They give the fit its shrinkage and half-life, and say whether styles are removed.
     """
     settings, panel = settings or Mining(), whole.panel
-    evaluator = Evaluator(whole, objective_of(settings).residual)
+    evaluator = Evaluator(whole, objective_of(settings).aim)
     language = Language.of(panel).without(evaluator.leaking_fields)
 
     def judged(factors: list[tuple[Node, float]]) -> dict[Split, Performance]:

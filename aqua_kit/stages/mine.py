@@ -114,7 +114,7 @@ def _workers(
     workers: int | str, store: Store, settings: Mining, seed: int
 ) -> AbstractContextManager[tuple[Evaluator, Work | None]]:
     if isinstance(workers, int):
-        return nullcontext((Evaluator(store, objective_of(settings).residual), None))
+        return nullcontext((Evaluator(store, objective_of(settings).aim), None))
     from aqua_kit.runtime.dask_worker import mining_workers  # Dask is slow to import
 
     return mining_workers(workers, store, settings, seed)
@@ -128,7 +128,7 @@ def refreeze(study: at.StudyFolder) -> Mined:
     research = Research(packets)
     settings, objective = research.charter.settings, objective_of(research.charter.settings)
     with threadpool_limits(1):
-        return _freeze(store, research, packets, objective(Evaluator(store, objective.residual), settings))
+        return _freeze(store, research, packets, objective(Evaluator(store, objective.aim), settings))
 
 
 def _freeze(

@@ -54,7 +54,7 @@ class _Development:
     @cached_property
     def _bench(self) -> Bench:
         # An edit is scored as the nodes were, so that the two compare.
-        return Bench(self._study, objective_of(self.settings).residual)
+        return Bench(self._study, objective_of(self.settings).aim)
 
     def ledger(self, stage: str) -> list[Packet]:
         path = self._study / _LEDGERS[stage]

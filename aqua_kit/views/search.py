@@ -5,7 +5,6 @@ from collections import Counter
 import altair as alt
 import pandas as pd
 
-from aqua_kit.agents.factors.objectives import objective_of
 from aqua_kit.agents.factors.research import Research
 from aqua_kit.agents.factors.settings import Mining
 from aqua_kit.agents.llm.settings import POLICY
@@ -23,7 +22,7 @@ def _runs() -> alt.X:
 
 def scored_by(settings: Mining, seal: Seal) -> str:
     """What the search's own ICs are."""
-    return "residual " * objective_of(settings).residual + formatting.ic(seal.terms)
+    return "residual " * (settings.objective == "residual_ic") + formatting.ic(seal.terms)
 
 
 def players(research: Research) -> str:

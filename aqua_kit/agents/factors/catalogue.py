@@ -1,15 +1,34 @@
 """The mechanisms that a panel can test."""
 
 from importlib.resources import files
+from itertools import product
 from random import Random
 from typing import Literal
 
+from aqua_kit.agents.factors.claims import NO_REASON, Claim, sign_of
 from aqua_kit.agents.factors.families import Family, bears_on, family_fields
 from aqua_kit.agents.factors.vocabulary import Vocabulary
 from aqua_kit.formula.tree import Node
 from aqua_kit.storage import Record, parse_yaml
 
-EXPLORATION = "open_exploration"
+EXPLORATION, CORRELATION = "open_exploration", "open_correlation"
+_SUMMARIES = {
+    "ts_mean(X, {s})": "the recent average of X",
+    "ts_mean(X, {m})": "the average of X",
+    "ts_mean(X, {l})": "the long-run average of X",
+    "ts_zscore(X, {l})": "the z-score through time of X",
+    "ts_delta(X, {s})": "the recent change in X",
+    "ts_std_dev(X, {m})": "the variability of X",
+}
+_SHAPES = _SUMMARIES | {
+    "ts_max(X, {m})": "the recent maximum of X",
+    "ts_min(X, {m})": "the recent minimum of X",
+    "ts_arg_max(X, {m})": "the age of the recent maximum of X",
+    "ts_arg_min(X, {m})": "the age of the recent minimum of X",
+    "ts_slope(X, {m})": "the trend in X",
+    "ts_delay(ts_sum(X, {s}), {m})": "the sum over an earlier stretch of X",
+}
+_MAX_PAIRED = 24
 
 
 class Mechanism(Record):
@@ -18,11 +37,19 @@ class Mechanism(Record):
     reason: str
     direction: Literal[1, -1]
     event: str | None = None
-    forms: list[str]
+    forms: dict[str, str]
+    """Each template, with what it measures."""
 
-    def draw(self, vocabulary: Vocabulary, rng: Random) -> Node | None:
-        """One of its forms, with windows drawn, and switched off outside its event."""
-        return self.instance(rng.choice(self.forms), vocabulary, rng)
+    def draw(self, vocabulary: Vocabulary, rng: Random) -> tuple[Node, Claim] | None:
+        """One of its forms, with windows drawn and switched off outside its event, and what that says."""
+        form = rng.choice(list(self.forms))
+        if not (formula := self.instance(form, vocabulary, rng)):
+            return None
+        measure = self.forms[form] + (f" just after the event {self.event}" if self.event else "")
+        foreseen = (f"{self.hypothesis} Measured by {self.forms[form]}.", self.reason)
+        return formula, Claim(
+            measure, {sign_of(formula) * self.direction: foreseen} if self.reason != NO_REASON else {}
+        )
 
     def instance(self, form: str, vocabulary: Vocabulary, rng: Random) -> Node | None:
         formula = vocabulary.fill(form, rng)
@@ -42,34 +69,34 @@ def offered(vocabulary: Vocabulary) -> dict[str, Mechanism]:
             fields = family_fields(mechanism.family, vocabulary.fields)
             instances = {form: mechanism.instance(form, vocabulary, Random(0)) for form in mechanism.forms}
             usable = {form: node for form, node in instances.items() if node and vocabulary.allows(node)}
-            if forms := [form for form, node in usable.items() if bears_on(node, mechanism.family, fields)]:
+            if forms := {it: mechanism.forms[it] for it in usable if bears_on(usable[it], mechanism.family, fields)}:
                 mechanisms[name] = mechanism.model_copy(update={"forms": forms})
     return mechanisms
 
 
 def _own(vocabulary: Vocabulary) -> dict[str, Mechanism]:
-    def other(hypothesis: str, forms: list[str], event: str | None = None) -> Mechanism:
-        reason = "None is claimed: the data must carry it, and sets the sign."
-        return Mechanism(family="other", hypothesis=hypothesis, reason=reason, direction=1, forms=forms, event=event)
+    def other(hypothesis: str, forms: dict[str, str], event: str | None = None) -> Mechanism:
+        return Mechanism(family="other", hypothesis=hypothesis, reason=NO_REASON, direction=1, forms=forms, event=event)
+
+    def applied(shapes: dict[str, str], features: dict[str, str]) -> dict[str, str]:
+        pairs = product(features.items(), shapes.items())
+        return {shape.replace("X", name): words.replace("X", measure) for (name, measure), (shape, words) in pairs}
 
     # A field of the user's that is a price stands for its ratio to the close, so it is spelt out.
     spelt = {field: f"({vocabulary.features[field]})" for field in vocabulary.own_fields}
-    names = [spelt.get(name, name) for name in vocabulary.features]
-    summaries = ["ts_mean(X, {s})", "ts_mean(X, {m})", "ts_zscore(X, {l})", "ts_delta(X, {s})", "ts_std_dev(X, {m})"]
-    shapes = [*summaries, "ts_max(X, {m})", "ts_min(X, {m})", "ts_slope(X, {m})", "ts_delay(ts_sum(X, {s}), {m})"]
-    alone = [shape.replace("X", name) for name in names for shape in shapes]
-    paired = [
-        f"ts_corr({a}, {later}, {{m}})"
-        for a in names[:24]
-        for b in names[:24]
-        for later in [b] * (a < b) + [f"ts_delay({b}, 1)"]
-    ]
-    own = {EXPLORATION: other("Some plain summary of the atomic features predicts returns.", alone + paired)}
+    features = {spelt.get(name, name): measure for name, measure in vocabulary.measures.items()}
+    paired = {}
+    for (a, first), (b, second) in product(list(features.items())[:_MAX_PAIRED], repeat=2):
+        paired |= {f"ts_corr({a}, {b}, {{m}})": f"the correlation of {first} with {second}"} if a < b else {}
+        paired[f"ts_corr({a}, ts_delay({b}, 1), {{m}})"] = f"the correlation of {first} with {second} a bar earlier"
+    own = {
+        EXPLORATION: other("Some plain summary of the atomic features predicts returns.", applied(_SHAPES, features)),
+        CORRELATION: other("The correlation of two atomic features predicts returns.", paired),
+    }
     for field in vocabulary.own_fields:
-        own[f"field_{field[:70]}"] = other(
-            f"The field {field[:200]} predicts returns.", [s.replace("X", spelt[field]) for s in summaries]
-        )
+        forms = applied(_SUMMARIES, {spelt[field]: vocabulary.measures[field]})
+        own[f"field_{field[:70]}"] = other(f"The field {field[:200]} predicts returns.", forms)
     for event in vocabulary.own_events:
-        forms = [f"ts_mean({name}, {{s}})" for name in names]
+        forms = applied({"ts_mean(X, {s})": "the recent average of X"}, features)
         own[f"after_{event}"] = other(f"After the event {event}, an atomic feature predicts returns.", forms, event)
     return own

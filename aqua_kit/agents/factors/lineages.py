@@ -153,8 +153,8 @@ class Lineages:
         if kind == m.Outcome.kind:
             row.mechanism, row.reward, row.reason = body["mechanism"] or "", body["reward"], body["reason"]
             row.pooled = body["admitted"]
-            if evicted := self.rows.get(body["evicted"]):
-                evicted.pooled, evicted.evicted_by = False, row.node
+            for node in m.nodes_evicted(body["evicted"]):
+                self.rows[node].pooled, self.rows[node].evicted_by = False, row.node
 
     def _checked(self, lines: slice) -> list[Packet]:
         try:

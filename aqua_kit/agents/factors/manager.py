@@ -139,6 +139,7 @@ class Manager:
             language=base.naming(self._team.vocabulary.language.names | named),
             candidates=self._settings.candidates,
             rng=rng,
+            measures={factor_name(it): words for it in assignment.pool if (words := research.artifacts[it].measure)},
         )
         work = on_cluster or partial(self._team.work, pool=self._pool_of(assignment.pool))
         return Job(address, executor.submit(work, self._loop.begin(address), brief), partial(self._conclude, node))
@@ -151,15 +152,18 @@ class Manager:
             bodies(transaction.packets, m.Review),
         )
         vetoed = bool(reviews and reviews[0].fabrication)
-        merit, evicted, refusal = 0.0, None, None
+        merit, evicted, refusal, promising = 0.0, list[int](), None, False
         if not artifacts:
             refusal = "no usable formula" if proposals else "no usable proposal"
         elif vetoed:
             refusal = "vetoed"
         else:
             merit, refusal = self.objective.outcome(artifacts[0])
-            if refusal is None:
-                refusal, evicted = self._admit(transaction, artifacts[0])
+            idea = self.research.assignments[node].idea
+            inherited = bool(idea and idea.pooled and not artifacts[0].reversed)
+            if inherited or refusal is None:
+                refusal, evicted = self._admit(transaction, artifacts[0], inherited)
+            promising = refusal is None or self.objective.promising(artifacts[0])
         finished = [outcome.score for outcome in self.research.outcomes.values()] + [merit]
         outcome = m.Outcome(
             node=node,
@@ -170,24 +174,32 @@ class Manager:
             admitted=refusal is None,
             reason=refusal or "admitted",
             evicted=evicted,
+            promising=promising,
         )
         transaction.send(m.MANAGER, m.LIBRARIAN, outcome)
 
-    def _admit(self, transaction: Transaction, artifact: m.Artifact) -> tuple[str | None, int | None]:
-        """The reason why the pool refuses a factor, if it does, and the node that it evicts to make room, if any."""
+    def _admit(self, transaction: Transaction, artifact: m.Artifact, inherited: bool) -> tuple[str | None, list[int]]:
+        """The reason why the pool refuses a factor, if it does, and the nodes that leave it if it does not.
+
+        An `inherited` factor has passed its tests in an earlier study, so it only needs room.
+        """
         recorder, members = TrialRecorder(transaction, m.MANAGER), self.research.pool
         formula = self._formulas[artifact.node] = self._evaluator.language.parse(artifact.formula)
-        # Other pipelines may have added the same thing while this one was in flight.
-        changed = members != self.research.assignments[artifact.node].pool
-        if changed and self.objective.overtaken(recorder, formula, self._pool_of(members)):
-            return "overtaken by a factor admitted meanwhile", None
-        if len(members) < self._settings.pool_size:
-            return None, None
-        contenders = [*members, artifact.node]
+        contenders, evicted = [*members, artifact.node], []
+        if not inherited:
+            # Other pipelines may have added the same thing while this one was in flight.
+            changed = members != self.research.assignments[artifact.node].pool
+            if changed and self.objective.overtaken(recorder, formula, self._pool_of(members)):
+                return "overtaken by a factor admitted meanwhile", []
+            evicted = [contenders[place] for place in self.objective.displaced(partial(self._pool_of, contenders))]
+        if artifact.node in evicted:
+            return "adds too little on train and valid together", []
+        if evicted or len(members) < self._settings.pool_size:
+            return None, evicted
         artifacts = [*(self.research.artifacts[node] for node in members), artifact]
         worth = self.objective.worth(artifacts, partial(self._pool_of, contenders))
         weakest = contenders[worth.index(min(worth))]
-        return ("worth less than every factor of a full pool", None) if weakest == artifact.node else (None, weakest)
+        return ("worth less than every factor of a full pool", []) if weakest == artifact.node else (None, [weakest])
 
     def _record(self, run: int, transaction: Transaction) -> None:
         """The Research Librarian's record of a run."""

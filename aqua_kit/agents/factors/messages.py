@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any, ClassVar, Literal
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from aqua_kit.agents.factors.families import Family
 from aqua_kit.agents.factors.settings import Mining
@@ -50,7 +50,7 @@ class Belief(Record):
         """Its weight in the budget: what it has lately added to the pool, plus a bonus while it has few tries."""
         return (
             self.confidence * (self.admitted + 1) / (self.tries + 2) * self.recent_reward / 5
-            + 1 / (1 + self.tries) ** 2
+            + 4 / (1 + self.tries) ** 6
         )
 
     def updated(self, finding: Finding | None, admitted: bool, reward: float) -> "Belief":
@@ -235,9 +235,11 @@ class Artifact(Body):
     reversed: bool
     book: Simulation
     plain_form: str | None
-    """The strongest direct form of the mechanism that the tournament tried."""
+    """The draft in which its hypothesis was first written down, or else the mechanism's strongest direct form."""
     rejected: list[Rejection]
     versions: int
+    measure: str | None = None
+    """What the formula measures, apart from a leading minus, if its proposer said."""
 
 
 class Concern(Record):
@@ -261,7 +263,20 @@ class Outcome(Body):
     reward: float
     admitted: bool
     reason: str
-    evicted: int | None = None
+    evicted: list[int] = Field([])
+    """The factors that left the pool for it."""
+    promising: bool = True
+    """Whether the scheduler may extend it."""
+
+    @field_validator("evicted", mode="before")
+    @classmethod
+    def _from_format_1(cls, evicted: Any) -> Any:
+        return nodes_evicted(evicted)
+
+
+def nodes_evicted(stored: list[int] | int | None) -> list[int]:
+    """Format 1 stored one node or none."""
+    return [stored] if isinstance(stored, int) else stored or []
 
 
 class RunRecord(Body):

@@ -19,20 +19,29 @@ from aqua_kit.metrics.figures import score
 from aqua_kit.portfolio.alphas import MAX_CORRELATION
 from aqua_kit.portfolio.book import Treatment
 from aqua_kit.sandbox.evaluator import Evaluator
+from aqua_kit.sandbox.exposures import Aim
 from aqua_kit.sandbox.pool import Pool
 from aqua_kit.sandbox.scores import ALPHA_FIGURES, Alpha, Simulation, Trial, TrialRecorder
 from aqua_kit.sandbox.simulator import LocalSimulator
 
 Simulator = LocalSimulator | RemoteSimulator
 CLEAR_T = 2.0
+
+_DUPLICATE = 0.99
+_WITHIN_REACH = 1.0
+"""How much revisions might add to the t-statistic of a gain, and how much a factor may lose and stay in the pool."""
+_DOUBT, _PROVEN = 1.5, 10
+"""The first factor needs this much more t on valid. It falls to 0 as the pool grows to so many factors, since a market
+with many effects makes one more likelier to be real."""
+_TURNOVER_AVERSION = 100
 _SIGNED_CHECKS = ("LOW_SHARPE", "LOW_FITNESS")
 
 
 class Objective:
     """`ic`: a formula is worth the partial IC that it adds to the pool. Threads may share it."""
 
-    residual: ClassVar[bool] = False
-    """Whether its evaluator must regress the styles out of each formula."""
+    aim: ClassVar[Aim] = "ic"
+    """What its evaluator must measure gains on."""
     remote: ClassVar[bool] = False
     """Whether a server scores formulas, on data that the study has not sealed."""
     description: ClassVar[str] = "The search scored each formula by what it adds to the pool's IC."
@@ -45,6 +54,16 @@ class Objective:
         """Operators and fields that it can't score."""
         return frozenset()
 
+    @property
+    def screens(self) -> bool:
+        """Whether a tournament's first passes may be scored on a sample of the symbols."""
+        return self.evaluator.screens
+
+    @property
+    def duplicate_at(self) -> float:
+        """The correlation with a factor above which a formula is not ranked. One below it may replace that factor."""
+        return max(_DUPLICATE, self._settings.max_correlation)
+
     def simulate(self, recorder: TrialRecorder, formula: Node) -> Alpha | None:
         """The simulation that a tournament needs beside a formula's trial, if any."""
         return None
@@ -52,18 +71,30 @@ class Objective:
     def standing(self, trial: Trial, alpha: Alpha | None) -> tuple[float, str]:
         """What ranks a formula of either sign in a tournament, and the same in words."""
         gain, t = abs(trial.gain), abs(trial.gain_t)
-        return gain - gain / t if t else 0, f"a gain of {trial.gain:+.4f}"  # less one standard error
+        error = gain / t if t else 0
+        return (-gain if _only_hedges(trial) else gain) - error, f"a gain of {trial.gain:+.4f}"
+
+    def hopeless(self, trial: Trial) -> bool:
+        """Whether no revision of it is likely to be admitted. A quarter of the symbols halves a t-statistic."""
+        reach = (self._settings.min_train_t - _WITHIN_REACH) / (2 if trial.sampled else 1)
+        return abs(trial.gain_t) < reach or _only_hedges(trial)
+
+    def backwards(self, trial: Trial, alpha: Alpha | None) -> bool:
+        """Whether a formula works with the opposite sign. A clear IC of its own outweighs its gain."""
+        ic, t = trial.alone
+        return (ic if abs(t) >= CLEAR_T else trial.gain) < 0
 
     def examine(
         self, recorder: TrialRecorder, formula: Node, pool: Pool, train: Trial, valid: Trial, alpha: Alpha | None
     ) -> tuple[Alpha | None, m.Criterion | None]:
         """A tournament winner's full simulation, if any, and the admission test that it fails, if any."""
-        return None, self.shortfall(train, valid)
+        return None, self.shortfall(train, valid, pool)
 
     def reverses(self, evaluation: m.Evaluation, book: Simulation) -> bool:
-        """Whether the winner works better with the opposite sign. A clear IC outweighs the backtest."""
+        """Whether the winner works better with the opposite sign. A clear IC or gain outweighs the backtest."""
         trial = evaluation.train
-        return trial.ic < 0 if abs(trial.t) >= CLEAR_T else book.sharpe_net_reversed > book.sharpe_net
+        clear = max(abs(trial.alone[1]), abs(trial.gain_t)) >= CLEAR_T
+        return self.backwards(trial, None) if clear else book.sharpe_net_reversed > book.sharpe_net
 
     def fabrication(self, recorder: TrialRecorder, formula: Node, artifact: m.Artifact) -> str | None:
         """What is false in the simulation that an artifact cites."""
@@ -84,10 +115,36 @@ class Objective:
         gain = evaluation.held_gain if self._settings.reward == "held" else abs(artifact.evidence.gain)
         return gain, ", ".join(evaluation.refuted_by) or None
 
+    def promising(self, artifact: m.Artifact) -> bool:
+        """Whether one that the pool refused is still worth extending."""
+        return artifact.evidence.gain_t >= self._settings.min_train_t and artifact.evaluation.held_gain > 0
+
     def overtaken(self, recorder: TrialRecorder, formula: Node, pool: Pool) -> bool:
         """Whether it fails admission against a pool that has changed since it was examined."""
         train, valid = (self.evaluator.trial(recorder, formula, pool, split) for split in ("train", "valid"))
-        return bool(self.shortfall(train, valid))
+        return bool(self.shortfall(train, valid, pool))
+
+    def displaced(self, fit: Callable[[], Pool]) -> list[int]:
+        """The places of the factors that a pool's last one makes redundant, or its own if it is the redundant one."""
+        contenders = fit()
+        *members, new = kept = list(range(len(contenders.formulas)))
+        before, t = contenders.partial_t(members), contenders.partial_t(kept)
+        correlations = np.abs(contenders.correlations(new))
+        twins = [place for place in members if correlations[place] > self._settings.max_correlation]
+        if any(t[place] >= t[new] for place in twins):
+            return [new]
+        kept = [place for place in kept if place not in twins]
+        least = self._settings.min_train_t - _WITHIN_REACH
+        while True:
+            # One that was weak before, such as an inherited factor, is not the newcomer's to displace.
+            now = dict(zip(kept, contenders.partial_t(kept), strict=True))
+            weak = [place for place in kept if now[place] < least and (place == new or before[place] >= least)]
+            if not weak:
+                break
+            kept.remove(weakest := min(weak, key=now.__getitem__))
+            if weakest == new:
+                return [new]
+        return [place for place in members if place not in kept]
 
     def worth(self, artifacts: Sequence[m.Artifact], fit: Callable[[], Pool]) -> list[float]:
         """Of each factor of an overfull pool, from which the lowest is evicted. `fit` fits that pool."""
@@ -100,16 +157,38 @@ class Objective:
     def close(self) -> None:
         """End any wait, in every thread."""
 
-    def shortfall(self, train: Trial, valid: Trial) -> m.Criterion | None:
-        """The admission test that a formula fails, from its two trials against the same pool."""
+    def shortfall(self, train: Trial, valid: Trial, pool: Pool) -> m.Criterion | None:
+        """The admission test that a formula fails, from its two trials against that pool."""
         settings = self._settings
-        if abs(train.gain_t) < settings.min_train_t or train.correlation > settings.max_correlation:
+        if abs(train.gain_t) < settings.min_train_t or _only_hedges(train):
             return "adds_nothing"
-        return "fails_out_of_sample" if valid.gain_t * (1 if train.gain > 0 else -1) <= settings.min_valid_t else None
+        least = settings.min_valid_t + _DOUBT * max(1 - len(pool.formulas) / _PROVEN, 0)
+        return "fails_out_of_sample" if valid.gain_t * (1 if train.gain > 0 else -1) <= least else None
+
+
+class Returns(Objective):
+    """`returns`: a formula is worth what it adds to the pool's forecast of returns, less a share for its turnover."""
+
+    aim = "returns"
+    description = (
+        "The search scored each formula by what it adds to the pool's forecast of returns, allowing for turnover."
+    )
+
+    def standing(self, trial: Trial, alpha: Alpha | None) -> tuple[float, str]:
+        standing, words = super().standing(trial, alpha)
+        return min(standing, standing * self._kept(trial)), words
+
+    def outcome(self, artifact: m.Artifact) -> tuple[float, str | None]:
+        gain, refusal = super().outcome(artifact)
+        return score(gain * self._kept(artifact.evidence)), refusal
+
+    def _kept(self, trial: Trial) -> float:
+        """The share of its gain that a book keeps. In a book of many signals, their trades add up in squares."""
+        return (1 + _TURNOVER_AVERSION * self.evaluator.friction * (1 - (trial.persistence or 0))) ** -0.5
 
 
 class ResidualIc(Objective):
-    residual = True
+    aim = "residual_ic"
     description = (
         "The search scored only what is left of a formula once beta, volatility, liquidity or size, and "
         "momentum are removed. The signal is that remainder too."
@@ -132,6 +211,26 @@ class Fitness(Objective):
     def lacking(self) -> frozenset[str]:
         return self.simulator.lacking
 
+    @property
+    def screens(self) -> bool:
+        return False
+
+    @property
+    def duplicate_at(self) -> float:
+        return self._settings.max_correlation
+
+    def hopeless(self, trial: Trial) -> bool:
+        return False
+
+    def backwards(self, trial: Trial, alpha: Alpha | None) -> bool:
+        return alpha is not None and alpha.sharpe < 0
+
+    def promising(self, artifact: m.Artifact) -> bool:
+        return True
+
+    def displaced(self, fit: Callable[[], Pool]) -> list[int]:
+        return []
+
     def simulate(self, recorder: TrialRecorder, formula: Node) -> Alpha:
         return self.simulator.simulate(recorder, formula)
 
@@ -143,8 +242,7 @@ class Fitness(Objective):
     def examine(
         self, recorder: TrialRecorder, formula: Node, pool: Pool, train: Trial, valid: Trial, alpha: Alpha | None
     ) -> tuple[Alpha, m.Criterion | None]:
-        assert alpha is not None
-        signed = formula if alpha.sharpe >= 0 else -formula
+        signed = -formula if self.backwards(train, alpha) else formula
         examined = self.simulator.examine(recorder, signed, pool.formulas)
         if examined.failed:
             return examined, "adds_nothing"
@@ -211,11 +309,23 @@ class RemoteFitness(Fitness):
         )
 
 
-_OBJECTIVES = {"ic": Objective, "residual_ic": ResidualIc, "brain_local": Fitness, "brain_remote": RemoteFitness}
+_OBJECTIVES = {
+    "returns": Returns,
+    "ic": Objective,
+    "residual_ic": ResidualIc,
+    "brain_local": Fitness,
+    "brain_remote": RemoteFitness,
+}
 
 
 def objective_of(settings: Mining) -> type[Objective]:
     return _OBJECTIVES[settings.objective]
+
+
+def _only_hedges(trial: Trial) -> bool:
+    """Whether it gains with the sign opposite to its own clear IC, so that it could only be held against its word."""
+    t = trial.alone[1]
+    return abs(t) >= CLEAR_T and t * trial.gain < 0
 
 
 def merit(alpha: Alpha) -> float:

@@ -83,7 +83,7 @@ def _warnings(
         likeness = abs(evaluator.likeness(formula, evaluator.language.parse(artifact.plain_form)))
         if likeness < _MIN_LIKENESS:
             note = (
-                f"Its correlation with the mechanism's plain form is only {likeness:.2f}, so the hypothesis may "
+                f"Its correlation with the hypothesis's plain form is only {likeness:.2f}, so the hypothesis may "
                 "not explain it."
             )
             yield m.Concern(audit="evidence", note=note)
@@ -94,11 +94,11 @@ def _warnings(
         )
 
     if (stretched := with_windows_scaled(formula, 1.5)) != formula:
-        ic = evaluator.trial(recorder, stretched).ic
-        if ic * math.copysign(1, evidence.ic) < abs(evidence.ic) / 2:
+        (own, _), (ic, _) = evidence.alone, evaluator.trial(recorder, stretched).alone
+        if ic * math.copysign(1, own) < abs(own) / 2:
             yield m.Concern(
                 audit="constants",
-                note=f"With windows half as long again, its IC goes from {evidence.ic:.4f} to {ic:.4f}.",
+                note=f"With windows half as long again, its IC goes from {own:.4f} to {ic:.4f}.",
             )
 
     yield from _instability(*objective.by_period(artifact))

@@ -6,6 +6,7 @@ from random import Random
 from typing import Protocol
 
 from aqua_kit.agents.factors import messages as m
+from aqua_kit.agents.factors.claims import Claim
 from aqua_kit.agents.factors.messages import Belief
 from aqua_kit.agents.factors.research import Research
 from aqua_kit.agents.llm.model import Role
@@ -33,13 +34,19 @@ class Brief:
     language: Language
     candidates: int
     rng: Random
+    measures: Mapping[str, str] = field(default_factory=dict)
+    """What the pool's factors measure, where that is known."""
 
 
 @dataclass(frozen=True)
 class Draft:
     formula: Node | str
     direct: bool = True
-    """Whether it is a plain form of the proposal's mechanism, as opposed to a variation on an ancestor."""
+    """Whether it is a plain form of the proposal's mechanism, as opposed to a variation."""
+    claim: Claim | None = None
+    """Its own hypothesis. Without one, it stands or falls by the proposal's."""
+    revises: Node | None = None
+    """The formula whose meaning it must keep, if it is no new hypothesis."""
 
 
 @dataclass(frozen=True)
@@ -63,7 +70,7 @@ class Proposer(Role, Protocol):
     def revise(
         self, transaction: Transaction, brief: Brief, proposal: m.Proposal, standings: Standings
     ) -> Sequence[Node | str]:
-        """A new version of each survivor, in order and with the same sign."""
+        """A new version of each survivor, in order, with the same sign and meaning."""
 
 
 class Critic(Role, Protocol):

@@ -19,6 +19,7 @@ class _Node:
     parent: int | None
     children: list[int] = field(default_factory=list)
     done: bool = False
+    promising: bool = True
     # Over the subtree, this node included.
     finished: int = 0
     pending: int = 0
@@ -31,6 +32,7 @@ class _Node:
 
 class Scheduler:
     def __init__(self, widening: float = 1.0):
+        """`widening` is the root's k. Any other node has the paper's 1, or this if it is less."""
         self._widening, self._nodes = widening, [_Node(None)]
 
     @property
@@ -45,7 +47,8 @@ class Scheduler:
             node = self._nodes[index]
             done = [child for child in node.children if self._nodes[child].done]
             busy = index != ROOT and len(done) < len(node.children)
-            if not busy and len(done) < self._widening * node.visits**_ALPHA:
+            k = self._widening if index == ROOT else min(self._widening, 1)
+            if node.promising and not busy and len(done) < k * node.visits**_ALPHA:
                 return index
             stack += sorted(done, key=lambda child: (self._ucb(self._nodes[child], node), -child))
         return ROOT
@@ -58,8 +61,8 @@ class Scheduler:
             self._nodes[above].pending += 1
         return index
 
-    def finish(self, index: int, reward: float) -> None:
-        self._nodes[index].done = True
+    def finish(self, index: int, reward: float, promising: bool = True) -> None:
+        self._nodes[index].done, self._nodes[index].promising = True, promising
         for above in self.lineage(index):
             node = self._nodes[above]
             node.pending, node.finished, node.rewards = node.pending - 1, node.finished + 1, node.rewards + reward

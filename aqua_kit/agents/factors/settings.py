@@ -23,23 +23,25 @@ class Mining(Record):
     events: dict[Annotated[str, Field(pattern=r"^[a-z]\w{0,39}$")], str] = Field(
         {}, description="Events of your own: a name and its trigger formula"
     )
-    objective: Literal["ic", "residual_ic", "brain_local", "brain_remote"] = Field(
-        "ic", description="What is scored: ic, residual_ic (styles removed), brain_local or brain_remote (fitness)"
+    objective: Literal["returns", "ic", "residual_ic", "brain_local", "brain_remote"] = Field(
+        "returns", description="The aim: returns, ic, residual_ic (styles removed), brain_local or brain_remote"
     )
     libraries: list[LibraryName] = Field([], description="Libraries whose formulas are tried first: alpha158, alpha101")
     runs: StrictInt = Field(6, ge=1, le=1_000, description="Rounds of plan, search and record")
-    pipelines: StrictInt = Field(40, ge=0, le=10_000, description="Hypotheses tested in each run, each by a tournament")
+    pipelines: StrictInt = Field(60, ge=0, le=10_000, description="Hypotheses tested in each run, each by a tournament")
     in_flight: StrictInt = Field(10, ge=1, le=64, description="Pipelines in progress at once; it changes the search")
     candidates: StrictInt = Field(16, ge=1, le=64, description="Formulas in a tournament's first pass")
-    widening: float = Field(3.0, gt=0, description="The scheduler's k: a node may have k × √visits children")
+    widening: float = Field(7.0, gt=0, description="The scheduler's k: the root may open k × √visits lineages")
     reward: Literal["train", "held"] = Field(
         "train", description="The gain that is rewarded: train, or held (capped by the gain on valid)"
     )
     max_correlation: float = Field(
-        0.85, gt=0, le=1, description="Highest correlation with a pool factor that is admitted"
+        0.85, gt=0, le=1, description="Highest correlation between two factors; of a closer pair, the better stays"
     )
     min_train_t: float = Field(3.0, ge=0, description="Lowest t-statistic of a factor's gain on train")
-    min_valid_t: float = Field(0.0, description="The gain on valid needs the same sign, and a t-statistic above this")
+    min_valid_t: float = Field(
+        0.0, description="Lowest t-statistic of the gain on valid; the first factors need up to 1.5 more"
+    )
     pool_size: StrictInt = Field(100, ge=1, le=500, description="Most factors kept; the least useful is evicted first")
     shrinkage: float = Field(1.5, gt=0, description="Ridge penalty on the pool's weights; exposures have variance 1")
     half_life: float | None = Field(

@@ -5,12 +5,13 @@ from aqua_kit.agents.factors.catalogue import offered
 from aqua_kit.agents.factors.messages import Finding
 from aqua_kit.agents.factors.objectives import CLEAR_T, Objective
 from aqua_kit.agents.factors.settings import Mining
+from aqua_kit.agents.factors.tournament import Winner
 from aqua_kit.agents.factors.vocabulary import Vocabulary, ungated
 from aqua_kit.formula.tree import Node
 from aqua_kit.formula.units import reads_price_level
 from aqua_kit.ledger.transaction import Transaction
 from aqua_kit.sandbox.pool import Pool
-from aqua_kit.sandbox.scores import Alpha, Breakdown, Trial, TrialRecorder
+from aqua_kit.sandbox.scores import Breakdown, Trial, TrialRecorder
 
 _CONFIRMING_T = 1.5
 _MIN_EVENTS = 30
@@ -44,16 +45,9 @@ class Specialists:
             seen.append(m.Observation(event=name, count=study.count, feature=feature, t=t))
         return m.Observations(events=seen)
 
-    def evaluate(
-        self,
-        transaction: Transaction,
-        formula: Node,
-        train: Trial,
-        proposal: m.Proposal,
-        pool: Pool,
-        alpha: Alpha | None,
-    ) -> m.Evaluation:
-        """The Factor Evaluator's contract, the same for every proposal. `alpha` is the tournament's, if it has one."""
+    def evaluate(self, transaction: Transaction, winner: Winner, pool: Pool) -> m.Evaluation:
+        """The Factor Evaluator's contract, the same for every proposal."""
+        formula, train, proposal = winner.formula, winner.trial, winner.proposal
         recorder, evaluator = TrialRecorder(transaction, m.EVALUATOR), self._evaluator
         valid = evaluator.trial(recorder, formula, pool, "valid")
         horizons = sorted({h for h in proposal.horizons if h != train.horizon and h <= evaluator.train_bars // 10})
@@ -63,14 +57,14 @@ class Specialists:
         parts = [evaluator.trial(recorder, part, pool) for part in _parts(formula)]
         best_part = max(parts, key=lambda part: abs(part.gain), default=None)
         failed: dict[m.Criterion, bool] = {
-            "outside_event": not _concentrates(breakdown, proposal, train.ic),
+            "outside_event": not _concentrates(breakdown, proposal, train.alone[0]),
             "restates_baseline": against_baselines.correlation > self._settings.max_correlation,
             "part_is_better": best_part is not None
             and abs(best_part.gain_t) > abs(train.gain_t)
             and abs(best_part.gain) > abs(train.gain),
         }
         # The objective's admission test applies even if the proposal did not list it under `refuted_if`.
-        alpha, shortfall = self._objective.examine(recorder, formula, pool, train, valid, alpha)
+        alpha, shortfall = self._objective.examine(recorder, formula, pool, train, valid, winner.alpha)
         refuted_by = [shortfall] if shortfall else []
         return m.Evaluation(
             train=train,
@@ -88,10 +82,11 @@ class Specialists:
     def test_mechanism(self, transaction: Transaction, witness: Trial, proposal: m.Proposal) -> Finding:
         """Whether the mechanism's strongest direct form predicts by itself, on valid too, and where it should."""
         recorder, formula = TrialRecorder(transaction, m.EVALUATOR), self._evaluator.language.parse(witness.formula)
-        sign = 1 if witness.ic > 0 else -1
+        ic, t = witness.alone
+        sign = 1 if ic > 0 else -1
         holds = (
-            abs(witness.t) >= CLEAR_T
-            and self._evaluator.trial(recorder, formula, split="valid").t * sign >= _CONFIRMING_T
+            abs(t) >= CLEAR_T
+            and self._evaluator.trial(recorder, formula, split="valid").alone[1] * sign >= _CONFIRMING_T
             and (not proposal.event or _concentrates(self._breakdown(recorder, formula, proposal), proposal, sign))
         )
         # The proposal may itself have reversed the catalogue, on the strength of earlier findings.
@@ -103,12 +98,17 @@ class Specialists:
         return "refuted" if not holds else "supported" if sign * proposal.direction == first_stated else "reversed"
 
     def calibrate(
-        self, transaction: Transaction, formula: Node, evaluation: m.Evaluation, record: str
+        self, transaction: Transaction, winner: Winner, evaluation: m.Evaluation, proven: bool
     ) -> m.Calibration:
-        """The Backtest Engineer trades both directions and keeps the better. `record` is the address of the trial."""
-        recorder, trial = TrialRecorder(transaction, m.ENGINEER), evaluation.train
+        """The Backtest Engineer trades both directions and keeps the better. A `proven` sign needs clear evidence."""
+        recorder, formula, trial, record = (
+            TrialRecorder(transaction, m.ENGINEER),
+            winner.formula,
+            winner.trial,
+            winner.record,
+        )
         book = self._evaluator.simulate(recorder, formula)
-        if reverse := self._objective.reverses(evaluation, book):
+        if reverse := self._objective.reverses(evaluation, book) and not (proven and trial.alone[1] > -CLEAR_T):
             trial, record = self._evaluator.flip(recorder, trial, formula), transaction.last
         return m.Calibration(reversed=reverse, formula=trial.formula, trial=trial, record=record, book=book)
 

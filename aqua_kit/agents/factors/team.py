@@ -18,11 +18,10 @@ from aqua_kit.agents.factors.vocabulary import Vocabulary
 from aqua_kit.agents.llm.client import Client
 from aqua_kit.agents.llm.model import Model
 from aqua_kit.brain.client import Client as BrainClient
-from aqua_kit.ledger.chain import bodies
 from aqua_kit.ledger.transaction import Transaction
 from aqua_kit.sandbox.evaluator import Evaluator
 from aqua_kit.sandbox.pool import Pool
-from aqua_kit.sandbox.scores import Trial, TrialRecorder
+from aqua_kit.sandbox.scores import TrialRecorder
 
 
 def asks_a_server(settings: Mining) -> bool:
@@ -76,39 +75,38 @@ class Team:
             return transaction
         proposal = send(m.MINER, m.MANAGER, proposal, proposer.origin)
         recorder = TrialRecorder(transaction, m.MINER)
-        tournament = Tournament(self.objective, recorder, pool, brief, proposal, self.settings.max_correlation)
-        entry = send(m.MINER, m.MANAGER, tournament.play(proposer), proposer.origin)
+        entry, winner = Tournament(self.objective, recorder, pool, brief, proposal).play(proposer)
+        if winner and winner.proposal != proposal:
+            send(m.MINER, m.MANAGER, winner.proposal, proposer.origin)
+        entry = send(m.MINER, m.MANAGER, entry, proposer.origin)
 
         send(m.MANAGER, m.EVALUATOR, m.Request(formula=entry.winner))
         if entry.witness:
             finding = self.specialists.test_mechanism(transaction, entry.witness, proposal)
             send(m.EVALUATOR, m.MANAGER, m.Verdict(finding=finding))
-        if entry.winner is None or entry.record is None:
+        if winner is None:
             return transaction
-        formula = self.objective.evaluator.language.parse(entry.winner)
-        [trial] = bodies((packet for packet in transaction.packets if packet.address == entry.record), Trial)
-        evaluation = self.specialists.evaluate(
-            transaction, formula, trial, proposal, pool, tournament.alphas.get(formula)
-        )
-        evaluation = send(m.EVALUATOR, m.MANAGER, evaluation)
+        evaluation = send(m.EVALUATOR, m.MANAGER, self.specialists.evaluate(transaction, winner, pool))
 
         send(m.MANAGER, m.ENGINEER, m.Request(formula=entry.winner))
-        calibration = self.specialists.calibrate(transaction, formula, evaluation, entry.record)
+        idea = assignment.idea
+        calibration = self.specialists.calibrate(transaction, winner, evaluation, bool(idea and idea.pooled))
         calibration = send(m.ENGINEER, m.MANAGER, calibration)
 
         artifact = m.Artifact(
             node=assignment.node,
             parent=assignment.parent,
-            proposal=proposal,
+            proposal=winner.proposal,
             formula=calibration.formula,
             evidence=calibration.trial,
             record=calibration.record,
             evaluation=evaluation,
             reversed=calibration.reversed,
             book=calibration.book,
-            plain_form=entry.witness.formula if entry.witness else None,
+            plain_form=entry.witness.formula if entry.witness and not winner.measure else winner.first.text,
             rejected=entry.rejected,
             versions=entry.versions,
+            measure=idea.measure if idea else winner.measure,
         )
         verdict = review(transaction, send(m.MANAGER, m.REVIEWER, artifact), self.objective, self.critic)
         send(m.REVIEWER, m.MANAGER, verdict, self.critic.origin if self.critic else "rule")

@@ -11,9 +11,12 @@ from random import Random
 from aqua_kit.errors import FormulaError, SettingsError
 from aqua_kit.formula.parser import Language
 from aqua_kit.formula.tree import Node, apply
+from aqua_kit.formula.units import reads_price_level
 from aqua_kit.market.columns import is_price
 from aqua_kit.sandbox.evaluator import Evaluator
 
+MAX_COMPLEXITY = 40
+"""The most terms in a formula that a search writes by itself."""
 _LADDER = (1, 2, 3, 5, 8, 10, 15, 20, 30, 40, 60, 90, 120, 180, 250, 360, 500, 750, 1_000, 1_500, 2_000)
 
 # Other names for a field, and pieces that are no signal alone. The first definition that fits the panel is used.
@@ -41,6 +44,25 @@ _FEATURES = {
     "interest_change": "ts_delta(log(interest), 1)",
     "carry": "basis | premium | premium_index | funding_rate",
     "crowding": "log(long_short_ratio) | log(count_long_short_ratio)",
+}
+_MEASURES = {
+    "move": "the return",
+    "size_of_move": "the size of the move",
+    "gap": "the opening gap",
+    "body": "the open-to-close return",
+    "span": "the high-low range",
+    "upper_wick": "the upper wick",
+    "lower_wick": "the lower wick",
+    "finish": "the close's distance above the middle of its bar",
+    "above_vwap": "the close's premium to VWAP",
+    "turnover": "the value traded",
+    "activity": "relative volume",
+    "turnover_change": "the growth of the value traded",
+    "imbalance": "net taker buying",
+    "ticket_size": "the size of trades",
+    "interest_change": "the growth of open interest",
+    "carry": "the basis",
+    "crowding": "the long-short ratio",
 }
 _BASELINES = {
     "price": "ts_sum(move, {horizon})",
@@ -102,6 +124,9 @@ class Vocabulary:
         self.own_fields = tuple(f for f in self.fields if f not in known and not re.match("taker_|quote_", f))
         """Fields that the user brought, and that no atomic feature reads."""
         self.features |= {f: self.language.parse(f"{f} / close - 1" if is_price(f) else f) for f in self.own_fields}
+        own = {f: f"{f[:60]} over the close" if is_price(f) else f[:60] for f in self.own_fields}
+        self.measures = {name: (_MEASURES | own)[name] for name in self.features}
+        """Each atomic feature in words."""
         self.baselines, self.regimes = dict(self._available(_BASELINES)), dict(self._available(_REGIMES))
         self.triggers, self.own_events = dict(self._available(_EVENTS)), tuple(own_events)
         for name, text in own_events.items():
@@ -117,6 +142,11 @@ class Vocabulary:
     def allows(self, formula: Node) -> bool:
         words = (node.operator.name if node.operator else node.text for node in formula.walk())
         return not self.lacking or self.lacking.isdisjoint(words)
+
+    def is_sound(self, formula: Node) -> bool:
+        """Whether a search may write it by itself."""
+        fits = formula.complexity <= MAX_COMPLEXITY and formula.lookback <= self.max_lookback
+        return fits and bool(formula.fields) and not reads_price_level(formula) and self.allows(formula)
 
     def draw_windows(self, rng: Random) -> dict[str, int]:
         """A short (s), a medium (m) and a long (l) window, each longer than the one before."""
@@ -135,6 +165,10 @@ class Vocabulary:
         """A formula on a bounded scale around 0, ready to be multiplied or switched off."""
         template = "rank(f) - 0.5" if self.wide else f"ts_rank(f, {self._fixed['slow']}) - 0.5"
         return Language((), names={"f": formula}).parse(template)
+
+    def standardized(self, formula: Node) -> Node:
+        """Its z-score across symbols, or through time on a narrow panel."""
+        return apply("zscore", formula) if self.wide else apply("ts_zscore", formula, literals=(self._fixed["slow"],))
 
     def gated(self, formula: Node, condition: Node) -> Node:
         return Language((), names={"c": condition, "f": self.centred(formula)}).parse("c ? f : 0")

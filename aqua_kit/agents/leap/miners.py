@@ -13,9 +13,9 @@ from cachetools import LRUCache
 from aqua_kit.agents.factors import messages as mining
 from aqua_kit.agents.factors.catalogue import Mechanism
 from aqua_kit.agents.factors.families import Family
-from aqua_kit.agents.factors.policy.mutations import MAX_COMPLEXITY, Mutator, with_windows_scaled
+from aqua_kit.agents.factors.policy.mutations import with_windows_scaled
 from aqua_kit.agents.factors.roles import Brief, Proposer, Standings, read_draft
-from aqua_kit.agents.factors.vocabulary import Vocabulary
+from aqua_kit.agents.factors.vocabulary import MAX_COMPLEXITY, Vocabulary
 from aqua_kit.agents.leap import messages as m
 from aqua_kit.agents.leap.guidance import AlphaGuidance
 from aqua_kit.agents.leap.metrics import REGISTRY
@@ -60,7 +60,7 @@ class AlphaMiner:
 
     def propose(self, transaction: Transaction, state: State, tried: Set[str], rng: Random) -> m.Candidates:
         guidance, brief = state.alpha_guidance, self._brief(state, rng)
-        is_sound = Mutator(self.vocabulary, (), (), rng).is_sound
+        is_sound = self.vocabulary.is_sound
         taken, rejected = set[str](), list[mining.Rejection]()
 
         def usable(drafts: _Written, revised: bool) -> Iterator[m.Candidate]:

@@ -231,7 +231,7 @@ class Door:
     def _evaluator_for(self, settings: Mining) -> Evaluator:
         assert self._store is not None
         if self._evaluator is None or self._evaluator[0] != settings.objective:
-            self._evaluator = settings.objective, Evaluator(self._store, objective_of(settings).residual)
+            self._evaluator = settings.objective, Evaluator(self._store, objective_of(settings).aim)
             self._frozen_pool = None
         return self._evaluator[1]
 

@@ -6,14 +6,15 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 
 from aqua_kit.agents.factors import messages as m
-from aqua_kit.agents.factors.catalogue import EXPLORATION, Mechanism
+from aqua_kit.agents.factors.catalogue import CORRELATION, EXPLORATION, Mechanism
 from aqua_kit.agents.factors.messages import Belief
 from aqua_kit.agents.factors.research import Research
 from aqua_kit.agents.factors.vocabulary import Vocabulary
 from aqua_kit.ledger.transaction import Transaction
 
 _GOAL_BOOST = 100
-_EXPLORATION_SHARE = 0.12
+_OPEN_SHARES = {EXPLORATION: 0.4, CORRELATION: 0.2}
+"""Their least claims, beside 1 for all that the beliefs expect of the mechanisms that have been tried."""
 _EVENTS_A_RUN = 3
 
 
@@ -37,7 +38,8 @@ class PolicyPlanner:
         """`relevance`, from 0 to 1, raises a mechanism's share. `events` are profiled first."""
         claims = {name: research.beliefs.get(name, Belief()).priority for name in self.mechanisms}
         # Effects that no mechanism foresaw keep a share, however often the looking fails.
-        claims[EXPLORATION] = max(claims[EXPLORATION], _EXPLORATION_SHARE * sum(claims.values()))
+        tried = sum(claim for name, claim in claims.items() if name in research.beliefs)
+        claims |= {name: max(claims[name], share * tried) for name, share in _OPEN_SHARES.items() if name in claims}
         claims = {name: claim * (1 + _GOAL_BOOST * relevance.get(name, 0)) for name, claim in claims.items()}
         focus = {name: round(claim / sum(claims.values()), 6) for name, claim in claims.items()}
         wanted = [self.mechanisms[name].event for name in sorted(focus, key=lambda name: -focus[name])[:5]]

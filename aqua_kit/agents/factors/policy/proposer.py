@@ -1,14 +1,15 @@
-"""Propose from the catalogue, and extend lineages by mutation and crossover."""
+"""Open lineages from the catalogue, and extend them with variations that each state their own hypothesis."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
 
 from aqua_kit.agents.factors import messages as m
-from aqua_kit.agents.factors.catalogue import Mechanism
+from aqua_kit.agents.factors.catalogue import CORRELATION, EXPLORATION, Mechanism
+from aqua_kit.agents.factors.claims import Claim, sign_of
 from aqua_kit.agents.factors.families import bears_on, family_fields
 from aqua_kit.agents.factors.messages import Belief
-from aqua_kit.agents.factors.policy.mutations import Mutator
+from aqua_kit.agents.factors.policy.mutations import retuned
+from aqua_kit.agents.factors.policy.variations import Variations, conditioned, interaction
 from aqua_kit.agents.factors.roles import Brief, Draft, Standings
 from aqua_kit.agents.factors.vocabulary import Vocabulary
 from aqua_kit.formula.tree import Node, apply
@@ -18,6 +19,8 @@ _ATTEMPTS = 12
 _MIN_EVENT_T = 2.5
 """An event is worth switching on when it changes some feature's IC this clearly."""
 
+Maker = Callable[[], Draft | None]
+
 
 @dataclass(frozen=True)
 class PolicyProposer:
@@ -26,30 +29,25 @@ class PolicyProposer:
     origin: str = "policy"
 
     def propose(self, transaction: Transaction, brief: Brief) -> m.Proposal:
+        if brief.ancestors:
+            parent = brief.ancestors[0]
+            hypothesis = f"A variation on f{parent.node} adds to the pool."
+            return parent.proposal.model_copy(update={"hypothesis": hypothesis, "direction": 1})
         names = list(self.mechanisms)
         # The plan's shares, less whatever this run has refuted since it was made.
-        shares = [(brief.plan.focus[name] + 1e-6) / (1 + brief.failures.get(name, 0)) for name in names]
+        # An open search has too many forms for one failure to say much.
+        failures = {name: brief.failures.get(name, 0) * (name not in (EXPLORATION, CORRELATION)) for name in names}
+        shares = [(brief.plan.focus[name] + 1e-6) / (1 + failures[name]) ** 3 for name in names]
         name = brief.rng.choices(names, shares)[0]
-        parent = brief.ancestors[0].proposal.mechanism if brief.ancestors else None
-        if (
-            parent
-            and parent in self.mechanisms
-            and not brief.ancestors[0].evaluation.refuted_by
-            and brief.rng.random() < 0.5
-        ):
-            name = parent
         mechanism, horizon = self.mechanisms[name], self.vocabulary.horizon
         learnt = brief.beliefs.get(name, Belief()).direction
-        hypothesis = mechanism.hypothesis if learnt > 0 else f"The opposite of this holds here: {mechanism.hypothesis}"
-        if parent not in (None, name):
-            hypothesis += f" It may work through {parent}."
         criteria: list[m.Criterion] = ["adds_nothing", "fails_out_of_sample"]
         if mechanism.event:
             criteria += ["outside_event", "restates_baseline", "part_is_better"]
         return m.Proposal(
             mechanism=name,
             family=mechanism.family,
-            hypothesis=hypothesis,
+            hypothesis=f"{'The opposite of this holds here: ' * (learnt < 0)}{mechanism.hypothesis}",
             reason=mechanism.reason,
             direction=1 if mechanism.direction == learnt else -1,
             fields=family_fields(mechanism.family, self.vocabulary.fields),
@@ -59,69 +57,85 @@ class PolicyProposer:
         )
 
     def draft(self, transaction: Transaction, brief: Brief, proposal: m.Proposal) -> list[Draft]:
-        mechanism, rng, mutator = self.mechanisms[proposal.mechanism], brief.rng, self._mutator(brief)
-
-        def direct() -> Node | None:
-            formula = mechanism.draw(self.vocabulary, rng)
-            return formula if formula and mutator.is_sound(formula) else None
-
-        def varied() -> Node | None:
-            formula = direct()
-            return formula and mutator.mutate(formula)
-
-        def inherited() -> Node | None:
-            ancestor = rng.choices(brief.ancestors, [0.5**step for step in range(len(brief.ancestors))])[0]
-            part = ancestor.evaluation.best_part
-            better_part = part and abs(part.gain) > abs(ancestor.evidence.gain)
-            base = brief.language.parse(part.formula if part and better_part else ancestor.formula)
-            if ancestor.proposal.mechanism == proposal.mechanism:
-                # The ancestor is calibrated already, and the tournament will apply the proposal's direction.
-                return mutator.mutate(base if proposal.direction > 0 else -base)
-            form = direct()
-            return form and mutator.cross(form, base)
-
-        def observed() -> Node | None:
-            if not (telling := _telling(brief)):
-                return None
-            seen = rng.choice(telling)
-            feature = apply(
-                "ts_mean", self.vocabulary.features[seen.feature], literals=(self.vocabulary.draw_windows(rng)["s"],)
-            )
-            formula = self.vocabulary.gated(feature, self.vocabulary.events[seen.event])
-            return formula if mutator.is_sound(formula) else None
-
-        makers = (
-            [direct, inherited, varied, inherited, direct, inherited, varied, direct]
-            if brief.ancestors
-            else [direct, direct, direct, varied]
-        )
-        drafts, tried = [], set[Node]()
+        partners = [(brief.pool[name], measure) for name, measure in brief.measures.items()]
+        variations = Variations(self.vocabulary, partners, [seen.event for seen in _telling(brief)], brief.rng)
+        makers = self._extending(brief, variations) if brief.ancestors else self._opening(brief, proposal, variations)
+        drafts, tried = [], {brief.language.parse(it.formula) for it in brief.ancestors} | {*brief.pool.values()}
         for slot in range(brief.candidates):
-            maker = observed if slot == brief.candidates - 1 and slot else makers[slot % len(makers)]
-            for attempt in (maker, varied):
-                if formula := _fresh(attempt, proposal, tried):
-                    drafts.append(Draft(formula, direct=attempt is direct))
+            for maker in (makers[slot % len(makers)], makers[-1]):
+                if draft := self._fresh(maker, proposal, tried):
+                    drafts.append(draft)
                     break
         return drafts
 
     def revise(self, transaction: Transaction, brief: Brief, proposal: m.Proposal, standings: Standings) -> list[Node]:
-        mutator, taken = self._mutator(brief), set(standings.tried)
-        return [_fresh(partial(mutator.mutate, formula), proposal, taken) or formula for formula in standings.survivors]
+        taken, revisions = set(standings.tried), []
+        for formula in standings.survivors:
+            options = (retuned(formula, self.vocabulary, brief.rng) for _ in range(_ATTEMPTS))
+            revisions.append(next((it for it in options if it and self._is_new(it, proposal, taken)), formula))
+        return revisions
 
-    def _mutator(self, brief: Brief) -> Mutator:
-        events = [self.vocabulary.events[seen.event] for seen in _telling(brief)]
-        donors = [*brief.pool.values(), *(brief.language.parse(ancestor.formula) for ancestor in brief.ancestors[:3])]
-        return Mutator(self.vocabulary, donors, events + list(self.vocabulary.regimes.values()), brief.rng)
+    def _opening(self, brief: Brief, proposal: m.Proposal, variations: Variations) -> list[Maker]:
+        mechanism, words, rng = self.mechanisms[proposal.mechanism], self.vocabulary, brief.rng
+
+        def direct() -> Draft | None:
+            drawn = mechanism.draw(words, rng)
+            return drawn and Draft(drawn[0], True, drawn[1])
+
+        def varied() -> Draft | None:
+            if not (drawn := mechanism.draw(words, rng)):
+                return None
+            # Drafts are written without the proposal's direction, which the tournament applies.
+            formula, claim = drawn
+            draft = variations.of(formula if mechanism.direction > 0 else -formula, claim, refine=False)
+            return draft and replace(draft, formula=_signed(draft.formula, mechanism.direction))
+
+        def crossed() -> Draft | None:
+            return interaction(words, variations.average(), variations.average())
+
+        def observed() -> Draft | None:
+            if not (telling := _telling(brief)):
+                return None
+            seen = rng.choice(telling)
+            feature = apply("ts_mean", words.features[seen.feature], literals=(words.draw_windows(rng)["s"],))
+            measure, when = (
+                f"the recent average of {words.measures[seen.feature]}",
+                f"just after the event {seen.event}",
+            )
+            return conditioned(words, feature, measure, words.events[seen.event], when)
+
+        if proposal.mechanism == EXPLORATION:
+            return [*[direct, direct, crossed] * 4, direct, varied, observed, varied]
+        if proposal.mechanism == CORRELATION:
+            return [direct]
+        return [direct, direct, varied, direct, varied, direct, varied, varied]
+
+    def _extending(self, brief: Brief, variations: Variations) -> list[Maker]:
+        def inherited() -> Draft | None:
+            ancestor = brief.rng.choices(brief.ancestors, [0.25**step for step in range(len(brief.ancestors))])[0]
+            formula, stated = brief.language.parse(ancestor.formula), ancestor.proposal
+            same = {} if ancestor.reversed else {sign_of(formula): (stated.hypothesis, stated.reason)}
+            claim = Claim(ancestor.measure or f"the formula of f{ancestor.node}", same)
+            return variations.of(formula, claim, [it.audit for it in brief.warnings[ancestor.node]])
+
+        return [inherited]
+
+    def _fresh(self, make: Maker, proposal: m.Proposal, tried: set[Node]) -> Draft | None:
+        drafts = (make() for _ in range(_ATTEMPTS))
+        return next((it for it in drafts if it and self._is_new(_signed(it.formula, 1), proposal, tried)), None)
+
+    def _is_new(self, formula: Node, proposal: m.Proposal, tried: set[Node]) -> bool:
+        """If it is, and sound too, it joins `tried`."""
+        if {formula, -formula} & tried or not self.vocabulary.is_sound(formula):
+            return False
+        tried.add(formula)
+        return bears_on(formula, proposal.family, proposal.fields)
+
+
+def _signed(formula: Node | str, sign: int) -> Node:
+    assert isinstance(formula, Node)
+    return formula if sign > 0 else -formula
 
 
 def _telling(brief: Brief) -> list[m.Observation]:
     return [seen for seen in brief.observations if abs(seen.t) >= _MIN_EVENT_T]
-
-
-def _fresh(make: Callable[[], Node | None], proposal: m.Proposal, tried: set[Node]) -> Node | None:
-    for _ in range(_ATTEMPTS):
-        formula = make()
-        if formula and not {formula, -formula} & tried and bears_on(formula, proposal.family, proposal.fields):
-            tried.add(formula)
-            return formula
-    return None

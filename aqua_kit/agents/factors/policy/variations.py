@@ -1,0 +1,131 @@
+"""New hypotheses that build on a factor. Each is a formula with the words for it."""
+
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from random import Random
+
+from aqua_kit.agents.factors import messages as m
+from aqua_kit.agents.factors.claims import NO_REASON, Claim, sign_of, unsigned
+from aqua_kit.agents.factors.policy.mutations import retuned
+from aqua_kit.agents.factors.roles import Draft
+from aqua_kit.agents.factors.vocabulary import Vocabulary
+from aqua_kit.errors import FormulaError
+from aqua_kit.formula.parser import Language
+from aqua_kit.formula.tree import Node
+
+_MAX_CHARACTERS, _MAX_WORDS = 100, 25
+"""Beyond these, no reader can tell what a factor measures."""
+
+# A template over f, what it measures, and why it may do better than f with f's own sign.
+_SMOOTHINGS = (
+    ("ts_mean(f, {s})", "the recent average of {}", "Averaging removes noise, and the book trades less."),
+    ("ts_mean(f, {m})", "the average of {}", "Averaging removes noise, and the book trades less."),
+    ("ts_decay_linear(f, {l})", "the long-run average of {}", "What lasts is cheaper to hold."),
+)
+_RESHAPINGS = (
+    ("ts_zscore(f, {l})", "the z-score through time of {}", "Only what is unusual for the symbol is news."),
+    ("ts_delta(f, {s})", "the recent change in {}", "The level is priced already, and the change is not."),
+    ("ts_delta(f, {m})", "the change in {}", "The level is priced already, and the change is not."),
+    ("ts_delay(f, {m})", "the earlier value of {}", "The effect takes time to arrive."),
+    ("f / ts_std_dev(move, {m})", "{} per unit of volatility", "Much of its size is just volatility."),
+    ("group_neutralize(f, sector)", "{} less its sector's mean", "A symbol is best compared with its peers."),
+    ("f - group_neutralize(f, sector)", "the sector's mean of {}", "The effect belongs to the whole sector."),
+    ("ts_std_dev(f, {m})", "the variability of {}", None),
+    ("ts_max(f, {m})", "the recent maximum of {}", "One extreme bar leaves a lasting mark."),
+    ("ts_min(f, {m})", "the recent minimum of {}", "One extreme bar leaves a lasting mark."),
+    ("abs(centred)", "the distance from the median of {}", None),
+)
+
+
+@dataclass(frozen=True)
+class Variations:
+    vocabulary: Vocabulary
+    partners: Sequence[tuple[Node, str]]
+    """Factors to interact with, each with what it measures."""
+    events: Sequence[str]
+    """Those that change what predicts."""
+    rng: Random
+
+    def of(self, formula: Node, claim: Claim, objections: Sequence[m.Audit] = (), refine: bool = True) -> Draft | None:
+        """One variation, drawn with an eye to the reviewer's objections. None if it does not apply."""
+        odds: dict[Callable[[Node, Claim], Draft | None], float] = {
+            self._retune: refine * (3 + 3 * ("selection" in objections)),
+            self._smooth: 1.5 + 4 * ("constants" in objections),
+            self._reshape: 4 + 2 * ("evidence" in objections),
+            self._interact: 4 * ("selection" not in objections or 0.3),
+            self._condition: 0.5 + 2 * ("stability" in objections),
+        }
+        with suppress(FormulaError):  # it needs what the panel lacks
+            draft = self.rng.choices(list(odds), list(odds.values()))[0](formula, claim)
+            if draft and isinstance(draft.formula, Node) and draft.claim:
+                short = len(draft.formula.text) <= _MAX_CHARACTERS and len(draft.claim.measure.split()) <= _MAX_WORDS
+                return draft if short else None
+        return None
+
+    def average(self) -> tuple[Node, str]:
+        """Of some atomic feature, with what it measures."""
+        name = self.rng.choice(list(self.vocabulary.features))
+        feature, measure = self.vocabulary.features[name], self.vocabulary.measures[name]
+        template, words, _ = self.rng.choice(_SMOOTHINGS[:2])
+        average = self._write(template, {"f": feature})
+        return average, measure if average == feature else words.format(measure)
+
+    def _retune(self, formula: Node, claim: Claim) -> Draft | None:
+        other = retuned(formula, self.vocabulary, self.rng, (-3, -2, -1, 1, 2, 3))
+        return other and Draft(other, False, claim, revises=formula)
+
+    def _smooth(self, formula: Node, claim: Claim) -> Draft | None:
+        return self._transform(formula, claim, *self.rng.choice(_SMOOTHINGS))
+
+    def _reshape(self, formula: Node, claim: Claim) -> Draft | None:
+        return self._transform(formula, claim, *self.rng.choice(_RESHAPINGS))
+
+    def _transform(self, formula: Node, claim: Claim, template: str, words: str, reason: str | None) -> Draft | None:
+        base, sign, plain = unsigned(formula), sign_of(formula), Claim(words.format(claim.measure))
+        new = self._write(template, {"f": base, "centred": self.vocabulary.centred(base)})
+        foreseen = {sign: (plain.hypothesis(sign)[0], reason)} if reason else {}
+        return None if new == base else Draft(new if sign > 0 else -new, False, Claim(plain.measure, foreseen))
+
+    def _interact(self, formula: Node, claim: Claim) -> Draft | None:
+        if self.partners and self.rng.random() < 0.4:
+            other, measure = self.rng.choice(self.partners)
+        else:
+            other, measure = self.average()
+        return interaction(self.vocabulary, (formula, claim.measure), (other, measure))
+
+    def _condition(self, formula: Node, claim: Claim) -> Draft:
+        words = self.vocabulary
+        conditions = {f"just after the event {name}": words.events[name] for name in self.events}
+        conditions |= {f"in a {name.replace('_', ' ')}": regime for name, regime in words.regimes.items()}
+        if not conditions:
+            raise FormulaError("There is no condition.")
+        when = self.rng.choice(list(conditions))
+        return conditioned(words, formula, claim.measure, conditions[when], when)
+
+    def _write(self, template: str, names: Mapping[str, Node]) -> Node:
+        language, windows = self.vocabulary.language, self.vocabulary.draw_windows(self.rng)
+        return Language((), language.has_sectors, {**language.names, **names}).parse(template.format(**windows))
+
+
+def interaction(vocabulary: Vocabulary, one: tuple[Node, str], other: tuple[Node, str]) -> Draft | None:
+    """A signal that neither gives alone, nor any weighted sum of the two."""
+    (f, first), (g, second) = one, other
+    if first == second:
+        return None
+    names = {"a": vocabulary.standardized(unsigned(f)), "b": vocabulary.standardized(unsigned(g))}
+    both = " and ".join(f"{words}," if "," in words else words for words in (first, second))
+    reason = "The effect of each may depend on the other. The data set the sign."
+    foreseen = {
+        1: (f"Symbols outperform when {both} are both high or both low.", reason),
+        -1: (f"Symbols underperform when {both} are both high or both low.", reason),
+    }
+    claim = Claim(f"the product of {first} and {second}", foreseen)
+    return Draft(Language((), names=names).parse("a * b"), False, claim)
+
+
+def conditioned(vocabulary: Vocabulary, formula: Node, measure: str, condition: Node, when: str) -> Draft:
+    """Switched off unless the condition holds."""
+    gated, plain = vocabulary.gated(unsigned(formula), condition), Claim(measure)
+    foreseen = {sign: (f"{plain.hypothesis(sign)[0][:-1]}, but only {when}.", NO_REASON) for sign in (1, -1)}
+    return Draft(gated if sign_of(formula) > 0 else -gated, False, Claim(f"{measure} {when}", foreseen))

@@ -63,7 +63,7 @@ mine:
   reward: "train"                 # The gain that is rewarded: train, or held (capped by the gain on valid)
   max_correlation: 0.85           # Highest correlation between two factors; of a closer pair, the better stays
   min_train_t: 3.0                # Lowest t-statistic of a factor's gain on train
-  min_valid_t: 0.0                # Lowest t-statistic of the gain on valid; the first factors need up to 1.5 more
+  min_valid_t: 0.0                # The gain on valid needs the same sign, and a t-statistic above this
   pool_size: 100                  # Most factors kept; the least useful is evicted first
   shrinkage: 1.5                  # Ridge penalty on the pool's weights; exposures have variance 1
   half_life: 0.3                  # Half-life of the sample weights, as a fraction of the fitting period

@@ -33,9 +33,8 @@ def test_only_the_panels_own_fields_are_used(tmp_path, columns):
     store = sealed(tmp_path, frame)
     vocabulary = Vocabulary(Evaluator(store), {})
     mechanisms = offered(vocabulary)
-    read = {
-        field for it in mechanisms.values() for seed in range(9) for field in it.draw(vocabulary, Random(seed)).fields
-    }
+    drawn = (it.draw(form, vocabulary, Random(0)) for it in mechanisms.values() for form in it.forms)
+    read = {field for formula, _ in drawn for field in formula.fields}
     assert set(columns) <= read <= set(store.panel.fields)
     assert "rich_basis" not in mechanisms
     assert ("field_earnings_yield" in mechanisms) == ("earnings_yield" in columns)

@@ -63,7 +63,7 @@ def test_the_frozen_signal_is_the_remainder_that_the_search_scored(searches):
 
 def test_a_style_does_not_come_back_through_a_sparse_formula(searches):
     store, text = searches["ic"][0].development(), f"rank({CALM}) < 0.04"
-    evaluator, train = Evaluator(store, residual=True), store.through("train")[0]
+    evaluator, train = Evaluator(store, "residual_ic"), store.through("train")[0]
     trial = evaluator.trial(TrialRecorder(Ledger(PROTOCOL).begin("test"), MINER), evaluator.language.parse(text))
     left = train.frame(Styles(train).remainder(aq.compute(text, train).to_numpy()))
     labels = train["close"].pct_change().shift(-2).rank(axis=1)
@@ -72,7 +72,7 @@ def test_a_style_does_not_come_back_through_a_sparse_formula(searches):
 
 
 def test_a_flipped_remainder_is_exactly_what_the_reviewer_finds(searches):
-    evaluator = Evaluator(searches["ic"][0].development(), residual=True)
+    evaluator = Evaluator(searches["ic"][0].development(), "residual_ic")
     train, recorder = evaluator._train, TrialRecorder(Ledger(PROTOCOL).begin("test"), MINER)
     for window in range(2, 12):
         formula = evaluator.language.parse(f"ts_sum(returns, {window})")

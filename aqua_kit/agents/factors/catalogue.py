@@ -40,9 +40,8 @@ class Mechanism(Record):
     forms: dict[str, str]
     """Each template, with what it measures."""
 
-    def draw(self, vocabulary: Vocabulary, rng: Random) -> tuple[Node, Claim] | None:
-        """One of its forms, with windows drawn and switched off outside its event, and what that says."""
-        form = rng.choice(list(self.forms))
+    def draw(self, form: str, vocabulary: Vocabulary, rng: Random) -> tuple[Node, Claim] | None:
+        """A form with its windows drawn and switched off outside its event, and what that says."""
         if not (formula := self.instance(form, vocabulary, rng)):
             return None
         measure = self.forms[form] + (f" just after the event {self.event}" if self.event else "")

@@ -50,7 +50,7 @@ class Belief(Record):
         """Its weight in the budget: what it has lately added to the pool, plus a bonus while it has few tries."""
         return (
             self.confidence * (self.admitted + 1) / (self.tries + 2) * self.recent_reward / 5
-            + 4 / (1 + self.tries) ** 6
+            + 1 / (1 + self.tries) ** 4
         )
 
     def updated(self, finding: Finding | None, admitted: bool, reward: float) -> "Belief":

@@ -30,9 +30,12 @@ CLEAR_T = 2.0
 _DUPLICATE = 0.99
 _WITHIN_REACH = 1.0
 """How much revisions might add to the t-statistic of a gain, and how much a factor may lose and stay in the pool."""
-_DOUBT, _PROVEN = 1.5, 10
-"""The first factor needs this much more t on valid. It falls to 0 as the pool grows to so many factors, since a market
-with many effects makes one more likelier to be real."""
+_DOUBT, _PROVEN = 1.3, 50
+"""On train and valid together, a pool's first factor needs this much more t than `min_train_t`, and its 50th none.
+
+It falls with the logarithm of the pool's size, as a bar on the false discovery rate does: among thousands of trials a
+t of 3 is usually luck, unless the market has shown many effects.
+"""
 _TURNOVER_AVERSION = 100
 _SIGNED_CHECKS = ("LOW_SHARPE", "LOW_FITNESS")
 
@@ -88,7 +91,7 @@ class Objective:
         self, recorder: TrialRecorder, formula: Node, pool: Pool, train: Trial, valid: Trial, alpha: Alpha | None
     ) -> tuple[Alpha | None, m.Criterion | None]:
         """A tournament winner's full simulation, if any, and the admission test that it fails, if any."""
-        return None, self.shortfall(train, valid, pool)
+        return None, self.shortfall(train, valid)
 
     def reverses(self, evaluation: m.Evaluation, book: Simulation) -> bool:
         """Whether the winner works better with the opposite sign. A clear IC or gain outweighs the backtest."""
@@ -122,7 +125,7 @@ class Objective:
     def overtaken(self, recorder: TrialRecorder, formula: Node, pool: Pool) -> bool:
         """Whether it fails admission against a pool that has changed since it was examined."""
         train, valid = (self.evaluator.trial(recorder, formula, pool, split) for split in ("train", "valid"))
-        return bool(self.shortfall(train, valid, pool))
+        return bool(self.shortfall(train, valid))
 
     def displaced(self, fit: Callable[[], Pool]) -> list[int]:
         """The places of the factors that a pool's last one makes redundant, or its own if it is the redundant one."""
@@ -136,14 +139,14 @@ class Objective:
         kept = [place for place in kept if place not in twins]
         least = self._settings.min_train_t - _WITHIN_REACH
         while True:
-            # One that was weak before, such as an inherited factor, is not the newcomer's to displace.
             now = dict(zip(kept, contenders.partial_t(kept), strict=True))
-            weak = [place for place in kept if now[place] < least and (place == new or before[place] >= least)]
+            # One that was weak before, such as an inherited factor, is not the newcomer's to displace.
+            weak = [place for place in kept[:-1] if now[place] < min(least, now[new]) and before[place] >= least]
             if not weak:
                 break
-            kept.remove(weakest := min(weak, key=now.__getitem__))
-            if weakest == new:
-                return [new]
+            kept.remove(min(weak, key=now.__getitem__))
+        if now[new] < self._settings.min_train_t + _DOUBT * max(1 - math.log(len(kept), _PROVEN), 0):
+            return [new]
         return [place for place in members if place not in kept]
 
     def worth(self, artifacts: Sequence[m.Artifact], fit: Callable[[], Pool]) -> list[float]:
@@ -157,13 +160,12 @@ class Objective:
     def close(self) -> None:
         """End any wait, in every thread."""
 
-    def shortfall(self, train: Trial, valid: Trial, pool: Pool) -> m.Criterion | None:
-        """The admission test that a formula fails, from its two trials against that pool."""
+    def shortfall(self, train: Trial, valid: Trial) -> m.Criterion | None:
+        """The admission test that a formula fails, from its two trials against the same pool."""
         settings = self._settings
         if abs(train.gain_t) < settings.min_train_t or _only_hedges(train):
             return "adds_nothing"
-        least = settings.min_valid_t + _DOUBT * max(1 - len(pool.formulas) / _PROVEN, 0)
-        return "fails_out_of_sample" if valid.gain_t * (1 if train.gain > 0 else -1) <= least else None
+        return "fails_out_of_sample" if valid.gain_t * (1 if train.gain > 0 else -1) <= settings.min_valid_t else None
 
 
 class Returns(Objective):

@@ -39,9 +39,7 @@ class Mining(Record):
         0.85, gt=0, le=1, description="Highest correlation between two factors; of a closer pair, the better stays"
     )
     min_train_t: float = Field(3.0, ge=0, description="Lowest t-statistic of a factor's gain on train")
-    min_valid_t: float = Field(
-        0.0, description="Lowest t-statistic of the gain on valid; the first factors need up to 1.5 more"
-    )
+    min_valid_t: float = Field(0.0, description="The gain on valid needs the same sign, and a t-statistic above this")
     pool_size: StrictInt = Field(100, ge=1, le=500, description="Most factors kept; the least useful is evicted first")
     shrinkage: float = Field(1.5, gt=0, description="Ridge penalty on the pool's weights; exposures have variance 1")
     half_life: float | None = Field(

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
+from itertools import cycle
 
 from aqua_kit.agents.factors import messages as m
 from aqua_kit.agents.factors.catalogue import CORRELATION, EXPLORATION, Mechanism
@@ -77,13 +78,14 @@ class PolicyProposer:
 
     def _opening(self, brief: Brief, proposal: m.Proposal, variations: Variations) -> list[Maker]:
         mechanism, words, rng = self.mechanisms[proposal.mechanism], self.vocabulary, brief.rng
+        forms = cycle(rng.sample(list(mechanism.forms), len(mechanism.forms)))
 
         def direct() -> Draft | None:
-            drawn = mechanism.draw(words, rng)
+            drawn = mechanism.draw(next(forms), words, rng)
             return drawn and Draft(drawn[0], True, drawn[1])
 
         def varied() -> Draft | None:
-            if not (drawn := mechanism.draw(words, rng)):
+            if not (drawn := mechanism.draw(rng.choice(list(mechanism.forms)), words, rng)):
                 return None
             # Drafts are written without the proposal's direction, which the tournament applies.
             formula, claim = drawn
@@ -108,7 +110,7 @@ class PolicyProposer:
             return [*[direct, direct, crossed] * 4, direct, varied, observed, varied]
         if proposal.mechanism == CORRELATION:
             return [direct]
-        return [direct, direct, varied, direct, varied, direct, varied, varied]
+        return [direct, direct, direct, varied]
 
     def _extending(self, brief: Brief, variations: Variations) -> list[Maker]:
         def inherited() -> Draft | None:

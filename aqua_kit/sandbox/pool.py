@@ -137,17 +137,25 @@ class Pool:
 
         Both regressions are fitted on train, or for the sample on itself. `on_train` are the exposures there.
         """
-        train, sketches = self._frames[_fitted_on(part)], self._sketches_on(_fitted_on(part))
-        sketch = train.sketch(on_train)
-        variance = products(sketch.reshape(1, -1), sketch)[0] / train.sketch_cells
-        shared = products(sketches.cells, sketch) / train.sketch_cells
-        correlations = np.abs(shared) / np.sqrt(np.maximum(sketches.variances * variance, 1e-12))
-        loadings, remainder = sketches.inverse @ shared, self._remainder(part)
+        variance, shared, correlations = self._overlap(on_train, _fitted_on(part))
+        loadings, remainder = self._sketches_on(_fitted_on(part)).inverse @ shared, self._remainder(part)
         by_bar = self._frames[part].by_bar(exposures, remainder.labels)
         by_bar -= loadings.astype(np.float32) @ remainder.by_factor
         left = variance - shared @ loadings
         scale = 1 / (np.sqrt(left) * remainder.deviation) if left > _SPANNED * variance else 0
-        return by_bar * scale, float(np.max(correlations, initial=0))
+        return by_bar * scale, float(np.max(np.abs(correlations), initial=0))
+
+    def likeness(self, on_train: Bytes) -> Series:
+        """The correlation of some exposures with each factor's."""
+        return self._overlap(on_train, "train")[2]
+
+    def _overlap(self, exposures: Bytes, part: Part) -> tuple[float, Series, Series]:
+        """Their variance, and their covariance and correlation with each factor."""
+        frame, sketches = self._frames[part], self._sketches_on(part)
+        sketch = frame.sketch(exposures)
+        variance = products(sketch.reshape(1, -1), sketch)[0] / frame.sketch_cells
+        shared = products(sketches.cells, sketch) / frame.sketch_cells
+        return variance, shared, shared / np.sqrt(np.maximum(sketches.variances * variance, 1e-12))
 
     def _moments(self, *parts: Part, half_life: float | None = None) -> tuple[Matrix, Series]:
         fits, frames = [self._fits[part] for part in parts], [self._frames[part] for part in parts]

@@ -39,11 +39,20 @@ def test_a_proposal_meets_admission_and_joins_the_pool_that_later_calls_see(stud
     assert answers["gain"].iloc[0] == before["gain"] > 0.05
     assert "adds too little" in answers["reason"].iloc[1] and "near-duplicate" in answers["reason"].iloc[2]
     after = study.evaluate("-f4").iloc[0]
-    assert (after["nearest"], after["correlation"]) == ("f4", -1) and abs(after["gain"]) < before["gain"]
+    assert (after["nearest"], after["correlation"]) == ("f4", -1) and after["gain"] == 0
     assert study.ask("factors")[-1]["hypothesis"] == GOOD["hypothesis"]
     assert study.ask("brief")["beliefs"]["tips"]["admitted"] == 1
     assert [it["name"] for it in study.ask("lineage", "f6")] == study.lineage("f6").index.tolist() == ["f4", "f6"]
     assert study.artifacts["origin"].tolist() == ["policy"] * 3 + ["outside:ada"] * 3
+
+
+def test_a_better_form_displaces_its_parent(study):
+    answers = study.propose([GOOD | {"formula": "tip - 0.988 * echo"}, GOOD | {"parent": "f4"}])
+    assert answers["reason"].tolist() == [
+        "admitted",
+        "admitted; it displaced f4",
+    ]
+    assert [it["in_pool"] for it in study.ask("lineage", "f5")] == [False, True]
 
 
 def test_the_stage_replays_what_the_door_answered_and_each_trial_counts_once(study):

@@ -75,12 +75,12 @@ class Objective:
         """What ranks a formula of either sign in a tournament, and the same in words."""
         gain, t = abs(trial.gain), abs(trial.gain_t)
         error = gain / t if t else 0
-        return (-gain if _only_hedges(trial) else gain) - error, f"a gain of {trial.gain:+.4f}"
+        return (-gain if only_hedges(trial) else gain) - error, f"a gain of {trial.gain:+.4f}"
 
     def hopeless(self, trial: Trial) -> bool:
         """Whether no revision of it is likely to be admitted. A quarter of the symbols halves a t-statistic."""
         reach = (self._settings.min_train_t - _WITHIN_REACH) / (2 if trial.sampled else 1)
-        return abs(trial.gain_t) < reach or _only_hedges(trial)
+        return abs(trial.gain_t) < reach or only_hedges(trial)
 
     def backwards(self, trial: Trial, alpha: Alpha | None) -> bool:
         """Whether a formula works with the opposite sign. A clear IC of its own outweighs its gain."""
@@ -163,7 +163,7 @@ class Objective:
     def shortfall(self, train: Trial, valid: Trial) -> m.Criterion | None:
         """The admission test that a formula fails, from its two trials against the same pool."""
         settings = self._settings
-        if abs(train.gain_t) < settings.min_train_t or _only_hedges(train):
+        if abs(train.gain_t) < settings.min_train_t or only_hedges(train):
             return "adds_nothing"
         return "fails_out_of_sample" if valid.gain_t * (1 if train.gain > 0 else -1) <= settings.min_valid_t else None
 
@@ -324,7 +324,7 @@ def objective_of(settings: Mining) -> type[Objective]:
     return _OBJECTIVES[settings.objective]
 
 
-def _only_hedges(trial: Trial) -> bool:
+def only_hedges(trial: Trial) -> bool:
     """Whether it gains with the sign opposite to its own clear IC, so that it could only be held against its word."""
     t = trial.alone[1]
     return abs(t) >= CLEAR_T and t * trial.gain < 0

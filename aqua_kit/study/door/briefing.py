@@ -15,12 +15,18 @@ from aqua_kit.stages.inputs import anonymous
 from aqua_kit.views import formatting
 
 _ADMISSION = {"min_train_t", "min_valid_t", "max_correlation", "pool_size"}
+_RULE = (
+    "A formula's gain_t must reach min_train_t on train, and pass min_valid_t on valid with the same sign. On the two "
+    "together it must reach min_train_t again, or more while the pool is small. Of two factors whose correlation "
+    "passes max_correlation, the better stays."
+)
 
 
 def brief(evaluator: Evaluator, seen: Panel, settings: Mining, research: Research) -> dict[str, Any]:
     """`seen` has the bars of train and valid."""
     language, calendar = evaluator.language, evaluator.calendar
-    operators = (it for it in OPERATORS.values() if it.family != "group" or language.has_sectors)
+    groupings = ["sector"] * language.has_sectors + list(language.groups)
+    operators = (it for it in OPERATORS.values() if it.family != "group" or groupings)
     return {
         "goal": anonymous(settings.goal, seen),
         "market": {
@@ -31,8 +37,9 @@ def brief(evaluator: Evaluator, seen: Panel, settings: Mining, research: Researc
         "label": formatting.label(evaluator.terms.label),
         "ic": formatting.ic(evaluator.terms),
         "objective": objective_of(settings).description,
-        "admission": settings.model_dump(include=_ADMISSION),
+        "admission": {"rule": _RULE} | settings.model_dump(include=_ADMISSION),
         "fields": sorted(set(language.fields) - evaluator.leaking_fields),
+        "groupings": groupings,
         "operators": {it.usage: it.meaning + f"; also written {it.symbol}" * bool(it.symbol) for it in operators},
         "beliefs": {
             name: {"confidence": round(it.confidence, 1), "reversed": it.direction < 0}

@@ -2,22 +2,23 @@
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Self, TypeAlias
 
 import pandas as pd
 from pydantic import Field, model_validator
 
 from aqua_kit.agents.factors import messages as m
 from aqua_kit.agents.factors.manager import factor_name
+from aqua_kit.agents.factors.objectives import only_hedges
 from aqua_kit.errors import SettingsError
 from aqua_kit.evidence.tables import columns
 from aqua_kit.ledger.chain import bodies
 from aqua_kit.ledger.packets import Packet
 from aqua_kit.storage import Record, validated
-from aqua_kit.study.door.scoring import check_batch
+from aqua_kit.study.door.scoring import HEDGE, check_batch
 from aqua_kit.views.lineage.record import in_words
 
-Ideas = Mapping[str, Any] | Iterable[Mapping[str, Any]] | pd.DataFrame
+Ideas: TypeAlias = Mapping[str, Any] | Iterable[Mapping[str, Any]] | pd.DataFrame
 
 ANSWER_COLUMNS = (
     columns(formula=str, name=str, admitted=bool, outcome=str, reason=str, reversed=bool, train_ic=float, gain=float)
@@ -73,11 +74,12 @@ def answer(step: Sequence[Packet]) -> dict[str, Any]:
     """What became of a proposal, from its packets. Of valid it says only whether the formula held there."""
     [outcome], entries = bodies(step, m.Outcome), bodies(step, m.Entry)
     reasons = [in_words(outcome.reason), *(it.reason for entry in entries for it in entry.rejected)]
-    reasons += [f"it evicted {factor_name(outcome.evicted)}"] if outcome.evicted else []
+    reasons += [f"it displaced {factor_name(node)}" for node in outcome.evicted]
     row: dict[str, Any] = {"name": factor_name(outcome.node), "admitted": outcome.admitted, "outcome": outcome.reason}
     for artifact, review in zip(bodies(step, m.Artifact), bodies(step, m.Review), strict=True):
-        train = artifact.evaluation.train
+        train, notes = artifact.evaluation.train, [it.note for it in review.warnings]
+        notes += [HEDGE] if only_hedges(train) and not outcome.admitted else []
         row |= {"reversed": artifact.reversed, "train_ic": train.ic, "gain": train.gain, "gain_t": train.gain_t}
-        row |= {"correlation": train.correlation, "warnings": " ".join(it.note for it in review.warnings)}
+        row |= {"correlation": train.correlation, "warnings": " ".join(notes)}
         reasons += [review.fabrication] if review.fabrication else []
     return row | {"reason": "; ".join(reasons)}

@@ -24,6 +24,7 @@ from aqua_kit.stages.seal import seal
 from aqua_kit.views import alphas
 from tests.brain.test_client import DAILY
 from tests.llm.server import Server as ModelServer
+from tests.llm.server import task_of
 from tests.studies import bare_study, contents
 
 REVERSAL = "-ts_decay_linear(returns, 12)"
@@ -160,8 +161,10 @@ def test_a_model_revises_by_fitness_and_sees_no_date(server, tmp_path):
     mine(str(study_for(tmp_path, "brain_remote", llm=llm, roles=roles, pipelines=2, in_flight=1)))
     model.stop()
     facts = [json.loads(request["messages"][1]["content"]) for request in model.requests]
-    assert all("fitness" in it["survivors"][0] and "ts_max" not in it["operators"] for it in facts if "survivors" in it)
-    assert {"survivors", "alpha"} <= {key for it in facts for key in it}
+    assert {"fitness" in it["survivors"][0] for it in facts if "survivors" in it} == {True}
+    assert {"alpha" in it["artifact"] for it in facts if "artifact" in it} == {True}
+    writing = [it["messages"][0]["content"] for it in model.requests if task_of(it) == "Formulas"]
+    assert all("ts_mean(" in it and "ts_max(" not in it for it in writing)
     assert "2031" not in json.dumps([request["messages"] for request in model.requests])
 
 

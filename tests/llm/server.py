@@ -50,7 +50,7 @@ def sensible(request):
         return {"concerns": [{"audit": "constants", "note": "<b>Why</b> this window?"}]}
     if "survivors" in facts:
         return {"formulas": [f"ts_mean({survivor['formula']}, 2)" for survivor in facts["survivors"]]}
-    pooled = [f"ts_delta({name}, 3)" for name in facts["names"] if name[0] == "f" and name[1:].isdigit()]
+    pooled = [f"ts_delta({name}, 3)" for name in facts["pool"] if name[0] == "f"]
     return {"formulas": ["ts_delay(returns, -1)", *pooled[:1], f"ts_sum(returns, {2 + seed % 7})", "returns"]}
 
 

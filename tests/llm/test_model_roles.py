@@ -10,11 +10,12 @@ from aqua_kit.agents.llm.model import Exchange
 from aqua_kit.agents.llm.record import Recorder
 from aqua_kit.agents.llm.settings import Llm
 from aqua_kit.errors import ModelError
+from aqua_kit.formula.registry import OPERATORS
 from aqua_kit.ledger.chain import bodies, read_ledger
 from aqua_kit.runtime.folder import PACKAGE
 from aqua_kit.stages.mine import mine
 from aqua_kit.stages.seal import seal
-from tests.llm.server import KEY, PROPOSAL, completion
+from tests.llm.server import KEY, PROPOSAL, completion, task_of
 from tests.markets import ohlcv
 from tests.studies import bare_study, contents, sealed, search
 
@@ -204,8 +205,28 @@ def test_prompts_hold_no_symbol_or_date_and_do_not_depend_on_test_or_holdout(ser
     assert bodies(read_ledger(study / "results/mine/ledger.jsonl"), m.Plan)[0].instruction == "I saw [key]"
 
 
-def test_role_prompts_are_short_and_free_of_market_terms():
+def test_each_role_is_told_what_it_needs(ask, server):
+    research, _ = ask(SEVERAL | {"pipelines": 4, "in_flight": 1, "widening": 0.5})
+    latest = {}
+    for request in server.requests:
+        prompt, facts = request["messages"][0]["content"], json.loads(request["messages"][1]["content"])
+        reports = facts.get("ancestors") or facts.get("latest_reports")
+        if reports:
+            latest[task_of(request), "survivors" in facts] = prompt, facts, reports
+    assert len(latest) == 5
+    for (task, _), (prompt, facts, reports) in latest.items():
+        assert "constants: <b>Why</b> this window?" in reports[0]["objections"]
+        assert reports[0]["hypothesis"] == PROPOSAL["hypothesis"]
+        assert facts["pool"] and all(
+            research.artifacts[int(name[1:])].formula == it for name, it in facts["pool"].items()
+        )
+        needed = [it for it in OPERATORS.values() if f"{it.name}(" in json.dumps(reports)]
+        needed += [it for it in OPERATORS.values() if task == "Formulas" and it.family != "group" and not it.symbol]
+        assert needed and all(f"{it.usage}: {it.meaning[:10]}" in prompt for it in needed)
+    assert "would read a later bar" in json.dumps(latest["Formulas", True][1]["rejected"])
 
+
+def test_role_prompts_are_short_and_free_of_market_terms():
     prompts = [path.read_text() for path in (PACKAGE / "agents/factors/prompts").iterdir()]
     assert 0 < sum(prompt.count("\n") for prompt in prompts) <= 101
     assert not re.search(r"(?i)stock|equit|option|price|crypto|market|trad(e|ing)|volume|return", " ".join(prompts))

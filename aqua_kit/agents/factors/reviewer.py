@@ -4,13 +4,12 @@ Only what it can verify is fabrication. Whatever takes judgement is a warning, w
 """
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 from aqua_kit.agents.factors import messages as m
 from aqua_kit.agents.factors.families import bears_on
 from aqua_kit.agents.factors.objectives import Objective, false_figures
 from aqua_kit.agents.factors.policy.mutations import with_windows_scaled
-from aqua_kit.agents.factors.roles import Critic
 from aqua_kit.errors import FormulaError, some
 from aqua_kit.formula.tree import Node
 from aqua_kit.formula.units import reads_price_level
@@ -21,9 +20,10 @@ from aqua_kit.sandbox.scores import Trial, TrialRecorder
 _RECOMPUTED = ("ic", "t", "sharpe", "coverage")
 _MAX_PERIOD_RATIO = 5
 _MIN_LIKENESS = 0.3
+Critique = Callable[[Transaction, m.Artifact, Sequence[m.Concern]], list[m.Concern]]
 
 
-def review(transaction: Transaction, artifact: m.Artifact, objective: Objective, critic: Critic | None) -> m.Review:
+def review(transaction: Transaction, artifact: m.Artifact, objective: Objective, critic: Critique | None) -> m.Review:
     recorder, evaluator = TrialRecorder(transaction, m.REVIEWER), objective.evaluator
     records = {
         packet.address: packet.read(Trial)
@@ -36,7 +36,7 @@ def review(transaction: Transaction, artifact: m.Artifact, objective: Objective,
     return m.Review(
         node=artifact.node,
         fabrication=None,
-        warnings=warnings + (critic.concerns(transaction, artifact) if critic else []),
+        warnings=warnings + (critic(transaction, artifact, warnings) if critic else []),
     )
 
 

@@ -55,6 +55,7 @@ class Standings:
     tried: Set[Node]
     alphas: Mapping[Node, Alpha] = field(default_factory=dict)
     """Where the objective is fitness."""
+    rejected: Sequence[m.Rejection] = ()
 
 
 class Planner(Role, Protocol):
@@ -74,7 +75,10 @@ class Proposer(Role, Protocol):
 
 
 class Critic(Role, Protocol):
-    def concerns(self, transaction: Transaction, artifact: m.Artifact) -> list[m.Concern]: ...
+    def concerns(
+        self, brief: Brief, transaction: Transaction, artifact: m.Artifact, warnings: Sequence[m.Concern]
+    ) -> list[m.Concern]:
+        """Beyond the `warnings` of the reviewer's own checks."""
 
 
 def read_draft(written: Node | str, language: Language, parse: Callable[[str], Node]) -> Node | str:

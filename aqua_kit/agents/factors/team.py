@@ -63,7 +63,7 @@ class Team:
             specialists,
             planner if roles.plan == POLICY else ModelPlanner(model(roles.plan), planner),
             proposer if roles.propose == POLICY else ModelProposer(model(roles.propose), vocabulary),
-            None if roles.review == POLICY else ModelCritic(model(roles.review)),
+            None if roles.review == POLICY else ModelCritic(model(roles.review), vocabulary),
         )
 
     def work(self, transaction: Transaction, brief: Brief, pool: Pool) -> Transaction:
@@ -108,6 +108,7 @@ class Team:
             versions=entry.versions,
             measure=idea.measure if idea else winner.measure,
         )
-        verdict = review(transaction, send(m.MANAGER, m.REVIEWER, artifact), self.objective, self.critic)
+        critique = partial(self.critic.concerns, brief) if self.critic else None
+        verdict = review(transaction, send(m.MANAGER, m.REVIEWER, artifact), self.objective, critique)
         send(m.REVIEWER, m.MANAGER, verdict, self.critic.origin if self.critic else "rule")
         return transaction

@@ -97,7 +97,8 @@ class Tournament:
         return entry, winner
 
     def _revise(self, proposer: Proposer, slots: list[_Version], round: int) -> list[_Version]:
-        standings = Standings({slot.formula: slot.trial for slot in slots}, self._tried.keys(), self._alphas)
+        survivors = {slot.formula: slot.trial for slot in slots}
+        standings = Standings(survivors, self._tried.keys(), self._alphas, self._rejected)
         revisions, slots = proposer.revise(self._recorder.transaction, self._brief, self._proposal, standings), [*slots]
         for index, (slot, revision) in enumerate(zip(slots, revisions, strict=False)):
             formula = self._admissible(revision, 1, slot.first)

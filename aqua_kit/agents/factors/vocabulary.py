@@ -94,6 +94,7 @@ class Vocabulary:
         self.lacking = lacking
         self.horizon, self.wide = evaluator.terms.label.horizon, evaluator.terms.method == "rank_ic"
         calendar = evaluator.calendar
+        self.bar_size = calendar.bar_size
         longest = min(evaluator.train_bars // 4, max(250, 5 * calendar.bars_per_day, 20 * self.horizon))
         self.windows = tuple(n for n in _LADDER if n <= max(longest, 10))
         self.max_lookback = max(evaluator.train_bars // 3, 20)

@@ -4,6 +4,8 @@ from random import Random
 
 from pydantic import Field
 
+from aqua_kit.agents.factors.facts import figures, operators_in
+from aqua_kit.agents.factors.model_roles import glossary
 from aqua_kit.agents.leap import messages as m
 from aqua_kit.agents.leap.advice import Advice, Review
 from aqua_kit.agents.leap.guidance import AlphaGuidance, MetricGuidance, Note
@@ -50,7 +52,7 @@ class MetricOpinion(Record):
 class ModelPlayer(Played):
     def advise(self, transaction: Transaction, past: Review) -> Advice:
         facts = past.model_dump(mode="json") | {"measures": MEANINGS}
-        advice = self.model.ask(transaction, m.REPORTER, self.prompt("advise"), facts, Advice)
+        advice = self.model.ask(transaction, m.REPORTER, self.prompt("team", "advise"), facts, Advice)
         return advice or Advice(alpha=AlphaGuidance(), metric=MetricGuidance())
 
     def recipe(self, transaction: Transaction, state: State, rng: Random) -> m.Recipe:
@@ -69,15 +71,18 @@ class ModelPlayer(Played):
                     "a + b, a * b or min(a, b), with the measures in the order listed."
                 )
 
-        recipe = self.model.ask(transaction, m.METRIC_MINER, self.prompt("recipe"), facts, m.Recipe, check)
+        recipe = self.model.ask(transaction, m.METRIC_MINER, self.prompt("team", "recipe"), facts, m.Recipe, check)
         return recipe or plain_recipe(state)
 
     def report(self, transaction: Transaction, role: str, dossier: Dossier, rng: Random) -> AnyReport:
         # Lessons are figures read off the dossier, so a model can't write its own standards.
         rule = PolicyPanellist().report(transaction, role, dossier, rng)
-        prompt, facts = self.prompt("evaluate").format(concern=_CONCERNS[role]), dossier.model_dump(mode="json")
+        prompt = self.prompt("team", "evaluate").format(concern=_CONCERNS[role])
+        facts = dossier.model_dump(mode="json") | {"measures": MEANINGS}
         opinion: Record | None
         if isinstance(dossier, m.AlphaDossier):
+            facts["candidates"] = [it.model_dump(exclude={"trial"}) | figures(it.trial) for it in dossier.candidates]
+            prompt = glossary(operators_in(facts)) + prompt
 
             def check(opinion: AlphaOpinion) -> None:
                 if unknown := [name[:60] for name in opinion.vetoes if name not in dossier.finalists]:

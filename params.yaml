@@ -97,9 +97,9 @@ train:
 
 leap:
   enabled: true                   # False skips the work, and the report says so
-  cycles: 240                     # Cycles to cover; a leap covers several at once
+  cycles: 120                     # Budget in cycles; a leap uses up several at once
   candidates: 12                  # Formulas that the alpha miner proposes in each cycle
-  holdings: 30                    # Most factors in a portfolio
+  holdings: 60                    # Most factors in a portfolio, unless the pool has more
   warmup: 16                      # Ordinary cycles before the first leap may be tried
   max_horizon: 8                  # Most cycles in one leap, an even number; 0 never leaps
   min_confidence: 0.4             # Lowest predicted probability of a commit to try a leap

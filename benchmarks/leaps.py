@@ -1,55 +1,39 @@
-"""Do leaps help? Four arms of the dual loop, on 200 symbols of a real panel and on a planted market.
+"""Does the leap stage improve on its pool, and what do leaps save? Four arms of the dual loop, from the same pool.
 
-    python -m benchmarks.leaps OUT --data CSI1000.parquet
+    python -m benchmarks.leaps OUT PANEL.parquet ... [--planted]
 
-Each seed's result is kept in OUT, so the command resumes. No holdout is opened. An arm's quality is that of the blend
-of its top 20 portfolios on test. Here they are chosen on valid, since choosing on test would favour the arm with most.
+Each seed draws its own symbols, and mines its own pool with the default settings. A panel's last fifth is its
+holdout, which is dropped unread. What is left is split as a study would split it, and the last part of that is the
+"later bars", which chose nothing. Each result is kept in OUT, so the command resumes.
 """
 
 import argparse
-import json
-import tempfile
 import time
 from contextlib import closing
-from itertools import accumulate, takewhile
+from dataclasses import replace
+from itertools import accumulate
 from pathlib import Path
 from random import Random
 
 import numpy as np
 import pandas as pd
-import torch
-from scipy.special import stdtrit
-from threadpoolctl import threadpool_limits
 
-from aqua_kit.agents.factors.frozen import freeze
-from aqua_kit.agents.factors.manager import Inheritance, Manager
-from aqua_kit.agents.factors.messages import PROTOCOL
-from aqua_kit.agents.factors.settings import Mining
-from aqua_kit.agents.factors.team import Team
 from aqua_kit.agents.leap import guidance, messages
 from aqua_kit.agents.leap.controller import Controller, Prediction
-from aqua_kit.agents.leap.cycle import Crew
-from aqua_kit.agents.leap.frozen import TOP, formulas_held, in_equal_parts
-from aqua_kit.agents.leap.history import Cost
+from aqua_kit.agents.leap.history import Cost, LeapHistory
 from aqua_kit.agents.leap.predictor import Predictor
-from aqua_kit.agents.leap.settings import Leaping
+from aqua_kit.forecast.walk_forward import forecast
 from aqua_kit.ledger.journal import Ledger
 from aqua_kit.market.reading.reader import read_market
-from aqua_kit.runtime.params import Params, defaults_for
-from aqua_kit.sandbox.evaluator import Evaluator
 from aqua_kit.sandbox.judge import judge
-from aqua_kit.sandbox.splits import Splits
-from aqua_kit.stages.seal import cut_market
-from aqua_kit.storage import write_text
-
-# The goal, fixed before any run. At equal cycles, the whole 95% interval of the paired difference from leaps off must
-# lie above minus this share of the leaps-off mean, at no more than this share of its agent calls and evaluations.
-TOLERANCE = {"sharpe_net": 0.10, "rank_ic": 0.05}
-COST_GOAL = 0.5
+from aqua_kit.sandbox.trading import Chain
+from aqua_kit.stages.leap import crew_for, top_portfolios
+from aqua_kit.stages.trade import factor_inputs, leap_inputs, recipe_for
+from benchmarks.repeats import kept, print_table, shown
+from benchmarks.searches import opened, params_for, search
 
 ARMS = ("off", "on", "repeat", "random")
-# A short mine stage, so that the loop has something left to find.
-MINING = Mining(runs=1, pipelines=10, candidates=8)
+SYMBOLS, BARS = 200, 2_000
 PLANTED = {
     "symbols": 60,
     "bars": 2_000,
@@ -59,10 +43,10 @@ PLANTED = {
 
 
 class Placebo(Predictor):
-    """It learns when and how far to leap as the predictor does, and sends other guidance."""
+    """It learns when and how far to leap as the predictor does. It sends other guidance, and picks drafts at random."""
 
-    def __init__(self, settings, seed, arm):
-        super().__init__(settings, seed)
+    def __init__(self, settings, seed, parse, arm):
+        super().__init__(settings, seed, parse)
         self.seed, self.arm = seed, arm
 
     def predict(self, history, horizons):
@@ -89,142 +73,135 @@ def at_random(shape, rng):
     return guidance.aggregate(shape, [{slot.name: draws[slot.kind](slot) for slot in guidance.slots(shape)}])
 
 
-def development(market):
-    panel = market.panel()
-    params = Params.model_validate({"splits": Splits.by_share(panel), **defaults_for(panel)})
-    with tempfile.TemporaryDirectory() as folder:
-        return cut_market(market, params).seal(Path(folder, "development"), Path(folder, "holdout"))
+def market_of(file, seed, keep):
+    if file is None:
+        return read_market("synthetic", synthetic=PLANTED | {"seed": seed})
+    frame = pd.read_parquet(file)
+    times = frame.timestamp.drop_duplicates().sort_values()
+    frame = frame[frame.timestamp.isin(times[: int(keep * len(times))][-BARS:])]
+    symbols = sorted(frame.symbol.unique())
+    drawn = Random(seed).sample(symbols, min(SYMBOLS, len(symbols)))
+    return read_market(frame[frame.symbol.isin(drawn)].astype({"symbol": str}))
 
 
-def real_market(path):
-    frame = pd.read_parquet(path)
-    symbols = Random(0).sample(sorted(frame.symbol.unique()), 200)
-    return development(read_market(frame[frame.symbol.isin(symbols)].astype({"symbol": str})))
-
-
-def starting_pool(store, seed):
-    with closing(Ledger(PROTOCOL)) as ledger:
-        manager = Manager(Team.assemble(Evaluator(store), MINING, seed), ledger, seed, Inheritance())
-        fitted = manager.run()
-        return freeze(manager.research, manager.objective, ledger.head, fitted)
-
-
-def run_arm(store, pool, seed, arm, cycles):
-    """The history, and the CPU time spent by the end of each step."""
-    settings = Leaping(cycles=cycles, **({"max_horizon": 0} if arm == "off" else {}))
-    crew = Crew.assemble(Evaluator(store), settings, MINING, seed)
-    forecaster = Predictor(settings, seed) if arm in ("off", "on") else Placebo(settings, seed, arm)
+def run_arm(store, pool, params, arm):
+    settings = params.leap.model_copy(update={"max_horizon": 0} if arm == "off" else {})
+    crew = crew_for(store, pool, settings, params.mine, params.seed)
+    arguments = settings, params.seed, crew.parse
+    predictor = Predictor(*arguments) if arm in ("off", "on") else Placebo(*arguments, arm)
     with closing(Ledger(messages.PROTOCOL)) as ledger:
-        controller, seconds, start = Controller(crew, forecaster, ledger, seed, pool), [], time.process_time()
-        return controller.run(lambda history: seconds.append(time.process_time() - start)), seconds
+        return Controller(crew, predictor, ledger, params.seed).run(), ledger.packets
 
 
-def figures(store, history, seconds, steps):
-    """Of an arm's first so many steps."""
-    taken = history.steps[:steps]
-    cycle = taken[-1].state.cycle if taken else 0
-    states = [state for state in history.portfolios if state.cycle <= cycle]
-    top = sorted(states, key=lambda state: -state.composites["valid"].sharpe_net)[:TOP]
-    signal = in_equal_parts([it.holdings for it in top], formulas_held(top), store.seal.terms.method).signal(
-        store.panel
-    )
-    on_test = judge(signal, store, "test").performance
-    return {
-        "cycles": cycle,
-        "committed": sum(step.committed and not step.ordinary for step in taken),
-        "rolled_back": sum(not step.committed for step in taken),
-        **Cost.total(taken)._asdict(),
-        "seconds": seconds[steps - 1] if steps else 0,
-        "sharpe_net": on_test.sharpe_net,
-        "rank_ic": on_test.rank_ic,
-    }
+def on_later_bars(frozen, whole):
+    performance = judge(frozen.signal(whole.panel), whole, "holdout").performance
+    return {"sharpe": performance.sharpe_net, "ic": performance.ic}
 
 
-def run_seed(store, seed, cycles):
-    pool = starting_pool(store, seed)
-    if not pool.factors:
-        return []
-    runs = {arm: run_arm(store, pool, seed, arm, cycles) for arm in ARMS}
-    budget = min(history.cost.evaluations for history, _ in runs.values())
-    rows = [{"basis": "start", "arm": "off", **figures(store, *runs["off"], 0)}]
-    for arm, (history, seconds) in runs.items():
-        spent = accumulate(step.cost.evaluations for step in history.steps)
-        within = len(list(takewhile(lambda total: total <= budget, spent)))
-        rows.append({"basis": "equal cycles", "arm": arm, **figures(store, history, seconds, len(history.steps))})
-        rows.append({"basis": "equal cost", "arm": arm, **figures(store, history, seconds, within)})
+def strategy_sharpe(store, whole, params, inputs):
+    """Of the default strategy with these mined inputs and no network, traded even if it would decline."""
+    signal = forecast(recipe_for(store, inputs, params.seed), whole.panel, store.seal.terms.label)
+    chain = Chain.of(signal, replace(whole, trading=(params.book, params.costs)))
+    return chain.judge("holdout").performance.sharpe_net or 0.0
+
+
+def cost_to_reach(history, quality):
+    """Until the net Sharpe, on the lesser of train and valid, first reached this."""
+    states = [history.opening, *(step.state for step in history.steps)]
+    return Cost.total(history.steps[: next(n for n, it in enumerate(states) if it.quality.portfolio >= quality)])
+
+
+def run_seed(file, seed, keep):
+    market = market_of(file, seed, keep)
+    params = params_for(market, seed=seed)
+    with opened(market) as (store, whole):
+        pool, _ = search(store, params.mine, seed)
+        if not pool.factors:
+            return []
+        runs, seconds = {}, {}
+        for arm in ARMS:
+            began = time.process_time()
+            runs[arm], seconds[arm] = run_arm(store, pool, params, arm), time.process_time() - began
+        budget = min(history.cost.evaluations for history, _ in runs.values())
+        start, rows, mined = on_later_bars(pool, whole), [], factor_inputs(pool, store)
+        for arm, (history, packets) in runs.items():
+            frozen = top_portfolios(history, "", store, pool)
+            within = sum(total <= budget for total in accumulate(step.cost.evaluations for step in history.steps))
+            cut = top_portfolios(LeapHistory(packets, stop=within), "", store, pool)
+            row = {"arm": arm, "seconds": seconds[arm], "new": len(frozen.new_factors), **history.cost._asdict()}
+            row |= {"leaps": len(history.leaps), "committed": sum(step.committed for step in history.leaps)}
+            row["rise"] = history.state.quality.portfolio - history.opening.quality.portfolio
+            for name, it in {"": frozen, "cut_": cut}.items():
+                row |= {name + key: value - start[key] for key, value in on_later_bars(it, whole).items()}
+            # Against each other arm, what each of the two spent to reach the quality that both reached.
+            for other, (rival, _) in runs.items():
+                shared = min(it.state.quality.portfolio for it in (history, rival))
+                row |= {f"{key}_against_{other}": n for key, n in cost_to_reach(history, shared)._asdict().items()}
+            if arm == "on":
+                added, without = leap_inputs(frozen, store), strategy_sharpe(store, whole, params, mined)
+                row["strategy"] = strategy_sharpe(store, whole, params, mined + added) - without if added else 0.0
+                row |= {"pool_strategy": without, "claimed": history.saved.evaluations}
+            rows.append(row | {f"pool_{key}": value for key, value in start.items()})
     return rows
 
 
-def interval(values):
-    half = stdtrit(len(values) - 1, 0.975) * values.std() / np.sqrt(len(values))
-    return values.mean(), half
+def ratio(ours, theirs):
+    """Of the sums, with a 95% interval from resampling the runs."""
+    draws = np.random.default_rng(0).integers(len(ours), size=(2_000, len(ours)))
+    ratios = ours.to_numpy()[draws].sum(axis=1) / np.maximum(theirs.to_numpy()[draws].sum(axis=1), 1)
+    return "{:.0%} ({:.0%} to {:.0%})".format(ours.sum() / max(theirs.sum(), 1), *np.quantile(ratios, [0.025, 0.975]))
 
 
-def shown(values, digits, sign=""):
-    mean, half = interval(values)
-    return f"{mean:{sign},.{digits}f} ± {half:,.{digits}f}"
+def publish(frame):
+    arms = {arm: frame[frame.arm == arm].set_index(["market", "seed"]) for arm in ARMS}
+    on = arms["on"]
+    groups = {**dict(list(on.groupby("market"))), "All": on}
+    columns = ["Runs", "Pool's net Sharpe", "Leap less pool", "Pool's IC", "Leap less pool", "Strategy", "Leap adds"]
+    rows = []
+    for name, it in groups.items():
+        sharpe = f"{it.pool_sharpe.mean():.2f}", shown(it.sharpe, 2, "+")
+        ic = f"{it.pool_ic.mean():.4f}", shown(it.ic, 4, "+")
+        rows.append([name, len(it), *sharpe, *ic, f"{it.pool_strategy.mean():.2f}", shown(it.strategy, 2, "+")])
+    print_table(["Later bars", *columns], rows)
 
+    columns, rows = ["Leaps, committed", "Agent calls", "Evaluations", "CPU s", "New factors", "Development's rise"], []
+    for arm, it in arms.items():
+        counts = (f"{it[key].mean():,.0f}" for key in (*Cost._fields, "seconds", "new"))
+        later = shown(it.sharpe, 2, "+"), shown(it.ic, 4, "+"), shown(it.cut_sharpe, 2, "+")
+        leaps = f"{it.leaps.mean():.0f}, {it.committed.mean():.0f}"
+        rows.append([arm, leaps, *counts, f"{it.rise.mean():.2f}", *later])
+    print_table(["Arm", *columns, "Net Sharpe less pool's", "IC less pool's", "Net Sharpe at equal evaluations"], rows)
 
-def publish(market, rows):
-    frame = pd.DataFrame(rows).set_index(["basis", "arm", "seed"]).sort_index()
-    start = frame.loc["start", "off"]
+    rows = []
+    for arm in ("off", "repeat", "random"):
+        shares = (ratio(on[f"{key}_against_{arm}"], arms[arm][f"{key}_against_on"]) for key in Cost._fields)
+        rows.append([arm, *shares, shown(on.cut_sharpe - arms[arm].cut_sharpe, 2, "+")])
+    columns = ["Agent calls to the same quality", "Evaluations", "Later net Sharpe at equal evaluations"]
+    print_table(["Leaps on, against", *columns], rows)
+    measured = arms["off"].evaluations_against_on - on.evaluations_against_off
     print(
-        f"\n**{market}**, {len(start)} seeds. The starting pool's portfolio has a net Sharpe of "
-        f"{shown(start.sharpe_net, 2)} and a rank IC of {shown(start.rank_ic, 4)}.\n"
+        f"\nEvaluations saved: {shown(measured, 0, '+')} measured, {shown(on.claimed, 0, '+')} by the stage's estimate."
     )
-    columns = ["Equal", "Arm", "Cycles", "Commits, rollbacks", "Agent calls", "Evaluations", "CPU s"]
-    columns += ["Net Sharpe", "Less off's", "Rank IC", "Less off's"]
-    print(f"| {' | '.join(columns)} |\n{'|---' * len(columns)}|")
-    for basis in ("cycles", "cost"):
-        off = frame.loc[f"equal {basis}", "off"]
-        for arm in ARMS:
-            it = frame.loc[f"equal {basis}", arm]
-            cells = [basis, arm, f"{it.cycles.mean():.0f}", f"{it.committed.mean():.1f}, {it.rolled_back.mean():.1f}"]
-            cells += [shown(it.agent_calls, 0), shown(it.evaluations, 0), shown(it.seconds, 1)]
-            for key, digits in {"sharpe_net": 2, "rank_ic": 4}.items():
-                cells += [shown(it[key], digits), "" if arm == "off" else shown(it[key] - off[key], digits, "+")]
-            print(f"| {' | '.join(cells)} |")
-    off = frame.loc["equal cycles", "off"]
-    print()
-    for arm in ARMS[1:]:
-        it = frame.loc["equal cycles", arm]
-        shares = {key: it[key].mean() / off[key].mean() for key in (*Cost._fields, "seconds")}
-        floors = {key: np.subtract(*interval(it[key] - off[key])) / abs(off[key].mean()) for key in TOLERANCE}
-        cheap = all(shares[key] <= COST_GOAL for key in Cost._fields)
-        as_good = all(floors[key] >= -TOLERANCE[key] for key in TOLERANCE)
-        print(
-            f"- {arm}: cost {'met' if cheap else 'missed'} ({', '.join(f'{k} {v:.0%}' for k, v in shares.items())}); "
-            f"quality {'met' if as_good else 'missed'} "
-            f"(at worst {', '.join(f'{k} {v:+.1%}' for k, v in floors.items())})"
-        )
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("out", type=Path)
-    parser.add_argument("--data", type=Path, help="long Parquet bars of at least 200 symbols")
-    parser.add_argument("--markets", nargs="+", choices=["real", "planted"], default=["real", "planted"])
-    parser.add_argument("--seeds", type=int, nargs="+", default=list(range(10)))
-    parser.add_argument("--cycles", type=int, default=120)
+    parser.add_argument("panels", type=Path, nargs="*", help="long Parquet bars")
+    parser.add_argument("--planted", action="store_true", help="also a synthetic market, drawn afresh for each seed")
+    parser.add_argument("--seeds", type=int, nargs="+", default=list(range(3)))
+    parser.add_argument("--keep", type=float, default=0.8, help="share of the bars to keep; 1 for a cut panel")
     args = parser.parse_args()
-    if "real" in args.markets and not args.data:
-        parser.error("the real market needs --data")
-    torch.optim.AdamW([torch.zeros(1)]).step()  # its first use loads modules, which no arm should pay for
-    for market in args.markets:
-        rows, store, name = [], None, args.data.stem if market == "real" else market
+    for files in filter(None, (args.panels, [None] * args.planted)):
+        rows = []
         for seed in args.seeds:
-            path = args.out / f"{name}-{args.cycles}-cycles-seed-{seed}.json"
-            if not path.exists():
-                if market == "planted":
-                    store = development(read_market("synthetic", synthetic=PLANTED | {"seed": seed}))
-                store = store or real_market(args.data)
-                with threadpool_limits(1):
-                    write_text(path, json.dumps(run_seed(store, seed, args.cycles)))
-            if not (found := json.loads(path.read_bytes())):
-                print(f"{name}, seed {seed}: the mine stage froze no factor, so no arm could start.")
-            rows += [row | {"seed": seed} for row in found]
+            for file in files:
+                name = file.stem if file else "planted"
+                if not (found := kept(args.out / f"{name}-seed-{seed}.json", run_seed, file, seed, args.keep)):
+                    print(f"{name}, seed {seed}: the mine stage froze no factor, so no arm could start.")
+                rows += [row | {"market": name, "seed": seed} for row in found]
         if rows:
-            publish(name, rows)
+            publish(pd.DataFrame(rows))
 
 
 if __name__ == "__main__":

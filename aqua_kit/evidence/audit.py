@@ -107,6 +107,8 @@ def _correctable(file: str, difference: Difference) -> bool:
         return False
     if _CHOSEN_BY_SCORES & {*keys} or (file == at.PORTFOLIOS and keys[0] in ("portfolios", "formulas")):
         return True
+    if file == at.LEAP_METRICS and keys[-1].endswith("_saved"):
+        return True
     if file == at.FACTORS:
         return keys[-1] == "weight"
     return keys[-1] not in _FIXED_FLAGS and (

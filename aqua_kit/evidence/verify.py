@@ -253,6 +253,7 @@ def _portfolios(audit: Audit) -> Outcome:
         len({state.cycle for state in states}) != len(chosen)
         or len(chosen) != len(leapt.portfolios.portfolios)
         or stored.formulas != formulas_held(states)
+        or [it.weights for it in stored.portfolios] != [it.composites["train"].weights for it in states]
     ):
         raise IntegrityError(f"{at.PORTFOLIOS} does not hold the portfolios that {at.LEAP_LEDGER} built.")
     return _outcome(

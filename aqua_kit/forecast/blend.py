@@ -24,7 +24,7 @@ from aqua_kit.metrics.target import Method
 from aqua_kit.portfolio.book import Treatment
 from aqua_kit.portfolio.brain import positions
 
-_CACHED_BYTES, _CACHED_FACTORS = 2**30, 64
+_CACHED_BYTES, _CACHED_FACTORS = 2**30, 96
 
 
 @dataclass(frozen=True)
@@ -62,11 +62,11 @@ class Blend(Forecaster):
         return total
 
 
-class EqualBlends:
-    """Many blends with weights of 1 on one panel. They share factors, so recent exposures are cached."""
+class Blends:
+    """Many blends on one panel. They share factors, so recent exposures are cached."""
 
-    def __init__(self, panel: Panel, method: Method):
-        self._shape, self._engine, self._expose = panel.shape, Engine(panel), Scaling(method).on(panel)
+    def __init__(self, panel: Panel, scaling: Scaling):
+        self._shape, self._engine, self._expose = panel.shape, Engine(panel), scaling.on(panel)
         self._cache = LRUCache(min(max(_CACHED_BYTES // (4 * panel.universe.size), 1), _CACHED_FACTORS))
 
     def exposure(self, formula: Node) -> Grid:
@@ -74,10 +74,10 @@ class EqualBlends:
             self._cache[formula] = self._expose(self._engine.compute(formula))
         return self._cache[formula]
 
-    def signal(self, formulas: Iterable[Node]) -> Grid:
+    def signal(self, factors: Iterable[tuple[Node, float]]) -> Grid:
         total = filled(self._shape, np.nan)
-        for formula in formulas:
-            _add_present(total, self.exposure(formula), np.float32(1))
+        for formula, weight in factors:
+            _add_present(total, self.exposure(formula), np.float32(weight))
         return total
 
 

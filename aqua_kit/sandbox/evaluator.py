@@ -7,30 +7,25 @@ from functools import cached_property, lru_cache
 import numpy as np
 
 from aqua_kit.errors import SettingsError
-from aqua_kit.forecast.blend import EqualBlends, Scaling
+from aqua_kit.forecast.blend import Scaling
 from aqua_kit.formula.parser import Language
 from aqua_kit.formula.tree import Node
 from aqua_kit.market.lookahead import suspects
 from aqua_kit.market.panel import Grid
-from aqua_kit.metrics.correlation import Series, mean_of
+from aqua_kit.metrics.correlation import mean_of
 from aqua_kit.metrics.figures import figure, score
 from aqua_kit.metrics.performance import sharpe
 from aqua_kit.metrics.significance import estimate
 from aqua_kit.metrics.styles import Styles
 from aqua_kit.portfolio.book import Treatment
-from aqua_kit.portfolio.measures import measure
-from aqua_kit.portfolio.result import Result
 from aqua_kit.sandbox.conditions import Condition, event_path, mean_exposure, onsets_of, through_time
 from aqua_kit.sandbox.exposures import Aim, Exposed, Frame, evenly_spread, persistence, products
 from aqua_kit.sandbox.pool import Part, Pool
 from aqua_kit.sandbox.scores import (
-    ALIKE,
     Breakdown,
-    Composite,
     EventStudy,
     ModelScore,
     OpenSplit,
-    Profile,
     Simulation,
     Trial,
     TrialRecorder,
@@ -39,15 +34,14 @@ from aqua_kit.sandbox.scores import (
 from aqua_kit.sandbox.simulator import LocalSimulator
 from aqua_kit.sandbox.store import Store
 
-_PROFILE_CELLS = 16_384
 _SAMPLE_STEP, _LEAST_SAMPLE = 4, 64
 """Formulas are screened on every fourth symbol, where that leaves this many."""
 
 
 class Evaluator:
-    """Scores formulas, portfolios of them and models. Its answers depend only on the store and the question.
+    """Scores formulas and models. Its answers depend only on the store and the question.
 
-    Threads may share it, except for `profile` and `composite`.
+    Threads may share it.
     """
 
     def __init__(self, development: Store, aim: Aim = "returns"):
@@ -71,10 +65,6 @@ class Evaluator:
         self._at_horizon = lru_cache(maxsize=4)(lambda other: Frame(store, "train", other, self._train.engine, styles))
         self._expose = lru_cache(maxsize=64)(lambda frame, formula: frame.expose(formula))
         self._condition = lru_cache(maxsize=32)(lambda formula: Condition(self._train, self._train.holds(formula)))
-        self._blends, self._backtester = EqualBlends(store.panel, self.terms.method), store.backtester
-        self._blend = lru_cache(maxsize=1)(self._blends.signal)
-        self._composite = lru_cache(maxsize=64)(self._composite_figures)
-        self._sketch = lru_cache(maxsize=256)(self._unit_sketch)
         reference = replace(store, trading=None).backtester
         self._quantile_book = reference.with_book(weighting="quantile", side="long_short")
         self.train_bars = len(self._train.panel.times)
@@ -173,26 +163,6 @@ class Evaluator:
             )
         )
 
-    def profile(self, recorder: TrialRecorder, formula: Node, others: Mapping[str, Node]) -> Profile:
-        """Trade one factor on train as the store's book, and compare it with other factors."""
-        ic, book = self._trade(self._blends.exposure(formula), self._train)
-        likeness = {name: round(float(self._sketch(formula) @ self._sketch(it)), 3) for name, it in others.items()}
-        return recorder.record(
-            Profile(
-                formula=formula.text,
-                measures={name: score(value) for name, value in measure(formula, ic, book).items()},
-                sharpe_gross=score(book.sharpe_gross),
-                sharpe_net=score(book.sharpe_net),
-                likeness={name: value for name, value in likeness.items() if value >= ALIKE},
-            )
-        )
-
-    def composite(self, recorder: TrialRecorder, factors: Mapping[str, Node], split: OpenSplit) -> Composite:
-        """Trade the equal-weight blend of some factors as the store's book."""
-        names = sorted(factors)
-        figures = self._composite(tuple(factors[name] for name in names), self._frame(split))
-        return recorder.record(Composite(factors=names, split=split, **figures))
-
     def score_model(self, recorder: TrialRecorder, variant: int, signal: Grid) -> ModelScore:
         """`signal` covers train and valid, and is scored on valid."""
         target = self._frames["valid"].target
@@ -219,24 +189,6 @@ class Evaluator:
         if split not in self._frames:
             raise ValueError(f"No agent is given scores on {split}")
         return self._frames[split]
-
-    def _trade(self, signal: Grid, frame: Frame) -> tuple[Series, Result]:
-        """The IC by bar, and the backtest."""
-        signal = signal[: len(frame.panel.times)]
-        book = self._backtester.backtest(signal, frame.panel, frame.start)
-        return frame.target.by_bar(self.terms.method, signal), book
-
-    def _composite_figures(self, formulas: tuple[Node, ...], frame: Frame) -> dict[str, float]:
-        ic, book = self._trade(self._blend(formulas), frame)
-        traded = {key: score(getattr(book, key)) for key in ("sharpe_gross", "sharpe_net", "turnover")}
-        return {"ic": score(mean_of(ic))} | traded
-
-    def _unit_sketch(self, formula: Node) -> Series:
-        """A sample of its exposures on train, scaled so that the product of two samples is their correlation."""
-        bars, symbols = self._train.panel.shape
-        sampled = evenly_spread(max(_PROFILE_CELLS // symbols, 64), bars)
-        sample = np.nan_to_num(self._blends.exposure(formula)[sampled].ravel().astype(float))
-        return sample / (np.sqrt(sample @ sample) or 1)
 
     def _trial(
         self, formula: Node, frame: Frame, exposed: Exposed, gain: float, gain_t: float, nearest: float

@@ -100,6 +100,15 @@ class Pool:
         """`half_life` is that of the sample weights, as a fraction of the fitting period."""
         return ridge(*self._moments(*splits, half_life=half_life), self.shrinkage)
 
+    def weights_near(
+        self, places: Sequence[int], prior: Sequence[float], shrinkage: float, half_life: float | None
+    ) -> Series:
+        """Of these factors alone, on train and valid, shrunk toward the multiple of `prior` that fits best."""
+        matrix, targets = self._moments("train", "valid", half_life=half_life)
+        matrix, targets, start = matrix[np.ix_(places, places)], targets[list(places)], np.array(prior, float)
+        start *= max(start @ targets, 0) / (start @ matrix @ start or 1)
+        return start + ridge(matrix, targets - matrix @ start, shrinkage)
+
     def alone(self, split: OpenSplit) -> Series:
         """Each factor's approximate IC by itself. A missing value counts as 0."""
         return self._moments(split)[1]

@@ -174,11 +174,13 @@ class Profile(Body):
 
 
 class Composite(Body):
-    """Some factors in equal weights, traded as the study's book."""
+    """A blend of factors, traded as the study's book."""
 
     kind: ClassVar[str] = "composite"
 
     factors: list[str]
+    weights: list[float] | None = None
+    """Null in a ledger of format 1, where they were equal."""
     split: OpenSplit
     ic: float
     sharpe_gross: float

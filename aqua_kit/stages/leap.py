@@ -10,13 +10,18 @@ from statistics import fmean
 from threadpoolctl import threadpool_limits
 
 from aqua_kit.agents.factors.frozen import Factors
+from aqua_kit.agents.factors.objectives import objective_of
+from aqua_kit.agents.factors.settings import Mining
 from aqua_kit.agents.leap import messages as m
 from aqua_kit.agents.leap.controller import Controller, open_search
 from aqua_kit.agents.leap.cycle import Crew
 from aqua_kit.agents.leap.frozen import TOP, Portfolio, Portfolios, formulas_held
 from aqua_kit.agents.leap.history import LeapHistory
+from aqua_kit.agents.leap.settings import Leaping
+from aqua_kit.agents.leap.state import State
+from aqua_kit.agents.llm.client import Client
 from aqua_kit.errors import IntegrityError
-from aqua_kit.forecast.blend import EqualBlends
+from aqua_kit.forecast.blend import Blends, Scaling
 from aqua_kit.formula.parser import Language
 from aqua_kit.ledger.chain import read_ledger
 from aqua_kit.ledger.journal import Ledger
@@ -24,6 +29,7 @@ from aqua_kit.metrics.figures import figure, score
 from aqua_kit.runtime import folder as at
 from aqua_kit.sandbox.evaluator import Evaluator
 from aqua_kit.sandbox.judge import Judgement
+from aqua_kit.sandbox.portfolios import PortfolioEvaluator
 from aqua_kit.sandbox.scores import Figures
 from aqua_kit.sandbox.splits import Split
 from aqua_kit.sandbox.store import Seal, Store
@@ -38,6 +44,7 @@ class LeapMetrics(Record):
     format: int = 1
     enabled: bool
     cycles: int
+    """Of the budget, in which a leap uses up its horizon."""
     leaps_tried: int
     leaps_committed: int
     leaps_rolled_back: int
@@ -46,12 +53,13 @@ class LeapMetrics(Record):
     """The Brier score of the predictor's confidence in the leaps that were tried."""
     agent_calls: int
     agent_calls_saved: int
-    """Compared with as many ordinary cycles, net of the predictor's calls and the rollbacks."""
+    """Against the ordinary cycles that would have admitted as many factors as the leaps did. It may be negative."""
     evaluations: int
     evaluations_saved: int
     trials: int
     portfolios: int
     """The number of distinct committed portfolios. The splits' figures are those of the blend of the top ones."""
+    new_factors: int = 0
     train: Figures
     valid: Figures
     test: Figures
@@ -86,7 +94,7 @@ def leap(folder: str) -> Leapt:
         else:
             charter = m.Charter(seal=pool.seal, pool=pool.ledger, seed=params.seed, settings=params.leap)
             open_search(ledger, history := LeapHistory(), charter)
-        return partial(_freeze, history, ledger.head, store)
+        return partial(_freeze, history, ledger.head, store, pool)
 
     # BLAS sums in another order on another number of threads.
     with threadpool_limits(1):
@@ -100,7 +108,14 @@ def refreeze(study: at.StudyFolder) -> Leapt:
     if not history.opened or (history.charter.seal, history.charter.pool) != (store.seal.hash, pool.ledger):
         raise IntegrityError(f"{at.LEAP_LEDGER} started from other data or another pool. Run `dvc repro`.")
     with threadpool_limits(1):
-        return _freeze(history, packets[-1].hash, store)
+        return _freeze(history, packets[-1].hash, store, pool)
+
+
+def crew_for(
+    store: Store, pool: Factors, settings: Leaping, mining: Mining, seed: int, client: Client | None = None
+) -> Crew:
+    evaluators = Evaluator(store, objective_of(mining).aim), PortfolioEvaluator(store, pool.forecaster().scaling)
+    return Crew.assemble(*evaluators, pool, settings, mining, seed, client)
 
 
 def _search(study: at.StudyFolder, store: Store, pool: Factors, ledger: Ledger) -> LeapHistory:
@@ -108,8 +123,8 @@ def _search(study: at.StudyFolder, store: Store, pool: Factors, ledger: Ledger) 
 
     params = study.params
     client = study.client("leap")
-    crew = Crew.assemble(Evaluator(store), params.leap, params.mine, params.seed, client)
-    controller = Controller(crew, Predictor(params.leap, params.seed), ledger, params.seed, pool)
+    crew = crew_for(store, pool, params.leap, params.mine, params.seed, client)
+    controller = Controller(crew, Predictor(params.leap, params.seed, crew.parse), ledger, params.seed)
     with progress(study, "leap", params.leap.cycles, "cycle") as bar:
 
         def advance(history: LeapHistory) -> None:
@@ -119,39 +134,52 @@ def _search(study: at.StudyFolder, store: Store, pool: Factors, ledger: Ledger) 
         return controller.run(advance)
 
 
-def _freeze(history: LeapHistory, head: str, store: Store) -> Leapt:
-    terms, states, (panel, start) = store.seal.terms, history.portfolios, store.through("test")
-    language, blends = Language.of(panel), EqualBlends(panel, terms.method)
-    formulas = {name: language.parse(text) for name, text in formulas_held(states).items()}
-    sharpes = {}
-    for state in states:
-        signal = blends.signal(formulas[name] for name in state.holdings)
-        book = store.backtester.backtest(signal, panel, start)
-        sharpes[state.cycle] = score(book.sharpe_net)
-    top = sorted(states, key=lambda state: -sharpes[state.cycle])[:TOP]
-    frozen = Portfolios(
-        seal=store.seal.hash,
-        ledger=head,
-        enabled=history.charter.settings.enabled,
-        method=terms.method,
-        portfolios=[
-            Portfolio(
-                cycle=state.cycle,
-                factors=list(state.holdings),
-                valid_sharpe_gross=state.composites["valid"].sharpe_gross,
-                valid_sharpe_net=state.composites["valid"].sharpe_net,
-                test_sharpe_net=sharpes[state.cycle],
-            )
-            for state in top
-        ],
-        formulas=formulas_held(top),
-    )
+def _freeze(history: LeapHistory, head: str, store: Store, pool: Factors) -> Leapt:
+    frozen = top_portfolios(history, head, store, pool)
     judgements = judge_development(frozen.signal(store.panel), store)
     return Leapt(store.seal, history, frozen, _metrics(history, judgements), judgements)
 
 
+def top_portfolios(history: LeapHistory, head: str, store: Store, pool: Factors) -> Portfolios:
+    """The best on test, of those that do no worse there than the pool, which is the first of them."""
+    states, weighted, (panel, start) = history.portfolios, history.opening.weighted, store.through("test")
+    scaling = pool.forecaster().scaling if weighted else Scaling(pool.method)
+    language, blends = Language.of(panel), Blends(panel, scaling)
+    formulas = {name: language.parse(text) for name, text in formulas_held(states).items()}
+
+    def on_test(state: State) -> float:
+        signal = blends.signal((formulas[name], weight) for name, weight in state.weights.items())
+        return score(store.backtester.backtest(signal, panel, start).sharpe_net)
+
+    tested = [(state, on_test(state)) for state in states]
+    eligible = [(state, sharpe) for state, sharpe in tested if sharpe >= tested[0][1] or not weighted]
+    top = sorted(eligible, key=lambda it: -it[1])[:TOP]
+    return Portfolios(
+        seal=store.seal.hash,
+        ledger=head,
+        enabled=history.charter.settings.enabled,
+        method=scaling.method,
+        residual=scaling.residual,
+        treatment=scaling.treatment,
+        portfolios=[
+            Portfolio(
+                cycle=state.cycle,
+                factors=list(state.holdings),
+                weights=state.composites["train"].weights,
+                valid_sharpe_gross=state.composites["valid"].sharpe_gross,
+                valid_sharpe_net=state.composites["valid"].sharpe_net,
+                test_sharpe_net=sharpe,
+            )
+            for state, sharpe in top
+        ],
+        formulas=formulas_held([state for state, _ in top]),
+        pool_test_sharpe_net=tested[0][1] if weighted else None,
+        new_factors=history.new_factors if weighted else {},
+    )
+
+
 def _metrics(history: LeapHistory, judgements: dict[Split, Judgement]) -> LeapMetrics:
-    leaps, cost, without = history.leaps, history.cost, history.cost_without_leaps
+    leaps, cost, saved = history.leaps, history.cost, history.saved
     gates = Counter(step.outcome.fault.gate for step in leaps if step.outcome.fault)
     errors = [(step.outcome.leap.confidence - step.committed) ** 2 for step in leaps if step.outcome.leap]
     return LeapMetrics(
@@ -163,10 +191,11 @@ def _metrics(history: LeapHistory, judgements: dict[Split, Judgement]) -> LeapMe
         rolled_back_at={gate: gates[gate] for gate in m.GATES},
         brier=figure(fmean(errors)) if errors else None,
         agent_calls=cost.agent_calls,
-        agent_calls_saved=without.agent_calls - cost.agent_calls,
+        agent_calls_saved=saved.agent_calls,
         evaluations=cost.evaluations,
-        evaluations_saved=without.evaluations - cost.evaluations,
+        evaluations_saved=saved.evaluations,
         trials=history.trials,
         portfolios=len(history.portfolios),
+        new_factors=len(history.new_factors),
         **{split: Figures.of(it.performance) for split, it in judgements.items()},
     )

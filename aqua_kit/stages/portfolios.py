@@ -3,7 +3,7 @@
 import numpy as np
 
 from aqua_kit.agents.leap.frozen import OnHoldout, PortfolioFigures, Portfolios, Spread
-from aqua_kit.forecast.blend import EqualBlends
+from aqua_kit.forecast.blend import Blends
 from aqua_kit.formula.parser import Language
 from aqua_kit.ledger.chain import read_all
 from aqua_kit.ledger.packets import Packet
@@ -16,9 +16,10 @@ from aqua_kit.sandbox.store import Store
 
 def portfolio_figures(frozen: Portfolios, packets: list[Packet], whole: Store) -> PortfolioFigures:
     """`packets` are the leap stage's, and `whole` is the holdout with the development bars before it."""
-    language, blends = Language.of(whole.panel), EqualBlends(whole.panel, frozen.method)
+    language, blends = Language.of(whole.panel), Blends(whole.panel, frozen.scaling)
     formulas = {name: language.parse(text) for name, text in frozen.formulas.items()}
-    each = [_on_holdout(blends.signal(formulas[name] for name in it.factors), whole) for it in frozen.portfolios]
+    signals = (blends.signal((formulas[name], share) for name, share in it.shares.items()) for it in frozen.portfolios)
+    each = [_on_holdout(signal, whole) for signal in signals]
     holdout = {key: Spread.of([getattr(it, key) for it in each]) for key in OnHoldout.model_fields}
     gross, net, on_test = (
         Spread.of([getattr(it, key) for it in frozen.portfolios])

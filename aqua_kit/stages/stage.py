@@ -54,6 +54,8 @@ _LEAP: dict[str, Callable[[Leapt], Output]] = {
     "rollbacks": lambda it: leaps.rollbacks(it.course),
     "calibration": lambda it: leaps.calibration(it.course),
     "skills": lambda it: leaps.skills(it.course),
+    "progress": lambda it: leaps.progress(it.course),
+    "new_factors": lambda it: leaps.new_factors(it.course),
     "savings": lambda it: leaps.savings(it.course),
     "metrics": lambda it: leaps.metrics(it.course),
     "portfolios": lambda it: portfolios.top(it.portfolios),

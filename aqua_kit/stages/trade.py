@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from aqua_kit.agents.factors.frozen import Factors
+from aqua_kit.agents.leap.frozen import Portfolios
 from aqua_kit.errors import DataError
 from aqua_kit.forecast.recipe import Input, Recipe, make_recipe
 from aqua_kit.formula.parser import Language
@@ -17,9 +18,6 @@ from aqua_kit.stages.curves import curves
 from aqua_kit.stages.searches import judge_development
 from aqua_kit.stages.strategy import STRATEGY, Strategy
 from aqua_kit.storage import Record, read_record
-
-_CHOSEN_ON: dict[str, Split] = {"model": "valid", "portfolios": "test"}
-"""Up to there a candidate's record flatters it, so the forecast may not use it."""
 
 
 class TradeMetrics(Record):
@@ -85,8 +83,10 @@ def recompute(study: at.StudyFolder) -> Traded:
     )
     if frozen.enabled:
         inputs = factor_inputs(read_record(study / at.FACTORS, Factors), store)
-        for name, split in _CHOSEN_ON.items():
-            inputs += [Input(name=name, group=name, chosen_until=_last_bar(store, split))] * bool(candidates[name].size)
+        inputs += leap_inputs(read_record(study / at.PORTFOLIOS, Portfolios), store)
+        inputs += [Input(name="model", group="model", chosen_until=_last_bar(store, "valid"))] * candidates[
+            "model"
+        ].size
         try:
             frozen = frozen.model_copy(update={"recipe": recipe_for(store, inputs, params.seed)})
         except DataError as error:
@@ -110,6 +110,12 @@ def recipe_for(development: Store, inputs: list[Input], seed: int) -> Recipe:
 def factor_inputs(pool: Factors, development: Store) -> list[Input]:
     until = _last_bar(development, "valid")
     return [Input(name=it.name, group="factors", formula=it.formula, chosen_until=until) for it in pool.factors]
+
+
+def leap_inputs(frozen: Portfolios, development: Store) -> list[Input]:
+    """The new factors, and not the portfolios: test chose those, so they would have no record before the holdout."""
+    until = _last_bar(development, "valid")
+    return [Input(name=name, group="leaps", formula=it, chosen_until=until) for name, it in frozen.new_factors.items()]
 
 
 def _last_bar(store: Store, split: Split) -> str:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from itertools import accumulate
 
 import altair as alt
 import pandas as pd
@@ -40,17 +41,18 @@ def summary(history: LeapHistory, seal: Seal) -> Output:
         return prose(skipped(settings.enabled))
     leaps = history.leaps
     committed = [step for step in leaps if step.committed]
-    covered = sum(step.state.cycle - step.parent.cycle for step in committed)
+    start, end = (it.composites for it in (history.opening, history.state))
     return prose(
         *[formatting.SYNTHETIC] * seal.synthetic,
-        f"The loop covered {formatting.plural(history.state.cycle, 'cycle')} in "
-        f"{formatting.plural(len(history.steps), 'step')}, "
-        f"which took {formatting.plural(history.trials, 'trial')} and gave "
-        f"{formatting.plural(len(history.portfolios), 'distinct portfolio')}. Its last library has "
-        f"{formatting.plural(len(history.state.library), 'factor')}, of which "
-        f"{len(history.state.library.keys() - history.opening.library.keys())} are new.",
-        f"It tried {formatting.plural(len(leaps), 'leap')}: {len(committed)} committed, covering "
-        f"{formatting.plural(covered, 'cycle')}, and {len(leaps) - len(committed)} rolled back."
+        f"The loop took {formatting.plural(len(history.steps), 'step')} and "
+        f"{formatting.plural(history.trials, 'trial')}. It started from the pool's "
+        f"{formatting.plural(len(history.opening.holdings), 'factor')}, and its last portfolio holds "
+        f"{len(history.state.holdings)}, with {formatting.plural(len(history.new_factors), 'new factor')}.",
+        f"The net Sharpe ratio went from {start['train'].sharpe_net:.2f} to {end['train'].sharpe_net:.2f} on train, "
+        f"and from {start['valid'].sharpe_net:.2f} to {end['valid'].sharpe_net:.2f} on valid. Those splits chose each "
+        "change, so a rise there is no evidence.",
+        f"It tried {formatting.plural(len(leaps), 'leap')}: {len(committed)} committed, and "
+        f"{len(leaps) - len(committed)} rolled back."
         if leaps
         else _NO_LEAP,
         _players(dict(settings.roles)),
@@ -87,7 +89,7 @@ def timeline_chart(history: LeapHistory, stop: int | None = None) -> alt.VConcat
     width = WIDTH - 130
     title = alt.Title(
         "The portfolio's net Sharpe ratio, and each step",
-        subtitle="Train and valid both chose factors, so both flatter.",
+        subtitle="Train and valid chose each change, so both flatter. A leap's width is the budget that it used up.",
     )
     curves = alt.Chart(alt.Data(values=points)).encode(
         alt.X("cycle:Q", scale=cycles, title=None),
@@ -150,20 +152,52 @@ def calibration(history: LeapHistory) -> Output:
     return chart(alt.layer(*layers, title=title, width=360, height=260))
 
 
+def progress(history: LeapHistory) -> Output:
+    if not history.steps:
+        return prose(_IDLE)
+    spent = accumulate(step.cost.evaluations for step in history.steps)
+    points = [
+        {"evaluations": total, "sharpe": round(step.state.quality.portfolio, 3), "step": lane(step)}
+        for step, total in zip(history.steps, spent, strict=True)
+    ]
+    opening = {"evaluations": 0, "sharpe": round(history.opening.quality.portfolio, 3)}
+    title = alt.Title("Net Sharpe ratio against the evaluations spent", subtitle="The lesser of train and valid.")
+    axes = alt.X("evaluations:Q"), alt.Y("sharpe:Q", title=None, scale=alt.Scale(zero=False))
+    lanes = {name: colour for name, colour in _LANES.items() if any(it["step"] == name for it in points)}
+    line = alt.Chart(alt.Data(values=[opening, *points])).mark_line(interpolate="step-after", color=INK, strokeWidth=1)
+    dots = alt.Chart(alt.Data(values=points)).mark_circle(size=45, opacity=1)
+    colour = alt.Color("step:N", title=None, scale=alt.Scale(domain=list(lanes), range=list(lanes.values())))
+    return chart(alt.layer(line.encode(*axes), dots.encode(*axes, colour), title=title, width=WIDTH - 60, height=200))
+
+
 def savings(history: LeapHistory) -> Output:
     if not history.steps:
         return prose(_IDLE)
-    spent, without = history.cost, history.cost_without_leaps
-    parts = {
-        "Ordinary cycles": Cost.total(step for step in history.steps if step.ordinary),
-        "Committed leaps": Cost.total(step for step in history.leaps if step.committed),
-        "Rolled-back leaps": Cost.total(step for step in history.leaps if not step.committed),
-        "Spent in all": spent,
-        f"{formatting.plural(history.state.cycle, 'ordinary cycle')}, estimated": without,
+
+    def row(name: str, cost: Cost, steps: object = "", admitted: object = "") -> dict[str, object]:
+        spent = {"Agent calls": f"{cost.agent_calls:,}", "Evaluations": f"{cost.evaluations:,}"}
+        return {"": name, "Steps": steps, "Factors admitted": admitted, **spent}
+
+    kinds = {
+        "Ordinary cycles": [step for step in history.steps if step.ordinary],
+        "Committed leaps": [step for step in history.leaps if step.committed],
+        "Rolled-back leaps": [step for step in history.leaps if not step.committed],
+        "In all": history.steps,
     }
-    rows = [{"": name, "Agent calls": f"{it[0]:,}", "Evaluations": f"{it[1]:,}"} for name, it in parts.items()]
-    saved = [f"{full - part:,} ({1 - part / full:.0%})" for part, full in zip(spent, without, strict=True)]
-    return table([*rows, {"": "Saved after overhead", "Agent calls": saved[0], "Evaluations": saved[1]}])
+    rows = [
+        row(name, Cost.total(steps), len(steps), sum(step.admitted for step in steps)) for name, steps in kinds.items()
+    ]
+    saved = f"Saved, if the leaps' factors would have taken {history.cycles_earned:.0f} ordinary cycles"
+    return table([*rows, row(saved, history.saved)])
+
+
+def new_factors(history: LeapHistory) -> Output:
+    state = history.state
+    rows = [
+        {"Factor": name, "Weight": f"{state.weights[name]:.3f}", "Formula": formula}
+        for name, formula in sorted(history.new_factors.items(), key=lambda it: -abs(state.weights[it[0]]))
+    ]
+    return table(rows, if_empty="No factor was added to the pool.")
 
 
 def metrics(history: LeapHistory) -> Output:

@@ -12,12 +12,14 @@ _NOTHING = "There is no portfolio to show."
 
 
 def top(frozen: Portfolios) -> Output:
+    pool = frozen.pool_test_sharpe_net
     rows = [
         {
-            "Cycle": it.cycle,
+            "Cycle": it.cycle or "the pool",
             "Factors": len(it.factors),
             "Valid Sharpe, net": formatting.figure(it.valid_sharpe_net, 2),
             "Test Sharpe, net": formatting.figure(it.test_sharpe_net, 2),
+            "Less the pool's": formatting.figure(None if pool is None else it.test_sharpe_net - pool, 2),
         }
         for it in frozen.portfolios
     ]

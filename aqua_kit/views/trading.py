@@ -26,6 +26,7 @@ def summary(frozen: FrozenStrategy, seal: Seal) -> Output:
     if recipe := frozen.recipe:
         counts = pd.Series([it.group for it in recipe.inputs]).value_counts(sort=False)
         names = {"plain": f"{counts.get('plain')} plain features", "factors": f"{counts.get('factors')} mined factors"}
+        names["leaps"] = f"{counts.get('leaps')} more from the leap stage"
         listed = ", ".join(names.get(it, f"the {it}") for it in counts.index)
         paragraphs += [
             f"The forecast stacks ridge regressions and LightGBM over {listed}. "

@@ -7,9 +7,8 @@ from aqua_kit.agents.factors.frozen import Factor, Factors
 from aqua_kit.agents.factors.settings import Mining
 from aqua_kit.agents.leap import messages as m
 from aqua_kit.agents.leap.controller import Controller
-from aqua_kit.agents.leap.cycle import Crew
 from aqua_kit.ledger.journal import Ledger
-from aqua_kit.sandbox.evaluator import Evaluator
+from aqua_kit.stages.leap import crew_for
 from tests.leap.loops import LENIENT, Scripted, settings_of
 from tests.markets import ohlcv
 from tests.studies import sealed
@@ -39,15 +38,15 @@ def pool(store):
 
 
 @pytest.fixture(scope="session")
-def crew(store):
-    return Crew.assemble(Evaluator(store), settings_of(**LENIENT), Mining(), 0)
+def crew(store, pool):
+    return crew_for(store, pool, settings_of(**LENIENT), Mining(), 0)
 
 
 @pytest.fixture(scope="session")
-def start(crew, pool):
+def start(crew):
     """The loop at the end of its warm-up."""
     with closing(Ledger(m.PROTOCOL)) as ledger:
-        controller = Controller(crew, Scripted(), ledger, 0, pool)
+        controller = Controller(crew, Scripted(), ledger, 0)
         for _ in range(crew.settings.warmup):
             controller.step()
-    return SimpleNamespace(packets=ledger.packets, pool=pool, history=controller.history, state=ledger.state)
+    return SimpleNamespace(packets=ledger.packets, history=controller.history, state=ledger.state)

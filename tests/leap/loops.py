@@ -14,13 +14,13 @@ LENIENT = {"tolerance": 1, "max_severity": "critical"}
 
 
 class Scripted:
-    def __init__(self, channels=None, tamper=lambda bundle: bundle, **option):
-        self.channels, self.tamper = channels or Channels(), tamper
+    def __init__(self, channels=None, tamper=lambda bundle: bundle, yields=None, **option):
+        self.channels, self.tamper, self.yields = channels or Channels(), tamper, yields
         self.option = {"confidence": 0.9, "uncertainty": 0.0, "saving": 1.0} | option
 
     def predict(self, history, horizons):
         option = m.Option(**{"horizon": max(horizons)} | self.option)
-        honest = Prediction.of(option, self.channels, history.state.hash)
+        honest = Prediction.of(option, self.channels, history.state.hash, self.yields)
         return [replace(honest, bundle=self.tamper(honest.bundle))]
 
 
@@ -31,7 +31,7 @@ def settings_of(**settings):
 def one_leap(start, crew, forecaster, then=0):
     """The history and the ledger after a leap from `start`, a ledger whose warm-up is done, and `then` more steps."""
     with closing(Ledger(m.PROTOCOL, earlier=start.packets)) as ledger:
-        controller = Controller(crew, forecaster, ledger, 0, start.pool)
+        controller = Controller(crew, forecaster, ledger, 0)
         for _ in range(1 + then):
             controller.step()
     return controller.history, ledger

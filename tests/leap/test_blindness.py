@@ -12,12 +12,12 @@ from hypothesis import strategies as st
 from aqua_kit.agents.factors.settings import Mining
 from aqua_kit.agents.leap import messages as m
 from aqua_kit.agents.leap.advice import Advice
-from aqua_kit.agents.leap.cycle import Crew
 from aqua_kit.agents.leap.guidance import AlphaGuidance, Channels, MetricGuidance
 from aqua_kit.agents.llm.record import Reply
 from aqua_kit.agents.llm.settings import Endpoint, Llm
 from aqua_kit.errors import ProtocolError
 from aqua_kit.ledger.journal import Ledger
+from aqua_kit.stages.leap import crew_for
 from tests.leap.loops import LENIENT, Scripted, one_leap, settings_of
 from tests.llm.server import PROPOSAL
 
@@ -51,9 +51,9 @@ def task_of(request):
 
 
 @pytest.fixture(scope="module")
-def played(crew):
+def played(crew, store, pool):
     client, roles = Parrot(), dict.fromkeys(dict(crew.settings.roles), "parrot")
-    models = Crew.assemble(crew.evaluator, settings_of(**LENIENT, roles=roles), Mining(), 0, client)
+    models = crew_for(store, pool, settings_of(**LENIENT, roles=roles), Mining(), 0, client)
     return SimpleNamespace(crew=models, client=client)
 
 
@@ -73,7 +73,9 @@ def test_marked_forecast_values_reach_no_evaluator(start, crew, played, note, nu
     alpha = AlphaGuidance(explore=explore, complexity=complexity, note=note)
     metric = MetricGuidance(max_correlation=limit, note=note)
     channels = Channels(alpha_advice=alpha, alpha_brief=alpha, metric_advice=metric, metric_brief=metric)
-    forecaster = Scripted(channels, confidence=confidence, uncertainty=uncertainty, saving=saving, skills=[note])
+    forecaster = Scripted(
+        channels, yields={note: saving}, confidence=confidence, uncertainty=uncertainty, saving=saving, skills=[note]
+    )
     judges = replace(crew, alpha_panel=played.crew.alpha_panel, metric_panel=played.crew.metric_panel)
     played.client.requests.clear()
     # The later steps act on a state that holds the forecast.

@@ -1,11 +1,12 @@
 from contextlib import closing
 from dataclasses import replace
+from types import SimpleNamespace
 
 import pytest
 
 from aqua_kit.agents.leap import messages as m
 from aqua_kit.agents.leap.controller import Controller, Prediction, farthest
-from aqua_kit.agents.leap.gate import Gates, standing
+from aqua_kit.agents.leap.gate import Gates
 from aqua_kit.agents.leap.guidance import Channels
 from aqua_kit.agents.leap.history import LeapHistory
 from aqua_kit.agents.leap.panels import PolicyPanellist
@@ -23,7 +24,7 @@ def leap(start, crew):
 
 @pytest.fixture
 def gates(leap, crew):
-    return Gates(settings_of(), leap.parent, Quality(0.05, 2.0), Quality(0, 0), crew.parse)
+    return Gates(settings_of(), leap.parent, Quality(0, 0), crew.parse)
 
 
 def test_a_leap_that_passes_covers_its_horizon_with_one_cycle_of_work(leap, gates):
@@ -79,7 +80,7 @@ def altered(packets, kind, change):
 def admitting(step, formula):
     member = next(iter(step.parent.library.values())).model_dump(mode="json")
     members = [member | {"trial": member["trial"] | {"formula": formula}}]
-    return altered(step.packets, m.Admission.kind, lambda _: {"members": members})
+    return [*step.packets, step.packets[0].model_copy(update={"kind": m.Admission.kind, "body": {"members": members}})]
 
 
 @pytest.mark.parametrize(
@@ -126,7 +127,6 @@ def test_l3_fails_on_one_critical_report_among_clean_ones(start, crew, role):
     step = rolled_back(start, strict, Scripted())
     panel = "alpha" if role in m.ALPHA_EVALUATORS else "metric"
     assert step.outcome.fault == m.Fault(gate="L3", reason=f"the {panel} panel objects")
-    assert [it.body["split"] for it in step.packets if it.kind == "composite"] == ["train"]
 
 
 def test_l3_fails_without_all_six_reports(leap, gates):
@@ -135,6 +135,7 @@ def test_l3_fails_without_all_six_reports(leap, gates):
 
 
 def test_l4_asks_for_what_ordinary_cycles_would_reach(gates):
+    gates = replace(gates, parent=SimpleNamespace(quality=Quality(0.05, 2.0)))
     assert gates.quality(Quality(0.046, 1.81), 8) is None
     assert gates.quality(Quality(0.044, 3), 2) == m.Fault(gate="L4", reason="the factors fall short")
     assert gates.quality(Quality(0.06, 1.79), 2) == m.Fault(gate="L4", reason="the portfolio falls short")
@@ -144,16 +145,19 @@ def test_l4_asks_for_what_ordinary_cycles_would_reach(gates):
 
 @pytest.mark.parametrize("split", ["train", "valid"])
 def test_l4_goes_by_the_lesser_split(leap, gates, split):
-    gates = replace(gates, level=leap.state.quality)
-    assert gates.check("L4", leap.packets, 2) is None
-    poor = altered(leap.packets, "composite", lambda it: {"sharpe_net": -9.0 if it["split"] == split else 9.0})
-    assert gates.check("L4", poor, 2).reason == "the portfolio falls short"
+    held = {name: it.model_dump(mode="json") for name, it in leap.parent.composites.items()}
+
+    def fault(**changes):
+        body = {name: it | changes if name == split else it for name, it in held.items()}
+        return gates.check("L4", [leap.packets[0].model_copy(update={"kind": m.Adoption.kind, "body": body})], 2)
+
+    assert fault() is None
+    assert fault(sharpe_net=-9.0).reason == "the portfolio falls short"
+    assert fault(ic=-1.0).reason == "the factors fall short"
 
 
 def test_a_leap_that_falls_short_is_rolled_back_and_its_trials_still_count(start, crew, monkeypatch):
-    monkeypatch.setattr(
-        "aqua_kit.agents.leap.controller.standing", lambda history: (standing(history)[0], Quality(0, 9))
-    )
+    monkeypatch.setattr("aqua_kit.agents.leap.controller.pace", lambda steps: Quality(0, 9))
     step = rolled_back(start, crew, Scripted())
     assert step.outcome.fault == m.Fault(gate="L4", reason="the portfolio falls short")
     history = LeapHistory([*start.packets, *step.packets])
@@ -174,7 +178,7 @@ def test_the_farthest_admissible_horizon_is_taken_or_none():
 def test_replay_rebuilds_every_state_and_refuses_a_record_that_does_not_add_up(start, crew):
     with closing(Ledger(m.PROTOCOL, earlier=start.packets)) as ledger:
         states = []
-        history = Controller(crew, Scripted(), ledger, 0, start.pool).run(lambda it: states.append(it.state))
+        history = Controller(crew, Scripted(), ledger, 0).run(lambda it: states.append(it.state))
     assert history.state.cycle == crew.settings.cycles
     assert [LeapHistory(ledger.packets, stop=n).state for n in range(4, len(history.steps) + 1)] == states
     assert LeapHistory(ledger.packets, stop=0).state == history.opening

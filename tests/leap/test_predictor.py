@@ -10,6 +10,7 @@ from aqua_kit.agents.leap.gate import FORECASTS
 from aqua_kit.agents.leap.guidance import AlphaGuidance, Channels, MetricGuidance
 from aqua_kit.agents.leap.predictor import Predictor
 from aqua_kit.agents.leap.skills import Skills
+from aqua_kit.formula.parser import Language
 from tests.leap.loops import settings_of
 
 SHORT = m.Fault(gate="L4", reason="the portfolio falls short")
@@ -18,20 +19,24 @@ SHORT = m.Fault(gate="L4", reason="the portfolio falls short")
 @pytest.fixture
 def step(start):
     """Makes steps that differ from a real one in what a test is about."""
-    real = start.history.steps[-1]
+    real = replace(start.history.steps[-1], parent=start.history.opening, state=start.history.opening)
 
     def make(channels=None, horizon=None, fault=None, skills=()):
         leap = horizon and m.Option(horizon=horizon, confidence=0.5, uncertainty=0, saving=1, skills=list(skills))
         outcome = real.outcome.model_copy(update={"leap": leap, "fault": fault, "passes": [2, 4, 6]})
         first = real.packets[0].model_copy(update={"status": "rolled_back" if fault else "committed"})
-        return replace(real, packets=[first], outcome=outcome, channels=channels or Channels())
+        return replace(real, packets=[first, *real.packets[1:]], outcome=outcome, channels=channels or Channels())
 
     return make
 
 
 def predict(steps, warmup=None):
     history = SimpleNamespace(steps=steps, trajectory=[it for it in steps if it.committed], state=steps[-1].state)
-    return Predictor(settings_of(warmup=warmup or len(steps), max_horizon=6), 0).predict(history, [2, 4, 6])
+    return Predictor(
+        settings_of(warmup=warmup or len(steps), max_horizon=6),
+        0,
+        Language(["open", "high", "low", "close", "volume", "returns"]).parse,
+    ).predict(history, [2, 4, 6])
 
 
 def test_it_learns_guidance_that_depends_on_the_window_and_the_horizon(step):

@@ -1,6 +1,7 @@
 import json
 import shutil
 import sys
+from itertools import count
 from types import SimpleNamespace
 
 import numpy as np
@@ -12,7 +13,6 @@ from aqua_kit.agents.leap.frozen import Portfolios
 from aqua_kit.agents.leap.messages import Candidates
 from aqua_kit.errors import IntegrityError
 from aqua_kit.forecast.blend import Blend, Scaling
-from aqua_kit.formula.parser import Language
 from aqua_kit.ledger.chain import read_ledger
 from aqua_kit.metrics.overfitting import expected_best_sharpe
 from aqua_kit.runtime import folder as at
@@ -20,9 +20,10 @@ from aqua_kit.sandbox.holdout import open_holdout
 from aqua_kit.sandbox.judge import judge
 from aqua_kit.sandbox.scores import trials_in
 from aqua_kit.stages.candidates import Candidate
-from aqua_kit.stages.leap import leap, refreeze
+from aqua_kit.stages.leap import leap, refreeze, top_portfolios
 from aqua_kit.stages.portfolios import portfolio_figures
 from aqua_kit.stages.seal import seal
+from aqua_kit.stages.trade import factor_inputs, leap_inputs
 from aqua_kit.storage import read_record, write_record
 from aqua_kit.views import leaps, portfolios
 from tests.leap.loops import SMALL
@@ -34,10 +35,11 @@ BARS = ohlcv(700, 16, reversal=0.12)
 EAGER = SMALL | {"cycles": 10, "min_confidence": 0, "max_uncertainty": 1, "tolerance": 0.5}
 
 
-def study_of(folder, pool, frame=BARS, factors=None, llm=None, **settings):
+def study_of(folder, pool, frame=BARS, factors=(3, 6, 7), llm=None, **settings):
+    """By default the pool has little of the market's reversal, which leaves the loop something to find."""
     study = at.StudyFolder(bare_study(folder, frame, label={"horizon": 1}, leap=EAGER | settings, llm=llm or {}))
     sealed = seal(folder).seal
-    update = {"seal": sealed.hash, "method": sealed.terms.method, "factors": pool.factors[:factors]}
+    update = {"seal": sealed.hash, "method": sealed.terms.method, "factors": [pool.factors[it] for it in factors]}
     write_record(study / at.FACTORS, pool.model_copy(update=update))
     return study
 
@@ -69,16 +71,34 @@ def test_the_stage_writes_what_a_replay_recomputes(done, monkeypatch):
 def test_the_top_portfolios_are_the_best_on_test_as_the_judge_scores_them(done, monkeypatch):
     study, leapt = done
     store, sharpes = study.development(), {}
-    language = Language.of(store.panel)
     for state in leapt.course.portfolios:
-        factors = [(language.parse(state.library[name].trial.formula), 1.0) for name in state.holdings]
+        factors = [(state.library[name].trial.formula, weight) for name, weight in state.weights.items()]
         signal = Blend(factors, Scaling("rank_ic")).signal(store.panel)
         sharpes[state.cycle] = judge(signal, store, "test").performance.sharpe_net
         assert judge(signal, store, "valid").performance.sharpe_net == state.composites["valid"].sharpe_net
     monkeypatch.setattr("aqua_kit.stages.leap.TOP", 2)
     best = sorted(sharpes.items(), key=lambda item: -item[1])
-    assert len(best) > 2
+    assert len(best) > 2 and best[1][1] >= sharpes[0] == leapt.portfolios.pool_test_sharpe_net
     assert [(it.cycle, it.test_sharpe_net) for it in refreeze(study).portfolios.portfolios] == best[:2]
+
+
+def test_where_every_change_does_worse_on_test_the_result_is_the_pool(done, monkeypatch):
+    (study, leapt), sharpes = done, count(0, -1)
+    store, pool = study.trading(), read_record(study / at.FACTORS, Factors)
+    monkeypatch.setattr("aqua_kit.stages.leap.score", lambda _: next(sharpes))
+    frozen = top_portfolios(leapt.course, "", store, pool)
+    assert [it.cycle for it in frozen.portfolios] == [0]
+    np.testing.assert_allclose(frozen.signal(store.panel), pool.signal(store.panel), atol=1e-5)
+    assert frozen.new_factors == leapt.portfolios.new_factors
+
+
+def test_the_forecast_gets_the_new_factors_from_the_end_of_valid(done):
+    study, leapt = done
+    store, pool = study.development(), read_record(study / at.FACTORS, Factors)
+    inputs = leap_inputs(leapt.portfolios, store)
+    assert len(inputs) == leapt.metrics.new_factors > 0
+    assert {it.name for it in inputs} == {*leapt.course.state.holdings} - {it.name for it in pool.factors}
+    assert {it.chosen_until for it in inputs} == {factor_inputs(pool, store)[0].chosen_until}
 
 
 def test_a_run_cut_short_twice_gives_the_same_bytes(done, tmp_path, monkeypatch):
@@ -103,6 +123,7 @@ def test_test_and_holdout_change_no_packet_of_the_loop(done, tmp_path, pool):
     frame.loc[later] = ohlcv(700, 16, seed=5).loc[later]
     other = leap(study_of(tmp_path / "it", pool, frame).folder)
     assert [step.outcome for step in other.course.steps] == [step.outcome for step in done[1].course.steps]
+    assert other.portfolios.new_factors == done[1].portfolios.new_factors
     assert other.metrics.test != done[1].metrics.test
 
 
@@ -129,13 +150,15 @@ def test_the_notebook_s_views_show_the_run(done, monkeypatch):
     history, metrics = done[1].course, done[1].metrics
     assert "rolled back at L4" in leaps.timeline(history) and f"{metrics.brier:.3f}" in leaps.calibration(history)
     assert all(name in leaps.metrics(history) for name in history.state.metrics)
-    assert f"{metrics.evaluations_saved:,} (" in leaps.savings(history).bundle["text/plain"]
+    assert f"{metrics.evaluations_saved:,}" in leaps.savings(history).bundle["text/plain"].splitlines()[-1]
+    assert f'"evaluations": {metrics.evaluations}' in leaps.progress(history)
+    assert all(name in leaps.new_factors(history).bundle["text/plain"] for name in history.new_factors)
     result = judged(done[0])
     assert str(result.figures.each[0].sharpe_net) in portfolios.holdout_decline(result.frozen, result.figures)
     assert "datum.step <= 2" in json.dumps(leaps.timeline_chart(history, stop=2).to_dict())
 
 
-@pytest.mark.parametrize(("settings", "says"), [({"enabled": False}, "skipped"), ({"factors": 0}, "no factor")])
+@pytest.mark.parametrize(("settings", "says"), [({"enabled": False}, "skipped"), ({"factors": ()}, "no factor")])
 def test_with_nothing_to_do_the_results_say_why(tmp_path, pool, settings, says):
     study = study_of(tmp_path / "it", pool, **settings)
     leapt, panel = leap(study.folder), study.development().panel
@@ -146,13 +169,14 @@ def test_with_nothing_to_do_the_results_say_why(tmp_path, pool, settings, says):
     assert result.blend.performance.ic is None and result.figures.chance_sharpe is None
     for output in (leaps.summary(leapt.course, leapt.seal), portfolios.holdout_summary(result.figures)):
         assert says in output.bundle["text/plain"]
-    for view in (leaps.timeline, leaps.rollbacks, leaps.calibration, leaps.savings, leaps.metrics, leaps.skills):
+    views = (leaps.timeline, leaps.rollbacks, leaps.calibration, leaps.progress, leaps.savings, leaps.new_factors)
+    for view in (*views, leaps.metrics, leaps.skills):
         assert "text/html" in view(leapt.course).bundle
     assert "no portfolio" in portfolios.holdout_decline(result.frozen, result.figures).bundle["text/plain"]
 
 
 def test_a_narrow_panel_and_a_pool_of_one_are_enough(tmp_path, pool):
-    study = study_of(tmp_path / "it", pool, ohlcv(1500, 2, reversal=0.15), factors=1, cycles=3)
+    study = study_of(tmp_path / "it", pool, ohlcv(1500, 2, reversal=0.15), factors=[0], cycles=3)
     assert leap(study.folder).metrics.test.timing_ic > 0
     assert judged(study).figures.holdout["excess_net"] is None
 

@@ -1,7 +1,7 @@
 """The report agent, which looks back over many cycles where a panel sees one."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from statistics import fmean
 from typing import Protocol
@@ -46,7 +46,7 @@ class Advice(Record):
 
 def review(trajectory: Sequence[Step], state: State) -> Review:
     steps = trajectory[-_REVIEWED:]
-    candidates = [pair for step in steps for pair in _named(step)]
+    candidates = [(scored.name, it) for step in steps for it, scored in step.candidates]
 
     def yield_of(belongs: Callable[[m.Candidate], bool]) -> Yield:
         names = [name for name, candidate in candidates if belongs(candidate)]
@@ -65,12 +65,6 @@ def review(trajectory: Sequence[Step], state: State) -> Review:
         demoted=[name for selection in latest for name in selection.demoted],
         active_metrics=dict(state.metrics),
     )
-
-
-def _named(step: Step) -> Iterator[tuple[str, m.Candidate]]:
-    """Each candidate with the name that it was given once scored."""
-    dossier = next(packet.body for packet in step.packets if packet.kind == m.AlphaDossier.kind)
-    return zip((it["name"] for it in dossier["candidates"]), step.read(m.Candidates)[0].formulas, strict=True)
 
 
 def _is_of(family: str, candidate: m.Candidate) -> bool:

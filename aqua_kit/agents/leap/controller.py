@@ -4,13 +4,12 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol
 
-from aqua_kit.agents.factors.frozen import Factors
 from aqua_kit.agents.leap import messages as m
 from aqua_kit.agents.leap.advice import review
 from aqua_kit.agents.leap.cycle import Crew
-from aqua_kit.agents.leap.gate import FORECASTS, Gates, standing
+from aqua_kit.agents.leap.gate import FORECASTS, Gates
 from aqua_kit.agents.leap.guidance import Channels
-from aqua_kit.agents.leap.history import LeapHistory
+from aqua_kit.agents.leap.history import LeapHistory, pace
 from aqua_kit.agents.leap.settings import Leaping
 from aqua_kit.agents.loop import Fill, Loop
 from aqua_kit.ledger.journal import Ledger
@@ -28,12 +27,15 @@ class Prediction:
     """By recipient. Nothing about it is trusted before L1."""
 
     @classmethod
-    def of(cls, option: m.Option, channels: Channels, parent: str) -> "Prediction":
+    def of(
+        cls, option: m.Option, channels: Channels, parent: str, yields: Mapping[str, float] | None = None
+    ) -> "Prediction":
         told, header = channels.model_dump(mode="json"), {"parent": parent, "horizon": option.horizon}
-        bundle = {
+        bundle: dict[str, dict[str, Any]] = {
             miner: header | {"advice": told[f"{side}_advice"], "brief": told[f"{side}_brief"]}
             for side, miner in {"alpha": m.ALPHA_MINER, "metric": m.METRIC_MINER}.items()
         }
+        bundle[m.ALPHA_MINER]["yields"] = dict(yields or {})
         return cls(option, bundle)
 
 
@@ -66,11 +68,11 @@ def open_search(ledger: Ledger, history: LeapHistory, charter: m.Charter, fill: 
 
 
 class Controller:
-    def __init__(self, crew: Crew, predictor: Predicts, ledger: Ledger, seed: int, pool: Factors):
+    def __init__(self, crew: Crew, predictor: Predicts, ledger: Ledger, seed: int):
         self._crew, self._predictor, self._seed, self._settings = crew, predictor, seed, crew.settings
-        charter = m.Charter(seal=crew.evaluator.seal, pool=pool.ledger, seed=seed, settings=crew.settings)
+        charter = m.Charter(seal=crew.evaluator.seal, pool=crew.start.ledger, seed=seed, settings=crew.settings)
         self.history = LeapHistory()
-        self._loop = open_search(ledger, self.history, charter, lambda transaction: crew.open(transaction, pool))
+        self._loop = open_search(ledger, self.history, charter, crew.open)
 
     def run(self, on_step: Callable[[LeapHistory], object] = id) -> LeapHistory:
         while self.history.state.cycle < self._settings.cycles:
@@ -83,8 +85,7 @@ class Controller:
         seed = f"{self._seed}/step-{len(history.steps)}"
         # A counter would show an evaluator, by its gaps, where leaps were rolled back.
         transaction = self._loop.begin(f"step-{digest(seed)[:12]}")
-        level, pace = standing(history)
-        gates = Gates(self._settings, history.state, level, pace, self._crew.parse)
+        gates = Gates(self._settings, history.state, pace(history.steps), self._crew.parse)
         chosen = None
         if horizons := self._horizons():
             predictions = self._predictor.predict(history, horizons)

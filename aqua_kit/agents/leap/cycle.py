@@ -1,6 +1,6 @@
 """The crew, and one pass of its work. It is the same pass in an ordinary cycle and in a leap, and can't tell which."""
 
-from collections.abc import Callable, Iterable, Iterator, Set
+from collections.abc import Callable, Iterable, Iterator, Mapping, Set
 from dataclasses import dataclass
 from functools import partial
 from itertools import combinations
@@ -13,33 +13,41 @@ from aqua_kit.agents.factors.frozen import Factors
 from aqua_kit.agents.factors.model_roles import ModelProposer
 from aqua_kit.agents.factors.policy.proposer import PolicyProposer
 from aqua_kit.agents.factors.settings import Mining
-from aqua_kit.agents.factors.tournament import MIN_COVERAGE
 from aqua_kit.agents.factors.vocabulary import Vocabulary
 from aqua_kit.agents.leap import messages as m
 from aqua_kit.agents.leap.advice import PolicyReporter, Reporter
 from aqua_kit.agents.leap.guidance import AlphaGuidance, MetricGuidance
 from aqua_kit.agents.leap.metrics import likeness, rescore
-from aqua_kit.agents.leap.miners import AlphaMiner, Formulas, MetricMiner, PolicyMetricMiner, plain_recipe
+from aqua_kit.agents.leap.miners import AlphaMiner, Formulas, MetricMiner, PolicyMetricMiner
 from aqua_kit.agents.leap.model_roles import ModelPlayer
-from aqua_kit.agents.leap.panels import MIN_T, Dossier, Panellist, PolicyPanellist, merged
+from aqua_kit.agents.leap.panels import Dossier, Panellist, PolicyPanellist, merged
 from aqua_kit.agents.leap.settings import Leaping
 from aqua_kit.agents.leap.state import State
+from aqua_kit.agents.leap.yields import merit
 from aqua_kit.agents.llm.client import Client
 from aqua_kit.agents.llm.model import Model
 from aqua_kit.agents.llm.settings import POLICY
 from aqua_kit.formula.tree import Node
+from aqua_kit.ledger.chain import read_all
 from aqua_kit.ledger.transaction import Transaction
+from aqua_kit.metrics.figures import score
 from aqua_kit.sandbox.evaluator import Evaluator
 from aqua_kit.sandbox.pool import Pool
-from aqua_kit.sandbox.scores import OpenSplit, TrialRecorder
+from aqua_kit.sandbox.portfolios import PortfolioEvaluator
+from aqua_kit.sandbox.scores import Profile, Trial, TrialRecorder
 from aqua_kit.storage import digest
 
-_FINALISTS = 3
+_FINALISTS = 4
+
+_SHRINKAGE = 1.0
+"""The ridge penalty on a weight's distance from the pool's own, which is 0 for a new factor."""
 
 
 @dataclass
 class Crew:
     evaluator: Evaluator
+    portfolios: PortfolioEvaluator
+    start: Factors
     settings: Leaping
     mining: Mining
     parse: Callable[[str], Node]
@@ -54,6 +62,8 @@ class Crew:
     def assemble(
         cls,
         evaluator: Evaluator,
+        portfolios: PortfolioEvaluator,
+        start: Factors,
         settings: Leaping,
         mining: Mining,
         seed: int,
@@ -73,6 +83,8 @@ class Crew:
         )
         return cls(
             evaluator,
+            portfolios,
+            start,
             settings,
             mining,
             formulas.parse,
@@ -83,22 +95,25 @@ class Crew:
             player(roles.report, PolicyReporter()),
         )
 
-    def open(self, transaction: Transaction, pool: Factors) -> None:
-        """Take the frozen pool into the library, and make the first portfolio of it."""
+    def open(self, transaction: Transaction) -> None:
+        """Take the frozen pool into the library. In its own weights, it is the first portfolio."""
         recorder, members, formulas = TrialRecorder(transaction, m.CONTROLLER), [], dict[str, Node]()
-        for factor in pool.factors:
+        for factor in self.start.factors:
             mechanism = self.alpha_miner.mechanisms.get(factor.mechanism)
-            scored = self._score(recorder, self.parse(factor.formula), mechanism.family if mechanism else "other", None)
-            formula = self.parse(scored.trial.formula)
-            profile = self.evaluator.profile(recorder, formula, formulas)
-            valid = self.evaluator.trial(recorder, formula, split="valid")
-            members.append(m.Member(**dict(scored) | {"name": factor.name}, profile=profile, valid_ic=valid.ic))
+            formula = -self.parse(factor.formula) if factor.weight < 0 else self.parse(factor.formula)
+            member = m.Member(
+                name=factor.name,
+                family=mechanism.family if mechanism else "other",
+                complexity=formula.complexity,
+                trial=self.evaluator.trial(recorder, formula),
+                profile=self.portfolios.profile(recorder, formula, formulas),
+                valid_ic=self.evaluator.trial(recorder, formula, split="valid").ic,
+            )
+            members.append(member)
             formulas[factor.name] = formula
         transaction.send(m.CONTROLLER, m.LIBRARY, m.Admission(members=members))
-        state = State().after(transaction.packets)
-        self._select(transaction, state, plain_recipe(state))
-        for split in ("train", "valid"):
-            self._backtest(recorder, State().after(transaction.packets), split)
+        train, valid = (self.portfolios.composite(recorder, formulas, self._prior, it) for it in ("train", "valid"))
+        transaction.send(m.CONTROLLER, m.LIBRARY, m.Adoption(train=train, valid=valid))
 
     def work(self, transaction: Transaction, parent: State, tried: Set[str], seed: str) -> Iterator[m.Gate]:
         """Act on the guidance that the transaction opens with. It pauses wherever a gate has something new to check."""
@@ -109,60 +124,105 @@ class Crew:
             state, read = state.after(transaction.packets[read:]), len(transaction.packets)
             return state
 
-        miner, pool = self.alpha_miner, self._pool_of(parent)
-        proposed = miner.propose(transaction, now(), tried, Random(f"{seed}/{m.ALPHA_MINER}"))
+        miner, known = self.alpha_miner, self._formulas(parent, parent.library)
+        forecast = next(iter(read_all(transaction.packets, m.AlphaForecast)), None)
+        proposed = miner.propose(transaction, now(), tried, Random(f"{seed}/{m.ALPHA_MINER}"), forecast)
         proposed = send(m.ALPHA_MINER, m.CONTROLLER, proposed, miner.proposer.origin)
+        pool = self._pool_of(known)
         scored = [self._score(recorder, self.parse(it.formula), it.family, pool) for it in proposed.formulas]
         yield "L2"
 
-        finalists, known = {}, self._formulas(parent, parent.library)
-        for it in sorted(filter(self._is_promising, scored), key=lambda it: -it.trial.gain_t)[:_FINALISTS]:
-            finalists[it.name] = self.evaluator.profile(recorder, self.parse(it.trial.formula), known)
+        finalists, promising = {}, [it for it in scored if self._is_promising(it.trial)]
+        for it in sorted(promising, key=lambda it: -it.trial.gain_t)[:_FINALISTS]:
+            finalists[it.name] = self.portfolios.profile(recorder, self.parse(it.trial.formula), known)
             known[it.name] = self.parse(it.trial.formula)
         reports = self._convene(
             transaction, m.AlphaDossier(candidates=scored, finalists=finalists, skills={}), parent, seed
         )
         send(m.ALPHA_PANEL, m.ALPHA_MINER, m.AlphaBrief(**merged(AlphaGuidance, reports)))
-        members = []
-        for it in scored:
-            if it.name in finalists and not any(it.name in report.vetoes for report in reports.values()):
-                valid = self.evaluator.trial(recorder, known[it.name], pool, "valid")
-                if valid.ic > 0 and valid.gain_t > self.mining.min_valid_t:
-                    members.append(m.Member(**dict(it), profile=finalists[it.name], valid_ic=valid.ic))
-        send(m.CONTROLLER, m.LIBRARY, m.Admission(members=members))
+        by_name, vetoed = {it.name: it for it in scored}, {name for it in reports.values() for name in it.vetoes}
+        for name in (name for name in finalists if name not in vetoed):
+            self._admit(recorder, now(), by_name[name], finalists[name])
 
         recipe = self.metric_miner.recipe(transaction, now(), Random(f"{seed}/{m.METRIC_MINER}"))
         recipe = send(m.METRIC_MINER, m.CONTROLLER, recipe, self.metric_miner.origin)
         yield "L2"
-        selection = self._select(transaction, state, recipe)
+        selection = rescore(state.library, state.metrics, recipe, self._room, state.holdings)
+        formulas = self._formulas(state, state.library)
+        send(m.CONTROLLER, m.LIBRARY, selection)
         yield "L2"
 
-        self._backtest(recorder, now(), "train")
-        pairs = combinations((state.library[name] for name in state.holdings), 2)
+        if tuple(selection.holdings) != state.holdings:
+            weights = self._weights(formulas, selection.holdings)
+            if adoption := self._if_better(recorder, state, formulas, weights):
+                send(m.CONTROLLER, m.LIBRARY, adoption)
+        pairs = combinations((state.library[name] for name in now().holdings), 2)
         dossier = m.MetricDossier(
             selection=selection,
             closest_pair=max((likeness(*pair) for pair in pairs), default=0),
-            composite=now().composites["train"],
+            composite=state.composites["train"],
             previous=parent.composites["train"],
             skills={},
         )
         reports = self._convene(transaction, dossier, parent, seed)
         send(m.METRIC_PANEL, m.METRIC_MINER, m.MetricBrief(**merged(MetricGuidance, reports)))
         yield "L3"
-
-        self._backtest(recorder, state, "valid")
         yield "L4"
 
-    def _score(self, recorder: TrialRecorder, formula: Node, family: Family, pool: Pool | None) -> m.Scored:
+    def _score(self, recorder: TrialRecorder, formula: Node, family: Family, pool: Pool) -> m.Scored:
         trial = self.evaluator.trial(recorder, formula, pool)
-        if trial.ic < 0:
+        if trial.alone[0] < 0:
             trial = self.evaluator.flip(recorder, trial, formula)
         return m.Scored(name=f"g{digest(trial.formula)[:8]}", family=family, complexity=formula.complexity, trial=trial)
 
-    def _is_promising(self, candidate: m.Scored) -> bool:
-        trial = candidate.trial
-        adds = min(trial.t, trial.gain_t) >= MIN_T and trial.correlation <= self.mining.max_correlation
-        return adds and trial.coverage >= MIN_COVERAGE
+    def _is_promising(self, trial: Trial) -> bool:
+        return merit(trial) >= 1 and trial.correlation <= self.mining.max_correlation
+
+    def _admit(self, recorder: TrialRecorder, state: State, finalist: m.Scored, profile: Profile) -> None:
+        """It joins the library and the portfolio if it holds on valid, and raises the portfolio's net Sharpe."""
+        formulas, formula = self._formulas(state, state.library), self.parse(finalist.trial.formula)
+        valid = self.evaluator.trial(recorder, formula, self._pool_of(formulas), "valid")
+        if (
+            valid.alone[0] <= 0
+            or valid.gain_t <= self.mining.min_valid_t
+            or valid.correlation > self.mining.max_correlation
+        ):
+            return
+        formulas[finalist.name] = formula
+        # In a full portfolio, it takes the place of the lightest holding.
+        staying = sorted(state.holdings, key=lambda name: -abs(state.weights[name]))[: self._room - 1]
+        if adoption := self._if_better(recorder, state, formulas, self._weights(formulas, [*staying, finalist.name])):
+            member = m.Member(**dict(finalist), profile=profile, valid_ic=valid.ic)
+            for body in (m.Admission(members=[member]), adoption):
+                recorder.transaction.send(m.CONTROLLER, m.LIBRARY, body)
+
+    def _if_better(
+        self, recorder: TrialRecorder, state: State, formulas: Mapping[str, Node], weights: Mapping[str, float]
+    ) -> m.Adoption | None:
+        """The portfolio in these weights, if its net Sharpe is above the present one's on train and on valid."""
+        composites = {}
+        for split, present in state.composites.items():
+            composites[split] = self.portfolios.composite(recorder, formulas, weights, split)
+            if composites[split].sharpe_net <= present.sharpe_net:
+                return None
+        return m.Adoption(train=composites["train"], valid=composites["valid"])
+
+    def _weights(self, formulas: Mapping[str, Node], holdings: Iterable[str]) -> dict[str, float]:
+        """Fitted on train and valid, and shrunk toward the pool's."""
+        names = sorted(holdings)
+        if set(names) == self._prior.keys():
+            return self._prior
+        places, prior = [list(formulas).index(it) for it in names], [self._prior.get(it, 0) for it in names]
+        weights = self._pool_of(formulas).weights_near(places, prior, _SHRINKAGE, self.mining.half_life)
+        return dict(zip(names, map(score, weights / (abs(weights).sum() or 1)), strict=True))
+
+    @property
+    def _prior(self) -> dict[str, float]:
+        return {factor.name: abs(factor.weight) for factor in self.start.factors}
+
+    @property
+    def _room(self) -> int:
+        return max(self.settings.holdings, self.start.size)
 
     def _convene(self, transaction: Transaction, dossier: Dossier, parent: State, seed: str) -> dict[str, Any]:
         """Each evaluator gets a packet of its own, with its own skills, and answers from that alone."""
@@ -180,17 +240,9 @@ class Crew:
             reports[role] = transaction.send(role, panel, report, player.origin)
         return reports
 
-    def _select(self, transaction: Transaction, state: State, recipe: m.Recipe) -> m.Selection:
-        selection = rescore(state.library, state.metrics, recipe, self.settings.holdings)
-        return transaction.send(m.CONTROLLER, m.LIBRARY, selection)
-
-    def _backtest(self, recorder: TrialRecorder, state: State, split: OpenSplit) -> None:
-        self.evaluator.composite(recorder, self._formulas(state, state.holdings), split)
-
     def _formulas(self, state: State, names: Iterable[str]) -> dict[str, Node]:
         return {name: self.parse(state.library[name].trial.formula) for name in sorted(names)}
 
-    def _pool_of(self, state: State) -> Pool:
-        formulas = self._formulas(state, state.library).values()
-        self._pool = self.evaluator.pool(formulas, self.mining.shrinkage, self._pool)
+    def _pool_of(self, formulas: Mapping[str, Node]) -> Pool:
+        self._pool = self.evaluator.pool(formulas.values(), self.mining.shrinkage, self._pool)
         return self._pool

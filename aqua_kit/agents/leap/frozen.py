@@ -6,35 +6,51 @@ from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
+from pydantic import Field
 
 from aqua_kit.agents.leap.state import State
 from aqua_kit.forecast.blend import Blend, Scaling
 from aqua_kit.forecast.forecaster import Frozen
 from aqua_kit.metrics.figures import score
 from aqua_kit.metrics.target import Method
+from aqua_kit.portfolio.book import Treatment
 from aqua_kit.storage import Record
 
 TOP = 20
 
 
 class Portfolio(Record):
-    """The equal-weight composite of some factors."""
+    """A weighted blend of factors."""
 
     cycle: int
     """The first cycle that held it."""
     factors: list[str]
+    weights: list[float] | None = None
+    """Their absolute values add up to 1. Null in format 1, where they were equal."""
     valid_sharpe_gross: float
     valid_sharpe_net: float
     test_sharpe_net: float
 
+    @property
+    def shares(self) -> dict[str, float]:
+        return dict(zip(self.factors, self.weights or [1 / len(self.factors)] * len(self.factors), strict=True))
+
 
 class Portfolios(Frozen):
+    format: int = 2
     enabled: bool
     method: Method
+    residual: bool = False
+    treatment: Treatment | None = None
+    """These two are the pool's."""
     portfolios: list[Portfolio]
     """Best first."""
     formulas: dict[str, str]
     """Of every factor that they hold."""
+    pool_test_sharpe_net: float | None = None
+    """Of the pool in its own weights, from which the loop started. No portfolio's is lower."""
+    new_factors: dict[str, str] = Field({})
+    """The formulas that the loop's last portfolio holds beside the pool's. Test had no part in choosing them."""
 
     @property
     def size(self) -> int:
@@ -42,22 +58,27 @@ class Portfolios(Frozen):
 
     @property
     def recipe(self) -> Any:
-        return sorted(sorted(self.formulas[name] for name in it.factors) for it in self.portfolios)
+        if not any(it.weights for it in self.portfolios):
+            return sorted(sorted(self.formulas[name] for name in it.factors) for it in self.portfolios)
+        held = sorted(
+            sorted((self.formulas[name], share) for name, share in it.shares.items()) for it in self.portfolios
+        )
+        return [held, self.model_dump(mode="json", include={"residual", "treatment"}, exclude_defaults=True)]
+
+    @property
+    def scaling(self) -> Scaling:
+        return Scaling(self.method, self.residual, self.treatment)
 
     def forecaster(self, file: Path | None = None) -> Blend:
-        return in_equal_parts([portfolio.factors for portfolio in self.portfolios], self.formulas, self.method)
+        """Each portfolio has an equal part of the blend."""
+        weights: Counter[str] = Counter()
+        for portfolio in self.portfolios:
+            weights.update({name: share / self.size for name, share in portfolio.shares.items()})
+        return Blend([(self.formulas[name], weights[name]) for name in sorted(weights)], self.scaling)
 
 
 def formulas_held(states: Sequence[State]) -> dict[str, str]:
     return dict(sorted({name: it.library[name].trial.formula for it in states for name in it.holdings}.items()))
-
-
-def in_equal_parts(holdings: Sequence[Sequence[str]], formulas: dict[str, str], method: Method) -> Blend:
-    """Each portfolio has an equal part of the blend, which it divides equally among its factors."""
-    weights: Counter[str] = Counter()
-    for names in holdings:
-        weights.update(dict.fromkeys(names, 1 / len(names) / len(holdings)))
-    return Blend([(formulas[name], weights[name]) for name in sorted(weights)], Scaling(method))
 
 
 class Spread(Record):

@@ -2,14 +2,12 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from statistics import median
 from typing import Any
 
 from pydantic import ValidationError
 
 from aqua_kit.agents.factors.tournament import MIN_COVERAGE
 from aqua_kit.agents.leap import messages as m
-from aqua_kit.agents.leap.history import LeapHistory
 from aqua_kit.agents.leap.metrics import inadmissible
 from aqua_kit.agents.leap.settings import Leaping
 from aqua_kit.agents.leap.state import Quality, State
@@ -18,33 +16,16 @@ from aqua_kit.ledger.packets import Packet
 from aqua_kit.sandbox.scores import Trial
 
 FORECASTS: dict[str, type[m.Forecast]] = {m.ALPHA_MINER: m.AlphaForecast, m.METRIC_MINER: m.MetricForecast}
-_LEVEL_STEPS, _PACE_STEPS = 5, 12
 _LEAST_SCALE = Quality(factors=0.01, portfolio=1.0)
-"""The tolerance is a share of the loop's level, or of this where that is near zero."""
-
-
-def standing(history: LeapHistory) -> tuple[Quality, Quality]:
-    """The loop's level, and how much each of its last steps has raised that.
-
-    The level is a median. With the parent's quality alone, one poor cycle would let any leap through.
-    """
-    qualities = [history.opening.quality, *(step.state.quality for step in history.trajectory)]
-
-    def level(steps: int) -> Quality:
-        return Quality(*map(median, zip(*qualities[: steps + 1][-_LEVEL_STEPS:], strict=True)))
-
-    now = len(qualities) - 1
-    then = max(now - _PACE_STEPS, 0)
-    gains = (max(new - old, 0) for new, old in zip(level(now), level(then), strict=True))
-    return level(now), Quality(*(gain / (now - then or 1) for gain in gains))
+"""The tolerance is a share of the parent state's quality, or of this where that is near zero."""
 
 
 @dataclass(frozen=True)
 class Gates:
     settings: Leaping
     parent: State
-    level: Quality
     pace: Quality
+    """How much an ordinary cycle has lately raised the quality."""
     parse: Callable[[str], Any]
 
     def bundle(self, bundle: Mapping[str, Mapping[str, Any]], horizon: int) -> m.Fault | None:
@@ -77,6 +58,7 @@ class Gates:
         executed = {trial.formula for trial in trials if trial.coverage >= MIN_COVERAGE}
         admitted = {it.name: it.trial.formula for batch in read_all(packets, m.Admission) for it in batch.members}
         recipes, selections = read_all(packets, m.Recipe), read_all(packets, m.Selection)
+        portfolios = [it.holdings for it in selections] + [it.train.factors for it in read_all(packets, m.Adoption)]
         allowed = {*self.parent.metrics, *(recipe.propose for recipe in recipes)}
         return _first(
             "L2",
@@ -86,9 +68,9 @@ class Gates:
                 "an admitted factor does not execute": set(admitted.values()) - executed,
                 "a metric was not admissible": any(inadmissible(recipe, self.parent.metrics) for recipe in recipes)
                 or any(it.metrics.keys() - allowed for it in selections),
-                "the portfolio is empty": any(not it.holdings for it in selections),
+                "the portfolio is empty": not all(portfolios),
                 "the portfolio holds a foreign factor": any(
-                    set(it.holdings) - {*self.parent.library, *admitted} for it in selections
+                    set(it) - {*self.parent.library, *admitted} for it in portfolios
                 ),
             },
         )
@@ -110,7 +92,7 @@ class Gates:
         """L4. A leap must come near what `horizon` ordinary cycles would reach at their recent pace."""
         factors, portfolio = (
             value < start + horizon * pace - self.settings.tolerance * max(abs(start), scale)
-            for value, start, pace, scale in zip(reached, self.level, self.pace, _LEAST_SCALE, strict=True)
+            for value, start, pace, scale in zip(reached, self.parent.quality, self.pace, _LEAST_SCALE, strict=True)
         )
         return _first("L4", {"the factors fall short": factors, "the portfolio falls short": portfolio})
 

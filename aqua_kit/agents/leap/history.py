@@ -3,12 +3,14 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import groupby
+from statistics import fmean
 from typing import NamedTuple
 
 from aqua_kit.agents.leap import messages as m
 from aqua_kit.agents.leap.guidance import Channels
-from aqua_kit.agents.leap.state import State
+from aqua_kit.agents.leap.state import Quality, State
 from aqua_kit.errors import IntegrityError
 from aqua_kit.ledger.chain import read_all
 from aqua_kit.ledger.packets import B, Packet
@@ -16,6 +18,7 @@ from aqua_kit.sandbox.scores import Composite, Profile, Trial
 
 # The report agent and the predictor each write to both miners in one call.
 _CALLS = (m.AlphaAdvice, m.Outlook, m.Candidates, m.Recipe, m.AlphaReport, m.MetricReport)
+_PACE_CYCLES = 12
 
 
 class Cost(NamedTuple):
@@ -59,8 +62,28 @@ class Step:
     def ordinary(self) -> bool:
         return self.outcome.leap is None
 
+    @property
+    def rise(self) -> Quality:
+        return Quality(*(new - old for new, old in zip(self.state.quality, self.parent.quality, strict=True)))
+
+    @property
+    def admitted(self) -> int:
+        return len(self.state.library.keys() - self.parent.library.keys())
+
+    @cached_property
+    def candidates(self) -> list[tuple[m.Candidate, m.Scored]]:
+        """Each as it was proposed and as it was scored. For a committed step."""
+        dossier = next(packet for packet in self.packets if packet.kind == m.AlphaDossier.kind).read(m.AlphaDossier)
+        return list(zip(self.read(m.Candidates)[0].formulas, dossier.candidates, strict=True))
+
     def read(self, contract: type[B]) -> list[B]:
         return read_all(self.packets, contract)
+
+
+def pace(steps: Sequence[Step]) -> Quality:
+    """The mean rise of the last few ordinary cycles among them, or 0 if that is a fall."""
+    rises = [step.rise for step in steps if step.ordinary][-_PACE_CYCLES:] or [Quality(0, 0)]
+    return Quality(*(max(fmean(each), 0) for each in zip(*rises, strict=True)))
 
 
 class LeapHistory:
@@ -123,11 +146,28 @@ class LeapHistory:
         return Cost.total(self.steps)
 
     @property
-    def cost_without_leaps(self) -> Cost:
-        """An estimate: as many cycles at the mean cost of this run's ordinary ones, with no predictor."""
+    def cycles_earned(self) -> float:
+        """The ordinary cycles that would have admitted as many factors as the leaps did, at this run's rate.
+
+        It counts factors, since one run's rises in Sharpe ratio are too few and uneven to give a rate.
+        """
+        ordinary = [step.admitted for step in self.steps if step.ordinary]
+        # Dividing by a small count overstates the result, and one more corrects that.
+        return sum(step.admitted for step in self.leaps) * len(ordinary) / (sum(ordinary) + 1)
+
+    @property
+    def saved(self) -> Cost:
+        """What `cycles_earned` would have cost, less the leaps and the predictor's calls. It may be negative."""
         ordinary = [step for step in self.steps if step.ordinary]
         spent = Cost.of(packet for step in ordinary for packet in step.packets if packet.sender != m.PREDICTOR)
-        return Cost(*(round(part * self.state.cycle / (len(ordinary) or 1)) for part in spent))
+        scale = 1 + self.cycles_earned / (len(ordinary) or 1)
+        return Cost(*(round(part * scale) - total for part, total in zip(spent, self.cost, strict=True)))
+
+    @property
+    def new_factors(self) -> dict[str, str]:
+        """The formulas that the last portfolio holds beside the pool's, by name."""
+        state = self.state
+        return {name: state.library[name].trial.formula for name in state.holdings if name not in self.opening.library}
 
 
 def _channels(packets: Sequence[Packet]) -> Channels:

@@ -8,6 +8,7 @@ from aqua_kit.agents.factors.families import Family
 from aqua_kit.agents.factors.messages import MINER, Rejection
 from aqua_kit.agents.leap.guidance import AlphaGuidance, MetricGuidance, Note
 from aqua_kit.agents.leap.settings import Leaping, Severity
+from aqua_kit.agents.leap.yields import MAX_PARTS
 from aqua_kit.agents.llm.model import MODEL, Exchange
 from aqua_kit.ledger.packets import Body
 from aqua_kit.ledger.routes import Protocol, Route
@@ -72,7 +73,7 @@ class Scored(Record):
 class Member(Scored):
     profile: Profile
     valid_ic: float
-    """For the gate. No miner or evaluator is shown it."""
+    """No miner or evaluator is shown it."""
 
 
 class Admission(Body):
@@ -101,7 +102,16 @@ class Selection(Body):
     promoted: list[str]
     demoted: list[str]
     holdings: list[str]
+    """Those proposed for the portfolio."""
     evicted: list[str]
+
+
+class Adoption(Body):
+    """The portfolio that is held from now on."""
+
+    kind: ClassVar[str] = "adoption"
+    train: Composite
+    valid: Composite
 
 
 class Standard(Record):
@@ -195,6 +205,8 @@ class AlphaForecast(Forecast):
     kind: ClassVar[str] = "alpha_forecast"
     advice: AlphaGuidance
     brief: AlphaGuidance
+    yields: dict[str, float] = Field({}, max_length=MAX_PARTS)
+    """What each part of a formula is expected to add to its merit."""
 
 
 class MetricForecast(Forecast):
@@ -223,7 +235,7 @@ class Outcome(Body):
 
 PROTOCOL = Protocol(
     [
-        *(Route(CONTROLLER, LIBRARY, body) for body in (Charter, Admission, Selection)),
+        *(Route(CONTROLLER, LIBRARY, body) for body in (Charter, Admission, Selection, Adoption)),
         Route(REPORTER, ALPHA_MINER, AlphaAdvice),
         Route(REPORTER, METRIC_MINER, MetricAdvice),
         Route(ALPHA_MINER, CONTROLLER, Candidates),

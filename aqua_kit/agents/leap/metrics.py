@@ -1,9 +1,9 @@
-"""Metrics composed from the registry of measures, their promotion, and the portfolio that they choose.
+"""Metrics composed from the registry of measures, their promotion, and the portfolio that they propose.
 
 They steer the search. The gate and every reported figure come from the sandbox alone.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from math import ceil
@@ -50,8 +50,13 @@ def likeness(one: m.Member, other: m.Member) -> float:
     return max(one.profile.likeness.get(other.name, 0), other.profile.likeness.get(one.name, 0))
 
 
-def rescore(library: Mapping[str, m.Member], active: Mapping[str, float], recipe: m.Recipe, most: int) -> m.Selection:
-    """Promote and demote, rank the library by the metrics that are left, and hold its best that are not alike."""
+def rescore(
+    library: Mapping[str, m.Member], active: Mapping[str, float], recipe: m.Recipe, most: int, held: Sequence[str] = ()
+) -> m.Selection:
+    """Promote and demote, rank the library by the metrics that are left, and propose its best that are not alike.
+
+    The factors that are `held` now are not evicted, since the proposal may be refused.
+    """
     names = sorted(library)
     rows = [library[name].profile.measures | {"sharpe": library[name].profile.sharpe_net} for name in names]
     table = pd.DataFrame(rows)
@@ -72,16 +77,17 @@ def rescore(library: Mapping[str, m.Member], active: Mapping[str, float], recipe
 
     holdings: list[str] = []
     for name in ranked:
-        apart = all(likeness(library[name], library[held]) <= recipe.max_correlation for held in holdings)
+        apart = all(likeness(library[name], library[other]) <= recipe.max_correlation for other in holdings)
         if apart and len(holdings) < ceil(most * recipe.breadth / 3):
             holdings.append(name)
+    kept = {*holdings, *held}
     return m.Selection(
         metrics=metrics,
         measures=measures,
         promoted=sorted(metrics.keys() - active.keys()),
         demoted=sorted(active.keys() - metrics.keys()),
         holdings=sorted(holdings),
-        evicted=[name for name in ranked if name not in holdings][ceil(most * _LIBRARY) - len(holdings) :],
+        evicted=[name for name in ranked if name not in kept][max(ceil(most * _LIBRARY) - len(kept), 0) :],
     )
 
 

@@ -12,14 +12,17 @@ from cachetools import LRUCache
 
 from aqua_kit.agents.factors import messages as mining
 from aqua_kit.agents.factors.catalogue import Mechanism
+from aqua_kit.agents.factors.claims import Claim
 from aqua_kit.agents.factors.families import Family
 from aqua_kit.agents.factors.policy.mutations import with_windows_scaled
+from aqua_kit.agents.factors.policy.variations import Variations
 from aqua_kit.agents.factors.roles import Brief, Proposer, Standings, read_draft
 from aqua_kit.agents.factors.vocabulary import MAX_COMPLEXITY, Vocabulary
 from aqua_kit.agents.leap import messages as m
 from aqua_kit.agents.leap.guidance import AlphaGuidance
 from aqua_kit.agents.leap.metrics import REGISTRY
 from aqua_kit.agents.leap.state import State
+from aqua_kit.agents.leap.yields import expected_merit, shape
 from aqua_kit.agents.llm.model import Role
 from aqua_kit.agents.llm.settings import POLICY
 from aqua_kit.formula.parser import Language
@@ -58,7 +61,26 @@ class AlphaMiner:
     formulas: Formulas
     count: int
 
-    def propose(self, transaction: Transaction, state: State, tried: Set[str], rng: Random) -> m.Candidates:
+    def propose(
+        self,
+        transaction: Transaction,
+        state: State,
+        tried: Set[str],
+        rng: Random,
+        forecast: m.AlphaForecast | None = None,
+    ) -> m.Candidates:
+        """Given a forecast's yields, the policy drafts for each cycle of its horizon, and submits one cycle's worth."""
+        if not (forecast and forecast.yields and self.proposer.origin == POLICY):
+            return self._write(transaction, state, tried, rng, self.count)
+        drafts = self._write(transaction, state, tried, rng, self.count * forecast.horizon)
+        formulas = {it: self.formulas.parse(it.formula) for it in drafts.formulas}
+        # One of each shape, or the trials would go to one idea in several windows.
+        best: dict[str, m.Candidate] = {}
+        for it in sorted(formulas, key=lambda it: -expected_merit(forecast.yields, formulas[it], it.revised)):
+            best.setdefault(shape(formulas[it]), it)
+        return drafts.model_copy(update={"formulas": list(best.values())[: self.count]})
+
+    def _write(self, transaction: Transaction, state: State, tried: Set[str], rng: Random, count: int) -> m.Candidates:
         guidance, brief = state.alpha_guidance, self._brief(state, rng)
         is_sound = self.vocabulary.is_sound
         taken, rejected = set[str](), list[mining.Rejection]()
@@ -83,9 +105,9 @@ class AlphaMiner:
                 if isinstance(written, str):
                     rejected.append(mining.Rejection.of(written, fault))
 
-        wanted = round(self.count * (1 - (guidance.explore or _EXPLORE)))
+        wanted = round(count * (1 - (guidance.explore or _EXPLORE)))
         revisions = list(islice(usable(self._revisions(transaction, brief, state, wanted), True), wanted))
-        wanted = self.count - len(revisions)
+        wanted = count - len(revisions)
         fresh = list(islice(usable(self._drafts(transaction, brief, wanted), False), wanted))
         return m.Candidates(formulas=fresh + revisions, rejected=rejected)
 
@@ -114,11 +136,18 @@ class AlphaMiner:
             event=None,
             refuted_if=["adds_nothing"],
         )
+        variations = Variations(self.vocabulary, [(it, name) for name, it in brief.pool.items()], [], brief.rng)
         for _ in range(self._rounds):
             parents = {self.formulas.parse(it.trial.formula): it for it in brief.rng.choices(members, shares, k=wanted)}
-            standings = Standings({formula: it.trial for formula, it in parents.items()}, set(parents))
-            revised = self.proposer.revise(transaction, brief, proposal, standings)
-            yield from zip(revised, (it.family for it in parents.values()), strict=False)
+            if self.proposer.origin == POLICY:
+                # Its revisions only change windows, which would repeat the library.
+                for formula, it in parents.items():
+                    if draft := variations.of(formula, Claim(it.name), refine=False):
+                        yield draft.formula, it.family
+            else:
+                standings = Standings({formula: it.trial for formula, it in parents.items()}, set(parents))
+                revised = self.proposer.revise(transaction, brief, proposal, standings)
+                yield from zip(revised, (it.family for it in parents.values()), strict=False)
 
     def _brief(self, state: State, rng: Random) -> Brief:
         guidance, base = state.alpha_guidance, self.vocabulary.language

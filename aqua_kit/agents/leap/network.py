@@ -100,6 +100,8 @@ class Network(nn.Module):
         self.embed = _layer(inputs, _WIDTH, generator)
         self.recency = nn.Parameter(torch.linspace(-1, 0, window))
         self.horizon = nn.Parameter(torch.zeros(max(horizons) + 1, _WIDTH))
+        # What a window foretells depends on how far ahead one looks, so each horizon weighs it in its own way.
+        self.gains = nn.Parameter(torch.rand(max(horizons) + 1, 2 * _WIDTH, generator=generator) * 2)
         self.mix = _layer(2 * _WIDTH + 1, _WIDTH, generator)
         self.judge = _layer(_WIDTH, 2, generator)
         self.heads = {name: Head(blank, generator) for name, blank in Channels()}
@@ -114,6 +116,7 @@ class Network(nn.Module):
 
         steps = self.embed(windows).tanh()
         summary = torch.cat([steps[:, -1], self.recency.softmax(0) @ steps], -1).index_select(0, rows)
+        summary = summary * self.gains.index_select(0, horizons)
         reach = horizons[:, None] / (len(self.horizon) - 1) * 2 - 1
         mixed = self.mix(torch.cat([dropped(summary), reach], -1)) + self.horizon.index_select(0, horizons)
         return dropped(mixed.tanh())

@@ -15,13 +15,14 @@ from aqua_kit.agents.leap.guidance import AlphaGuidance, G, MetricGuidance, slot
 from aqua_kit.agents.leap.metrics import DEMOTE, PROMOTE
 from aqua_kit.agents.leap.settings import Severity
 from aqua_kit.agents.leap.state import learnt
+from aqua_kit.agents.leap.yields import merit
 from aqua_kit.agents.llm.model import Role
 from aqua_kit.agents.llm.settings import POLICY
 from aqua_kit.ledger.transaction import Transaction
 from aqua_kit.market.lookahead import LEAK_IC
 from aqua_kit.metrics.figures import score
 
-MIN_T = 2.0
+_MIN_T = 2.0
 _DUPLICATE = 0.85
 _SIMPLE = 12
 _BANDS = (0.5, 0.7, 0.9)
@@ -64,12 +65,13 @@ def _standards(dossier: Dossier, lessons: Mapping[str, float]) -> dict[str, floa
     return {name: grown[name].mean for name in sorted(grown) if grown[name].seen >= _MIN_OBSERVATIONS}
 
 
-def _merit(candidate: m.Scored) -> float:
-    return max(candidate.trial.gain_t, 0) * (candidate.trial.correlation <= _DUPLICATE)
+def useful_merit(candidate: m.Scored) -> float:
+    """It is 0 for one that repeats a factor of the library."""
+    return merit(candidate.trial) * (candidate.trial.correlation <= _DUPLICATE)
 
 
 def _evidence(dossier: m.AlphaDossier, rng: Random) -> m.AlphaReport:
-    lessons = _means((it.family, _merit(it)) for it in dossier.candidates)
+    lessons = _means((it.family, useful_merit(it)) for it in dossier.candidates)
     standards = _standards(dossier, lessons)
     # Among the families of this batch, since one not tried of late keeps the standard of an easier time.
     usual = fmean([standards[family] for family in lessons if family in standards] or [0])
@@ -83,7 +85,7 @@ def _evidence(dossier: m.AlphaDossier, rng: Random) -> m.AlphaReport:
     return m.AlphaReport(
         **_worst(
             (leaks, "critical", "A finalist predicts too well to be honest."),
-            (all(it.trial.t < MIN_T for it in dossier.candidates), "major", "No candidate predicts on train."),
+            (all(it.trial.alone[1] < _MIN_T for it in dossier.candidates), "major", "No candidate predicts on train."),
             (unsteady, "minor", "A finalist's IC is positive in half the periods or fewer."),
         ),
         lessons=lessons,
@@ -93,7 +95,9 @@ def _evidence(dossier: m.AlphaDossier, rng: Random) -> m.AlphaReport:
 
 
 def _novelty(dossier: m.AlphaDossier, rng: Random) -> m.AlphaReport:
-    lessons = _means(("simple" if it.complexity <= _SIMPLE else "complex", _merit(it)) for it in dossier.candidates)
+    lessons = _means(
+        ("simple" if it.complexity <= _SIMPLE else "complex", useful_merit(it)) for it in dossier.candidates
+    )
     standards = _standards(dossier, lessons)
     terms = (18 if standards["simple"] > 1.2 * standards["complex"] else 32) if len(standards) == 2 else None
     repeats = [it for it in dossier.candidates if it.trial.correlation > _DUPLICATE]

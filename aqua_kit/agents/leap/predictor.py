@@ -1,7 +1,8 @@
-"""The predictor: what the miners would be told over the next k cycles, and whether a leap on that would commit."""
+"""The predictor: what the miners would be told over the next k cycles, which drafts would pay, and a leap's chances."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import lru_cache
 from math import tanh
 from typing import Any
 
@@ -12,14 +13,19 @@ from aqua_kit.agents.leap.controller import Prediction
 from aqua_kit.agents.leap.guidance import Channels, accumulate, aggregate
 from aqua_kit.agents.leap.history import LeapHistory, Step
 from aqua_kit.agents.leap.network import Network, encode, features
+from aqua_kit.agents.leap.panels import useful_merit
 from aqua_kit.agents.leap.settings import Leaping
 from aqua_kit.agents.leap.skills import Skills
+from aqua_kit.agents.leap.yields import fit_yields, parts
+from aqua_kit.formula.tree import Node
 from aqua_kit.storage import digest
 
 _WINDOW, _CORPUS = 6, 128
 """In committed steps: what it reads, and how far back it learns from."""
+_CANDIDATES = 1_000
+"""The most that the yields are learnt from."""
 _REFIT_EVERY = 12
-_EPOCHS, _LEARNING_RATE, _DECAY = 50, 0.02, 0.1
+_EPOCHS, _LEARNING_RATE, _DECAY = 80, 0.03, 0.1
 _SAMPLES = 32
 _ORDINARY_WEIGHT = 0.25
 """The sample weight of an ordinary cycle's result at the gate. A real leap's is 1."""
@@ -28,8 +34,9 @@ _ORDINARY_WEIGHT = 0.25
 class Predictor:
     """It is fitted afresh every few steps on the ledger up to there, so it needs no state of its own to resume."""
 
-    def __init__(self, settings: Leaping, seed: int):
+    def __init__(self, settings: Leaping, seed: int, parse: Callable[[str], Node]):
         self._settings, self._seed = settings, seed
+        self._parts = lru_cache(2 * _CANDIDATES)(lambda text, revised: parts(parse(text), revised))
         self._fitted: tuple[int, Network] | None = None
 
     def predict(self, history: LeapHistory, horizons: Sequence[int]) -> list[Prediction]:
@@ -37,7 +44,7 @@ class Predictor:
         known = len(steps) - (len(steps) - self._settings.warmup) % _REFIT_EVERY
         skills, window = Skills(steps), torch.tensor([_window([_token(step) for step in trajectory[-_WINDOW:]])])
         latest = accumulate(step.channels for step in trajectory[-_WINDOW:])
-        predictions = []
+        predictions, yields = [], self._yields(trajectory)
         with _one_thread():
             if self._fitted is None or self._fitted[0] != known:
                 self._fitted = known, self._fit(steps[:known])
@@ -58,8 +65,13 @@ class Predictor:
                     saving=round(float(utility.mean()) * horizon, 2) + 0.0,
                     skills=used,
                 )
-                predictions.append(Prediction.of(option, channels, history.state.hash))
+                predictions.append(Prediction.of(option, channels, history.state.hash, yields))
         return predictions
+
+    def _yields(self, trajectory: Sequence[Step]) -> dict[str, float]:
+        scored = [pair for step in trajectory for pair in step.candidates][-_CANDIDATES:]
+        described = [self._parts(it.formula, it.revised) for it, _ in scored]
+        return fit_yields(described, [useful_merit(it) for _, it in scored])
 
     def _fit(self, steps: Sequence[Step]) -> Network:
         horizons, generator = self._settings.horizons, self._generator("fit", len(steps))
@@ -93,6 +105,7 @@ class Predictor:
 
         network = Network(windows.shape[-1], _WINDOW, horizons, generator)
         optimizer = torch.optim.AdamW(network.parameters(), _LEARNING_RATE, weight_decay=_DECAY, foreach=True)
+        schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, _EPOCHS)
         for _ in range(_EPOCHS):
             content, prospects = network(windows, places, asked, generator).split([len(taught), len(judged)])
             confidence, utility = network.prospects(prospects)
@@ -102,6 +115,7 @@ class Predictor:
             optimizer.zero_grad()
             loss.backward()
             optimizer.step()
+            schedule.step()
         return network
 
     def _generator(self, *address: object) -> torch.Generator:
@@ -115,7 +129,7 @@ def _token(step: Step) -> list[float]:
     return [
         *(number for guidance in told for number in features(guidance)),
         float(not step.ordinary),
-        len(state.library.keys() - parent.library.keys()) / 3,
+        step.admitted / 3,
         tanh(200 * (state.quality.factors - parent.quality.factors)),
         tanh(5 * (state.quality.portfolio - parent.quality.portfolio)),
     ]

@@ -20,9 +20,9 @@ class Roles(Record):
 
 class Leaping(Record):
     enabled: StrictBool = Field(True, description="False skips the work, and the report says so")
-    cycles: StrictInt = Field(240, ge=1, le=5_000, description="Cycles to cover; a leap covers several at once")
+    cycles: StrictInt = Field(120, ge=1, le=5_000, description="Budget in cycles; a leap uses up several at once")
     candidates: StrictInt = Field(12, ge=1, le=64, description="Formulas that the alpha miner proposes in each cycle")
-    holdings: StrictInt = Field(30, ge=1, le=200, description="Most factors in a portfolio")
+    holdings: StrictInt = Field(60, ge=1, le=200, description="Most factors in a portfolio, unless the pool has more")
     warmup: StrictInt = Field(16, ge=3, description="Ordinary cycles before the first leap may be tried")
     max_horizon: StrictInt = Field(
         8, ge=0, le=32, multiple_of=2, description="Most cycles in one leap, an even number; 0 never leaps"

@@ -31,7 +31,7 @@ class Skill:
 def pattern(trajectory: Sequence[Step]) -> str:
     """The kind of stretch that the loop is in."""
     steps = trajectory[-4:]
-    growing = sum(len(step.state.library.keys() - step.parent.library.keys()) for step in steps) >= len(steps)
+    growing = sum(step.admitted for step in steps) >= len(steps)
     steady = len({step.state.metric_guidance.breadth for step in steps}) == 1
     return f"{'growing' if growing else 'dry'} and {'steady' if steady else 'shifting'}"
 

@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
-from statistics import fmean
 from typing import NamedTuple
 
 from pydantic_core import to_jsonable_python
@@ -16,7 +15,6 @@ from aqua_kit.metrics.figures import score
 from aqua_kit.sandbox.scores import Composite, OpenSplit
 from aqua_kit.storage import digest
 
-_BEST_FACTORS = 10
 _SKILL_MEMORY = 5
 """A standard is the plain mean of its first few figures, and a moving average after."""
 
@@ -25,9 +23,9 @@ class Quality(NamedTuple):
     """Each is the lesser of its figures on train and valid."""
 
     factors: float
-    """The mean IC of the library's ten strongest factors on train."""
+    """The IC of their blend."""
     portfolio: float
-    """The composite's net Sharpe."""
+    """Its net Sharpe."""
 
 
 @dataclass(frozen=True)
@@ -54,9 +52,18 @@ class State:
 
     @cached_property
     def quality(self) -> Quality:
-        best = sorted(self.library.values(), key=lambda it: (-it.trial.ic, it.name))[:_BEST_FACTORS]
-        factors = min(fmean(it.trial.ic for it in best), fmean(it.valid_ic for it in best))
-        return Quality(score(factors), min(composite.sharpe_net for composite in self.composites.values()))
+        composites = self.composites.values()
+        return Quality(min(it.ic for it in composites), min(it.sharpe_net for it in composites))
+
+    @property
+    def weighted(self) -> bool:
+        """False in a ledger of format 1, which held each selection at once, in equal weights."""
+        return any(it.weights for it in self.composites.values())
+
+    @property
+    def weights(self) -> dict[str, float]:
+        """By holding."""
+        return dict(zip(self.holdings, self.composites["train"].weights or [1.0] * len(self.holdings), strict=True))
 
     def after(self, packets: Iterable[Packet]) -> "State":
         state = self
@@ -89,8 +96,14 @@ class State:
             case m.Selection.kind:
                 selection = packet.read(m.Selection)
                 library = {name: it for name, it in self.library.items() if name not in selection.evicted}
-                return replace(self, library=library, metrics=selection.metrics, holdings=tuple(selection.holdings))
-            case Composite.kind:
+                holdings = self.holdings if self.weighted else tuple(selection.holdings)
+                return replace(self, library=library, metrics=selection.metrics, holdings=holdings)
+            case m.Adoption.kind:
+                held = packet.read(m.Adoption)
+                return replace(
+                    self, holdings=tuple(held.train.factors), composites={"train": held.train, "valid": held.valid}
+                )
+            case Composite.kind if not packet.body.get("weights"):
                 composite = packet.read(Composite)
                 return replace(self, composites={**self.composites, composite.split: composite})
         return self

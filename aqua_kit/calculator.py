@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Executor, ThreadPoolExecutor
+from dataclasses import replace
 from functools import cached_property, partial
 from types import MappingProxyType
 from typing import Any
@@ -124,7 +125,8 @@ def _whole(trees: list[Node], engine: Engine, terms: Backtester, names: list[str
 
 def _bar_by_bar(trees: list[Node], engine: Engine, label: Label, names: list[str], threads: Executor) -> Series:
     """Every formula on one chunk of time, then on the next. So neither signals nor labels are ever held whole."""
-    panel, labelled = engine.panel, False
+    # A label may wait for any later trade, so each chunk would otherwise work out again where all the rest traded.
+    panel, labelled = replace(engine.panel, trading={**engine.panel.trading, "traded": engine.panel.traded}), False
     trees = [unranked(tree) for tree in trees] if names == ["rank_ic"] else trees
     sums, counts = np.zeros((2, len(trees), len(names)))
 
@@ -138,7 +140,7 @@ def _bar_by_bar(trees: list[Node], engine: Engine, label: Label, names: list[str
         target = Target(panel.bars(start), label, stop=stop - start)
         if target.labelled.any():
             labelled = True
-            engine.expect(trees, stop)
+            engine.expect(trees, stop, start)
             list(threads.map(partial(add, target, start, stop), range(len(trees))))
     _need_labels(labelled, panel, label)
     return sums / np.where(counts, counts, np.nan)

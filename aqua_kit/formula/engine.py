@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 from cachetools import LRUCache
 
-from aqua_kit.formula.buffers import Buffers
+from aqua_kit.formula.buffers import Buffers, earlier
 from aqua_kit.formula.grouping import within_groups
 from aqua_kit.formula.kernels.common import frozen
 from aqua_kit.formula.kernels.layouts import through_time
@@ -27,6 +27,14 @@ _RECURRENT = 3
 """Sightings that earn a subtree its place. Most never come back."""
 _EFFORT = {"element-wise": 1, "time series": 2, "cross-section": 4, "group": 4}
 _WORTH_KEEPING = 3
+OVERWRITING = frozenset(
+    {"add", "subtract", "multiply", "divide", "power", "signed_power", "reverse", "inverse", "abs", "log", "sqrt"}
+    | {"min", "max", "rank", "ts_delay", "ts_delta", "ts_sum", "ts_mean", "ts_product", "ts_min", "ts_max"}
+    | {"ts_arg_min", "ts_arg_max", "ts_std_dev", "ts_zscore", "ts_decay_linear", "ts_slope", "ts_residual", "ts_r2"}
+    | {"ts_corr", "ts_covariance", "ts_rank", "ts_percentile"}
+)
+"""Operators whose kernel may write over an operand, which spares traffic with memory. A window or a lag of n writes
+each bar over the one n before it, and any other operator over the same bar, so the kernel must be done with that."""
 
 
 @dataclass
@@ -46,7 +54,7 @@ class Engine:
 
     def __init__(self, panel: Panel):
         self.panel = panel
-        self._buffers = Buffers(panel.universe.size)
+        self._buffers = Buffers()
         self._own: OwnBars | None = None
         self._early: Engine | None = None
         if panel.shut is not None and (since := first_closure(panel.shut, panel.times)):
@@ -55,10 +63,13 @@ class Engine:
         self._kept = LRUCache(_KEPT_BYTES, lambda grid: max(grid.base.nbytes, _KEPT_BYTES // _MAX_KEPT))
         self._sightings = LRUCache(_MAX_SIGHTINGS)
         self._expected: dict[tuple[Node, int], int] = {}
+        self._earliest: dict[tuple[Node, int], int] = {}
+        """The first bar at which any expected formula needs a recurring subtree. From there, one grid serves all."""
         self._lock = threading.Lock()
 
-    def expect(self, formulas: Iterable[Node], stop: int | None = None) -> None:
+    def expect(self, formulas: Iterable[Node], stop: int | None = None, start: int = 0) -> None:
         """Say what is coming, so that a subtree which will recur is kept from its first use to its last."""
+        formulas = list(formulas)
         uses, stop = Counter[Node](), stop or self.panel.shape[0]
 
         def visit(node: Node, within: set[Node]) -> None:
@@ -69,11 +80,16 @@ class Engine:
                 uses[operand] += 1
 
         if self._early:
-            self._early.expect(formulas := list(formulas), min(stop, self._early.panel.shape[0]))
+            self._early.expect(formulas, min(stop, self._early.panel.shape[0]), start)
+        together = _Pass(stop, uses)
         for formula in formulas:
             visit(formula, set())
+            if start:
+                self._need(formula, start, together)
+        recurring = [node for node, count in uses.items() if count > 1 and _effort(node) >= _WORTH_KEEPING]
         with self._lock:
             self._expected = {(node, stop): count for node, count in uses.items()}
+            self._earliest = {(node, stop): together.firsts[node] for node in recurring if start}
 
     def compute(self, formula: Node, start: int = 0) -> Grid:
         """The formula's values from bar `start` on, which are the caller's own. Earlier bars are its history."""
@@ -111,7 +127,7 @@ class Engine:
             work.firsts[node] = first
             start, _ = self._reads_from(node, first, work.stop)
             for operand in node.operands:
-                self._need(operand, start, work)
+                self._need(operand, min(start, self._earliest.get((operand, work.stop), start)), work)
 
     def _reads_from(self, node: Node, first: int, stop: int) -> tuple[int, Counts | None]:
         """The bar from which an operator reads its operands to give its values from `first` on, and each symbol's."""
@@ -152,6 +168,8 @@ class Engine:
             return kept[len(kept) - bars :]
         values = self._apply(node, work)
         if recurs and _effort(node) >= _WORTH_KEEPING and self._kept.getsizeof(values) <= _KEPT_BYTES:
+            # Read-only, so that no operator writes over it.
+            values = frozen(values)
             with self._lock:
                 self._kept[key] = values
         return values
@@ -162,19 +180,32 @@ class Engine:
         # The larger operand goes first, so that few buffers are held at once.
         largest_first = sorted(node.operands, key=lambda operand: -operand.complexity)
         values = {operand: self._operand(operand, start, work) for operand in largest_first}
-        out = self._run(node, [values[operand] for operand in node.operands], start, work.stop, starts)
+        spent = []
         for operand in node.operands:
             work.uses[operand] -= 1
-            if not work.uses[operand]:
-                work.held.pop(operand, None)
+            if not work.uses[operand] and work.held.pop(operand, None) is not None:
+                spent.append(values[operand])
+        out = self._output(node, spent, work.stop - start)
+        self._run(node, out, [values[operand] for operand in node.operands], start, starts)
         return out[first - start :]
 
-    def _run(self, node: Node, operands: list[Any], start: int, stop: int, starts: Counts | None) -> Grid:
+    def _output(self, node: Node, spent: list[Grid], bars: int) -> Grid:
+        """The memory of an operand that nothing else will read, where the kernel allows, and else a new grid."""
         assert node.operator is not None
-        family, kernel, out = node.operator.family, node.operator.kernel, self._grid(stop - start)
+        over_time = node.operator.family == "time series"
+        # Symbols with bars of their own take a second pass over the operands.
+        if node.operator.name in OVERWRITING and not (over_time and self._own):
+            for grid in (grid for grid in spent if grid.flags.writeable):
+                if (out := earlier(grid, node.window) if over_time else grid) is not None:
+                    return out
+        return self._grid(bars)
+
+    def _run(self, node: Node, out: Grid, operands: list[Any], start: int, starts: Counts | None) -> None:
+        assert node.operator is not None
+        family, kernel, stop = node.operator.family, node.operator.kernel, start + len(out)
         if family == "element-wise":
             kernel(out.ravel(), *(frozen(x.ravel()) if np.ndim(x) else x for x in operands), *node.literals)
-            return out
+            return
         grids, scratch = [frozen(x if np.ndim(x) else np.full(out.shape, x)) for x in operands], self._buffers.take
         if node.operator.restarts:
             grids.append(self._periods(start, stop, node.window))
@@ -187,7 +218,6 @@ class Engine:
             self._own.run(partial(self._over_time, node), out, grids, start, starts, fills, scratch)
         else:
             self._over_time(node, out, grids)
-        return out
 
     def _periods(self, start: int, stop: int, n: int) -> Grid:
         """Numbers the stretches of `n` bars of the clock since 1970, which are the same on any panel of this market."""

@@ -103,7 +103,7 @@ _TABLE = (
     _cell("or(x, y)", ew.either, "1 unless both are 0", symbol="||", commutes=True),
     _cell("not(x)", ew.is_false, "1 if x is 0", symbol="!"),
     _cell("if_else(c, x, y)", ew.if_else, "x where c is not 0, else y; the other may be missing. Also `c ? x : y`"),
-    _cell("abs(x)", partial(ew.through, np.abs), "absolute value"),
+    _cell("abs(x)", ew.absolute, "absolute value"),
     _cell("sign(x)", ew.sign, "-1, 0 or 1"),
     _cell("log(x)", powers.logarithm, "natural logarithm"),
     _cell("sqrt(x)", partial(ew.through, np.sqrt), "square root"),

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 from aqua_kit.formula.kernels.common import frozen, helper, kernel
 from aqua_kit.formula.kernels.lanes import WIDTH, bits_of, double, first_bit, running_total, single, total, where, whole
 from aqua_kit.formula.kernels.memory import gather, load, store
-from aqua_kit.formula.kernels.ranking import Sorter, Work, place_bars, rank, sorter, workspace
+from aqua_kit.formula.kernels.ranking import Sorter, Work, place_bar, rank, sorter, workspace
 from aqua_kit.market.grids import allocate, by_rows
 from aqua_kit.market.panel import Grid, Mask
 
@@ -39,27 +39,25 @@ class RankedLabels:
 @kernel
 def _spearman(signal: Grid, ranked: Ranked, plan: Sorter) -> Series:
     work, out = workspace(plan), np.empty(len(signal))
-    for start in range(0, len(signal), WIDTH):
-        place_bars(work, signal, ranked[1], start, plan, ranked[0])
-        for k in range(min(len(signal) - start, WIDTH)):
-            out[start + k] = spearman_of_bar(work, k, ranked, start + k)
+    for t in range(len(signal)):
+        out[t] = spearman_of_bar(work, place_bar(work, signal, ranked[1], t, plan, ranked[0]), ranked, t)
     return out
 
 
 @helper
-def spearman_of_bar(work: Work, k: int, ranked: Ranked, t: int) -> float:
-    """Between row `k` of a signal's places and bar `t` of the labels."""
-    (labels, _, label_counts), places, count, scratch = ranked, work[0], work[1][k], work[2]
+def spearman_of_bar(work: Work, count: float, ranked: Ranked, t: int) -> float:
+    """Between the `count` places that `place_bar` has just given and bar `t` of the labels."""
+    (labels, _, label_counts), places, scratch = ranked, work.places, work.spare
     if count < MIN_PAIRS:
         return np.nan
     middle, symbols, gaps = (count - 1) / 2, labels.shape[1], count < label_counts[t]
     if gaps:
-        _count_gaps(scratch, places, k, labels, t)
+        _count_gaps(scratch, places, labels, t)
     xx = yy = xy = double(0)
     for first in range(0, symbols, _RUN):
         aa = bb = ab = single(0)
         for j in range(first, min(first + _RUN, symbols), WIDTH):
-            place, label = load(places, k, j), load(labels, t, j)
+            place, label = load(places, 0, j), load(labels, t, j)
             known = place >= 0
             if gaps:
                 label = label - gather(scratch, 0, whole(where(known, label, 0)), known)
@@ -70,15 +68,15 @@ def spearman_of_bar(work: Work, k: int, ranked: Ranked, t: int) -> float:
 
 
 @helper
-def _count_gaps(below: Grid, places: Grid, k: int, labels: Grid, t: int) -> None:
+def _count_gaps(below: Grid, places: Grid, labels: Grid, t: int) -> None:
     """For each place of a label, how far it falls without the symbols that have no signal. That needs no sort."""
     symbols = labels.shape[1]
     for i in range(0, symbols, WIDTH):
         store(below, 0, i, single(0))
     for j in range(0, symbols, WIDTH):
-        lost = bits_of(load(labels, t, j) >= 0) & ~bits_of(load(places, k, j) >= 0)
+        lost = bits_of(load(labels, t, j) >= 0) & ~bits_of(load(places, 0, j) >= 0)
         while lost:
-            below[0, np.uint32(labels[t, j + first_bit(lost)])] += 1
+            below[np.uint32(labels[t, j + first_bit(lost)])] += 1
             lost &= lost - 1
     before = np.float32(0)
     for i in range(0, symbols, WIDTH):

@@ -11,8 +11,7 @@ from numpy.typing import NDArray
 from aqua_kit.forecast.target import horizons_around, targets
 from aqua_kit.formula.engine import Engine
 from aqua_kit.formula.kernels.common import frozen, kernel
-from aqua_kit.formula.kernels.lanes import WIDTH
-from aqua_kit.formula.kernels.ranking import Sorter, place_bars, rank, sorter, workspace
+from aqua_kit.formula.kernels.ranking import Sorter, place_bar, rank, sorter, workspace
 from aqua_kit.formula.tree import Node, unranked
 from aqua_kit.market.grids import allocate, by_rows, filled
 from aqua_kit.market.panel import Grid, Mask
@@ -172,16 +171,14 @@ def evenly_spread(count: int, bars: int) -> NDArray[np.intp]:
 def _expose_ranks(out: Bytes, ic: Series, signal: Grid, labels: Ranked, plan: Sorter) -> int:
     """One sort gives both the exposures and the rank IC, while the bars are in cache. It counts the cells exposed."""
     work, present = workspace(plan), 0
-    places, counts = work[:2]
-    for start in range(0, len(signal), WIDTH):
-        place_bars(work, signal, labels[1], start, plan, labels[0])
-        for k in range(min(len(signal) - start, WIDTH)):
-            ic[start + k], count = spearman_of_bar(work, k, labels, start + k), counts[k] * (counts[k] >= MIN_PAIRS)
-            middle, step = np.float32((count - 1) / 2), np.float32(UNIT * RANK_SCALE / (count - 1) if count else 0)
-            for j in range(out.shape[1]):
-                place = places[k, j]
-                out[start + k, j] = np.int32(np.rint((place - middle) * step) if place >= 0 else np.float32(0))
-            present += int(count)
+    for t in range(len(signal)):
+        count = place_bar(work, signal, labels[1], t, plan, labels[0])
+        ic[t], count = spearman_of_bar(work, count, labels, t), count * (count >= MIN_PAIRS)
+        middle, step = np.float32((count - 1) / 2), np.float32(UNIT * RANK_SCALE / (count - 1) if count else 0)
+        for j in range(out.shape[1]):
+            place = work.places[j]
+            out[t, j] = np.int32(np.rint((place - middle) * step) if place >= 0 else np.float32(0))
+        present += int(count)
     return present
 
 

@@ -76,7 +76,7 @@ def test_operator_matches_float64_reference(name, panel):
         np.testing.assert_allclose(got, expected, rtol=2e-6, atol=noise, err_msg=formula)
 
 
-@pytest.mark.parametrize("symbols", [1, 2, 8, 9, 15, 16, 17, 33, 100, 257, 1000, 1025, 4500, 9000])
+@pytest.mark.parametrize("symbols", [1, 2, 8, 9, 15, 16, 17, 33, 100, 257, 1000, 1025, 4096, 4097, 9000, 16_500])
 def test_rank_is_exact_at_any_width(symbols):
     rng = np.random.default_rng(symbols)
     x = rng.normal(size=(19, symbols))
@@ -92,14 +92,15 @@ def test_rank_is_exact_at_any_width(symbols):
     expected = np.where(
         counts > 1, (rankdata(x, axis=1, nan_policy="omit") - 1) / np.maximum(counts - 1, 1), x * 0 + 0.5
     )
-    np.testing.assert_array_equal(aq.compute("rank(x)", panel_of(x=x)), expected.astype(np.float32))
+    OPERATORS["rank"].kernel(got := np.empty_like(x), x, np.ones(x.shape, bool))
+    np.testing.assert_array_equal(got, expected.astype(np.float32))
 
 
-@pytest.mark.parametrize("group", [2, 3, 4, 5, 6])
+@pytest.mark.parametrize("group", [2, 3, 4, 5, 17, 128, 129, 300])
 def test_rank_is_exact_among_neighbours_a_last_digit_apart(group):
     rng = np.random.default_rng(group)
     x = rng.normal(size=(40, 600)).astype(np.float32)
-    x[:, :120] = np.repeat(x[:, :120:group], group, axis=1)
+    x[:, :300] = np.repeat(x[:, :300:group], group, axis=1)[:, :300]
     x = rng.permuted(x.view(np.int32) + rng.integers(3, size=x.shape, dtype=np.int32), axis=1).view(np.float32)
     expected = (rankdata(x, axis=1) - 1) / 599
     np.testing.assert_array_equal(aq.compute("rank(x)", panel_of(x=x)), expected.astype(np.float32))

@@ -12,6 +12,8 @@ from aqua_kit.market.panel import Grid
 kernel = njit(cache=True, nogil=True, error_model="numpy")
 # Helpers allocate nothing, so they need no reference counting, which would cost more than their arithmetic.
 helper = njit(forceinline=True, error_model="numpy", _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+# A helper too long to compile again for each kernel that calls it.
+routine = njit(cache=True, error_model="numpy", _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
 
 NAN = np.float32(np.nan)
 INF = np.float32(np.inf)

@@ -190,7 +190,18 @@ def bits_of(_: Any, truths: Any) -> Any:
 
 @intrinsic
 def first_bit(_: Any, bits: Any) -> Any:
-    return bits(bits), lambda _, builder, __, a: builder.cttz(a[0], ir.IntType(1)(1))
+    return bits(bits), lambda _, builder, __, a: builder.cttz(a[0], ir.IntType(1)(0))
+
+
+@intrinsic
+def preceding(_: Any, before: Any, x: Any) -> Any:
+    """Each lane's left neighbour in `x`. The first's is the last lane of `before`."""
+    return x(x, x), lambda _, builder, __, a: shuffle(builder, a[0], a[1], [*range(WIDTH - 1, 2 * WIDTH - 1)])
+
+
+@intrinsic
+def mirrored(_: Any, x: Any) -> Any:
+    return x(x), lambda _, builder, __, a: shuffle(builder, a[0], a[0], [*reversed(range(WIDTH))])
 
 
 @intrinsic

@@ -13,10 +13,10 @@ from aqua_kit.formula.kernels.lanes import INT, REGISTER, SINGLE, WIDTH, Lanes, 
 
 
 def _address(context: Any, builder: Any, signature: Any, values: Any) -> tuple[Any, Any]:
-    """A pointer to `grid[row, column]`, and how many cells the row has from there on."""
+    """A pointer to `grid[row, column]`, and how many cells the row has from there on. A flat array is row 0."""
     grid = context.make_array(signature.args[0])(context, builder, values[0])
     row, column = (context.cast(builder, values[i], signature.args[i], types.intp) for i in (1, 2))
-    width = builder.extract_value(grid.shape, 1)
+    width = builder.extract_value(grid.shape, signature.args[0].ndim - 1)
     cell = builder.gep(grid.data, [builder.add(builder.mul(row, width), column)])
     return cell, builder.sub(width, column)
 
@@ -114,12 +114,12 @@ def put(_: Any, slots: Any, i: Any, x: Any) -> Any:
 
 
 @intrinsic
-def transpose(_: Any, slots: Any, first: Any, square: Any) -> Any:
-    """Fill sixteen slots from `first` on with another array's first sixteen, turned so that rows become lanes."""
+def transpose(_: Any, slots: Any, first: Any) -> Any:
+    """Turn the sixteen slots from `first` on, so that rows become lanes."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         target, four = _slot(context, builder, signature, values), ir.VectorType(ir.FloatType(), 4)
-        source = builder.bitcast(context.make_array(square)(context, builder, values[2]).data, four.as_pointer())
+        source, rows = builder.bitcast(target, four.as_pointer()), []
 
         def joined(*parts: Any) -> Any:
             a, b = parts if len(parts) == 2 else (joined(*parts[:2]), joined(*parts[2:]))
@@ -134,11 +134,11 @@ def transpose(_: Any, slots: Any, first: Any, square: Any) -> Any:
             a, b, c, d = (joined(*cells[row::4]) for row in range(4))
             for k in (0, 2):
                 upper, lower = (mixed(*pair, [k, WIDTH + k, k + 1, WIDTH + k + 1]) for pair in ((a, b), (c, d)))
-                for i in (0, 2):
-                    row = mixed(upper, lower, [i, i + 1, WIDTH + i, WIDTH + i + 1])
-                    builder.store(row, builder.gep(target, [INT(4 * block + k + i // 2)]), align=4)
+                rows += [mixed(upper, lower, [i, i + 1, WIDTH + i, WIDTH + i + 1]) for i in (0, 2)]
+        for k, row in enumerate(rows):
+            builder.store(row, builder.gep(target, [INT(k)]), align=4)
 
-    return (types.void(slots, first, square), emit) if slots.dtype == square.dtype == types.float32 else None
+    return (types.void(slots, first), emit) if slots.dtype == types.float32 else None
 
 
 def _cells(context: Any, builder: Any, signature: Any, values: Any) -> Any:
@@ -162,12 +162,13 @@ def gather(_: Any, grid: Any, row: Any, cells: Any, wanted: Any) -> Any:
     return (SINGLE(grid, row, cells, wanted), emit) if grid.layout == "C" and grid.dtype == types.float32 else None
 
 
-@intrinsic
-def prefetch(_: Any, grid: Any, row: Any, column: Any) -> Any:
-    """Start bringing a cell into cache. It is only a hint, so the cell need not exist."""
-
+def _prefetcher(locality: int) -> Any:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
         pointer = builder.bitcast(_address(context, builder, signature, values)[0], cgutils.voidptr_t)
-        call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, INT(0), INT(2), INT(1))
+        call(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, INT(0), INT(locality), INT(1))
 
-    return types.void(grid, row, column), emit
+    return intrinsic(lambda _, grid, row, column: (types.void(grid, row, column), emit))
+
+
+prefetch, prefetch_near = _prefetcher(2), _prefetcher(3)
+"""Start bringing a cell into the second cache, or the nearest. It is only a hint, so the cell need not exist."""

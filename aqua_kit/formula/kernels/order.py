@@ -3,9 +3,12 @@
 import numpy as np
 
 from aqua_kit.formula.kernels.common import INF, NAN, Lanes, emit, helper, kernel, read_ahead, slots
-from aqua_kit.formula.kernels.lanes import WIDTH, double, single, where, whole
+from aqua_kit.formula.kernels.lanes import REGISTER, WIDTH, double, single, where, whole
 from aqua_kit.formula.kernels.memory import get, load, put
 from aqua_kit.market.panel import Grid
+
+_TICK = 3 if REGISTER == WIDTH else 1
+"""What a comparison adds to a count. With AVX-512, LLVM takes one instruction to add 3, and two to add 1."""
 
 
 @helper
@@ -38,12 +41,12 @@ def _place(recent: Grid, k: int, n: int, now: Lanes) -> Lanes:
     a = b = c = d = whole(0)
     for s in range(k - n + 1, k - 1, 2):
         one, other = get(recent, s), get(recent, s + 1)
-        a, b = where(one < now, a + 1, a), where(one <= now, b + 1, b)
-        c, d = where(other < now, c + 1, c), where(other <= now, d + 1, d)
+        a, b = where(one < now, a + _TICK, a), where(one <= now, b + _TICK, b)
+        c, d = where(other < now, c + _TICK, c), where(other <= now, d + _TICK, d)
     if n % 2 == 0:
         one = get(recent, k - 1)
-        a, b = where(one < now, a + 1, a), where(one <= now, b + 1, b)
-    return single(a + b + c + d) / (2 * (n - 1))
+        a, b = where(one < now, a + _TICK, a), where(one <= now, b + _TICK, b)
+    return single(a + b + c + d) / (2 * _TICK * (n - 1))
 
 
 @kernel

@@ -5,7 +5,7 @@ from math import factorial, log
 import numpy as np
 
 from aqua_kit.formula.kernels.common import INF, NAN, Lanes, emit, frozen, helper, kernel
-from aqua_kit.formula.kernels.elementwise import Cells, Operand, multiply
+from aqua_kit.formula.kernels.elementwise import Cells, Operand, multiply, strip, strips
 from aqua_kit.formula.kernels.lanes import WIDTH, double, from_bits, magnitude, rounded, single, to_bits, where, whole
 from aqua_kit.formula.kernels.memory import load, store
 from aqua_kit.market.panel import Grid
@@ -45,7 +45,8 @@ def _split(value: Lanes) -> tuple[Lanes, Lanes]:
 
 @kernel
 def _logarithm(out: Grid, x: Grid) -> None:
-    for j in range(0, x.shape[1], WIDTH):
+    for step in range(strips(x.size)):
+        j = strip(step, x.size)
         value = load(x, 0, j)
         twos, over = _split(value)
         # The series of 2 atanh(s), arranged so that its first term is exact.

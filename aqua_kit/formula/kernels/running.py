@@ -8,12 +8,13 @@ a spike or a NaN leaves no trace.
 import numpy as np
 
 from aqua_kit.formula.kernels.common import INF, NAN, Lanes, emit, helper, kernel, read_ahead, recall, slots
-from aqua_kit.formula.kernels.elementwise import multiply, subtract
+from aqua_kit.formula.kernels.elementwise import multiply
 from aqua_kit.formula.kernels.lanes import WIDTH, double, single, where
-from aqua_kit.formula.kernels.memory import get, load, put, store
+from aqua_kit.formula.kernels.memory import get, load, prefetch, put, store
 from aqua_kit.market.panel import Grid
 
 _PART = 12
+_AHEAD = 64 * WIDTH
 
 
 @kernel
@@ -114,6 +115,11 @@ def ts_delay(out: Grid, x: Grid, n: int) -> None:
     multiply(out[n:].ravel(), x[: max(len(x) - n, 0)].ravel(), np.float32(1))
 
 
+@kernel
 def ts_delta(out: Grid, x: Grid, n: int) -> None:
     out[:n] = NAN
-    subtract(out[n:].ravel(), x[n:].ravel(), x[: max(len(x) - n, 0)].ravel())
+    changes, cells, lag = out.reshape(out.size), x.reshape(x.size), n * x.shape[1]
+    for i in range(lag, x.size, WIDTH):
+        prefetch(cells, 0, i + _AHEAD)
+        prefetch(changes, 0, i + _AHEAD)
+        emit(changes, 0, i, load(cells, 0, i) - load(cells, 0, i - lag))

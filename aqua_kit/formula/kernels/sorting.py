@@ -1,4 +1,4 @@
-"""Sort sixteen rows of keys at once, one in each lane.
+"""Sort sixteen rows of keys at once, one in each lane, or one long row that fills all the lanes.
 
 A sorting network makes the same comparisons whatever the values, so it needs no branch. This is Batcher's bitonic
 one, taken up to sixteen places at a time so that they stay in registers for four of its layers.
@@ -16,14 +16,15 @@ from numba.extending import intrinsic
 from numpy.typing import NDArray
 
 from aqua_kit.formula.kernels.common import helper
-from aqua_kit.formula.kernels.lanes import INT, REGISTER, SINGLE, WIDTH, call
-from aqua_kit.formula.kernels.memory import prefetch
-from aqua_kit.market.panel import Grid
+from aqua_kit.formula.kernels.lanes import INT, REGISTER, SINGLE, WIDTH, call, mirrored, shuffle
+from aqua_kit.formula.kernels.memory import get, prefetch, put
+from aqua_kit.market.panel import Grid, Mask
 
 Network = NDArray[np.int64]
 Pairs = Iterator[tuple[int, int]]
-_SORT, _MERGE, _JOIN = range(3)
-"""What a step does: sorts its places, orders places that rise and then fall, or joins two sorted halves."""
+_SORT, _MERGE, _JOIN, _ACROSS, _MIRROR = range(5)
+"""What a step does: sorts its places, orders places that rise and then fall, or joins two sorted halves. On one long
+row, it may also compare across lanes, or reverse the lanes of a half that is about to be joined."""
 _IN_CACHE = 256
 
 
@@ -60,6 +61,21 @@ def network(size: int) -> Network:
             yield from merge(first, first + length, length, _JOIN)
 
     return np.array(list(sort(0, 1 << (size - 1).bit_length())))
+
+
+@lru_cache(maxsize=64)
+def row_network(size: int) -> Network:
+    """The passes that sort all the lanes of `size` places as one row. In each sixteen places, it runs lane by lane."""
+    passes = []
+    for kind, count, stride, first, stop in network(size):
+        if kind == _JOIN:
+            passes.append((_MIRROR, count, stride, first, stop))
+        elif kind == _MERGE and stride == 1:
+            passes.append((_ACROSS, 0, 1, first, stop))
+        passes.append((kind, count, stride, first, stop))
+        for lanes in (2, 4, 8, 16) if kind == _SORT else ():
+            passes += [(_ACROSS, lanes, 1, first, stop), (_MERGE, 16, 1, first, stop)]
+    return np.array(passes)
 
 
 def _odd_even(places: range) -> Pairs:
@@ -108,6 +124,50 @@ def _step(kind: int, count: int) -> Any:
     return intrinsic(lambda _, keys, low, high, stride: (types.void(keys, types.intp, types.intp, types.intp), emit))
 
 
+def _across(lanes: int) -> Any:
+    """A step across the lanes of two places that mirror each other among their sixteen.
+
+    It begins to join sorted halves of so many `lanes`. With 0, it goes on with a join that began between places.
+    """
+    # Key `2 * lane` is the first place's and the next is the second's. A key meets the one that differs in these bits.
+    layers = [2 * lanes - 1, *(bit for bit in (8, 4, 2) if bit < lanes)] if lanes else [16, 8, 4, 2]
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        data, integers = (
+            context.make_array(signature.args[0])(context, builder, values[0]).data,
+            ir.VectorType(INT, WIDTH),
+        )
+        pointers = [builder.gep(builder.bitcast(data, integers.as_pointer()), [place]) for place in values[1:]]
+        pair = [builder.load(pointer, align=4) for pointer in pointers]
+        held = at_rest = [*range(0, 2 * WIDTH, 2), *range(1, 2 * WIDTH, 2)]
+
+        def arranged(keys: list[int]) -> list[Any]:
+            order = [held.index(key) for key in keys]
+            return [shuffle(builder, pair[0], pair[1], half) for half in (order[:WIDTH], order[WIDTH:])]
+
+        for bits in layers:
+            # Keys stay near their lanes, which keeps the shuffles simple for CPUs with shorter registers.
+            lower = sorted((key for key in held if key < key ^ bits), key=lambda key: held.index(key) % WIDTH)
+            wanted = [*lower, *(key ^ bits for key in lower)]
+            sides = arranged(wanted)
+            pair, held = (
+                [call(builder, f"llvm.{name}.v{WIDTH}i32", integers, *sides) for name in ("smin", "smax")],
+                wanted,
+            )
+        for keys, pointer in zip(arranged(at_rest), pointers, strict=True):
+            builder.store(keys, pointer, align=4)
+
+    step = intrinsic(lambda _, keys, one, other: (types.void(keys, types.intp, types.intp), emit))
+
+    @helper
+    def sweep(keys: Grid, first: int, stop: int) -> None:
+        for run in range(slot(first), slot(first) + stop - first, 16):
+            for offset in range(8):
+                step(keys, run + offset, run + 15 - offset)
+
+    return sweep
+
+
 def _pass(kind: int, count: int) -> Any:
     step = _step(kind, count)
 
@@ -129,24 +189,53 @@ def _pass(kind: int, count: int) -> Any:
 _sort_16, _merge_16 = _step(_SORT, 16), _step(_MERGE, 16)
 _merge = _pass(_MERGE, 16)
 _join_2, _join_4, _join_8, _join_16 = (_pass(_JOIN, count) for count in (2, 4, 8, 16))
+_across_all, _across_2, _across_4, _across_8, _across_16 = (_across(lanes) for lanes in (0, 2, 4, 8, 16))
 
 
 @helper
-def sort(keys: Grid, passes: Network, one: Grid, other: Grid) -> None:
-    """It waits on no memory, so meanwhile it fetches `one`, and as much of `other`."""
+def _compare_across(keys: Grid, lanes: int, first: int, stop: int) -> None:
+    if lanes == 0:
+        _across_all(keys, first, stop)
+    elif lanes == 2:
+        _across_2(keys, first, stop)
+    elif lanes == 4:
+        _across_4(keys, first, stop)
+    elif lanes == 8:
+        _across_8(keys, first, stop)
+    else:
+        _across_16(keys, first, stop)
+
+
+@helper
+def _fetch(values: Grid, member: Mask, cell: int) -> int:
+    """Two lines at a time. More would fill the queue for memory, and hold up the sort."""
+    if cell < values.size:
+        prefetch(values, 0, cell)
+        prefetch(values, 0, cell + WIDTH)
+        prefetch(member, 0, cell)
+    return cell + 2 * WIDTH
+
+
+@helper
+def sort(keys: Grid, passes: Network, values: Grid, member: Mask) -> None:
+    """It waits on no memory, so meanwhile it fetches the `values` and the `member` flags that are to be sorted next."""
     cell = 0
     for i in range(len(passes)):
         kind, count, stride, first, stop = passes[i, 0], passes[i, 1], passes[i, 2], passes[i, 3], passes[i, 4]
         if kind == _SORT:
             for run in range(slot(first), slot(first) + stop - first, 16):
+                cell = _fetch(values, member, _fetch(values, member, cell))
                 _sort_16(keys, run, run + 8, 1)
+        elif kind == _ACROSS:
+            _compare_across(keys, count, first, stop)
+        elif kind == _MIRROR:
+            half = count * stride >> 1
+            for run in range(first + half, stop, 2 * half):
+                for place in range(run, min(run + half, stop)):
+                    put(keys, slot(place), mirrored(get(keys, slot(place))))
         elif stride == 1:
             for run in range(slot(first), slot(first) + stop - first, 16):
-                if cell < one.size:
-                    for line in range(3):
-                        prefetch(one, 0, cell + line * WIDTH)
-                        prefetch(other, 0, cell + line * WIDTH)
-                    cell += 3 * WIDTH
+                cell = _fetch(values, member, cell)
                 _merge_16(keys, run, run + 8, 1)
         elif kind == _MERGE:
             _merge(keys, stride, first, stop)

@@ -7,8 +7,9 @@ scores them. Their pool has the loop's rules of admission and the loop's combina
 from random import Random
 
 from aqua_kit.agents.factors.messages import MINER, PROTOCOL
-from aqua_kit.agents.factors.objectives import Objective
+from aqua_kit.agents.factors.objectives import objective_of
 from aqua_kit.agents.factors.policy.mutations import replaced
+from aqua_kit.agents.factors.tournament import COMPLEXITY_PENALTY, MIN_COVERAGE
 from aqua_kit.agents.factors.vocabulary import Vocabulary
 from aqua_kit.formula.registry import OPERATORS, SERIES
 from aqua_kit.formula.tree import apply, column, number
@@ -16,13 +17,12 @@ from aqua_kit.ledger.transaction import Transaction
 from aqua_kit.sandbox.scores import TrialRecorder
 
 POPULATION, TOURNAMENT = 300, 5
-_TOLL, _MIN_COVERAGE = 0.004, 0.3
 
 
 class RandomSearch:
     def __init__(self, evaluator, settings, seed):
         self.evaluator, self.settings, self.rng = evaluator, settings, Random(seed)
-        self.objective = Objective(evaluator, settings)
+        self.objective = objective_of(settings)(evaluator, settings)
         self.pool, self.trials = evaluator.pool((), settings.shrinkage), 0
         words = Vocabulary(evaluator, {})
         self.is_sound, self.windows = words.is_sound, words.windows[1:]
@@ -65,25 +65,26 @@ class RandomSearch:
         self.scored += batch
         formula, train = max(batch, key=self.merit)
         if self.merit((formula, train)) > 0 and not self.objective.shortfall(train, self.trial(formula, "valid")):
-            self.admit(formula)
+            self.admit(formula if train.gain > 0 else -formula)
 
     def trial(self, formula, split):
         self.trials += 1
         return self.evaluator.trial(TrialRecorder(Transaction("trial", PROTOCOL), MINER), formula, self.pool, split)
 
     def merit(self, scored):
-        """The tournament's: the gain less a standard error, with a toll on size."""
+        """The tournament's."""
         formula, trial = scored
-        if not trial.gain_t or trial.coverage < _MIN_COVERAGE or trial.correlation > self.settings.max_correlation:
+        if not trial.gain_t or trial.coverage < MIN_COVERAGE or trial.correlation > self.objective.duplicate_at:
             return -1
-        return abs(trial.gain) * (1 - 1 / abs(trial.gain_t)) * (1 - _TOLL) ** formula.complexity
+        return self.objective.standing(trial, None)[0] * (1 - COMPLEXITY_PENALTY) ** formula.complexity
 
     def admit(self, formula):
-        formulas = [*self.pool.formulas, formula]
-        self.pool = self.evaluator.pool(formulas, self.settings.shrinkage, self.pool)
-        if len(formulas) > self.settings.pool_size:
-            del formulas[self.pool.worth().argmin()]
-            self.pool = self.evaluator.pool(formulas, self.settings.shrinkage, self.pool)
+        contenders = self.evaluator.pool([*self.pool.formulas, formula], self.settings.shrinkage, self.pool)
+        leaving = self.objective.displaced(lambda: contenders)
+        if not leaving and len(contenders.formulas) > self.settings.pool_size:
+            leaving = [contenders.worth().argmin()]
+        staying = [it for place, it in enumerate(contenders.formulas) if place not in leaving]
+        self.pool = self.evaluator.pool(staying, self.settings.shrinkage, contenders)
 
 
 class GeneticProgramming(RandomSearch):

@@ -86,6 +86,7 @@ def measure(form, strength, seed, shape, settings):
         return {
             "horizon": label.horizon,
             "planted_ic": np.nanmean(Target(whole.panel, label).rank_ic(truth)),
+            "factors": len(pool.factors),
             "ic": ours.rank_ic or 0,
             "p_value": ours.gross_p_value,
             "known_ic": known.rank_ic,
@@ -103,12 +104,14 @@ def publish(rows):
         return f"{flags.sum()} of {len(flags)}"
 
     columns = ["Strength", "As measured", "Found", "In the catalogue", "Not in it", "Given the formula", "IC captured"]
+    columns += ["Factors pooled"]
     table = []
     for strength, it in frame.groupby("strength"):
         listed = it.form.isin(CATALOGUED)
         counts = map(count, (it.found[listed], it.found[~listed], it.known))
         captured = f"{it.ic.sum() / it.known_ic.sum():.0%}"
-        table.append([strength, f"{it.planted_ic.mean():.4f}", share(it.found), *counts, captured])
+        pooled = f"{it.factors.mean():.1f} ({it.factors.min()} to {it.factors.max()})"
+        table.append([strength, f"{it.planted_ic.mean():.4f}", share(it.found), *counts, captured, pooled])
     print_table(columns, table)
     by_form = frame.groupby(["form", "strength"], sort=False).found.agg(count).unstack(sort=False)
     print_table(["Planted formula", *map(str, by_form)], [[f"`{FORMS[form]}`", *it] for form, it in by_form.iterrows()])

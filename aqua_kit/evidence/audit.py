@@ -94,10 +94,10 @@ class Audit:
 
 
 def _unordered(file: str, content: dict[str, Any]) -> dict[str, Any]:
-    """The pool and the memory list factors in order of weight, which a correction can change."""
+    """The pool and the memory list factors in order of weight, which a correction can change. It kept no lineages."""
     if file == at.FACTORS:
         return content | {"factors": {it["name"]: it for it in content["factors"]}}
-    return content | {"formulas": sorted(content["formulas"])} if file == at.MEMORY else content
+    return content | {"formulas": sorted(content["formulas"]), "lineages": None} if file == at.MEMORY else content
 
 
 def _correctable(file: str, difference: Difference) -> bool:

@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 from aqua_kit.forecast.learners import Values
-from aqua_kit.market.panel import Panel
+from aqua_kit.market.grids import filled
+from aqua_kit.market.panel import Grid, Panel
 from aqua_kit.metrics.correlation import MIN_PAIRS
 from aqua_kit.metrics.labels import Label, forward_returns
 
@@ -49,6 +50,16 @@ def targets(known: Panel, start: int, stop: int, label: Label, horizons: Sequenc
     elif len(columns):
         history = known.grid("returns")[max(start - _WINDOW, 0) : stop, columns]
         out[:, columns] = _through_time(returns, history, horizons)
+    return out
+
+
+def targets_in_stretches(panel: Panel, start: int, label: Label, horizons: Sequence[int], wide: bool) -> Grid:
+    """From bar `start` on, as if refitted once a window. Each stretch is net of its own common factors."""
+    out, end = filled((len(panel.times) - start, len(panel.symbols)), np.nan), len(panel.times) - label.reach
+    for first in range(start, end, _WINDOW):
+        stop = min(first + _WINDOW, end)
+        known = panel.bars(0, stop + label.delay + max(horizons))
+        out[first - start : stop - start] = targets(known, first, stop, label, horizons, wide)
     return out
 
 

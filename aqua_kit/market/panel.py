@@ -125,7 +125,8 @@ class Panel:
         """A copy of some symbols."""
         narrowed = self._mapped(lambda grid: by_rows(lambda part: part.take(places, axis=1), grid), self.times)
         symbols, sectors = (tuple(names[j] for j in places) for names in (self.symbols, self.sectors))
-        return replace(narrowed, symbols=symbols, sectors=sectors)
+        groups = {name: tuple(labels[j] for j in places) for name, labels in self.groups.items()}
+        return replace(narrowed, symbols=symbols, sectors=sectors, groups=groups)
 
     def copy(self) -> "Panel":
         return self._mapped(lambda grid: by_rows(np.copy, grid), self.times)

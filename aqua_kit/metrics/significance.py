@@ -46,7 +46,7 @@ def estimate(series: Series, overlap: int) -> Estimate:
     # Student's t with few degrees of freedom allows for.
     lags = min(max(int(1.3 * np.sqrt(bars)), 6 * overlap), bars // 2)
     # Bartlett's weights are what squaring moving sums gives, in O(bars).
-    totals = np.cumsum(np.pad(values - values.mean(), lags))
+    totals = np.cumsum(np.concatenate([np.zeros(lags), values - values.mean(), np.zeros(lags)]))
     variance = np.sum((totals[lags:] - totals[:-lags]) ** 2) / (lags * bars)
     share = lags / bars
     lost_to_centring = 1 - share + share**2 / 3

@@ -8,12 +8,12 @@ import numpy as np
 from numba import njit
 from numpy.typing import NDArray
 
-from aqua_kit.forecast.target import horizons_around, targets
+from aqua_kit.forecast.target import horizons_around, targets_in_stretches
 from aqua_kit.formula.engine import Engine
 from aqua_kit.formula.kernels.common import frozen, kernel
 from aqua_kit.formula.kernels.ranking import Sorter, place_bar, rank, sorter, workspace
 from aqua_kit.formula.tree import Node, unranked
-from aqua_kit.market.grids import allocate, by_rows, filled
+from aqua_kit.market.grids import allocate, by_rows
 from aqua_kit.market.panel import Grid, Mask
 from aqua_kit.metrics.combination import RANK_SCALE
 from aqua_kit.metrics.correlation import MIN_PAIRS, Ranked, Series, pearson_by_row, spearman_of_bar
@@ -27,8 +27,6 @@ Bytes = NDArray[np.int8]
 UNIT = 40
 """The byte for an exposure of 1. The largest z-score, 3, then still fits."""
 _SKETCH_CELLS = 65_536
-_TARGET_BARS = 250
-"""The return target is made this many bars at a time, each stretch net of its own common factors."""
 
 Aim = Literal["returns", "ic", "residual_ic"]
 """What a gain is measured on: the forecast's return target, the label's ranks, or those with no styles in a formula."""
@@ -72,7 +70,8 @@ class Frame:
     def labels(self) -> Grid:
         """On the scale of exposures, so that the mean product of the two is close to the IC."""
         if self.aim == "returns":
-            return self._return_target()
+            target = targets_in_stretches(self.panel, self.start, self.target.label, self._horizons, self.wide)
+            return by_rows(lambda part, scored: np.nan_to_num(part) * scored, target, self.scored)
         if self.wide:
             exposures, ic, ranked = allocate(self.scored.shape, np.int8), np.empty(len(self.scored)), self.target.ranked
             _expose_ranks(exposures, ic, frozen(ranked.places), ranked.rows(), sorter(exposures.shape[1]))
@@ -84,18 +83,6 @@ class Frame:
         return (
             float(by_rows(lambda part: np.square(part).sum(axis=1, dtype=float), self.labels).sum()) / self.cells or 1
         )
-
-    def _return_target(self) -> Grid:
-        label, out = self.target.label, filled(self.scored.shape, 0)
-        end = len(self.panel.times) - label.reach
-        for first in range(self.start, end, _TARGET_BARS):
-            stop = min(first + _TARGET_BARS, end)
-            known, rows = (
-                self.panel.bars(0, stop + label.delay + self._horizons[-1]),
-                slice(first - self.start, stop - self.start),
-            )
-            out[rows] = np.nan_to_num(targets(known, first, stop, label, self._horizons, self.wide)) * self.scored[rows]
-        return out
 
     @cached_property
     def returns(self) -> Grid:

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
-from aqua_kit.agents.factors.frozen import Memory
 from aqua_kit.agents.factors.manager import Inheritance
+from aqua_kit.agents.factors.memory import Memory
 from aqua_kit.agents.factors.messages import Idea
 from aqua_kit.errors import FormulaError, SettingsError
 from aqua_kit.formula.libraries import LibraryName, library
@@ -48,7 +48,7 @@ def read_inheritance(folder: Path, seen: Panel) -> Inheritance:
             f"{seen.calendar.stamp(seen.times[-1])}. It would carry test or holdout into the search. Remove "
             "it, or move the splits later."
         )
-    ideas = [Idea(formula=it) for it in dict.fromkeys(formulas + memory.formulas)]
+    ideas = memory.after(formulas, lambda text: anonymous(text, seen))
     return Inheritance(ideas, memory.beliefs, memory.trials, readings)
 
 

@@ -8,8 +8,9 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
-from aqua_kit.agents.factors.frozen import Factors, Memory, freeze
+from aqua_kit.agents.factors.frozen import Factors, freeze
 from aqua_kit.agents.factors.manager import Inheritance, Manager, Work
+from aqua_kit.agents.factors.memory import Memory, lineages_of
 from aqua_kit.agents.factors.messages import PROTOCOL, Charter
 from aqua_kit.agents.factors.objectives import Objective, objective_of
 from aqua_kit.agents.factors.research import Research
@@ -140,6 +141,7 @@ def _freeze(
         trials=research.trials + research.charter.inherited_trials,
         beliefs=research.beliefs,
         formulas=[factor.formula for factor in pool.factors],
+        lineages=lineages_of(research),
     )
     return Mined(store.seal, research, pool, memory, judge_development(pool.signal(store.panel), store))
 

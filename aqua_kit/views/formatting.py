@@ -44,7 +44,7 @@ def label(terms: Label) -> str:
 
 def author(origin: str) -> str:
     kind, _, name = origin.partition(":")
-    others = {"model": name, "outside": f"{name}, from outside"}
+    others = {"model": name, "outside": f"{name}, from outside", "memory": "an earlier study"}
     return others.get(kind, "the built-in policy" if kind == "policy" else "the study's own files")
 
 

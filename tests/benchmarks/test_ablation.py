@@ -22,7 +22,7 @@ def test_every_arm_gets_the_same_evaluations(tmp_path, monkeypatch, capsys):
     assert len(rows) == 2 * len(ablation.ARMS)
     assert all(110 <= row["trials"] < 160 for row in rows)
     assert sum(row["ic"] > 0.03 for row in rows) >= 6
-    assert capsys.readouterr().out.count(" ± ") == 3 * len(ablation.ARMS) - 2
+    assert capsys.readouterr().out.count(" ± ") == 2 * (len(ablation.ARMS) - 1)
 
 
 @pytest.mark.parametrize(("memory", "scheduler"), [(True, False), (False, True)])

@@ -96,7 +96,7 @@ def test_judgement_gives_warnings_and_no_veto(store, searched):
     weak = [
         node
         for node, artifact in research.artifacts.items()
-        if abs(artifact.evidence.gain_t) < 2.5 and artifact.versions > 25
+        if abs(artifact.evidence.gain_t) < 2.5 and artifact.versions > 15
     ]
     assert weak
     assert all("selection" in audits(research.reviews[node]) for node in weak)

@@ -4,7 +4,9 @@ import pytest
 
 from aqua_kit.agents.factors import messages as m
 from aqua_kit.agents.factors.manager import Inheritance
+from aqua_kit.agents.factors.memory import Memory, lineages_of
 from aqua_kit.agents.factors.messages import Belief
+from aqua_kit.agents.factors.policy.proposer import PolicyProposer
 from aqua_kit.agents.factors.research import Research
 from aqua_kit.ledger.chain import bodies
 from aqua_kit.sandbox.scores import Breakdown, Trial, trials_in
@@ -45,20 +47,80 @@ def test_every_hand_off_passes_the_manager_and_the_hypothesis_comes_first(search
     }
 
 
-def test_a_tournament_halves_and_its_winner_is_the_best_of_all_versions(searched):
+def test_a_tournament_halves_and_drops_what_is_hopeless(searched):
     research, packets = searched
-    full = [artifact for artifact in research.artifacts.values() if artifact.versions == 31]
-    assert len(full) > len(research.artifacts) / 2
-    for artifact in full:
+    most = {"1": 16, "2": 8, "3": 4, "4": 2, "5": 1}
+    for artifact in research.artifacts.values():
         trials = trials_in(packet for packet in work_of(packets, artifact.node) if packet.recipient == m.MINER)
-        assert len({trial.formula for trial in trials}) == 31
-        assert {rejection.formula for rejection in artifact.rejected} >= {t.formula[:300] for t in trials} - {
-            artifact.evaluation.train.formula
-        }
-        assert artifact.evaluation.train.correlation <= 0.85
-    passes = Counter(rejection.reason[-1] for rejection in full[0].rejected if "outranked" in rejection.reason)
-    assert sum(abs(passes[str(n + 1)] - size) for n, size in enumerate([16, 8, 4, 2, 1])) == 1
-    assert any("near-duplicate" in r.reason for artifact in research.artifacts.values() for r in artifact.rejected)
+        assert len({trial.formula for trial in trials if not trial.derived}) == artifact.versions
+        losers = {trial.formula for trial in trials} - {artifact.evaluation.train.formula}
+        assert len(losers - {rejection.formula for rejection in artifact.rejected}) == trials[-1].derived
+        passes = Counter(rejection.reason[-1] for rejection in artifact.rejected if "outranked" in rejection.reason)
+        assert all(count <= most[number] for number, count in passes.items())
+        if max(abs(trial.gain_t) for trial in trials) < 2:
+            assert artifact.versions <= 16
+    versions = [artifact.versions for artifact in research.artifacts.values()]
+    assert min(versions) <= 16 and max(versions) > 26
+
+
+def test_two_planted_effects_do_not_fill_the_pool_with_copies(searched):
+    research, _ = searched
+    assert 2 <= len(research.pool) <= 4
+    assert any(outcome.evicted for outcome in research.outcomes.values())
+
+
+def test_each_factor_says_what_its_hypothesis_says(searched):
+    research, packets = searched
+    for artifact in research.artifacts.values():
+        hypothesis, negative = artifact.proposal.hypothesis, artifact.formula.startswith("-")
+        assert artifact.proposal in bodies(work_of(packets, artifact.node), m.Proposal)
+        if hypothesis.startswith("Symbols outperform when") and hypothesis.endswith((" is high.", " is low.")):
+            assert hypothesis == f"Symbols outperform when {artifact.measure} is {'low' if negative else 'high'}."
+    for node in research.pool:
+        assert not {"evidence", "sign"} & {concern.audit for concern in research.reviews[node].warnings}
+
+
+def test_a_hypothesis_is_restated_before_valid_is_looked_at(searched):
+    research, packets = searched
+    for node in research.artifacts:
+        work = work_of(packets, node)
+        stated = max(place for place, packet in enumerate(work) if packet.kind == m.Proposal.kind)
+        assert all(packet.body.get("split") != "valid" for packet in work[:stated])
+
+
+def test_a_revision_that_changes_the_meaning_is_refused_without_a_trial(store, monkeypatch):
+    def wander(self, transaction, brief, proposal, standings):
+        return ["ts_std_dev(returns, 90)"] * len(standings.survivors)
+
+    monkeypatch.setattr(PolicyProposer, "revise", wander)
+    research, packets = search(store, goal="recent losers", runs=1, pipelines=1)
+    assert any(it.reason.startswith("strays from its hypothesis") for it in research.artifacts[1].rejected)
+    assert "ts_std_dev(returns, 90)" not in {trial.formula for trial in trials_in(packets)}
+
+
+def test_a_wide_panel_is_screened_on_a_sample_and_those_trials_count(tmp_path):
+    wide = synthetic(tmp_path, symbols=256, bars=400, effects={"reversal": 0.1})
+    research, packets = search(wide, goal="recent losers", runs=1, pipelines=3)
+    trials = trials_in(packets)
+    assert research.trials == len(trials) and sum(it.sampled for it in trials) > len(trials) / 2
+    assert research.pool and not any(it.evidence.sampled for it in research.artifacts.values())
+
+
+def test_a_better_form_of_a_factor_takes_its_place_and_a_worse_one_is_refused(store):
+    ideas = given("-ts_decay_linear(returns, 30)", "-ts_decay_linear(returns, 8)", "-ts_decay_linear(returns, 20)")
+    research, _ = search(store, inheritance=ideas, runs=1, pipelines=0, in_flight=1)
+    assert [(it.admitted, it.evicted) for it in research.outcomes.values()] == [(True, []), (True, [1]), (False, [])]
+
+
+def test_a_later_study_starts_with_the_whole_pool_and_its_lineages(store, searched):
+    def lineages(research):
+        lines = ([(it.formula, it.proposal.hypothesis) for it in research.ancestors(node)] for node in research.pool)
+        return sorted(lines)
+
+    earlier = searched[0]
+    memory = Memory(last_bar="", trials=0, beliefs={}, formulas=[], lineages=lineages_of(earlier))
+    research, _ = search(store, inheritance=Inheritance(memory.after(["volume / adv20"])), runs=1, pipelines=0)
+    assert lineages(research) == lineages(earlier) and max(map(len, lineages(earlier))) > 1
 
 
 def test_ten_pipelines_are_in_flight_and_lineages_grow(searched):
@@ -80,14 +142,16 @@ def test_the_evaluation_contract_is_whole(searched):
     assert any(artifact.evaluation.best_part for artifact in searched[0].artifacts.values())
 
 
-def test_a_wrong_direction_is_flipped_without_a_simulation_and_later_proposals_know(store):
-    research, packets = search(store, goal="Does a contract that trades rich to its index underperform?", in_flight=1)
-    artifacts = [artifact for artifact in research.artifacts.values() if artifact.proposal.mechanism == "rich_basis"]
-    first, last = artifacts[0], artifacts[-1]
-    assert (first.proposal.direction, first.reversed, first.evidence.derived) == (-1, True, True)
-    assert first.evidence.ic == -first.evaluation.train.ic > 0.05
+def test_a_wrong_direction_is_restated_without_a_simulation_and_later_proposals_know(store):
+    goal = "Does a contract that trades rich to its index underperform?"
+    research, packets = search(store, goal=goal, in_flight=1, widening=99)
+    nodes = [node for node, artifact in research.artifacts.items() if artifact.proposal.mechanism == "rich_basis"]
+    (asked, stated), first = bodies(work_of(packets, nodes[0]), m.Proposal), research.artifacts[nodes[0]]
+    assert (asked.direction, stated.direction, first.reversed, first.evidence.derived) == (-1, 1, False, True)
+    assert stated.hypothesis == f"Symbols outperform when {first.measure} is high." and first.evidence.ic > 0.05
     assert [trial.derived for trial in trials_in(work_of(packets, first.node)) if trial == first.evidence] == [True]
-    assert (last.proposal.direction, research.beliefs["rich_basis"].direction) == (1, -1)
+    assert bodies(work_of(packets, nodes[-1]), m.Proposal)[0].direction == 1
+    assert research.beliefs["rich_basis"].direction == -1
 
 
 def test_beliefs_steer_the_next_run(searched):
@@ -97,7 +161,7 @@ def test_beliefs_steer_the_next_run(searched):
     refuted = [
         name
         for name, it in beliefs.items()
-        if it.refuted == it.tries and not it.admitted and name != "open_exploration"
+        if it.refuted == it.tries and not it.admitted and not name.startswith("open_")
     ]
     confirmed = [name for name, it in beliefs.items() if it.confidence > 0.5 and it.admitted]
     assert max(after[name] for name in refuted) < max(after[name] for name in confirmed)
@@ -109,7 +173,7 @@ def test_a_held_reward_gives_nothing_for_a_gain_that_valid_reverses(store, searc
         gains = {node: (it.evaluation.train.gain, it.evaluation.valid.gain) for node, it in research.artifacts.items()}
         return [research.outcomes[node].score for node, (train, valid) in gains.items() if train * valid < 0]
 
-    research, _ = search(store, runs=1, pipelines=16, candidates=2, reward="held")
+    research, _ = search(store, runs=1, pipelines=16, candidates=2, reward="held", objective="ic")
     assert set(scores_of_reversed(research)) == {0} and min(scores_of_reversed(searched[0])) > 0
     for node in research.pool:
         it = research.artifacts[node].evaluation
@@ -161,9 +225,9 @@ def test_a_full_pool_evicts_the_factor_worth_least(store):
         store, inheritance=ideas, runs=1, pipelines=1, in_flight=1, pool_size=1, min_train_t=1, min_valid_t=0
     )
     assert [(it.admitted, it.evicted) for it in research.outcomes.values()][:3] == [
-        (True, None),
-        (True, 1),
-        (False, None),
+        (True, []),
+        (True, [1]),
+        (False, []),
     ]
 
 

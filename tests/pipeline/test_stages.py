@@ -120,7 +120,8 @@ def test_a_study_starts_from_own_formulas_and_an_earlier_memory(finished, study)
     (study / "research/formulas.txt").write_bytes(b"\xef\xbb\xbf# mine\r\nDelay(Returns, 3)  # why not\r\n")
     research = mine(study).research
     given = [it.idea.formula for it in research.assignments.values() if it.idea]
-    assert given == ["ts_delay(returns, 3)", *memory["formulas"]]
+    assert given == ["ts_delay(returns, 3)", *(it["formula"] for it in memory["lineages"])]
+    assert {it["formula"] for it in memory["lineages"] if it["pooled"]} == set(memory["formulas"])
     assert research.charter.beliefs["short_term_reversal"].supported
     trade(study)
     assert report(study).metrics.factors.trials == research.trials + memory["trials"], "the memory's count once"

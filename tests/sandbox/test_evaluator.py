@@ -12,7 +12,7 @@ from aqua_kit.ledger.journal import Ledger
 from aqua_kit.sandbox.evaluator import Evaluator
 from aqua_kit.sandbox.judge import judge
 from aqua_kit.sandbox.scores import TrialRecorder, trials_in
-from tests.markets import ohlcv
+from tests.markets import long_frame, ohlcv
 from tests.studies import sealed, synthetic
 
 REVERSAL, FLOW = "-ts_decay_linear(returns, 8)", "ts_decay_linear(taker_buy_volume / volume, 8)"
@@ -41,20 +41,34 @@ def test_a_trial_is_the_calculators_score_on_train_and_is_on_record(store, recor
     assert trials_in(recorder.transaction.packets) == [trial, derived, simulated]
 
 
-def test_gain_is_what_the_pool_lacks(store, recorder):
-    evaluator = Evaluator(store)
-    reversal, flow, echo = map(evaluator.language.parse, [REVERSAL, FLOW, f"{REVERSAL} * 3 + 1"])
-    pool = evaluator.pool([reversal], 0.01)
-    alone, repeated, new = (
-        evaluator.trial(recorder, echo),
-        evaluator.trial(recorder, echo, pool),
-        evaluator.trial(recorder, flow, pool),
-    )
-    assert alone.gain == pytest.approx(alone.ic, rel=0.05)
-    assert repeated.correlation > 0.99
-    assert abs(repeated.gain) < alone.gain / 5
+@pytest.mark.parametrize("aim", ["returns", "ic"])
+def test_gain_is_the_partial_correlation_and_a_duplicate_has_none(store, recorder, aim):
+    evaluator = Evaluator(store, aim)
+    texts = [REVERSAL, FLOW, f"{REVERSAL} * 3 + 1", "-ts_decay_linear(returns, 3)"]
+    reversal, flow, echo, cousin = map(evaluator.language.parse, texts)
+    pool, train = evaluator.pool([reversal], shrinkage=1.5), evaluator._train
+    for split in ("train", "valid"):
+        repeated = evaluator.trial(recorder, echo, pool, split)
+        assert (repeated.gain, repeated.gain_t) == (0, 0) and repeated.correlation > 0.99
+
+    def left(values):
+        held = train.expose(reversal).exposures[train.scored].astype(float)
+        return values - held * (held @ values) / (held @ held)
+
+    for formula in (flow, cousin):
+        x, y = left(train.expose(formula).exposures[train.scored].astype(float)), left(train.labels[train.scored])
+        partial = x @ y / np.sqrt((x @ x) * (y @ y)) * np.sqrt(train.label_variance)
+        assert evaluator.trial(recorder, formula, pool).gain == pytest.approx(partial, rel=0.02, abs=1e-4)
     # Flow moves with the same bar's return, so its effect shows more clearly once reversal is taken out.
-    assert new.gain > new.ic
+    assert evaluator.trial(recorder, flow, pool).gain > evaluator.trial(recorder, flow).gain
+
+
+def test_the_default_aim_pays_nothing_for_a_median_that_cannot_be_earned(tmp_path, recorder):
+    volatility = np.linspace(0.01, 0.08, 60)
+    moves = np.expm1(np.random.default_rng(0).normal(-(volatility**2) / 2, volatility, (3_000, 60)))
+    evaluator = Evaluator(sealed(tmp_path, long_frame(close=np.cumprod(1 + moves, axis=0)), label={"horizon": 10}))
+    calm = evaluator.trial(recorder, evaluator.language.parse("-ts_std_dev(returns, 60)"))
+    assert calm.t > 4 and abs(calm.gain_t) < 2
 
 
 def test_the_pools_figures_are_those_of_the_signal_that_gets_frozen(store):

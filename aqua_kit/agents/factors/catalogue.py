@@ -64,7 +64,9 @@ def offered(vocabulary: Vocabulary) -> dict[str, Mechanism]:
     """The catalogue and the user's own fields and events, each cut down to the forms that the panel can compute."""
     mechanisms = {}
     for name, mechanism in (catalogue() | _own(vocabulary)).items():
-        if mechanism.event is None or mechanism.event in vocabulary.events:
+        if name in (EXPLORATION, CORRELATION):  # their many forms are made of the panel's own features
+            mechanisms |= {name: mechanism} if mechanism.forms else {}
+        elif mechanism.event is None or mechanism.event in vocabulary.events:
             fields = family_fields(mechanism.family, vocabulary.fields)
             instances = {form: mechanism.instance(form, vocabulary, Random(0)) for form in mechanism.forms}
             usable = {form: node for form, node in instances.items() if node and vocabulary.allows(node)}

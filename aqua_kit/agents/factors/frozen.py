@@ -1,11 +1,10 @@
-"""What a finished search leaves behind: its frozen pool, and its memory for a later study."""
+"""The pool of a finished search, frozen."""
 
 from pathlib import Path
 from typing import Any
 
 from aqua_kit.agents.factors import messages as m
 from aqua_kit.agents.factors.manager import factor_name
-from aqua_kit.agents.factors.messages import Belief
 from aqua_kit.agents.factors.objectives import Objective
 from aqua_kit.agents.factors.research import Research
 from aqua_kit.forecast.blend import Blend, Scaling
@@ -52,15 +51,6 @@ class Factors(Frozen):
     def forecaster(self, file: Path | None = None) -> Blend:
         scaling = Scaling(self.method, self.residual, self.treatment)
         return Blend([(it.formula, it.weight) for it in self.factors], scaling)
-
-
-class Memory(Record):
-    format: int = 1
-    last_bar: str
-    """The latest bar that any score behind this memory saw."""
-    trials: int
-    beliefs: dict[str, Belief]
-    formulas: list[str]
 
 
 def freeze(research: Research, objective: Objective, head: str, fitted: Pool | None = None) -> Factors:

@@ -35,7 +35,8 @@ class IdeaProposer:
         )
 
     def draft(self, transaction: Transaction, brief: Brief, proposal: m.Proposal) -> list[Draft]:
-        return [Draft(self.idea.formula)]
+        # An inherited formula has had its say in the inherited beliefs.
+        return [Draft(self.idea.formula, direct=self.idea.pooled is None)]
 
     def revise(self, transaction: Transaction, brief: Brief, proposal: m.Proposal, standings: Standings) -> list[str]:
         return []

@@ -160,8 +160,11 @@ class Manager:
         else:
             merit, refusal = self.objective.outcome(artifacts[0])
             idea = self.research.assignments[node].idea
-            inherited = bool(idea and idea.pooled and not artifacts[0].reversed)
-            if inherited or refusal is None:
+            pooled = idea.pooled if idea else None
+            inherited = bool(pooled and not artifacts[0].reversed)
+            if pooled is False:
+                refusal = "an ancestor of the inherited pool"
+            elif inherited or refusal is None:
                 refusal, evicted = self._admit(transaction, artifacts[0], inherited)
             promising = refusal is None or self.objective.promising(artifacts[0])
         finished = [outcome.score for outcome in self.research.outcomes.values()] + [merit]

@@ -115,8 +115,8 @@ class Idea(Record):
     origin: str = "rule"
     source: tuple[str, str] | None = None
     """The library that it is from, if any, and its name there."""
-    pooled: bool = False
-    """Whether it was in an earlier study's pool."""
+    pooled: bool | None = None
+    """Of an earlier study's artifact: whether it was in the pool, or only an ancestor of a factor."""
 
 
 class Assignment(Body):

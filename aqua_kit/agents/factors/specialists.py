@@ -90,11 +90,8 @@ class Specialists:
             and (not proposal.event or _concentrates(self._breakdown(recorder, formula, proposal), proposal, sign))
         )
         # The proposal may itself have reversed the catalogue, on the strength of earlier findings.
-        first_stated = (
-            self.mechanisms[proposal.mechanism].direction
-            if proposal.mechanism in self.mechanisms
-            else proposal.direction
-        )
+        listed = self.mechanisms.get(proposal.mechanism)
+        first_stated = listed.direction if listed and listed.family == proposal.family else proposal.direction
         return "refuted" if not holds else "supported" if sign * proposal.direction == first_stated else "reversed"
 
     def calibrate(

@@ -12,7 +12,7 @@ from aqua_kit.sandbox.pool import Part, Pool
 from aqua_kit.sandbox.scores import Alpha, Trial, TrialRecorder
 
 MIN_COVERAGE = 0.3
-_COMPLEXITY_PENALTY = 0.02
+COMPLEXITY_PENALTY = 0.02
 """The share of its merit that each term of a formula costs."""
 _MIN_FIDELITY = 0.5
 """The least correlation of a revision with the draft that it descends from."""
@@ -160,7 +160,7 @@ class Tournament:
         else:
             self._alphas |= {formula: alpha} if alpha else {}
             standing, score = self._objective.standing(trial, alpha)
-            merit = standing * (1 - _COMPLEXITY_PENALTY) ** (formula.complexity * (1 if standing > 0 else -1))
+            merit = standing * (1 - COMPLEXITY_PENALTY) ** (formula.complexity * (1 if standing > 0 else -1))
             self._ranked[formula] = _Version(formula, trial, record, round, merit, score, first, claim)
         return self._ranked.get(formula)
 

@@ -99,7 +99,8 @@ def record(lineages: Lineages, node: int, ic: str, with_packets: bool = True) ->
 def _author(work: Work) -> str:
     assignment = work.find(m.Assignment)
     if assignment and (idea := assignment.idea) and not idea.origin.startswith(OUTSIDE):
-        return "{1} of {0}".format(*idea.source) if idea.source else "given to the search"
+        given = "given to the search" if idea.pooled is None else "inherited from an earlier study"
+        return "{1} of {0}".format(*idea.source) if idea.source else given
     return f"proposed by {formatting.author(work.row.origin)}"
 
 

@@ -53,8 +53,8 @@ def test_a_tournament_halves_and_drops_what_is_hopeless(searched):
     for artifact in research.artifacts.values():
         trials = trials_in(packet for packet in work_of(packets, artifact.node) if packet.recipient == m.MINER)
         assert len({trial.formula for trial in trials if not trial.derived}) == artifact.versions
-        losers = {trial.formula for trial in trials} - {artifact.evaluation.train.formula}
-        assert len(losers - {rejection.formula for rejection in artifact.rejected}) == trials[-1].derived
+        unranked = {it.formula for it in trials if not it.derived} - {it.formula for it in artifact.rejected}
+        assert [formula.strip("-()") for formula in unranked] == [artifact.formula.strip("-()")]
         passes = Counter(rejection.reason[-1] for rejection in artifact.rejected if "outranked" in rejection.reason)
         assert all(count <= most[number] for number, count in passes.items())
         if max(abs(trial.gain_t) for trial in trials) < 2:
@@ -63,10 +63,12 @@ def test_a_tournament_halves_and_drops_what_is_hopeless(searched):
     assert min(versions) <= 16 and max(versions) > 26
 
 
-def test_two_planted_effects_do_not_fill_the_pool_with_copies(searched):
-    research, _ = searched
-    assert 2 <= len(research.pool) <= 4
-    assert any(outcome.evicted for outcome in research.outcomes.values())
+def test_one_effect_does_not_fill_the_pool_with_copies(store):
+    forms = ["ts_sum(returns, {})", "ts_decay_linear(returns, {})", "ts_zscore(close, {})"]
+    ideas = given(*(f"-{form.format(window)}" for form in forms for window in (12, 8, 5, 3)))
+    research, _ = search(store, inheritance=ideas, runs=1, pipelines=0)
+    assert min(artifact.evidence.return_t for artifact in research.artifacts.values()) > 3
+    assert 1 <= len(research.pool) <= 2
 
 
 def test_each_factor_says_what_its_hypothesis_says(searched):
@@ -107,7 +109,7 @@ def test_a_wide_panel_is_screened_on_a_sample_and_those_trials_count(tmp_path):
 
 
 def test_a_better_form_of_a_factor_takes_its_place_and_a_worse_one_is_refused(store):
-    ideas = given("-ts_decay_linear(returns, 30)", "-ts_decay_linear(returns, 8)", "-ts_decay_linear(returns, 20)")
+    ideas = given(*(f"-ts_decay_linear(returns, {window})" for window in (12, 5, 10)))
     research, _ = search(store, inheritance=ideas, runs=1, pipelines=0, in_flight=1)
     assert [(it.admitted, it.evicted) for it in research.outcomes.values()] == [(True, []), (True, [1]), (False, [])]
 

@@ -93,9 +93,14 @@ class Objective:
         """A tournament winner's full simulation, if any, and the admission test that it fails, if any."""
         return None, self.shortfall(train, valid)
 
-    def reverses(self, evaluation: m.Evaluation, book: Simulation) -> bool:
-        """Whether the winner works better with the opposite sign. A clear IC or gain outweighs the backtest."""
+    def reverses(self, evaluation: m.Evaluation, book: Simulation, settled: bool) -> bool:
+        """Whether the winner works better with the opposite sign. A clear IC or gain outweighs the backtest.
+
+        A sign that the tournament or an earlier study has `settled` gives way to a clear IC alone.
+        """
         trial = evaluation.train
+        if settled:
+            return trial.alone[1] <= -CLEAR_T
         clear = max(abs(trial.alone[1]), abs(trial.gain_t)) >= CLEAR_T
         return self.backwards(trial, None) if clear else book.sharpe_net_reversed > book.sharpe_net
 
@@ -251,7 +256,7 @@ class Fitness(Objective):
         later = self.simulator.on_valid(recorder, signed)
         return examined, "fails_out_of_sample" if later and (later.t or 0) <= self._settings.min_valid_t else None
 
-    def reverses(self, evaluation: m.Evaluation, book: Simulation) -> bool:
+    def reverses(self, evaluation: m.Evaluation, book: Simulation, settled: bool) -> bool:
         return _alpha(evaluation).formula != evaluation.train.formula
 
     def fabrication(self, recorder: TrialRecorder, formula: Node, artifact: m.Artifact) -> str | None:

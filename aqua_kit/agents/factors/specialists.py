@@ -95,9 +95,9 @@ class Specialists:
         return "refuted" if not holds else "supported" if sign * proposal.direction == first_stated else "reversed"
 
     def calibrate(
-        self, transaction: Transaction, winner: Winner, evaluation: m.Evaluation, proven: bool
+        self, transaction: Transaction, winner: Winner, evaluation: m.Evaluation, settled: bool
     ) -> m.Calibration:
-        """The Backtest Engineer trades both directions and keeps the better. A `proven` sign needs clear evidence."""
+        """The Backtest Engineer trades both directions and keeps the better."""
         recorder, formula, trial, record = (
             TrialRecorder(transaction, m.ENGINEER),
             winner.formula,
@@ -105,7 +105,7 @@ class Specialists:
             winner.record,
         )
         book = self._evaluator.simulate(recorder, formula)
-        if reverse := self._objective.reverses(evaluation, book) and not (proven and trial.alone[1] > -CLEAR_T):
+        if reverse := self._objective.reverses(evaluation, book, settled):
             trial, record = self._evaluator.flip(recorder, trial, formula), transaction.last
         return m.Calibration(reversed=reverse, formula=trial.formula, trial=trial, record=record, book=book)
 

@@ -90,7 +90,8 @@ class Team:
 
         send(m.MANAGER, m.ENGINEER, m.Request(formula=entry.winner))
         idea = assignment.idea
-        calibration = self.specialists.calibrate(transaction, winner, evaluation, bool(idea and idea.pooled))
+        settled = idea.pooled is not None if idea else winner.measure is not None
+        calibration = self.specialists.calibrate(transaction, winner, evaluation, settled)
         calibration = send(m.ENGINEER, m.MANAGER, calibration)
 
         artifact = m.Artifact(

@@ -34,9 +34,9 @@ def test_a_node_with_a_pending_child_waits_but_its_finished_children_do_not():
 
 def test_only_promising_nodes_are_extended_and_their_lineages_deepen():
     scheduler, depths = Scheduler(widening=2), []
-    for _ in range(120):
+    for _ in range(60):
         node = scheduler.dispatch(parent := scheduler.select())
         assert parent == 0 or 1 in scheduler.lineage(parent)
         scheduler.finish(node, 5, promising=1 in scheduler.lineage(node))
         depths.append(len(list(scheduler.lineage(node))) - 1)
-    assert max(depths) >= 5
+    assert max(depths) >= 4

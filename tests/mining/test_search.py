@@ -67,7 +67,7 @@ def test_one_effect_does_not_fill_the_pool_with_copies(store):
     forms = ["ts_sum(returns, {})", "ts_decay_linear(returns, {})", "ts_zscore(close, {})"]
     ideas = given(*(f"-{form.format(window)}" for form in forms for window in (12, 8, 5, 3)))
     research, _ = search(store, inheritance=ideas, runs=1, pipelines=0)
-    assert min(artifact.evidence.return_t for artifact in research.artifacts.values()) > 3
+    assert sum(artifact.evidence.return_t > 4.5 for artifact in research.artifacts.values()) >= 8
     assert 1 <= len(research.pool) <= 2
 
 

@@ -8,6 +8,7 @@ from typing import ClassVar
 import numpy as np
 
 from aqua_kit.agents.factors import messages as m
+from aqua_kit.agents.factors.redundancy import redundant
 from aqua_kit.agents.factors.settings import Mining
 from aqua_kit.brain.client import Client
 from aqua_kit.brain.remote import RemoteSimulator
@@ -26,17 +27,11 @@ from aqua_kit.sandbox.simulator import LocalSimulator
 
 Simulator = LocalSimulator | RemoteSimulator
 CLEAR_T = 2.0
-
 _DUPLICATE = 0.99
 _WITHIN_REACH = 1.0
-"""How much revisions might add to the t-statistic of a gain, and how much a factor may lose and stay in the pool."""
-_DOUBT, _PROVEN = 1.3, 50
-"""On train and valid together, a pool's first factor needs this much more t than `min_train_t`, and its 50th none.
-
-It falls with the logarithm of the pool's size, as a bar on the false discovery rate does: among thousands of trials a
-t of 3 is usually luck, unless the market has shown many effects.
-"""
+"""How much revisions might add to the t-statistic of a gain."""
 _TURNOVER_AVERSION = 100
+"""On daily stocks at 5 bps, a formula that is new at every bar keeps half of its gain, and a 20-bar sum nearly all."""
 _SIGNED_CHECKS = ("LOW_SHARPE", "LOW_FITNESS")
 
 
@@ -134,25 +129,7 @@ class Objective:
 
     def displaced(self, fit: Callable[[], Pool]) -> list[int]:
         """The places of the factors that a pool's last one makes redundant, or its own if it is the redundant one."""
-        contenders = fit()
-        *members, new = kept = list(range(len(contenders.formulas)))
-        before, t = contenders.partial_t(members), contenders.partial_t(kept)
-        correlations = np.abs(contenders.correlations(new))
-        twins = [place for place in members if correlations[place] > self._settings.max_correlation]
-        if any(t[place] >= t[new] for place in twins):
-            return [new]
-        kept = [place for place in kept if place not in twins]
-        least = self._settings.min_train_t - _WITHIN_REACH
-        while True:
-            now = dict(zip(kept, contenders.partial_t(kept), strict=True))
-            # One that was weak before, such as an inherited factor, is not the newcomer's to displace.
-            weak = [place for place in kept[:-1] if now[place] < min(least, now[new]) and before[place] >= least]
-            if not weak:
-                break
-            kept.remove(min(weak, key=now.__getitem__))
-        if now[new] < self._settings.min_train_t + _DOUBT * max(1 - math.log(len(kept), _PROVEN), 0):
-            return [new]
-        return [place for place in members if place not in kept]
+        return redundant(fit(), self._settings)
 
     def worth(self, artifacts: Sequence[m.Artifact], fit: Callable[[], Pool]) -> list[float]:
         """Of each factor of an overfull pool, from which the lowest is evicted. `fit` fits that pool."""

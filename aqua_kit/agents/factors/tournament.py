@@ -101,7 +101,7 @@ class Tournament:
         standings = Standings(survivors, self._tried.keys(), self._alphas, self._rejected)
         revisions, slots = proposer.revise(self._recorder.transaction, self._brief, self._proposal, standings), [*slots]
         for index, (slot, revision) in enumerate(zip(slots, revisions, strict=False)):
-            formula = self._admissible(revision, 1, slot.first)
+            formula = self._admissible(revision, 1, slot.first) if revision != slot.formula else None
             revised = self._simulate(formula, round, slot.first, slot.claim) if formula else None
             if revised and revised.merit > slot.merit:
                 slots[index] = revised

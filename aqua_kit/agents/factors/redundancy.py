@@ -1,0 +1,41 @@
+"""Stepwise selection: which factors a newcomer makes redundant, so that one effect is held once."""
+
+import math
+
+from aqua_kit.agents.factors.settings import Mining
+from aqua_kit.sandbox.pool import Pool
+
+_SLACK = 1.0
+"""How far below `min_train_t` a factor's t may fall before it leaves."""
+_DOUBT, _PROVEN = 1.3, 50
+"""A pool's first factor needs this much more t than `min_train_t`, and its 50th none.
+
+It falls with the logarithm of the pool's size, as a bar on the false discovery rate does: among thousands of trials a
+t of 3 is usually luck, unless the market has shown many effects.
+"""
+
+
+def redundant(contenders: Pool, settings: Mining) -> list[int]:
+    """The places of the factors that must leave for the last one, or its own place if it can't stay.
+
+    Each t-statistic is of a factor's gain over the others, on train and valid together.
+    """
+    everyone = list(range(len(contenders.formulas)))
+    *members, new = everyone
+    before, together = contenders.partial_t(members), contenders.partial_t(everyone)
+    correlations = abs(contenders.correlations(new))
+    twins = [place for place in members if correlations[place] > settings.max_correlation]
+    if any(together[place] >= together[new] for place in twins):
+        return [new]
+
+    kept, least = [place for place in everyone if place not in twins], settings.min_train_t - _SLACK
+    while True:
+        t = dict(zip(kept, contenders.partial_t(kept), strict=True))
+        # One that was weak before, such as an inherited factor, is not the newcomer's to displace.
+        weak = [place for place in kept[:-1] if t[place] < min(least, t[new]) and before[place] >= least]
+        if not weak:
+            break
+        kept.remove(min(weak, key=t.__getitem__))
+    if t[new] < settings.min_train_t + _DOUBT * max(1 - math.log(len(kept), _PROVEN), 0):
+        return [new]
+    return [place for place in members if place not in kept]

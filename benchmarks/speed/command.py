@@ -56,11 +56,14 @@ def _parse(arguments: list[str] | None) -> argparse.Namespace:
     add("--seed", type=int, default=0)
     add("--large", nargs=2, type=_positive, default=[100_000, 3000], metavar=("BARS", "SYMBOLS"), help="for memory")
     add("--study", type=Path, metavar="DIR", help="a sealed study for stage, which works on a copy")
+    add("--released", type=Path, metavar="DIR", help=f"the code of {stage.RELEASE} for stage; from git by default")
     options = parser.parse_args(arguments)
     if unknown := set(options.sections) - set(SECTIONS):
         parser.error(f"there is no section {min(unknown)}. Choose from {', '.join(SECTIONS)}.")
     if options.study and not stage.is_sealed(options.study):
         parser.error(f"{options.study} is not a sealed study. Run `dvc repro seal` there.")
+    if options.released and not stage.is_release(options.released):
+        parser.error(f"{options.released} does not hold the code of {stage.RELEASE}. Name the top of a checkout of it.")
     options.sections = options.sections or list(SECTIONS)
     options.peers = [PEERS[name] for name in options.peers]
     compares = {"operators", "alphas", "mining"} & set(options.sections)

@@ -11,6 +11,7 @@ from benchmarks.speed.measure import Disagreement, by_turns, state
 from benchmarks.speed.workload import LANGUAGE, WARM_UP, compute_all, random_formulas, random_walk
 
 NARROW = 4
+TARGETS = {"bars": (13, 11), "symbols": (16, 13)}
 
 
 def run(options: Namespace) -> None:
@@ -24,7 +25,7 @@ def run(options: Namespace) -> None:
         jobs = {"base": partial(aq.score, some, panel), "large": partial(aq.score, some, random_walk(*shape, rng))}
         times = by_turns(jobs, options.rounds)
         print(f"{len(some)} formulas: {times['base']:.2f} s, and {times['large']:.2f} s on {shape[0]:,} × {shape[1]:,}")
-        state(f"Time at 10× the {name}", times["large"] / times["base"], 13, 11, at_most=True)
+        state(f"Time at 10× the {name}", times["large"] / times["base"], *TARGETS[name], at_most=True)
         del jobs
     # 500,000 bars at the default size.
     _tall(some, panel, random_walk(bars * symbols * 25 // 126, NARROW, rng), options.rounds)

@@ -6,7 +6,7 @@ from collections import defaultdict
 import numpy as np
 
 import aqua_kit as aq
-from aqua_kit.formula import parser
+from aqua_kit.formula.syntax import read_syntax
 from benchmarks.speed.measure import insist, state, timed
 from benchmarks.speed.peers import Peer
 from benchmarks.speed.workload import DELAY, HORIZON, LANGUAGE, WARM_UP, random_formulas, random_walk
@@ -50,7 +50,7 @@ def run(options: Namespace) -> None:
     tolerance = 1 / 6.3 / np.sqrt(panel.universe.size)
 
     def ours(formulas: list[str]) -> np.ndarray:
-        parser._syntax.cache_clear()
+        read_syntax.cache_clear()
         return aq.score(formulas, panel, HORIZON, DELAY, ["rank_ic"])["rank_ic"].to_numpy()
 
     print(f"Loading or compiling our kernels: {timed(ours, WARM_UP)[1]:.1f} s")

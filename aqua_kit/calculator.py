@@ -1,9 +1,11 @@
 """`compute` and `score`: plain calculators. They use all of the panel that they are given, and round nothing."""
 
+import warnings
 from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Executor, ThreadPoolExecutor
 from dataclasses import replace
 from functools import cached_property, partial
+from os import PathLike
 from types import MappingProxyType
 from typing import Any
 
@@ -12,6 +14,8 @@ import pandas as pd
 
 from aqua_kit.errors import DataError, SettingsError, some, suggest
 from aqua_kit.formula.engine import Engine
+from aqua_kit.formula.files import passing_over, with_files
+from aqua_kit.formula.parser import Language
 from aqua_kit.formula.signals import Signal, parse_signals
 from aqua_kit.formula.tree import Node, unranked
 from aqua_kit.market.grids import chunks
@@ -64,7 +68,7 @@ def compute(formula: str, panel: Panel) -> pd.DataFrame:
 
 
 def score(
-    formulas: Signal | Iterable[Signal] | Mapping[str, Signal],
+    formulas: Signal | PathLike[str] | Iterable[Signal] | Mapping[str, Signal],
     panel: Panel,
     horizon: int = 5,
     delay: int = 1,
@@ -78,6 +82,7 @@ def score(
     """A row per signal, in order, and a column per metric. A score that can't be computed is NaN.
 
     A signal is a formula, or a DataFrame of bars × symbols that is aligned by its labels. A dict names the rows.
+    So does a file of formulas, as text, CSV or YAML. A bad one in it gives a warning with its line, and a row of NaN.
 
     The label of bar t is `price[t + delay + horizon] / price[t + delay] - 1`, and on intraday bars it spans no night
     unless `overnight`. `metrics` are among rank_ic, ic, ts_ic, ts_rank_ic, timing_ic, r2, turnover, sharpe_gross,
@@ -92,11 +97,16 @@ def score(
     >>> aq.score(signals, panel, horizon=5)["rank_ic"].round(3).nunique()
     1
     """
-    single = isinstance(formulas, str | pd.DataFrame | np.ndarray) and getattr(formulas, "ndim", 2) > 1
-    signals = [formulas] if single else list(formulas.values() if isinstance(formulas, Mapping) else formulas)
+    given = with_files(formulas)
+    if given is not formulas and isinstance(panel, Panel):
+        given, faults = passing_over(given, Language.of(panel))
+        if faults:
+            warnings.warn("These formulas were not scored:\n\n" + "\n\n".join(faults), stacklevel=2)
+    single = isinstance(given, str | pd.DataFrame | np.ndarray) and getattr(given, "ndim", 2) > 1
+    signals = [given] if single else list(given.values() if isinstance(given, Mapping) else given)
     trees, panel = parse_signals(signals, panel)
     texts = [it if isinstance(it, str) else tree.text for it, tree in zip(signals, trees, strict=True)]
-    texts = list(formulas) if isinstance(formulas, Mapping) else texts
+    texts = list(given) if isinstance(given, Mapping) else texts
     names = _metric_names(metrics, len(panel.symbols))
     label = {"horizon": horizon, "delay": delay, "price": price, "overnight": overnight}
     terms = backtester_for(panel, "score", label, costs={"buy_bps": cost_bps, "sell_bps": cost_bps})

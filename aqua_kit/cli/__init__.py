@@ -8,8 +8,10 @@ from typing import Annotated, Any
 import typer
 
 from aqua_kit.calculator import score
-from aqua_kit.cli import brain, door, fetch, live
-from aqua_kit.errors import AquaError, SettingsError
+from aqua_kit.cli import brain, door, exports, fetch, live
+from aqua_kit.errors import AquaError, FormulaError, SettingsError
+from aqua_kit.formula.files import passing_over, with_files
+from aqua_kit.formula.parser import Language
 from aqua_kit.market.reading.reader import read_market
 from aqua_kit.metrics.labels import Label
 from aqua_kit.metrics.target import method_for
@@ -21,6 +23,7 @@ from aqua_kit.views import terminal
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.add_typer(fetch.app, name="fetch")
 app.add_typer(brain.app, name="brain")
+app.add_typer(exports.qlib, name="qlib")
 
 _DATA_HELP = "A CSV, Parquet, Excel or zip file, a folder or glob, a Qlib folder, a card, `sample` or `synthetic`."
 Assignments = Annotated[
@@ -66,7 +69,7 @@ def _inspect(
 # A formula may start with a minus sign.
 @app.command("eval", context_settings={"ignore_unknown_options": True})
 def _eval(
-    formulas: Annotated[list[str], typer.Argument(metavar="FORMULA...")],
+    formulas: Annotated[list[str], typer.Argument(metavar="FORMULA...", help="Or files of them: text, CSV or YAML.")],
     data: Annotated[
         str | None, typer.Option(metavar="PATH", help=f"Score all its bars, outside any study. {_DATA_HELP}")
     ] = None,
@@ -80,7 +83,7 @@ def _eval(
     if data is None:
         if assignments:
             raise SettingsError("In a study, formulas are scored on its sealed terms, so --set needs --data.")
-        door.evaluate(formulas, valid, as_json)
+        door.evaluate(with_files(formulas), valid, as_json)
         return
     card, own_label = _settings(assignments, "data", "label")
     market = read_market(data, **card)
@@ -88,11 +91,14 @@ def _eval(
     defaults = defaults_for(panel)
     label = validated(Label, defaults["label"] | own_label, "--set label")
     metrics = [method_for(len(panel.symbols)), "sharpe_gross", "sharpe_net", "turnover"]
-    table = score(formulas, panel, metrics=metrics, cost_bps=defaults["costs"]["buy_bps"], **label.model_dump())
+    given, faults = passing_over(with_files(formulas), Language.of(panel))
+    table = score(given, panel, metrics=metrics, cost_bps=defaults["costs"]["buy_bps"], **label.model_dump())
     if as_json:
         door.print_json(json.loads(table.reset_index(names="formula").to_json(orient="records")))
     else:
         print(terminal.scores(table, panel, label, market.synthetic))
+    if faults:
+        raise FormulaError("\n\n".join(faults))
 
 
 @app.command("run")

@@ -5,45 +5,30 @@ from typing import Annotated
 
 import typer
 
-from aqua_kit.errors import AquaError, SettingsError
+from aqua_kit.cli.exports import FORMULA_HELP, TAKES_A_FORMULA, AnyFormula, print_exports
+from aqua_kit.errors import AquaError
 from aqua_kit.runtime.folder import StudyFolder
 from aqua_kit.views.terminal import printable
 
 app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Work with WorldQuant BRAIN.")
 
-# A formula may start with a minus sign.
-_TAKES_A_FORMULA = {"ignore_unknown_options": True}
-_FORMULA_HELP = "It may name a frozen factor, such as f12."
 Assignments = Annotated[
     list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A key of mine.brain, for this command alone.")
 ]
 AlphaId = Annotated[str, typer.Argument(metavar="ALPHA", help="BRAIN's id of a simulated alpha.")]
 
 
-@app.command("export", context_settings=_TAKES_A_FORMULA)
-def _export(
-    formula: Annotated[str | None, typer.Argument(metavar="[FORMULA]", help=_FORMULA_HELP)] = None,
-    assignments: Assignments = None,
-) -> None:
+@app.command("export", context_settings=TAKES_A_FORMULA)
+def _export(formula: AnyFormula = None, assignments: Assignments = None) -> None:
     """Print a formula as FASTEXPR, or with none, every factor of the study's frozen pool."""
     from aqua_kit.study import brain
 
-    if formula is None:
-        here = StudyFolder.around(Path())
-        pool = brain.exported_pool(here, brain.settings_of(here, assignments or []))
-        lines = (f"{name}\t{it}" if isinstance(it, str) else f"{name}\t# {it}" for name, it in pool.items())
-        print("\n".join("\t".join(map(printable, line.split("\t"))) for line in lines) or "The pool is empty.")
-        return
-    try:
-        study = StudyFolder.around(Path())
-    except SettingsError:
-        study = None
-    print(printable(brain.exported(study, formula, brain.settings_of(study, assignments or []))))
+    print_exports(formula, lambda study: brain.exporter(study, assignments or []))
 
 
-@app.command("simulate", context_settings=_TAKES_A_FORMULA)
+@app.command("simulate", context_settings=TAKES_A_FORMULA)
 def _simulate(
-    formula: Annotated[str, typer.Argument(metavar="FORMULA", help=_FORMULA_HELP)],
+    formula: Annotated[str, typer.Argument(metavar="FORMULA", help=FORMULA_HELP)],
     remote: Annotated[bool, typer.Option("--remote", help="On BRAIN itself, instead of on train and valid.")] = False,
     assignments: Assignments = None,
 ) -> None:

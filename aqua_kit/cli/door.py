@@ -27,7 +27,7 @@ def print_json(answer: object) -> None:
     print(json.dumps(answer, indent=2, allow_nan=False))
 
 
-def evaluate(formulas: list[str], valid: bool, as_json: bool) -> None:
+def evaluate(formulas: list[str] | dict[str, str], valid: bool, as_json: bool) -> None:
     """`eval` in a study. For people, a bad formula is reported after the others' scores."""
     door = door_here()
     if as_json:
@@ -35,7 +35,9 @@ def evaluate(formulas: list[str], valid: bool, as_json: bool) -> None:
         return
     scored, seal = door.score(formulas, valid, book=True), door.seal
     if pages := [
-        terminal.trial(seal, it.formula, it.row, it.valid, it.book) for it in scored if it.formula and it.book
+        f"{it.name}\n" * isinstance(formulas, dict) + terminal.trial(seal, it.formula, it.row, it.valid, it.book)
+        for it in scored
+        if it.formula and it.book
     ]:
         print(terminal.trials(seal, pages, door.own_trials))
     if errors := [str(it.error) for it in scored if it.error]:

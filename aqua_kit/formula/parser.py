@@ -9,9 +9,20 @@ from aqua_kit.formula.calls import MAX_WINDOW
 from aqua_kit.formula.tree import SECTOR, Node
 from aqua_kit.market.panel import Panel
 
-__all__ = ["MAX_DEPTH", "MAX_LENGTH", "MAX_WINDOW", "Language", "check_syntax"]
+__all__ = ["MAX_DEPTH", "MAX_LENGTH", "MAX_WINDOW", "Language", "Listed", "check_syntax"]
 
 MAX_LENGTH = 4_000
+
+
+class Listed(str):
+    """A formula from a file. A fault in it is reported with its `place` there."""
+
+    place: str
+
+    def __new__(cls, text: str, place: str = "") -> "Listed":
+        listed = super().__new__(cls, text)
+        listed.place = place
+        return listed
 
 
 class Language:
@@ -46,6 +57,12 @@ class Language:
         return Language([it for it in self.fields if it not in fields], self.has_sectors, self.names, self.groups)
 
     def parse(self, text: str) -> Node:
+        if isinstance(text, Listed):
+            try:
+                return self.parse(str(text))
+            except FormulaError as error:
+                *shown, message = str(error).split("\n")
+                raise FormulaError("\n".join([*shown, f"{text.place}: {message}"])) from None
         if not isinstance(text, str):
             raise FormulaError(f"A formula is text, not a {type(text).__name__}.")
         if len(text) > MAX_LENGTH:

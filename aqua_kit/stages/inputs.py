@@ -8,7 +8,8 @@ from pathlib import Path
 from aqua_kit.agents.factors.manager import Inheritance
 from aqua_kit.agents.factors.memory import Memory
 from aqua_kit.agents.factors.messages import Idea
-from aqua_kit.errors import FormulaError, SettingsError
+from aqua_kit.errors import SettingsError
+from aqua_kit.formula.files import MAX_FORMULAS, SUFFIXES, parse_all, read_formulas
 from aqua_kit.formula.libraries import LibraryName, library
 from aqua_kit.formula.parser import Language
 from aqua_kit.formula.units import reads_price_level
@@ -19,7 +20,7 @@ from aqua_kit.storage import digest, read_record
 
 FORMULAS, READINGS, MEMORY = "formulas.txt", "readings", "memory.json"
 BRAIN_REPLIES = "brain"
-MAX_FORMULAS, MAX_READING = 1_000, 8_000
+MAX_READING = 8_000
 _MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?"
 _DATES = [
     r"\d{4}[-/.年]\d\d?(?:[-/.月]\d\d?)?",
@@ -31,7 +32,7 @@ _DATES = [
 
 def read_inheritance(folder: Path, seen: Panel) -> Inheritance:
     """`seen` holds the bars that this study's agents may see."""
-    formulas = _formulas(folder / FORMULAS, Language.of(seen))
+    own = own_ideas(folder, seen)[0]
     readings = {}
     for origin, shelf in {"built-in": PACKAGE / "agents" / "factors" / READINGS, "own": folder / READINGS}.items():
         for path in sorted(shelf.glob("[!.]*")):
@@ -39,7 +40,7 @@ def read_inheritance(folder: Path, seen: Panel) -> Inheritance:
                 raise SettingsError(f"{path}: a reading is a .md or .txt file of at most {MAX_READING:,} characters.")
             readings[f"{origin}/{path.name}"] = anonymous(text, seen)
     if not (folder / MEMORY).exists():
-        return Inheritance([Idea(formula=it) for it in formulas], readings=readings)
+        return Inheritance(list(own.values()), readings=readings)
 
     memory = read_record(folder / MEMORY, Memory)
     if moment(memory.last_bar, seen.times) > seen.times[-1]:
@@ -48,8 +49,23 @@ def read_inheritance(folder: Path, seen: Panel) -> Inheritance:
             f"{seen.calendar.stamp(seen.times[-1])}. It would carry test or holdout into the search. Remove "
             "it, or move the splits later."
         )
-    ideas = memory.after(formulas, lambda text: anonymous(text, seen))
+    ideas = memory.after(list(own), lambda text: anonymous(text, seen))
+    ideas = [idea if idea.hypothesis else own.get(idea.formula, idea) for idea in ideas]
     return Inheritance(ideas, memory.beliefs, memory.trials, readings)
+
+
+def own_ideas(folder: Path, seen: Panel) -> tuple[dict[str, Idea], list[str]]:
+    """The formulas of formulas.txt, formulas.csv and the like, by canonical text, and a message for each bad one."""
+    given = read_formulas(*(path for it in SUFFIXES if (path := (folder / FORMULAS).with_suffix(it)).exists()))
+    if len(given) > MAX_FORMULAS:
+        raise SettingsError(f"{folder} has more than {MAX_FORMULAS:,} formulas, which is the limit.")
+    trees, faults = parse_all(given, Language.of(seen))
+    ideas: dict[str, Idea] = {}
+    for name, tree in trees.items():
+        claim = f"Higher values of {anonymous(name, seen)} are followed by higher returns."
+        named = re.fullmatch(r"\w[\w .#-]{0,60}", name) and name not in given[name].splitlines()
+        ideas.setdefault(tree.text, Idea(formula=tree.text, hypothesis=claim if named else None))
+    return ideas, faults
 
 
 def own_readings(inheritance: Inheritance) -> str:
@@ -93,16 +109,3 @@ def _text(path: Path) -> str:
         return path.read_text(encoding="utf-8-sig")
     except UnicodeError:
         raise SettingsError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
-
-
-def _formulas(path: Path, language: Language) -> list[str]:
-    formulas = []
-    for number, line in enumerate(_text(path).splitlines() if path.exists() else [], 1):
-        if text := line.partition("#")[0].strip():
-            try:
-                formulas.append(language.parse(text).text)
-            except FormulaError as error:
-                raise FormulaError(f"{path}, line {number}:\n{error}") from None
-        if len(formulas) > MAX_FORMULAS:
-            raise SettingsError(f"{path} has more than {MAX_FORMULAS:,} formulas, which is the limit.")
-    return [*dict.fromkeys(formulas)]

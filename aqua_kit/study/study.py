@@ -14,6 +14,7 @@ from aqua_kit.evidence.publish import publish
 from aqua_kit.evidence.tables import Tables, columns, table
 from aqua_kit.evidence.verify import verify
 from aqua_kit.findings import ReportMetrics
+from aqua_kit.formula.files import with_files
 from aqua_kit.ledger.packets import Packet
 from aqua_kit.market.calendar import moment
 from aqua_kit.market.panel import Panel
@@ -147,8 +148,10 @@ class Study(Tables):
 
         return explore(str(self.folder))
 
-    def evaluate(self, formulas: str | Iterable[str] | Mapping[str, str], valid: bool = True) -> pd.DataFrame:
+    def evaluate(self, formulas: str | Path | Iterable[str] | Mapping[str, str], valid: bool = True) -> pd.DataFrame:
         """Score formulas on train and valid, a row each. A dict names the rows, and "f12" stands for that factor.
+
+        A file of formulas, as text, CSV or YAML, may stand for them.
 
         Each score is a trial, which the report counts. `gain` is the partial IC on train: the formula's correlation
         with the search's target once the pool is regressed out of both. `nearest` is the factor that it correlates
@@ -163,7 +166,7 @@ class Study(Tables):
         ([True, False], [True, False])
         """
         self._need("seal", _SEAL)
-        return table(self._door.evaluate(formulas, valid), scoring.COLUMNS)
+        return table(self._door.evaluate(with_files(formulas), valid), scoring.COLUMNS)
 
     def propose(self, ideas: Ideas, origin: str = USER) -> pd.DataFrame:
         """Put ideas to the search's own evaluator, reviewer and admission, in order, and return a row for each.

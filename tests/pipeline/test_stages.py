@@ -114,13 +114,17 @@ def test_the_users_trials_count_toward_deflation(study):
     assert before["trials"] == (study / "results/mine/ledger.jsonl").read_text().count('"kind":"trial"')
 
 
-def test_a_study_starts_from_own_formulas_and_an_earlier_memory(finished, study):
+def test_a_study_starts_from_own_formulas_and_an_earlier_memory(finished, study, capsys):
     shutil.copy(finished / "results/mine/memory.json", study / "research")
     memory = json.loads((study / "research/memory.json").read_text())
     (study / "research/formulas.txt").write_bytes(b"\xef\xbb\xbf# mine\r\nDelay(Returns, 3)  # why not\r\n")
+    (study / "research/formulas.csv").write_text("name,formula\nlabel,Ref($close, -1)\nROC 7,Ref($close, 7)/$close\n")
     research = mine(study).research
-    given = [it.idea.formula for it in research.assignments.values() if it.idea]
-    assert given == ["ts_delay(returns, 3)", *(it["formula"] for it in memory["lineages"])]
+    first, second, *rest = (it.idea for it in research.assignments.values() if it.idea)
+    assert (first.formula, first.hypothesis) == ("ts_delay(returns, 3)", None)
+    assert second.formula == "ts_delay(close, 7) / close" and "ROC 7" in second.hypothesis
+    assert "formulas.csv, line 2: A negative lag" in capsys.readouterr().err
+    assert [it.formula for it in rest] == [it["formula"] for it in memory["lineages"]]
     assert {it["formula"] for it in memory["lineages"] if it["pooled"]} == set(memory["formulas"])
     assert research.charter.beliefs["short_term_reversal"].supported
     trade(study)
@@ -130,7 +134,7 @@ def test_a_study_starts_from_own_formulas_and_an_earlier_memory(finished, study)
 @pytest.mark.parametrize(
     ("name", "text", "says"),
     [
-        ("formulas.txt", "close\nrank(clse)", r"formulas.txt, line 2:\n(.|\n)*Did you mean close"),
+        ("formulas.txt", "# mine\nrank(clse)", r"formulas.txt, line 2: Unknown field clse. Did you mean close"),
         (
             "memory.json",
             '{"format": 1, "last_bar": "2017-06-29", "trials": 1, "beliefs": {}, "formulas": []}',

@@ -9,13 +9,13 @@ import pandas as pd
 from aqua_kit.agents.factors.objectives import only_hedges
 from aqua_kit.errors import FormulaError, SettingsError, some
 from aqua_kit.evidence.tables import columns
+from aqua_kit.formula.files import MAX_FORMULAS
 from aqua_kit.formula.tree import Node
 from aqua_kit.formula.units import reads_price_level
 from aqua_kit.ledger.packets import Packet
 from aqua_kit.sandbox.evaluator import Evaluator
 from aqua_kit.sandbox.pool import Pool
 from aqua_kit.sandbox.scores import Simulation, Trial, TrialRecorder
-from aqua_kit.stages.inputs import MAX_FORMULAS
 
 Formulas = str | Iterable[str] | Mapping[str, str]
 

@@ -156,8 +156,8 @@ _TABLE = (
     _window("ts_kurtosis(x, n)", partial(shapes.shape, order=shapes.KURTOSIS), "sample excess kurtosis", "ts_kurt"),
     _window("ts_mad(x, n)", shapes.ts_mad, "mean absolute deviation from the mean"),
     _window("ts_count(x, n)", events.ts_count, "how many values are not missing"),
-    _window("ts_idx_min(x, n)", partial(events.first_extreme, side=-1), "place of the earliest minimum, from 1 to n"),
-    _window("ts_idx_max(x, n)", partial(events.first_extreme, side=1), "place of the earliest maximum, from 1 to n"),
+    _window("ts_idx_min(x, n)", partial(shapes.first_extreme, side=-1), "place of the earliest minimum, from 1 to n"),
+    _window("ts_idx_max(x, n)", partial(shapes.first_extreme, side=1), "place of the earliest maximum, from 1 to n"),
     _window("ts_beta(y, x, n)", partial(regression.over_window, residual=False), "least-squares slope of y on x"),
     _window("ts_regression(y, x, n)", partial(regression.over_window, residual=True), "height of y above that line"),
     _window(

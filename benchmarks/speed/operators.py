@@ -14,20 +14,27 @@ from aqua_kit.formula.tree import Node
 from aqua_kit.market.panel import Panel
 from benchmarks.speed.measure import Disagreement, by_turns, state
 from benchmarks.speed.peers import Peer, Program
+from benchmarks.speed.twins import FIRST_TICK
 from benchmarks.speed.workload import panel_of, random_walk
 from tests.formula.reference import REFERENCE
 
-NAMES = [*(name for name, operator in OPERATORS.items() if operator.family == "time series"), "rank"]
+NAMES = [name for name, operator in OPERATORS.items() if operator.family == "time series"]
+NAMES += ["rank", "quantile", "regression_neut", "vector_neut", "floor", "probit", "bucket", "group_rank", "group_mean"]
+NAMES += ["group_sum", "group_min", "group_max", "group_median", "group_std_dev"]
 WINDOWS = (20, 240)
-LANGUAGE = Language(["close", "volume", "growth", "gappy"])
+LANGUAGE = Language(["close", "volume", "growth", "gappy", "share", "event", "exit", "step", "decile"])
 TROUBLES = {"": slice(0, 4), "s": slice(4, 8), "g": slice(8, 12), "c": slice(12, 16)}
 """The columns of the hard panel that are plain, or have a spike, gaps or a constant stretch."""
 TOLERANCE = 1e-3
 
 # Which of a tie is the extreme, and what 0 / 0 is, are conventions and not errors.
-_BY_CONVENTION = {"ts_arg_min", "ts_arg_max", "ts_corr", "ts_zscore", "ts_r2"}
+_BY_CONVENTION = dict.fromkeys(["ts_arg_min", "ts_arg_max", "ts_idx_min", "ts_idx_max", "ts_corr", "ts_zscore"], "c")
+_BY_CONVENTION |= dict.fromkeys(["ts_r2", "ts_skewness", "ts_kurtosis", "ts_beta", "ts_regression"], "c")
+# So are how long an exponential mean remembers a spike, and what it gives in a gap.
+_BY_CONVENTION["ts_ema"] = "sg"
 # KunQuant's other settings change nothing else, and each costs a compilation.
 _SUMS = {"ts_sum", "ts_mean", "ts_std_dev", "ts_zscore", "ts_corr", "ts_covariance"}
+_SUMS |= {"ts_variance", "ts_skewness", "ts_kurtosis", "ts_beta", "ts_regression"}
 _WORTH_TRYING = {"plain sums": _SUMS, "f64": _SUMS - {"ts_sum"} | {"ts_slope", "ts_residual", "ts_r2"}}
 
 
@@ -56,14 +63,14 @@ def run(options: Namespace) -> None:
     print("Milliseconds, at each peer's quickest setting. A letter marks values off by over 0.1% from a float64")
     print("reference: after a spike of 1e9 (s), around gaps (g), on constants (c), or on plain data too (p).")
     heads = "".join(f"{peer.name:>13}" for peer in options.peers)
-    print(f"{'':20}{'ours':>7}{heads}{'to fastest':>12}{'to accurate':>13}")
+    print(f"{'':24}{'ours':>7}{heads}{'to fastest':>12}{'to accurate':>13}")
     ratios = {}
     for name in options.operators:
-        for window in WINDOWS if name != "rank" else [None]:
+        for window in WINDOWS if OPERATORS[name].family == "time series" else [None]:
             label = f"{name} {window or ''}".strip()
             mine, entries = _race(_tree(name, window), panel, hard, entrants)
             cells = "".join(_cell([it for it in entries if it.peer == peer.name]) for peer in options.peers)
-            line = f"{label:20}{mine * 1e3:7.2f}{cells}"
+            line = f"{label:24}{mine * 1e3:7.2f}{cells}"
             if entries:
                 line += f"{min(entries).seconds / mine:11.2f}×"
             if best := min((entry for entry in entries if not entry.faults), default=None):
@@ -80,8 +87,10 @@ def _race(
     tree: Node, panel: Panel, hard: Panel, entrants: dict[tuple[str, str], tuple[Peer, Peer]]
 ) -> tuple[float, list[Entry]]:
     name, engine = tree.operator.name, Engine(panel)
+    literals = [np.float32(tree.literals)] if name == "bucket" else list(tree.literals)
+    literals += [FIRST_TICK + np.arange(len(hard.times))] * tree.operator.restarts
     with np.errstate(all="ignore"):
-        truth = REFERENCE[name](*(hard.grid(x.text).astype(np.float64) for x in tree.operands), *tree.literals)
+        truth = REFERENCE[name](*(hard.grid(x.text).astype(np.float64) for x in tree.operands), *literals)
     if faults := _faults(name, Engine(hard).compute(tree), truth, "our"):
         raise Disagreement(f"Our {tree} differs from the reference ({faults}).")
     jobs: dict[object, Callable[[], object]] = {"ours": lambda: engine.compute(tree)}
@@ -109,7 +118,7 @@ def _faults(name: str, values: np.ndarray, truth: np.ndarray, whose: str | None)
     right = np.isclose(values, truth, TOLERANCE, TOLERANCE * typical, equal_nan=True)
     if whose and right[:, TROUBLES[""]].mean() < 0.5:
         raise Disagreement(f"{whose}: {name} differs from the reference on most plain values.")
-    judged = [trouble for trouble in TROUBLES if trouble != "c" or name not in _BY_CONVENTION]
+    judged = [trouble for trouble in TROUBLES if trouble not in set(_BY_CONVENTION.get(name, ""))]
     faults = "".join(trouble or "p" for trouble in judged if not right[:, TROUBLES[trouble]].all())
     return "p" if "p" in faults else faults
 
@@ -120,8 +129,10 @@ def _cell(entries: list[Entry]) -> str:
 
 def _tree(name: str, window: int | None) -> Node:
     # A product of prices would overflow, and a field without gaps needs no filling.
-    x = {"ts_product": "growth", "ts_backfill": "gappy"}.get(name, "close")
-    words = {"x": x, "y": "volume", "n": window, "lag": window, "q": 0.5}
+    x = {"ts_product": "growth", "ts_backfill": "gappy", "ts_count": "gappy"}.get(name, "close")
+    words = {"x": "share" if name in ("probit", "bucket") else x, "y": "step" if name == "ts_hump" else "volume"}
+    words |= {"n": window, "lag": window, "span": window, "q": 0.5, "factor": 0.98, "edges": 'range="0,1,0.1"'}
+    words |= {"c": "event", "z": "exit", "w": "volume", "sector": "decile"}
     return LANGUAGE.parse(f"{name}({', '.join(str(words[word]) for word in OPERATORS[name].arguments)})")
 
 
@@ -129,12 +140,17 @@ def _panel(bars: int, symbols: int, rng: np.random.Generator) -> Panel:
     walk = random_walk(bars, symbols, rng).grids
     gappy = np.where(rng.random((bars, symbols)) < 0.1, np.nan, walk["close"])
     growth = 1 + np.nan_to_num(walk["returns"])
-    return panel_of({"close": walk["close"], "volume": walk["volume"], "growth": growth, "gappy": gappy})
+    share, other = rng.random((2, bars, symbols), np.float32)
+    more = {"share": share, "event": share < 0.1, "exit": other < 0.02, "step": walk["close"] / 100}
+    # Groups that change at every bar, as a bucket's may. There are ten, or fewer on a narrow panel.
+    more["decile"] = rng.permuted(np.tile(np.arange(symbols) % min(10, -(-symbols // 8)), (bars, 1)), axis=1)
+    grids = {"close": walk["close"], "volume": walk["volume"], "growth": growth, "gappy": gappy}
+    return panel_of(grids | {name: grid.astype(np.float32) for name, grid in more.items()})
 
 
 def _hard_panel(rng: np.random.Generator) -> Panel:
     grids = {name: grid.copy() for name, grid in _panel(900, 16, rng).grids.items()}
-    for grid in grids.values():
+    for grid in (grids[name] for name in grids if name != "decile"):
         grid[300, TROUBLES["s"]] = 1e9
         grid[[0, 300, 310, 311], TROUBLES["g"]] = np.nan
         grid[300:600, TROUBLES["c"]] = grid[299, TROUBLES["c"]]

@@ -147,7 +147,8 @@ class PolarsTa(Peer):
         columns = {f"x{k}": x for k, x in enumerate(operands) if isinstance(x, pl.Series)}
         inputs = [pl.col(f"x{k}") if f"x{k}" in columns else pl.lit(x) for k, x in enumerate(operands)]
         expression = self.twin(node.operator.name)(*inputs, *node.literals)
-        if key := {"time series": "symbol", "cross-section": "bar"}.get(node.operator.family):
+        keys = {"time series": "symbol", "cross-section": "bar", "group": ["bar", f"x{len(operands) - 1}"]}
+        if key := keys.get(node.operator.family):
             expression = expression.over(key)
         frame = self.keys.with_columns(**columns).select(out=expression)
         if node.operator.name in _MAY_BE_UNDEFINED:

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.ndimage import correlate1d
+from scipy.special import ndtri
 
 Function = Callable[..., Any]
 
@@ -87,8 +88,9 @@ def _age(find: Function) -> Function:
     return _framed(_windows(age))
 
 
-def _decayed(x: np.ndarray, n: int) -> np.ndarray:
-    weights = np.arange(1, n + 1) / (n * (n + 1) / 2)
+def _decayed(x: np.ndarray, n: int, factor: float | None = None) -> np.ndarray:
+    weights = np.arange(1.0, n + 1) if factor is None else factor ** np.arange(n)[::-1]
+    weights /= weights.sum()
     return correlate1d(x, weights, axis=0, output=np.empty_like(x), mode="constant", cval=np.nan, origin=(n - 1) // 2)
 
 
@@ -118,7 +120,92 @@ def _residual(peer: str) -> Function:
     return residual
 
 
+def _regression(peer: str) -> Function:
+    def residual(y: Any, x: Any, n: int) -> Any:
+        mean, beta = (getattr(TWINS[name], peer) for name in ("ts_mean", "ts_beta"))
+        return y - mean(y, n) - beta(y, x, n) * (x - mean(x, n))
+
+    return residual
+
+
+def _place(find: Function) -> Function:
+    return _framed(_windows(lambda windows: find(windows, axis=1) + 1 + windows.sum(axis=1) * 0))
+
+
+def _ema(x: np.ndarray, span: float) -> np.ndarray:
+    out = numbagg.move_exp_nanmean(x, alpha=2 / (span + 1), axis=0)
+    out[: int(span) - 1] = np.nan
+    return out
+
+
+def _bars_since(c: np.ndarray, n: int) -> np.ndarray:
+    clock = _clock(c) + 1
+    last = np.maximum.accumulate(np.where(c == 0, 0, clock), axis=0)
+    doubt = bn.push(np.where(c == 0, np.nan, np.isnan(c)), axis=0)
+    return np.where(clock - last >= n, n, np.where(doubt == 0, clock - last, np.nan))
+
+
+def _traded(c: np.ndarray, x: np.ndarray, z: np.ndarray, n: int) -> np.ndarray:
+    held = bn.push(np.where(z > 0, np.inf, np.where(c > 0, np.nan_to_num(x, nan=np.inf), np.nan)), n - 1, axis=0)
+    return held + held * 0
+
+
+def _humped(x: np.ndarray, y: np.ndarray, n: int) -> np.ndarray:
+    """No peer has it, so this is numpy, bar by bar. A last digit can decide a step, so it is in float32."""
+    out, steps, age = np.array(x + y * 0, np.float32, order="C"), np.array(y, np.float32, order="C"), 0
+    for t in range(1, len(out)):
+        age = np.where(np.isnan(out[t - 1]) | ((FIRST_TICK + t) % n == 0), 0, age + 1)
+        gap = out[t] - out[t - 1]
+        np.copyto(out[t], out[t - 1] + np.sign(gap) * steps[t] * (abs(gap) > steps[t]), where=(age > 0) & (age < n - 1))
+    return out
+
+
+def _across(intercept: bool) -> Function:
+    def residuals(y: np.ndarray, x: np.ndarray) -> np.ndarray:
+        y, x = y + x * 0, x + y * 0
+        if intercept:
+            y, x = (it - bn.nanmean(it, axis=1)[:, None] for it in (y, x))
+        return y - x * (bn.nansum(x * y, axis=1) / bn.nansum(x * x, axis=1))[:, None]
+
+    return residuals
+
+
+def _quantile(x: np.ndarray) -> np.ndarray:
+    count = np.isfinite(x).sum(axis=1, keepdims=True)
+    return ndtri((TWINS["rank"].bottleneck(x) * (count - 2) + 1) / count)
+
+
+def _labels(g: np.ndarray) -> np.ndarray:
+    """A whole number for each bar and group, or -1. These twins take groups that are small whole numbers."""
+    return np.nan_to_num(g + np.arange(len(g))[:, None] * (np.nanmax(g) + 1), nan=-1).astype(np.intp)
+
+
+def _grouped(how: str, in_polars: Function, in_numbagg: str | None = None) -> Twin:
+    def by_pandas(x: pd.DataFrame, g: pd.DataFrame) -> np.ndarray:
+        labels = _labels(g.to_numpy()).ravel("F")
+        groups = pd.Series(x.to_numpy().ravel("F")).groupby(labels)
+        values = (groups.rank() - 1) / (groups.transform("count") - 1) if how == "rank" else groups.transform(how)
+        return values.where(labels >= 0).to_numpy().reshape(x.shape, order="F")
+
+    def by_numbagg(x: np.ndarray, g: np.ndarray) -> np.ndarray:
+        results = getattr(numbagg, f"group_nan{in_numbagg}")(x.ravel("F"), (labels := _labels(g)).ravel("F"))
+        return np.append(results, np.nan)[labels]
+
+    return Twin(by_pandas, by_numbagg if in_numbagg else None, lambda x, g: in_polars(x))
+
+
+def _weighted(peer: str) -> Function:
+    def mean(x: Any, w: Any, g: Any) -> Any:
+        total = getattr(TWINS["group_sum"], peer)
+        return total(x * w, g) / total(w + x * 0, g)
+
+    return mean
+
+
+FIRST_TICK = pd.Timestamp("2010-01-01").value // 60_000_000_000
+"""Of the workload's minutes, counted from 1970."""
 _products = _windows(lambda windows: windows.prod(axis=1))
+_deviations = _windows(lambda windows: np.abs(windows - windows.mean(axis=1, keepdims=True)).mean(axis=1))
 
 TWINS = {
     "add": _shared(operator.add),
@@ -275,4 +362,60 @@ TWINS = {
         lambda x, n: wq.ts_fill_null(x, n - 1),
         numbagg=lambda x, n: numbagg.ffill(x, limit=n - 1, axis=0),
     ),
+    "ts_variance": Twin(
+        lambda x, n: x.rolling(n).var(),
+        lambda x, n: bn.move_var(x, n, axis=0, ddof=1),
+        lambda x, n: x.rolling_var(n),
+        lambda x, n: kun.WindowedVar(x, n),
+        lambda x, n: numbagg.move_var(x, window=n, axis=0),
+    ),
+    "ts_skewness": Twin(
+        lambda x, n: x.rolling(n).skew(), None, lambda x, n: wq.ts_skewness(x, n), lambda x, n: kun.WindowedSkew(x, n)
+    ),
+    "ts_kurtosis": Twin(
+        lambda x, n: x.rolling(n).kurt(), None, lambda x, n: wq.ts_kurtosis(x, n), lambda x, n: kun.WindowedKurt(x, n)
+    ),
+    "ts_mad": Twin(_framed(_deviations), _deviations),
+    "ts_count": Twin(
+        lambda x, n: x.rolling(n).count(),
+        lambda x, n: bn.move_sum(np.isfinite(x).astype(x.dtype), n, axis=0),
+        lambda x, n: x.is_not_null().cast(pl.Float64).rolling_sum(n),
+        lambda x, n: kun.WindowedSum(kun.SetInfOrNanToValue(x * 0 + 1), n),
+    ),
+    "ts_idx_min": Twin(
+        _place(np.argmin), lambda x, n: n - bn.move_argmin(x, n, axis=0), None, lambda x, n: kun.TsArgMin(x, n)
+    ),
+    "ts_idx_max": Twin(
+        _place(np.argmax), lambda x, n: n - bn.move_argmax(x, n, axis=0), None, lambda x, n: kun.TsArgMax(x, n)
+    ),
+    "ts_beta": Twin(
+        lambda y, x, n: y.rolling(n).cov(x) / x.rolling(n).var(),
+        lambda y, x, n: numbagg.move_cov(y, x, window=n, axis=0) / numbagg.move_var(x, window=n, axis=0),
+        lambda y, x, n: wq.ts_covariance(y, x, n) / x.rolling_var(n),
+        lambda y, x, n: kun.WindowedCovariance(y, n, x) / kun.WindowedVar(x, n),
+    ),
+    "ts_regression": Twin(*map(_regression, ["pandas", "bottleneck", "polars_ta", "kunquant"])),
+    "ts_decay_exp_window": Twin(_framed(_decayed), _decayed, lambda x, n, f: wq.ts_decay_exp_window(x, n, f)),
+    # KunQuant's starts from the first value at full weight, which is another mean for several spans.
+    "ts_ema": Twin(
+        lambda x, span: x.ewm(span=span, min_periods=int(span)).mean(),
+        _ema,
+        lambda x, span: x.ewm_mean(span=span, min_samples=int(span)),
+    ),
+    "ts_bars_since": Twin(None, _bars_since),
+    "trade_when": Twin(None, _traded),
+    "ts_hump": Twin(None, _humped),
+    "floor": Twin(np.floor, np.floor, lambda x: x.floor()),
+    "probit": Twin(ndtri, ndtri),
+    "bucket": Twin(None, lambda x, *edges: np.searchsorted(edges, x) + x * 0),
+    "quantile": Twin(None, _quantile),
+    "regression_neut": Twin(None, _across(True), lambda y, x: wq.cs_regression_neut(y, x)),
+    "vector_neut": Twin(None, _across(False), lambda x, y: x - y * (x * y).sum() / (y * y + x * 0).sum()),
+    "group_rank": _grouped("rank", lambda x: (x.rank() - 1) / (x.count() - 1)),
+    "group_sum": _grouped("sum", lambda x: x.sum(), "sum"),
+    "group_min": _grouped("min", lambda x: x.min(), "min"),
+    "group_max": _grouped("max", lambda x: x.max(), "max"),
+    "group_median": _grouped("median", lambda x: x.median()),
+    "group_std_dev": _grouped("std", lambda x: x.std(), "std"),
+    "group_mean": Twin(*map(_weighted, ["pandas", "bottleneck", "polars_ta"])),
 }

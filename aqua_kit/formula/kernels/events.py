@@ -5,25 +5,28 @@ No state outlives `n` bars, so a chunk or a later panel that has those bars give
 
 import numpy as np
 
-from aqua_kit.formula.kernels.common import INF, NAN, emit, frozen, kernel, slots
+from aqua_kit.formula.kernels.common import INF, NAN, emit, kernel, slots
 from aqua_kit.formula.kernels.lanes import WIDTH, magnitude, where
-from aqua_kit.formula.kernels.memory import get, load, put, store
-from aqua_kit.formula.kernels.running import extreme
+from aqua_kit.formula.kernels.memory import get, load, prefetch, put, store
 from aqua_kit.market.panel import Grid
 
 _ZERO = np.float32(0)
+_AHEAD = 1_024
 
 
 @kernel
 def ts_count(out: Grid, x: Grid, n: int) -> None:
     counts = slots(-(-x.shape[1] // WIDTH), _ZERO)
     for t in range(len(x)):
+        # Before the window is full, no bar leaves it.
+        old, leaves = max(t - n, 0), np.float32(t >= n)
         for j in range(0, x.shape[1], WIDTH):
-            count = get(counts, j // WIDTH) + where(load(x, t, j) < INF, 1, 0)
-            if t >= n:
-                count = count - where(load(x, t - n, j) < INF, 1, 0)
-            put(counts, j // WIDTH, count)
-            store(out, t, j, count)
+            prefetch(x, t, j + _AHEAD)
+            prefetch(x, old, j + _AHEAD)
+            prefetch(out, t, j + _AHEAD)
+            change = where(load(x, t, j) < INF, 1, 0) - where(load(x, old, j) < INF, leaves, 0)
+            put(counts, j // WIDTH, get(counts, j // WIDTH) + change)
+            store(out, t, j, get(counts, j // WIDTH))
     out[: n - 1] = NAN
 
 
@@ -74,12 +77,3 @@ def ts_hump(out: Grid, x: Grid, limit: Grid, period: Grid, n: int) -> None:
             put(periods, i, where(known, now, NAN))
             put(values, i, held)
             emit(out, t, j, held)
-
-
-def first_extreme(out: Grid, x: Grid, n: int, side: int) -> None:
-    """The place in the window of its earliest extreme, from 1. With time reversed, that is the latest one's age."""
-    backwards = np.empty_like(out)
-    out[:] = x[::-1]
-    extreme(backwards, frozen(out), n, side, True)
-    out[: n - 1] = NAN
-    np.add(backwards[n - 1 :][::-1], np.float32(1), out=out[n - 1 :])

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from aqua_kit.formula.kernels.common import NAN, Lanes, emit, helper, kernel, read_ahead, recall, slots
-from aqua_kit.formula.kernels.lanes import REGISTER, WIDTH, double, magnitude, single, sqrt, zeros_like
-from aqua_kit.formula.kernels.memory import get, get_register, load, load_register, prefetch, put
+from aqua_kit.formula.kernels.common import INF, NAN, Lanes, emit, helper, kernel, read_ahead, recall, slots
+from aqua_kit.formula.kernels.lanes import REGISTER, WIDTH, double, magnitude, single, sqrt, where, zeros_like
+from aqua_kit.formula.kernels.memory import get, get_register, load, load_register, prefetch, put, store
 from aqua_kit.market.panel import Grid
 
 VARIANCE, SKEWNESS, KURTOSIS = 2, 3, 4
@@ -100,3 +100,31 @@ def _distance(recent: Grid, first: int, n: int, mean: Lanes) -> Lanes:
     for s in range(first + n - n % 4, first + n):
         a = a + magnitude(get(recent, s) - high - low)
     return (a + b) + (c + d)
+
+
+@kernel
+def first_extreme(out: Grid, x: Grid, n: int, side: int) -> None:
+    """The place from 1 of the window's earliest maximum (`side` 1) or minimum (-1). A missing value wins, as NaN."""
+    out[: n - 1] = NAN
+    tails = slots(2 * (n + 1), -INF)
+    for start in range(n - 1, len(x), n):
+        for j in range(0, x.shape[1], WIDTH):
+            best, place = single(-INF), single(NAN)
+            for k in range(n - 1, 0, -1):
+                value = recall(x, start - n + k, j) * side
+                best, place = _contest(best, place, value, k, value >= best)
+                put(tails, 2 * k, best)
+                put(tails, 2 * k + 1, place)
+            best = single(-INF)
+            for k in range(min(n, len(x) - start)):
+                read_ahead(x, start, n, j, k)
+                read_ahead(out, start, n, j, k)
+                value = load(x, start + k, j) * side
+                best, place = _contest(best, place, value, n + k, value > best)
+                store(out, start + k, j, where(get(tails, 2 * k + 2) >= best, get(tails, 2 * k + 3), place) - k)
+
+
+@helper
+def _contest(best: Lanes, place: Lanes, value: Lanes, at: int, wins: Lanes) -> tuple[Lanes, Lanes]:
+    known = value < INF
+    return where(known, where(wins, value, best), INF), where(known, where(wins, at, place), NAN)

@@ -5,7 +5,9 @@ from pathlib import Path
 
 from aqua_kit.agents.llm.settings import Endpoint
 from aqua_kit.forecast.network.config import Config
+from aqua_kit.formula.qlib import QLIB
 from aqua_kit.formula.registry import OPERATORS
+from aqua_kit.formula.shorthands import SHORTHANDS
 from aqua_kit.market.card import Card, Extra
 from aqua_kit.market.columns import ROLES
 from aqua_kit.runtime.params import Params
@@ -49,7 +51,18 @@ def formulas():
             if op.family == family
         ]
         parts += [f"### {family.capitalize()}", table(["Operator", "Value", "Also written"], rows)]
-    return parts
+    return [
+        *parts,
+        "## Shorthands",
+        "FASTEXPR's other names and options. Each is written out in the operators above. What follows a `*` is named.",
+        table(["Shorthand", "Value"], shorthands(SHORTHANDS)),
+        "## Qlib's operators",
+        table(["Beside a `$field`", "Value"], shorthands(QLIB)),
+    ]
+
+
+def shorthands(forms):
+    return [[code([form.usage]), form.note or code([form.meaning])] for form in forms.values()]
 
 
 def parameters():

@@ -56,7 +56,7 @@ class Shorthand:
     meaning: str | Callable[..., Any]
     """A formula in the parameters. Or a function that is given them, and gives that or a finished value."""
     note: str = ""
-    """For the manual. A Qlib name's is also added to any message about its arguments."""
+    """For the manual, in place of the meaning."""
 
     @property
     def name(self) -> str:

@@ -52,7 +52,7 @@ class Operator:
 
     @property
     def usage(self) -> str:
-        return f"{self.name}({', '.join(self.arguments)})"
+        return f"{self.name}({', '.join(self.arguments)})".replace("edges", 'range="0,1,0.1"')
 
 
 def _op(
@@ -114,7 +114,9 @@ _TABLE = (
     _cell("max(x, y)", partial(ew.through, np.maximum), "the greater of the two", commutes=True),
     _cell("floor(x)", partial(ew.through, np.floor), "the greatest whole number that is not above x"),
     _cell("probit(x)", normal.probit, "the value that a standard normal is below with probability x"),
-    _cell("bucket(x, edges)", groups.bucket, "how many edges are below x. They are [text](#groups)"),
+    _cell(
+        "bucket(x, edges)", groups.bucket, 'how many of those edges are below x. They may be listed, as buckets="2,5"'
+    ),
     _window("ts_delay(x, lag)", running.ts_delay, "x that many bars ago", "delay"),
     _window("ts_delta(x, lag)", running.ts_delta, "change in x; only the two bars are read", "delta"),
     _window("ts_sum(x, n)", lambda out, x, n: running.total(out, x, n, False, 1), "sum", "sum"),

@@ -31,7 +31,8 @@ ROOT = Path(__file__).parents[1]
 SMALL = {"runs": 2, "pipelines": 6, "in_flight": 3}
 OFF = {"enabled": False}
 TINY_MODEL = {"sampler": {"history": 8, "batch": 512, "symbols": 8}, "arch": {"width": 16}}
-SMALL_TRAINING = {"variants": 2, "steps": 40, "start": TINY_MODEL, "baselines": ["ridge"]}
+TINY_MLP = {"base": "mlp", "start": {"sampler.batch": 512, "arch.width": 16}}
+SMALL_TRAINING = TINY_MLP | {"variants": 2, "seeds": 2, "refits": 2, "steps": 40, "baselines": ["ridge"]}
 SMALL_LEAPING = {"cycles": 10, "warmup": 3, "candidates": 4, "holdings": 6, "min_confidence": 0, "max_uncertainty": 1}
 
 

@@ -43,7 +43,7 @@ _TRIALS = columns(trial=int, stage=str, formula=str, split=str, horizon=int, ic=
     gain_t=float, sharpe=float, coverage=float, correlation=float, derived=bool
 )
 _VARIANTS = columns(variant=int, parent=int, change=str, reason=str, best_step=int, valid_ic=float) | columns(
-    ts_ic=float, r2=float, failure=str, frozen=bool, origin=str
+    target_ic=float, seeds=int, ts_ic=float, r2=float, failure=str, frozen=bool, origin=str
 )
 _LEAPS = columns(step=int, cycle=int, horizon=int, confidence=float, committed=bool, gate=str, reason=str)
 _VERDICT = (
@@ -133,7 +133,8 @@ class Tables:
     def variants(self) -> pd.DataFrame:
         """Every model that `train` tried, by number, as a `change` to its `parent`. Parent 0 is `train.start`.
 
-        `ts_ic` and `r2` are AQuA's per-stock IC and R², on valid. One that gave no signal has a `failure`.
+        They are ranked by `target_ic`, the mean IC of their `seeds` with the return target on valid. `valid_ic` is the
+        factors' IC, and `ts_ic` and `r2` are AQuA's per-stock IC and R². One that gave no signal has a `failure`.
 
         >>> int(study.variants["frozen"].sum()) <= 1
         True
@@ -149,6 +150,8 @@ class Tables:
                 "reason": it.hypothesis.reason,
                 "best_step": (it.result and it.result.course.best_step) or 0,
                 "valid_ic": it.ic,
+                "target_ic": it.target_ic if it.score and it.score.target_ics else None,
+                "seeds": len(it.seed_ics),
                 "failure": it.failure or "",
                 "frozen": it is winner,
                 "origin": it.origin,

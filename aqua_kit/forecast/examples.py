@@ -1,60 +1,86 @@
-"""What a model learns from: the features and labels of train, with a slice at its end for early stopping."""
+"""What a model learns from: the features, and the forecast's return target."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
-from aqua_kit.errors import DataError
 from aqua_kit.forecast.features import Inputs
+from aqua_kit.forecast.target import targets
+from aqua_kit.market.grids import filled
 from aqua_kit.market.panel import Grid, Panel
-from aqua_kit.metrics.combination import exposure
-from aqua_kit.metrics.correlation import MIN_PAIRS, mean_of
+from aqua_kit.metrics import timing
+from aqua_kit.metrics.correlation import Series, mean_of, pearson_by_row
 from aqua_kit.metrics.figures import score
 from aqua_kit.metrics.labels import Label
-from aqua_kit.metrics.target import Method, Target
 
 STOPPING_SHARE = 0.15
+_BLOCKS, _MIN_BLOCK_BARS = 20, 60
+
+
+@dataclass(frozen=True)
+class ReturnTarget:
+    label: Label
+    horizons: Sequence[int]
+    wide: bool
+
+    def on(self, known: Panel, start: int = 0) -> Grid:
+        """Bars × symbols, from `start` on. It is missing where the longest horizon has not ended within `known`."""
+        reach = self.label.delay + max(self.horizons)
+        grid, stop = filled(known.shape, np.nan), len(known.times) - reach
+        # In blocks, since the common factors that are removed change over the years.
+        block = max(stop // _BLOCKS, _MIN_BLOCK_BARS)
+        with threadpool_limits(1):
+            for first in range(start, stop, block):
+                end = min(first + block, stop)
+                grid[first:end] = targets(known.bars(0, end + reach), first, end, self.label, self.horizons, self.wide)
+        return grid
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """The target of bars that a model was not fitted to."""
+
+    start: int
+    target: Grid
+    wide: bool
+
+    @classmethod
+    def of(cls, known: Panel, start: int, target: ReturnTarget) -> Self:
+        return cls(start, target.on(known, start)[start:], target.wide)
+
+    def by_bar(self, signal: Grid) -> Series:
+        """The IC of a signal that covers the earlier bars too."""
+        if self.wide:
+            return pearson_by_row(signal[self.start :], self.target)
+        return timing.mean_product_by_row(timing.standardized_signal(signal)[self.start :], self.target)
+
+    def ic(self, signal: Grid) -> float:
+        return score(mean_of(self.by_bar(signal)))
 
 
 @dataclass(frozen=True)
 class Examples:
-    """Train, cut in two. No label of the fitted bars reaches into the stopping slice that follows them."""
-
     inputs: Inputs
-    method: Method
-    ranks: Grid
-    """The fitted bars' labels as centred ranks, or on a narrow panel as they are scaled for timing IC."""
-    scores: Grid
-    """The same as z-scores across symbols."""
-    stopping: Target
+    wide: bool
+    target: Grid
+    """Of the bars that are fitted."""
+    stopping: HeldOut | None = None
 
     @classmethod
-    def of(cls, train: Panel, inputs: Inputs, label: Label, method: Method) -> Self:
-        fitted = train.bars(0, int(len(train.times) * (1 - STOPPING_SHARE)))
-        labels = Target(fitted, label)
-        if method == "rank_ic":
-            enough = labels.labelled.sum(axis=1, keepdims=True) >= MIN_PAIRS
-            returns = np.where(enough, labels.returns, np.float32(np.nan))
-            ranks, scores = exposure(returns, fitted, method), _z_scores(returns)
-        else:
-            ranks = scores = np.clip(labels.standardized, -4, 4)
-        if not inputs.values.shape[2] or np.isnan(ranks).all():
-            raise DataError(
-                "Train is too short or too flat to fit a model. Give more history, or set train.enabled to false."
-            )
-        stopping = Target(train, label, len(fitted.times))
-        return cls(inputs.until(len(train.times)), method, ranks, scores, stopping)
+    def of(cls, known: Panel, inputs: Inputs, target: ReturnTarget) -> Self:
+        """Every label that has ended."""
+        return cls(inputs.until(len(known.times)), target.wide, target.on(known))
+
+    @classmethod
+    def with_stopping(cls, known: Panel, inputs: Inputs, target: ReturnTarget) -> Self:
+        """The last bars are kept for early stopping, and no fitted label reaches into them."""
+        fitted = known.bars(0, int(len(known.times) * (1 - STOPPING_SHARE)))
+        stopping = HeldOut.of(known, len(fitted.times), target)
+        return cls(inputs.until(len(known.times)), target.wide, target.on(fitted), stopping)
 
     @property
     def count(self) -> int:
-        return int(np.isfinite(self.ranks).sum())
-
-    def stopping_ic(self, signal: Grid) -> float:
-        return score(mean_of(self.stopping.by_bar(self.method, signal)))
-
-
-def _z_scores(returns: Grid) -> Grid:
-    count = np.maximum((~np.isnan(returns)).sum(axis=1, keepdims=True), 1).astype(np.float32)
-    centred = returns - np.nansum(returns, axis=1, keepdims=True) / count
-    return centred / np.maximum(np.sqrt(np.nansum(centred**2, axis=1, keepdims=True) / count), np.float32(1e-12))
+        return int(np.isfinite(self.target).sum())

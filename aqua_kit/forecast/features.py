@@ -1,77 +1,40 @@
 """A model's sealed inputs: formulas, each put on one scale with statistics of train alone."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from aqua_kit.errors import FormulaError
 from aqua_kit.forecast.forecaster import Forecaster
 from aqua_kit.forecast.learners import UNIT
+from aqua_kit.forecast.plain import parsed, plain_formulas, size_formulas
 from aqua_kit.formula.engine import Engine
 from aqua_kit.formula.parser import Language
 from aqua_kit.formula.tree import Node, apply
 from aqua_kit.market.calendar import seconds
-from aqua_kit.market.columns import PRICES, is_price
+from aqua_kit.market.grids import allocate, chunks
 from aqua_kit.market.panel import Grid, Mask, Panel
 from aqua_kit.storage import Record
 
-# These are used as they are. The rest are ranked across symbols, where there are enough.
-_THROUGH_TIME = [
-    "returns / ts_std_dev(returns, 20)",
-    "log(volume / adv20)",
-]
-_MARKET = "returns - normalize(returns)"
-_RANKED = [
-    *(f"ts_sum(returns, {n})" for n in (1, 3, 6, 12, 24, 60, 240)),
-    *(f"ts_std_dev(returns, {n})" for n in (6, 20, 60)),
-    "ts_mean(returns, 20) / ts_std_dev(returns, 20)",
-    "ts_max(returns, 20)",
-    "ts_min(returns, 20)",
-    "close / ts_max(close, 60)",
-    "close / ts_min(close, 20)",
-    "group_neutralize(ts_sum(returns, 5), sector)",
-    *(f"ts_mean({x}, {n})" for x in ("open / ts_delay(close, 1) - 1", "high / low - 1") for n in (1, 20)),
-    "close / open - 1",
-    "high / max(open, close) - 1",
-    "min(open, close) / low - 1",
-    "close / vwap - 1",
-    "adv5 / adv60",
-    *(f"log(ts_mean(close * volume, {n}) + 1)" for n in (1, 20)),
-    "ts_std_dev(volume, 20) / adv20",
-    "ts_corr(close, volume, 10)",
-    "ts_corr(returns, volume, 20)",
-    "log(ts_mean(abs(returns), 20) / ts_mean(close * volume, 20))",
-    *(f"ts_mean(taker_buy_volume / volume, {n})" for n in (1, 6)),
-]
+# Raw bars, scaled so that they hold no price level. A network without a history reads the earlier ones as lags.
+_BAR = ("close / open - 1", "open / ts_delay(close, 1) - 1", "high / close - 1", "low / close - 1")
+_RETURN, _VOLUME = "returns", "log(volume / adv20)"
+_LAGS = 5
 
 
 def standard_formulas(language: Language, wide: bool, train_bars: int) -> list[Node]:
-    """Those that the fields allow and that train is long enough for. Any other field gives its level and its change."""
-    ranked = list(_parsed(_RANKED, language))
-    read = {field for formula in ranked for field in formula.fields} | {*PRICES, "volume"}
-    plain = [*_THROUGH_TIME, *[_MARKET] * wide]
-    for field in sorted(set(language.fields) - read):
-        if is_price(field):
-            ranked += _parsed([f"{field} / close - 1"], language)
-        elif not field.startswith(("taker_", "quote_")):
-            ranked += _parsed([field if wide else f"ts_zscore({field}, 60)"], language)
-            plain.append(f"ts_zscore(ts_delta({field}, 1), 20)")
-    formulas = [*_parsed(plain, language), *(comparable(formula, wide) for formula in ranked)]
-    return [formula for formula in formulas if formula.lookback <= max(train_bars // 5, 20)]
+    """The forecast's plain features, and the last raw bars. Those that train is too short for are left out."""
+    bar = [*_BAR, *(f"normalize({it})" if wide else it for it in (_RETURN, _VOLUME))]
+    raw = [_RETURN, _VOLUME, *bar, *(f"ts_delay({it}, {lag})" for it in bar[1:] for lag in range(1, _LAGS + 1))]
+    plain = [comparable(formula, wide) for formula in plain_formulas(language, wide)]
+    formulas = [*parsed(raw, language), *plain, *size_formulas(language) * wide]
+    return [formula for formula in formulas if formula.lookback <= max(train_bars * 2 // 5, 20)]
 
 
 def comparable(formula: Node, wide: bool) -> Node:
     return apply("rank", formula) if wide else formula
-
-
-def _parsed(texts: Iterable[str], language: Language) -> Iterator[Node]:
-    for text in texts:
-        with suppress(FormulaError):  # it needs a field that the panel lacks
-            yield language.parse(text)
 
 
 @dataclass(frozen=True)
@@ -110,6 +73,7 @@ class FeatureSet(Record):
     def fit(cls, formulas: Sequence[Node], train: Panel) -> "FeatureSet":
         """A formula that never varies on train is left out."""
         engine, present, features = Engine(train), _present(train), []
+        engine.expect(formulas)
         for formula in dict.fromkeys(formulas):
             grid = engine.compute(formula)
             values = grid[present & ~np.isnan(grid)]
@@ -132,12 +96,17 @@ class FeatureSet(Record):
 
     def inputs(self, panel: Panel) -> Inputs:
         engine, times = Engine(panel), panel.times
-        values = np.empty((*panel.shape, len(self.features)), np.int8)
-        for k, (feature, formula) in enumerate(zip(self.features, self.formulas(panel), strict=True)):
+        formulas, columns = self.formulas(panel), allocate((len(self.features), *panel.shape), np.int8)
+        engine.expect(formulas)
+        for feature, formula, column in zip(self.features, formulas, columns, strict=True):
             grid = engine.compute(formula)
             with np.errstate(over="ignore"):
                 scaled = (grid - np.float32(feature.centre)) / np.float32(feature.scale / UNIT)
-            values[..., k] = np.nan_to_num(np.rint(np.clip(scaled, -127, 127)))
+            column[:] = np.nan_to_num(np.rint(np.clip(scaled, -127, 127)))
+        values = allocate((*panel.shape, len(formulas)), np.int8)
+        # In pieces that fit the cache.
+        for first, stop in chunks(0, len(times), 8 * values[0].size):
+            values[first:stop] = np.moveaxis(columns[:, first:stop], 0, -1)
         return Inputs(
             values=values,
             present=_present(panel),

@@ -81,6 +81,12 @@ class Ridge:
                 self.weights[used, k] = ridge(products, self._with_target[used] / (count * UNIT), penalty)
         return self
 
+    @property
+    def deviations(self) -> Values:
+        """Of each penalty's forecasts, on the rows so far."""
+        variances = (self.weights * (self._products @ self.weights)).sum(axis=0) / (max(self._count, 1) * UNIT**2)
+        return np.sqrt(np.maximum(variances, 0))
+
     def predict(self, rows: Rows) -> Values:
         """Rows × penalties."""
         return weighted_sums(rows, self.weights)

@@ -79,22 +79,22 @@ _SIZES = (
 
 def size_formulas(language: Language) -> list[Node]:
     """What ranks lose: how large a move was, and what the whole market did. These are in deviations already."""
-    return list(_parsed(_SIZES, language))
+    return list(parsed(_SIZES, language))
 
 
 def plain_formulas(language: Language, wide: bool) -> list[Node]:
     """Those that the fields allow. Any other field gives its level and its change."""
-    formulas = list(_parsed([*_OF_ONE_SYMBOL, *_ACROSS_SYMBOLS * wide], language))
+    formulas = list(parsed([*_OF_ONE_SYMBOL, *_ACROSS_SYMBOLS * wide], language))
     read = {field for formula in formulas for field in formula.fields} | {*PRICES, "volume", "returns"}
     for field in sorted(set(language.fields) - read):
         if not field.startswith(("taker_", "quote_")):
             level = f"({field} / close)" if is_price(field) else f"({field} * close)" if counts_shares(field) else field
             texts = [*[level] * wide, f"ts_zscore({level}, 60)", f"ts_zscore(ts_delta({level}, 1), 20)"]
-            formulas += _parsed(texts, language)
+            formulas += parsed(texts, language)
     return [formula for formula in dict.fromkeys(formulas) if not reads_price_level(formula)]
 
 
-def _parsed(texts: Iterable[str], language: Language) -> Iterator[Node]:
+def parsed(texts: Iterable[str], language: Language) -> Iterator[Node]:
     for text in texts:
         with suppress(FormulaError):  # it needs a field that the panel lacks
             yield language.parse(text)

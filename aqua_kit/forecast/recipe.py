@@ -20,8 +20,10 @@ from aqua_kit.metrics.labels import Label
 from aqua_kit.metrics.target import Method
 from aqua_kit.storage import Record
 
-PLAIN, TREES = "plain", "trees"
-"""The group of the plain features, and the part of a forecast that the trees give."""
+PLAIN, TREES, NETWORK = "plain", "trees", "network"
+"""The group of the plain features, and the parts of a forecast that the trees and the network give."""
+FIRST_SHARE = 0.3
+"""Of development's bars, before the first forecast."""
 _REFITS, _MIN_REFIT_BARS, _MIN_LEARNED_BARS = 40, 20, 20
 _MIN_LOOKBACK = 40
 """Plain features that read no more bars are kept, however short the panel."""
@@ -59,23 +61,32 @@ class Recipe(Record):
     tree_rounds: PositiveInt = 100
     tree_rows: PositiveInt = 700_000
     """The most that one fit of the trees draws."""
+    network: bool = False
+    """Whether the refitted network's signal is handed over, to be stacked beside ridge and the trees."""
     seed: int = Field(0, ge=0)
 
     @model_validator(mode="after")
     def _has_clear_names(self) -> Self:
         if repeated := [name for name, count in Counter(it.name for it in self.inputs).items() if count > 1]:
             raise ValueError(f"Each input needs a name of its own, and these are repeated: {some(repeated)}")
-        if TREES in self.groups:
-            raise ValueError(f"No group may be called {TREES}, which names the trees' part of the forecast")
+        if {TREES, NETWORK} & {*self.groups}:
+            raise ValueError(
+                f"No group may be called {TREES} or {NETWORK}, which name the learners' parts of the forecast"
+            )
         return self
 
     @property
     def groups(self) -> list[str]:
         return list(dict.fromkeys(it.group for it in self.inputs))
 
+    @property
+    def mixers(self) -> list[str]:
+        """The learners beside ridge. Their parts of the forecast can't be split by group."""
+        return [TREES, *[NETWORK] * self.network]
+
     def plain(self) -> "Recipe":
         """The same chain with plain features alone."""
-        return self.model_copy(update={"inputs": [it for it in self.inputs if it.group == PLAIN]})
+        return self.model_copy(update={"inputs": [it for it in self.inputs if it.group == PLAIN], "network": False})
 
 
 def make_recipe(
@@ -97,7 +108,7 @@ def make_recipe(
     kept = [it for it in inputs if it.formula is None or it.name in given]
     if not plain:
         raise SettingsError("No plain feature can be computed, since the forecast may not read `close`.")
-    min_bars = 1 + max(bars * 3 // 10, least, *(formula.lookback for formula in (*plain, *given.values())))
+    min_bars = 1 + max(int(FIRST_SHARE * bars), least, *(formula.lookback for formula in (*plain, *given.values())))
     require_bars(times, min_bars)
     return Recipe(
         method=method,

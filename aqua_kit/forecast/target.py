@@ -65,11 +65,11 @@ def targets_in_stretches(panel: Panel, start: int, label: Label, horizons: Seque
 
 def _across_symbols(returns: Values, history: Values) -> Values:
     """Net of the main common factors, which a book hedges, and which are most of a bar's noise."""
-    scores, basis = _z_scores(returns), _common_factors(history)
-    return _z_scores(scores - np.nan_to_num(scores) @ basis @ basis.T)
+    scores, basis = z_scores(returns), _common_factors(history)
+    return z_scores(scores - np.nan_to_num(scores) @ basis @ basis.T)
 
 
-def _z_scores(values: Values) -> Values:
+def z_scores(values: Values) -> Values:
     counts = np.isfinite(values).sum(axis=1, keepdims=True)
     counts = np.where(counts >= MIN_PAIRS, counts, np.nan)
     centred = values - np.nansum(values, axis=1, keepdims=True) / counts

@@ -10,17 +10,18 @@ from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
 from aqua_kit.errors import DataError
-from aqua_kit.forecast.learners import Ridge, Rows, Trees, Values, as_bytes, weighted_sums
-from aqua_kit.forecast.recipe import TREES, Recipe, bars_through, require_bars
+from aqua_kit.forecast.learners import UNIT, Ridge, Rows, Trees, Values, as_bytes, weighted_sums
+from aqua_kit.forecast.recipe import NETWORK, Recipe, bars_through, require_bars
 from aqua_kit.forecast.stack import Stack
-from aqua_kit.forecast.target import targets
+from aqua_kit.forecast.target import targets, z_scores
 from aqua_kit.formula.engine import Engine
 from aqua_kit.formula.parser import Language
 from aqua_kit.market.calendar import moment, seconds
-from aqua_kit.market.grids import allocate, chunks, filled
+from aqua_kit.market.grids import allocate, by_rows, chunks, filled
 from aqua_kit.market.panel import Grid, Mask, Panel
 from aqua_kit.metrics.combination import exposure
 from aqua_kit.metrics.labels import Label
+from aqua_kit.metrics.timing import standardized_signal
 
 _MIN_TREE_ROWS = 5_000
 """With fewer, trees fit only noise."""
@@ -33,7 +34,7 @@ class Forecast:
     first_bar: int
     """The signal is missing before this bar, and where a symbol has no close or is outside the universe."""
     parts: dict[str, Grid]
-    """They add up to the signal: ridge's part from each group of inputs, and the trees' part, which mixes them all."""
+    """They add up to the signal: ridge's part from each group of inputs, the trees' part and any network's."""
     inputs: pd.DataFrame
     """By name, the heaviest first, at the last refit: group, formula, ridge's weight and share of the trees' gain."""
     learners: pd.DataFrame
@@ -41,14 +42,14 @@ class Forecast:
 
 
 def forecast(recipe: Recipe, panel: Panel, label: Label, signals: Mapping[str, Grid] | None = None) -> Forecast:
-    """`signals` has a grid for each input that is no formula. Later bars change no earlier value."""
+    """`signals` has a grid for any network and each input that is no formula. Later bars change no earlier value."""
     require_bars(panel.times, recipe.min_bars)
     first_bar, bars = recipe.min_bars - 1, len(panel.times)
     starts = np.array([bars_through(it.chosen_until, panel.times) if it.chosen_until else 0 for it in recipe.inputs])
     ridge_refits, tree_refits = _schedule(recipe, panel.times)
     refits = sorted(bar for bar in {*ridge_refits, *tree_refits, *starts.tolist()} if bar < bars)
     table = _Table(recipe, panel, signals or {}, starts)
-    parts = {name: filled(panel.shape, np.nan) for name in (*recipe.groups, TREES)}
+    parts = {name: filled(panel.shape, np.nan) for name in (*recipe.groups, *recipe.mixers)}
     signal, weights = filled(panel.shape, np.nan), {}
     # LAPACK sums in another order on another number of threads.
     with threadpool_limits(1):
@@ -62,7 +63,7 @@ def forecast(recipe: Recipe, panel: Panel, label: Label, signals: Mapping[str, G
                 for grid, values in zip((signal, *parts.values()), (sum(columns), *columns), strict=True):
                     grid[now:following][present] = values
                 weights[now] = model.stack.weights
-    names = [*(f"ridge {penalty:g}" for penalty in recipe.penalties), TREES]
+    names = [*(f"ridge {penalty:g}" for penalty in recipe.penalties), *recipe.mixers]
     learners = pd.DataFrame(list(weights.values()), panel.times[list(weights)], names)
     return Forecast(signal, first_bar, parts, model.importance(), learners)
 
@@ -79,9 +80,9 @@ class _Table:
     """The inputs as bytes, with a row for each symbol that is present at a bar, in order of time."""
 
     def __init__(self, recipe: Recipe, panel: Panel, signals: Mapping[str, Grid], starts: NDArray[np.intp]):
-        for it in recipe.inputs:
-            if it.formula is None and np.shape(signals.get(it.name, ())) != panel.shape:
-                raise DataError(f"The forecast needs the signal {it.name}, with the panel's bars and symbols.")
+        for name in [it.name for it in recipe.inputs if it.formula is None] + [NETWORK] * recipe.network:
+            if np.shape(signals.get(name, ())) != panel.shape:
+                raise DataError(f"The forecast needs the signal {name}, with the panel's bars and symbols.")
         self.present = panel.universe & np.isfinite(panel.grid("close"))
         self._offsets = np.append(0, np.cumsum(self.present.sum(axis=1)))
         self.rows: Rows = allocate((len(recipe.inputs), self._offsets[-1]), np.int8).T
@@ -95,9 +96,19 @@ class _Table:
                 # A fitted signal knows the labels that it was fitted to, so nothing is learned from it on those bars.
                 values = filled(panel.shape, np.nan)
                 values[start:] = signals[it.name][start:]
-            exposures = values if it.scaled else exposure(values, panel, recipe.method)
-            for first, stop in chunks(0, *panel.shape):
-                column[self.between(first, stop)] = as_bytes(exposures[first:stop][self.present[first:stop]])
+            self._fill(column, values if it.scaled else exposure(values, panel, recipe.method))
+        self.network: Rows = allocate((self._offsets[-1] * recipe.network,), np.int8)
+        """Its scores as z-scores, since a loss need not give them a scale."""
+        if recipe.network:
+            scores, wide = signals[NETWORK], recipe.method == "rank_ic"
+            self._fill(
+                self.network,
+                by_rows(lambda it: z_scores(it.astype(float)), scores) if wide else standardized_signal(scores),
+            )
+
+    def _fill(self, column: Rows, deviations: Grid) -> None:
+        for first, stop in chunks(0, *deviations.shape):
+            column[self.between(first, stop)] = as_bytes(deviations[first:stop][self.present[first:stop]])
 
     def between(self, start: int, stop: int) -> slice:
         """The rows of those bars."""
@@ -109,13 +120,14 @@ class _Model:
 
     def __init__(self, recipe: Recipe, table: _Table):
         self._recipe, self._table, self._learned_bars = recipe, table, 0
-        ridges = len(recipe.penalties)
+        self._ridges = ridges = len(recipe.penalties)
         self._ridge = Ridge(len(recipe.inputs), recipe.penalties)
         self._trees: Trees | None = None
         self._tree_inputs = np.zeros(len(recipe.inputs), bool)
-        self.stack = Stack(np.append(np.full(ridges, 0.7 / ridges), 0.3))
+        prior = [0.25, 0.25] if recipe.network else [0.3]
+        self.stack = Stack(np.append(np.full(ridges, (1 - sum(prior)) / ridges), prior))
         self._target = filled((len(table.rows),), np.nan)
-        self._record = filled((len(table.rows), ridges + 1), np.nan)
+        self._record = filled((len(table.rows), ridges + len(prior)), np.nan)
         """What each learner forecast for each row, before the row's label was known."""
         self._in_group = np.array([[it.group == group for group in recipe.groups] for it in recipe.inputs])
 
@@ -143,15 +155,18 @@ class _Model:
             self._tree_inputs = usable
 
     def predict(self, rows: slice) -> list[Values]:
-        """Each group's part, and then the trees'."""
-        inputs, record = self._table.rows[rows], self._record[rows]
-        record[:, :-1] = self._ridge.predict(inputs)
-        record[:, -1] = self._trees.predict(inputs[:, self._tree_inputs]) if self._trees else 0
+        """Each group's part, and then the trees' and any network's."""
+        inputs, record, ridges = self._table.rows[rows], self._record[rows], self._ridges
+        record[:, :ridges] = self._ridge.predict(inputs)
+        record[:, ridges] = self._trees.predict(inputs[:, self._tree_inputs]) if self._trees else 0
+        if self._recipe.network:
+            # On ridge's scale, so that one prior suits a market with much to find and one with little.
+            record[:, -1] = self._table.network[rows] * (np.median(self._ridge.deviations) / UNIT)
         by_group = weighted_sums(inputs, self._linear_weights()[:, None] * self._in_group)
-        return [*by_group.T, record[:, -1] * np.float32(self.stack.weights[-1])]
+        return [*by_group.T, *(record[:, ridges:] * self.stack.weights[ridges:].astype(np.float32)).T]
 
     def _linear_weights(self) -> Values:
-        return self._ridge.weights @ self.stack.weights[:-1]
+        return self._ridge.weights @ self.stack.weights[: self._ridges]
 
     def importance(self) -> pd.DataFrame:
         inputs = [it.model_dump(include={"name", "group", "formula"}) for it in self._recipe.inputs]
@@ -160,6 +175,6 @@ class _Model:
         if self._trees:
             gains[self._tree_inputs] = self._trees.gains
         ridge_share, tree_share = (abs(it) / (abs(it).sum() or 1) for it in (weights, gains))
-        share = ridge_share * self.stack.weights[:-1].sum() + tree_share * self.stack.weights[-1]
+        share = ridge_share * self.stack.weights[: self._ridges].sum() + tree_share * self.stack.weights[self._ridges]
         table = table.assign(weight=weights, tree_gain=tree_share, importance=share / (share.sum() or 1))
         return table.sort_values("importance", ascending=False, kind="stable")

@@ -95,7 +95,7 @@ def _lines(record: Record, indent: str) -> Iterator[str]:
 
 
 def defaults_for(development: Panel) -> dict[str, Any]:
-    """A label, book and costs that suit a market's bar size and width."""
+    """A label, book and costs that suit a market's bar size and width, and the network that a new study starts from."""
     calendar = development.calendar
     if calendar.intraday:
         horizon = min(max(round(1_800 / calendar.bar_seconds), 1), 60)
@@ -104,7 +104,7 @@ def defaults_for(development: Panel) -> dict[str, Any]:
     label = {"horizon": horizon, "overnight": calendar.has_hours and calendar.bars_per_day < 2 * (horizon + 1)}
     reference = Backtester.default_for(development, Label(), method_for(len(development.symbols)))
     book, costs = (it.model_dump(exclude_unset=True) for it in (reference.book, reference.costs))
-    return {"label": label, "book": book | {"weighting": "optimal"}, "costs": costs}
+    return {"label": label, "book": book | {"weighting": "optimal"}, "costs": costs, "train": {"base": "mlp"}}
 
 
 def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:

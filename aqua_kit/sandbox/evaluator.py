@@ -163,12 +163,16 @@ class Evaluator:
             )
         )
 
-    def score_model(self, recorder: TrialRecorder, variant: int, signal: Grid) -> ModelScore:
+    def score_model(
+        self, recorder: TrialRecorder, variant: int, signal: Grid, target_ics: tuple[float, ...]
+    ) -> ModelScore:
         """`signal` covers train and valid, and is scored on valid."""
         target = self._frames["valid"].target
         ic = estimate(target.by_bar(self.terms.method, signal), target.label.horizon)
         return recorder.record(
-            ModelScore(variant=variant, ic=figure(ic.mean), t=score(ic.t), **per_stock(target, signal))
+            ModelScore(
+                variant=variant, ic=figure(ic.mean), t=score(ic.t), target_ics=target_ics, **per_stock(target, signal)
+            )
         )
 
     def likeness(self, one: Node, other: Node, part: Part = "train") -> float:

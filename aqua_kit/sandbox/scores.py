@@ -197,6 +197,8 @@ class ModelScore(Body):
     t: float
     ts_ic: float | None
     r2: float | None
+    target_ics: tuple[float, ...] = ()
+    """Each seed's IC with the return target. The other figures are of the seeds' mean signal."""
 
 
 class Figures(Record):

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from aqua_kit.forecast.examples import Examples
+from aqua_kit.errors import DataError
+from aqua_kit.forecast.examples import Examples, HeldOut, ReturnTarget
 from aqua_kit.forecast.features import FeatureSet
 from aqua_kit.formula.tree import Node
 from aqua_kit.sandbox.store import Store
@@ -19,7 +20,7 @@ class Sealed(Record):
 
 
 class TrainingData:
-    def __init__(self, development: Store, formulas: Sequence[Node]):
+    def __init__(self, development: Store, formulas: Sequence[Node], horizons: Sequence[int]):
         terms, train = development.seal.terms, development.through("train")[0]
         seen, start = development.through("valid")
         self.features = FeatureSet.fit(formulas, train)
@@ -33,7 +34,13 @@ class TrainingData:
             label=sealed_id(terms.label),
             evaluator=sealed_id(terms),
         )
-        self.examples = Examples.of(train, self.inputs, terms.label, terms.method)
+        self.target = ReturnTarget(terms.label, horizons, terms.method == "rank_ic")
+        self.examples = Examples.with_stopping(train, self.inputs, self.target)
+        if not (self.features.features and self.examples.count):
+            raise DataError(
+                "Train is too short or too flat to fit a model. Give more history, or set train.enabled to false."
+            )
+        self.valid = HeldOut.of(seen, start, self.target)
 
 
 def sealed_id(part: Record) -> str:

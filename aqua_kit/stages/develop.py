@@ -1,9 +1,10 @@
-"""The train stage's work: the loop of model variants, then the baselines. It loads torch."""
+"""The train stage's work: the loop of model variants, then the baselines and the strategy's refits. It loads torch."""
 
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Executor
 from contextlib import contextmanager
 from functools import partial
+from hashlib import sha256
 from pathlib import Path
 
 from threadpoolctl import threadpool_limits
@@ -18,7 +19,7 @@ from aqua_kit.agents.models.policy import PolicyProposer
 from aqua_kit.agents.models.search import ModelProposer, ModelSearch, Proposer
 from aqua_kit.agents.models.settings import Training
 from aqua_kit.agents.models.trainer import Fitter, Trainer, fit_here
-from aqua_kit.forecast.network.training import Fit
+from aqua_kit.forecast.features import Inputs
 from aqua_kit.ledger.transaction import Transaction
 from aqua_kit.runtime import folder as at
 from aqua_kit.sandbox.evaluator import Evaluator
@@ -27,6 +28,7 @@ from aqua_kit.sandbox.scores import SANDBOX
 from aqua_kit.sandbox.store import Store
 from aqua_kit.sandbox.training_data import TrainingData
 from aqua_kit.stages.progress import progress
+from aqua_kit.stages.refits import refit
 
 
 def develop(
@@ -37,8 +39,8 @@ def develop(
     loop: Loop,
     knowledge: Knowledge,
     folder: Path,
-) -> Path | None:
-    """Continue a loop that has its charter. Returns the file of the winner's weights, if any variant gave a signal."""
+) -> bytes | None:
+    """Continue a loop that has its charter. Returns the weights to freeze, if any variant gave a signal."""
     params, settings = study.params, study.params.train
     with (
         thread_pool(_at_once(params.workers, settings)) as executor,
@@ -48,8 +50,14 @@ def develop(
     ):
         trainer = Trainer(data, settings, params.seed, knowledge.charter.steps, folder, on_cluster)
         ModelSearch(trainer, evaluator, _proposer(study, store), loop, knowledge).run(executor, bar.update)
-        _baselines(trainer, settings, store, loop, executor)
-    return Fit.weights_of(trainer.path(knowledge.winner.number)) if knowledge.winner else None
+        inputs = data.features.inputs(store.panel)
+        _baselines(trainer, settings, store, inputs, loop, executor)
+        if not knowledge.winner:
+            return None
+        schedule, weights = refit(trainer, knowledge, store, inputs, executor)
+    freeze = m.Freeze(weights=sha256(weights).hexdigest(), schedule=schedule)
+    loop.step("freeze", lambda transaction: transaction.send(SANDBOX, m.USER, freeze))
+    return weights
 
 
 def _at_once(workers: int | str, settings: Training) -> int:
@@ -67,7 +75,7 @@ def _on_cluster(workers: int | str, store: Store, data: TrainingData) -> Iterato
 
     # Features take more bytes than the bars do, so each worker computes its own.
     formulas = data.features.formulas(store.panel)
-    with cluster_at(workers, store, partial(TrainingData, formulas=formulas)) as cluster:
+    with cluster_at(workers, store, partial(TrainingData, formulas=formulas, horizons=data.target.horizons)) as cluster:
         yield partial(cluster.call, fit_here)
 
 
@@ -79,7 +87,9 @@ def _proposer(study: at.StudyFolder, store: Store) -> Proposer:
     return ModelProposer(Model.named(study.client("train"), params.seed, player))
 
 
-def _baselines(trainer: Trainer, settings: Training, store: Store, loop: Loop, executor: Executor) -> None:
+def _baselines(
+    trainer: Trainer, settings: Training, store: Store, inputs: Inputs, loop: Loop, executor: Executor
+) -> None:
     def scored(contender: Contender) -> m.Baseline:
         signal = contender.fit().predict(inputs, trainer.data.first_bar)
         valid, test = (figures(signal, store, split) for split in ("valid", "test"))
@@ -89,7 +99,7 @@ def _baselines(trainer: Trainer, settings: Training, store: Store, loop: Loop, e
         for baseline in results:
             transaction.send(SANDBOX, m.USER, baseline)
 
-    inputs, started = trainer.data.features.inputs(store.panel), {}
+    started = {}
     for name in dict.fromkeys(settings.baselines):
         address = f"baseline/{name}"
         wanted = () if loop.ledger.stored(address) else contenders(name, trainer, settings.first)

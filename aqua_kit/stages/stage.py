@@ -40,7 +40,7 @@ _MINE: dict[str, Callable[[Mined], Output]] = {
 }
 _TRAIN: dict[str, Callable[[Trained], Output]] = {
     "summary": lambda it: variants.summary(it.knowledge, it.model, it.seal),
-    "curves": lambda it: variants.curves(it.knowledge, it.seal),
+    "curves": lambda it: variants.curves(it.knowledge),
     "baselines_chart": lambda it: variants.comparison_chart(it.knowledge, it.metrics.valid, it.metrics.test, it.seal),
     "baselines": lambda it: variants.comparison(it.knowledge, it.metrics.valid, it.metrics.test, it.seal),
     "features": lambda it: variants.single_features(it.knowledge, it.seal),

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 from threadpoolctl import threadpool_limits
 
+from aqua_kit.agents.models.frozen import FrozenModel
 from aqua_kit.errors import DataError, IntegrityError
 from aqua_kit.forecast.forecaster import Forecaster
-from aqua_kit.forecast.recipe import Recipe
+from aqua_kit.forecast.recipe import NETWORK, Recipe
 from aqua_kit.forecast.walk_forward import Forecast, forecast
 from aqua_kit.formula.parser import Language
 from aqua_kit.formula.tree import Node
@@ -54,11 +55,11 @@ class Strategy(Forecaster):
     def recipe(self) -> Any:
         """All that its book depends on."""
         own = self.frozen.model_dump(mode="json", include={"recipe", "book", "costs"}, exclude_defaults=True)
-        return [own, [self.candidates[name].recipe for name in self._ready_signals]]
+        return [own, [self.candidates[name].recipe for name in self._candidates_read]]
 
     def formulas(self, panel: Panel) -> list[Node]:
         inputs, language = self.frozen.recipe.inputs if self.frozen.recipe else [], Language.of(panel)
-        behind = [formula for name in self._ready_signals for formula in self.candidates[name].formulas(panel)]
+        behind = [formula for name in self._candidates_read for formula in self.candidates[name].formulas(panel)]
         return [*(language.parse(it.formula) for it in inputs if it.formula), *behind]
 
     def signal(self, panel: Panel) -> Grid:
@@ -96,10 +97,16 @@ class Strategy(Forecaster):
         return chains[0], chains[-1]
 
     @property
-    def _ready_signals(self) -> list[str]:
-        return [it.name for it in self.frozen.recipe.inputs if not it.formula] if self.frozen.recipe else []
+    def _candidates_read(self) -> list[str]:
+        recipe = self.frozen.recipe
+        return [it.name for it in recipe.inputs if not it.formula] + ["model"] * recipe.network if recipe else []
 
     def _forecast(self, recipe: Recipe, panel: Panel, known: Mapping[str, Grid]) -> Forecast:
         names = (it.name for it in recipe.inputs if not it.formula)
         signals = {name: known[name] if name in known else self.candidates[name].signal(panel) for name in names}
-        return forecast(recipe, panel, self.seal.terms.label, signals)
+        terms, model = self.seal.terms, self.candidates["model"]
+        if recipe.network:
+            assert isinstance(model.frozen, FrozenModel) and model.frozen.winner
+            wide = terms.method == "rank_ic"
+            signals[NETWORK] = model.frozen.winner.refitted(model.study / at.WEIGHTS, panel, terms.label, wide)
+        return forecast(recipe, panel, terms.label, signals)

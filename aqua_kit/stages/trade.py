@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from aqua_kit.agents.factors.frozen import Factors
 from aqua_kit.agents.leap.frozen import Portfolios
+from aqua_kit.agents.models.frozen import FrozenModel
 from aqua_kit.errors import DataError
 from aqua_kit.forecast.recipe import Input, Recipe, make_recipe
 from aqua_kit.formula.parser import Language
@@ -84,11 +85,10 @@ def recompute(study: at.StudyFolder) -> Traded:
     if frozen.enabled:
         inputs = factor_inputs(read_record(study / at.FACTORS, Factors), store)
         inputs += leap_inputs(read_record(study / at.PORTFOLIOS, Portfolios), store)
-        inputs += [Input(name="model", group="model", chosen_until=_last_bar(store, "valid"))] * candidates[
-            "model"
-        ].size
+        winner = read_record(study / at.MODEL, FrozenModel).winner
         try:
-            frozen = frozen.model_copy(update={"recipe": recipe_for(store, inputs, params.seed)})
+            recipe = recipe_for(store, inputs, params.seed, network=bool(winner and winner.schedule))
+            frozen = frozen.model_copy(update={"recipe": recipe})
         except DataError as error:
             frozen = frozen.model_copy(update={"declined": str(error)})
     strategy = Strategy(frozen, store.seal, candidates)
@@ -101,10 +101,11 @@ def recompute(study: at.StudyFolder) -> Traded:
     return Traded(store.seal, frozen, chain, full, alone)
 
 
-def recipe_for(development: Store, inputs: list[Input], seed: int) -> Recipe:
+def recipe_for(development: Store, inputs: list[Input], seed: int, network: bool = False) -> Recipe:
     panel, terms = development.panel, development.seal.terms
     language = Language.of(panel).without(suspects(development.seal.quality))
-    return make_recipe(panel, terms.label, terms.method, language, inputs, seed % 2**31)
+    recipe = make_recipe(panel, terms.label, terms.method, language, inputs, seed % 2**31)
+    return recipe.model_copy(update={"network": network})
 
 
 def factor_inputs(pool: Factors, development: Store) -> list[Input]:

@@ -14,6 +14,7 @@ from aqua_kit.agents.models.frozen import FrozenModel, Winner
 from aqua_kit.agents.models.knowledge import Knowledge
 from aqua_kit.errors import FormulaError, IntegrityError, SettingsError, some
 from aqua_kit.forecast.features import FeatureSet, comparable, standard_formulas
+from aqua_kit.forecast.target import horizons_around
 from aqua_kit.formula.tree import Node
 from aqua_kit.ledger.chain import read_ledger
 from aqua_kit.ledger.journal import Ledger
@@ -68,7 +69,8 @@ def train(folder: str) -> Trained:
     study = at.StudyFolder(folder)
     params, store = study.params, study.development()
     evaluator = Evaluator(store) if params.train.enabled else None
-    data = TrainingData(store, _features(study, evaluator)) if evaluator else None
+    horizons = horizons_around(store.seal.terms.label, len(store.panel.times))
+    data = TrainingData(store, _features(study, evaluator), horizons) if evaluator else None
     charter = m.Charter(
         seal=store.seal.hash,
         seed=params.seed,
@@ -89,7 +91,7 @@ def train(folder: str) -> Trained:
 
             weights = develop(study, store, evaluator, data, loop, knowledge, journal)
         with replacing(study / at.WEIGHTS) as draft:
-            draft.write_bytes(weights.read_bytes() if weights else save({}))
+            draft.write_bytes(weights or save({}))
         return partial(_freeze, study, store, ledger.packets, data.features if data else None)
 
     return run_search(study, "train", store, m.PROTOCOL, inputs, search)
@@ -146,7 +148,8 @@ def _features(study: at.StudyFolder, evaluator: Evaluator) -> list[Node]:
 def _freeze(study: at.StudyFolder, store: Store, packets: list[Packet], features: FeatureSet | None) -> Trained:
     knowledge, winner = Knowledge(packets), None
     if (best := knowledge.winner) and best.result and best.result.weights and features:
-        winner = Winner(variant=best.number, config=best.config, weights=best.result.weights, inputs=features)
+        stored = dict(knowledge.freeze) if knowledge.freeze else {"weights": best.result.weights}
+        winner = Winner(variant=best.number, config=best.config, inputs=features, **stored)
     charter = knowledge.charter
     model = FrozenModel(seal=charter.seal, ledger=packets[-1].hash, enabled=charter.settings.enabled, winner=winner)
     signal = model.signal(store.panel, study / at.MODEL)

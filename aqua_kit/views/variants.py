@@ -37,18 +37,31 @@ def summary(knowledge: Knowledge, model: FrozenModel, seal: Seal) -> Output:
     ]
     if best and best.result and model.winner:
         paragraphs.append(
-            f"Variant {best.number} is frozen: {best.result.parameters:,} weights over "
-            f"{len(model.winner.inputs.features)} features, with a {formatting.ic(seal.terms)} of {best.ic:.4f} on "
-            "valid. "
-            + "The mined factors are among its features, and valid admitted them."
-            * charter.settings.mined_factors
+            f"Variant {best.number} is frozen: the mean of {formatting.plural(len(best.seed_ics), 'network')} of "
+            f"{best.result.parameters:,} weights over {len(model.winner.inputs.features)} features, with a "
+            f"{formatting.ic(seal.terms)} of {best.ic:.4f} on valid. "
+            + "The mined factors are among its features, and valid admitted them. " * charter.settings.mined_factors
+            + _closest_rival(knowledge)
         )
+        if (schedule := model.winner.schedule) and schedule.period_seconds:
+            paragraphs.append(
+                f"For the strategy, the networks were fitted afresh {formatting.plural(len(schedule.refits), 'time')}, "
+                f"each on earlier bars alone, and first on the bars up to {schedule.refits[0].until[:10]}."
+            )
     if charter.leaking_fields:
         paragraphs.append(formatting.leak(charter.leaking_fields, "feature"))
     return prose(*[formatting.SYNTHETIC] * seal.synthetic, *paragraphs)
 
 
-def curves(knowledge: Knowledge, seal: Seal) -> Output:
+def _closest_rival(knowledge: Knowledge) -> str:
+    best, *others = knowledge.ranking
+    if not others or others[0].target_ic <= best.target_ic:
+        return ""
+    lead = others[0].target_ic - best.target_ic
+    return f"Variant {others[0].number} is ahead by {lead:.4f} of IC, which is within the noise between seeds."
+
+
+def curves(knowledge: Knowledge) -> Output:
     points = [
         {"variant": variant.number, "step": step, "ic": ic, "frozen": variant is knowledge.winner}
         for variant in knowledge.ranking[:_CURVES_SHOWN]
@@ -58,8 +71,8 @@ def curves(knowledge: Knowledge, seal: Seal) -> Output:
     if not points:
         return prose(_NOTHING)
     title = alt.Title(
-        f"The {formatting.ic(seal.terms)} on the stopping slice",
-        subtitle="Each variant keeps its best step's weights. The thick line won on valid.",
+        "The IC on the stopping slice",
+        subtitle="Of each variant's first seed, which keeps its best step's weights. The thick line won on valid.",
     )
     lines = alt.Chart(pd.DataFrame(points), title=title, width=WIDTH, height=240).mark_line()
     thickness = alt.condition(alt.datum.frozen, alt.value(3.5), alt.value(1.2))
@@ -84,7 +97,7 @@ def single_features(knowledge: Knowledge, seal: Seal) -> Output:
 
 def _models(knowledge: Knowledge, valid: Figures, test: Figures) -> list[tuple[str, str, Figures, Figures]]:
     others = [(it.name, it.family, it.valid, it.test) for it in knowledge.baselines if it.family != _SINGLE]
-    return others + [(f"variant {best.number}", "hybrid", valid, test) for best in knowledge.ranking[:1]]
+    return others + [(f"variant {best.number}", "network", valid, test) for best in knowledge.ranking[:1]]
 
 
 def comparison(knowledge: Knowledge, valid: Figures, test: Figures, seal: Seal) -> Output:

@@ -7,6 +7,7 @@ from aqua_kit.forecast.features import Feature, FeatureSet, Inputs, standard_for
 from aqua_kit.forecast.network.blocks import BLOCKS
 from aqua_kit.forecast.network.config import Config
 from aqua_kit.forecast.network.network import Network
+from aqua_kit.forecast.target import horizons_around
 from aqua_kit.formula.parser import Language
 from aqua_kit.sandbox.training_data import TrainingData
 from tests.studies import TINY_MODEL
@@ -73,4 +74,5 @@ def random_inputs(bars=70, symbols=7, seed=0):
 
 def training_data(store):
     wide, bars = store.seal.terms.method == "rank_ic", len(store.through("train")[0].times)
-    return TrainingData(store, standard_formulas(Language.of(store.panel), wide, bars))
+    horizons = horizons_around(store.seal.terms.label, len(store.panel.times))
+    return TrainingData(store, standard_formulas(Language.of(store.panel), wide, bars), horizons)

@@ -47,6 +47,8 @@ def test_a_difference_leads_there_and_back(diff):
         ({"arch.multi_resolution.fine.block": ["os.system"]}, "should be 'temporal_conv'"),
         ({"arch.block_repeat": None}, "names the panel branch"),
         ({"loss": ["turnover_reg"]}, "must be above 0"),
+        ({"sampler.history": 0}, "reads earlier bars, and sampler.history is 0"),
+        ({"sampler.bars": 1, "loss.turnover_reg": 0.1}, "sampler.bars must be at least 2"),
         ({"loss": [{"a": 1}]}, "Unknown key"),
         ({"optim.lr.x": 1}, "optim.lr"),
         ({"a." * 5_000: 1}, "as deep as"),

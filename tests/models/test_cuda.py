@@ -35,7 +35,7 @@ from aqua_kit.forecast.network import training
 from aqua_kit.stages.train import train
 
 loss, steps = training.loss, itertools.count()
-training.loss = lambda *given: os.kill(os.getpid(), signal.SIGKILL) if next(steps) == 70 else loss(*given)
+training.loss = lambda *given: os.kill(os.getpid(), signal.SIGKILL) if next(steps) == 130 else loss(*given)
 train(sys.argv[1])
 """
 VERIFIED = """
@@ -119,7 +119,10 @@ def test_a_killed_stage_resumes_to_the_same_bytes(finished, tmp_path):
     study = sealed_study(tmp_path)
     killed = run(sys.executable, "-c", KILLED_IN_THE_SECOND_VARIANT, study, cwd=ROOT, check=False)
     assert killed.returncode == -signal.SIGKILL, killed.stderr
-    assert [path.name for path in study.rglob("fit-*.safetensors")] == ["fit-1.safetensors"]
+    assert sorted(path.name for path in study.rglob("fit-*.safetensors")) == [
+        "fit-1-0.safetensors",
+        "fit-1-1.safetensors",
+    ]
     train(study)
     assert contents(study / "results/train") == contents(finished[0] / "results/train")
 

@@ -1,5 +1,7 @@
 from collections import Counter
 
+import pytest
+
 from aqua_kit.agents.models import messages as m
 from aqua_kit.agents.models.knowledge import Knowledge, Variant
 from aqua_kit.agents.models.policy import PolicyProposer
@@ -9,13 +11,15 @@ from aqua_kit.ledger.transaction import Transaction
 from aqua_kit.sandbox.scores import ModelScore
 
 
-def store():
+def store(base="hybrid"):
     knowledge = Knowledge()
-    knowledge.charter = m.Charter(seal="", seed=0, settings=Training(), sandbox=None, steps=100, leaking_fields=[])
+    knowledge.charter = m.Charter(
+        seal="", seed=0, settings=Training(base=base), sandbox=None, steps=100, leaking_fields=[]
+    )
     return knowledge
 
 
-def add(knowledge, parent, diff, ic, best_step=50):
+def add(knowledge, parent, diff, ic, best_step=50, seeds=()):
     number = len(knowledge.variants) + 1
     course = LearningCurve(curve={best_step: ic}, best_step=best_step, failure=None)
     knowledge.variants[number] = Variant(
@@ -24,7 +28,7 @@ def add(knowledge, parent, diff, ic, best_step=50):
         knowledge.config(parent).changed(diff),
         "policy",
         m.Result(variant=number, course=course, parameters=1, weights=""),
-        ModelScore(variant=number, ic=ic, t=0, ts_ic=None, r2=None),
+        ModelScore(variant=number, ic=ic, t=0, ts_ic=None, r2=None, target_ics=seeds),
     )
     return knowledge
 
@@ -52,8 +56,18 @@ def test_a_change_that_paid_is_pressed_further():
     assert lower_rates(0.06) > 3 * lower_rates(0.04)
 
 
-def test_every_proposal_is_sound_new_and_within_the_work_limit():
-    knowledge = add(store(), 0, {}, 0)
+def test_a_variant_must_win_by_more_than_the_noise_between_seeds():
+    """Seeds differ by 0.01, so a difference of two means has a standard error of 0.0082."""
+    knowledge = add(store(), 0, {}, 0.1, seeds=(0.04, 0.05, 0.06))
+    add(knowledge, 1, {"optim.lr": 0.1}, 0.9, seeds=(0.056, 0.066, 0.076))
+    assert [it.number for it in knowledge.ranking] == [1, 2]
+    add(knowledge, 1, {"optim.lr": 0.2}, 0, seeds=(0.057, 0.067, 0.077))
+    assert [it.number for it in knowledge.ranking] == [3, 2, 1]
+
+
+@pytest.mark.parametrize("base", ["mlp", "hybrid"])
+def test_every_proposal_is_sound_new_and_within_the_work_limit(base):
+    knowledge = add(store(base), 0, {}, 0)
     for step in range(1, 30):
         hypothesis = propose(knowledge, step)
         assert not knowledge.has_tried(knowledge.config(hypothesis.parent).changed(hypothesis.diff))

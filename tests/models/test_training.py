@@ -11,7 +11,7 @@ from scipy.stats import spearmanr
 from aqua_kit.agents.models.baselines import recurrent
 from aqua_kit.agents.models.trainer import fit_here
 from aqua_kit.errors import AquaError
-from aqua_kit.forecast.network.config import Loss
+from aqua_kit.forecast.network.config import MLP, Config, Loss
 from aqua_kit.forecast.network.losses import loss, soft_rank_ic
 from aqua_kit.forecast.network.network import Network
 from aqua_kit.forecast.network.parallel import fit_in_parallel
@@ -69,14 +69,19 @@ def test_nothing_after_train_changes_the_features_scale_or_the_weights(store, be
 def test_no_fitted_label_reaches_into_the_stopping_slice(store, bench):
     start = bench.examples.stopping.start
     assert (start, len(bench.examples.inputs.present)) == (340, 400)
-    assert np.flatnonzero(np.isfinite(bench.examples.ranks).any(axis=1))[-1] == start - 3
-    np.testing.assert_array_equal(training_data(with_noise_from(store, start)).examples.ranks, bench.examples.ranks)
+    assert np.flatnonzero(np.isfinite(bench.examples.target).any(axis=1))[-1] == start - 6, "a delay of 1, then 4 bars"
+    np.testing.assert_array_equal(training_data(with_noise_from(store, start)).examples.target, bench.examples.target)
 
 
 @pytest.mark.parametrize(
     "config",
-    [tiny(), tiny({"loss": ["huber_csz"]}), *(recurrent(cell, tiny()) for cell in ("gru", "lstm", "xlstm"))],
-    ids=["hybrid", "huber", "gru", "lstm", "xlstm"],
+    [
+        Config().changed(MLP),
+        tiny(),
+        tiny({"loss": ["huber_csz"]}),
+        *(recurrent(cell, tiny()) for cell in ("gru", "lstm", "xlstm")),
+    ],
+    ids=["mlp", "hybrid", "huber", "gru", "lstm", "xlstm"],
 )
 def test_a_network_learns_a_plain_effect(store, bench, config):
     assert valid_ic(store, trained(bench, config, 60)[1]) > 0.1
@@ -85,7 +90,7 @@ def test_a_network_learns_a_plain_effect(store, bench, config):
 def test_a_narrow_panel_is_learnt_through_time(tmp_path):
     store = sealed(tmp_path, ohlcv(5000, 2, reversal=0.3), label={"horizon": 1})
     bench = training_data(store)
-    assert bench.examples.method == "timing_ic"
+    assert not bench.examples.wide
     assert valid_ic(store, trained(bench, tiny(), 60)[1]) > 0.12
 
 
@@ -123,12 +128,21 @@ def test_more_processes_than_gpus_are_refused_with_the_remedy(bench, monkeypatch
 
 def test_a_batch_pairs_each_cell_with_its_own_label(bench):
     examples, sampler = bench.examples, tiny().sampler
-    cells = np.arange(examples.ranks.size).reshape(examples.ranks.shape) % 101
+    cells = np.arange(examples.target.size).reshape(examples.target.shape) % 101
     values = np.zeros_like(examples.inputs.values)
     values[: len(cells), :, 0] = cells
-    marked = replace(examples, inputs=replace(examples.inputs, values=values), ranks=cells + 0 * examples.ranks)
+    marked = replace(examples, inputs=replace(examples.inputs, values=values), target=cells + 0 * examples.target)
     for batch in islice(batches(marked, sampler, 0), 30):
-        assert torch.equal(batch.windows.values[:, :, sampler.history :, 0][batch.known], batch.ranks[batch.known])
+        assert torch.equal(batch.windows.values[:, :, sampler.history :, 0][batch.known], batch.target[batch.known])
+
+
+def test_a_window_has_no_symbol_twice_and_every_symbol_has_its_turn(bench):
+    target = np.where(np.arange(16) < np.arange(340)[:, None] % 9 + 8, bench.examples.target, np.nan)
+    examples, drawn = replace(bench.examples, target=target), Counter()
+    for batch in islice(batches(examples, Config().changed(MLP | {"sampler.symbols": 8}).sampler, 0), 3):
+        assert batch.known.all() and all(len(set(window)) == 8 for window in batch.windows.symbols.tolist())
+        drawn.update(batch.windows.symbols.flatten().tolist())
+    assert len(drawn) == 16
 
 
 def test_the_stratified_sampler_gives_each_time_of_day_an_equal_turn(bench):
@@ -150,7 +164,7 @@ def test_the_soft_rank_ic_tends_to_spearman_over_the_labelled_symbols():
 
 def test_the_turnover_penalty_is_nothing_for_a_steady_score(bench):
     batch = next(batches(bench.examples, tiny().sampler, 0))
-    noise = torch.randn(batch.ranks.shape, generator=torch.Generator().manual_seed(0))
+    noise = torch.randn(batch.target.shape, generator=torch.Generator().manual_seed(0))
 
     def penalty(scores):
         return (loss(Loss(turnover_reg=1), scores, batch, True) - loss(Loss(), scores, batch, True)).item()

@@ -3,7 +3,6 @@
 import json
 import shutil
 
-import numpy as np
 import pandas as pd
 import pytest
 import torch
@@ -22,6 +21,7 @@ from tests.studies import SMALL_TRAINING, bare_study, contents
 
 FRAME = ohlcv(800, 16, reversal=0.3)
 TRAINING = SMALL_TRAINING | {"variants": 4, "baselines": ["features", "ridge", "lightgbm", "gru"]}
+RANKED_RETURN = "rank(ts_backfill(close, 20) / ts_delay(ts_backfill(close, 20), 1) - 1)"
 QUICK = SMALL_TRAINING | {"steps": 2, "baselines": []}
 
 
@@ -36,16 +36,22 @@ def finished(tmp_path_factory):
     return study, train(study)
 
 
-def test_the_best_variant_on_valid_is_frozen_and_holds_on_test(finished):
+def test_the_winner_on_valid_is_frozen_and_holds_on_test(finished):
     study, done = finished
     knowledge = Knowledge(read_ledger(study / "results/train/ledger.jsonl"))
-    ics = {number: variant.ic for number, variant in knowledge.variants.items()}
-    assert len(set(ics.values())) == 4
-    assert done.model.winner.variant == max(ics, key=ics.get)
+    ics = [ic for variant in knowledge.variants.values() for ic in variant.seed_ics]
+    assert len(set(ics)) == len(ics) > 4
+    assert done.model.winner.variant == knowledge.winner.number and len(knowledge.winner.seed_ics) == 2
     metrics = json.loads((study / "results/train/metrics.json").read_text())
-    assert metrics["valid"]["rank_ic"] == pytest.approx(max(ics.values()), abs=1e-4)
+    assert metrics["valid"]["rank_ic"] == pytest.approx(knowledge.winner.ic, abs=1e-4)
     assert metrics["test"]["rank_ic"] > 0.08
     assert all(it.origin == "policy" and it.hypothesis.diff for it in list(knowledge.variants.values())[1:])
+
+
+def test_a_variant_that_falls_behind_gets_no_further_seed(tmp_path):
+    settings = SMALL_TRAINING | {"in_flight": 1, "refits": 0, "baselines": [], "diffs": [{"optim.lr": 1e-9}]}
+    train(sealed_study(tmp_path, train=settings))
+    assert aq.open_study(tmp_path).variants["seeds"].tolist() == [2, 1]
 
 
 def test_baselines_meet_the_same_evaluator(finished):
@@ -54,7 +60,7 @@ def test_baselines_meet_the_same_evaluator(finished):
     panel = aq.read_panel(FRAME)
     labels = panel["close"].shift(-2) / panel["close"].shift(-1) - 1
     by_hand = panel["returns"][520:638].corrwith(labels[520:638], axis=1, method="spearman").mean()
-    assert baselines["rank(returns)"].test.rank_ic == pytest.approx(by_hand, abs=1e-5)
+    assert baselines[RANKED_RETURN].test.rank_ic == pytest.approx(by_hand, abs=1e-5)
 
 
 def test_holdout_row_order_and_workers_change_no_byte(finished, tmp_path):
@@ -77,7 +83,8 @@ def test_an_interrupted_stage_trains_no_finished_variant_again(finished, tmp_pat
         train(study)
     assert not (study / "results/train").exists()
     train(study)
-    assert len(calls) == 4 + 1 + 1, "the variants, the one cut short, and the GRU"
+    seeds = sum(len(it.seed_ics) for it in finished[1].knowledge.variants.values())
+    assert len(calls) == seeds + 1 + 1 + 2 * 2, "the variants, the one cut short, the GRU and the refits"
     assert contents(study / "results/train") == contents(finished[0] / "results/train")
 
 
@@ -98,7 +105,7 @@ def test_no_model_is_a_valid_result(tmp_path, settings, says):
     assert (done.model.winner, done.metrics.test.rank_ic) == (None, None)
     assert says in variants.summary(done.knowledge, done.model, done.seal).bundle["text/plain"]
     assert "no strategy" in strategy.equity(done.strategy, "test").bundle["text/plain"]
-    assert "no model" in variants.curves(done.knowledge, done.seal).bundle["text/plain"]
+    assert "no model" in variants.curves(done.knowledge).bundle["text/plain"]
 
 
 def test_own_diffs_own_features_and_mined_factors_are_used(tmp_path):
@@ -108,7 +115,8 @@ def test_own_diffs_own_features_and_mined_factors_are_used(tmp_path):
     formulas = [feature.formula for feature in done.model.winner.inputs.features]
     assert pool.factors and {f"rank({factor.formula})" for factor in pool.factors} < set(formulas)
     assert "ts_delay(returns, 7)" in formulas
-    assert done.knowledge.variants[2].hypothesis.diff == {"loss.huber_csz": 1.0, "loss.spearman_ic": 0.0}
+    assert done.knowledge.variants[2].hypothesis.diff == {"loss.huber_csz": 1.0, "loss.mse": 0.0}
+    assert done.model.winner.schedule.refits[0].until == str(FRAME["timestamp"].unique()[519]), "where valid ends"
 
 
 def test_a_field_that_holds_the_future_is_no_feature(tmp_path):
@@ -147,9 +155,3 @@ def test_a_language_model_is_refused_a_split_and_its_run_replays(tmp_path):
 def test_asking_for_an_absent_gpu_is_an_error_not_a_fallback(tmp_path):
     with pytest.raises(aq.AquaError, match="torch sees 0 GPUs"):
         train(sealed_study(tmp_path, train=QUICK | {"device": "cuda"}))
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no GPU")
-def test_cuda_learns_what_the_cpu_does(finished, tmp_path):
-    done = train(sealed_study(tmp_path, train=TRAINING | {"device": "cuda"}))
-    assert np.isclose(done.knowledge.variants[1].ic, finished[1].knowledge.variants[1].ic, atol=0.03)

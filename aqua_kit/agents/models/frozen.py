@@ -9,7 +9,9 @@ from aqua_kit.forecast.blend import Blend, Scaling
 from aqua_kit.forecast.features import FeatureModel, FeatureSet, Inputs
 from aqua_kit.forecast.forecaster import Forecaster, Frozen
 from aqua_kit.forecast.network.config import Config
-from aqua_kit.market.panel import Grid
+from aqua_kit.forecast.network.schedule import Schedule
+from aqua_kit.market.panel import Grid, Panel
+from aqua_kit.metrics.labels import Label
 from aqua_kit.storage import Record, file_digest
 
 
@@ -19,13 +21,25 @@ class Winner(Record):
     weights: str
     """SHA-256 of the weights' file."""
     inputs: FeatureSet
+    schedule: Schedule | None = None
+    """Of the strategy's refits. Format 1 has none."""
 
     def predict(self, weights: Path, inputs: Inputs, start: int) -> Grid:
+        from aqua_kit.forecast.network.refitting import frozen_signal  # torch is slow to import
+
+        return frozen_signal(self.config, self.inputs, self._checked(weights), inputs, start)
+
+    def refitted(self, weights: Path, panel: Panel, label: Label, wide: bool) -> Grid:
+        """The signal that the strategy reads. Every value is from networks that were fitted on earlier bars."""
+        from aqua_kit.forecast.network.refitting import refitted_signal
+
+        assert self.schedule
+        return refitted_signal(self.schedule, self.inputs, self._checked(weights), panel, label, wide)
+
+    def _checked(self, weights: Path) -> Path:
         if not weights.is_file() or file_digest(weights) != self.weights:
             raise IntegrityError(f"{weights} is not the file that was frozen. Restore it, or run `dvc repro`.")
-        from aqua_kit.forecast.network.prediction import predict_from_file  # torch is slow to import
-
-        return predict_from_file(self.config, self.inputs, weights, inputs, start)
+        return weights
 
 
 class FrozenModel(Frozen):

@@ -2,11 +2,16 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from math import sqrt
+from statistics import fmean
 
 from aqua_kit.agents.models import messages as m
 from aqua_kit.forecast.network.config import Config
 from aqua_kit.ledger.packets import Packet
 from aqua_kit.sandbox.scores import ModelScore
+
+_STANDARD_ERRORS = 2
+"""The lead that a variant needs over the leader."""
 
 
 @dataclass
@@ -24,6 +29,15 @@ class Variant:
         return self.score.ic if self.score else None
 
     @property
+    def seed_ics(self) -> list[float]:
+        """Each seed's IC with the return target on valid. Format 1 had one seed, and ranked it by `ic`."""
+        return [] if self.score is None or self.score.ic is None else [*self.score.target_ics] or [self.score.ic]
+
+    @property
+    def target_ic(self) -> float:
+        return fmean(self.seed_ics)
+
+    @property
     def failure(self) -> str | None:
         if self.result is None or self.ic is not None:
             return None
@@ -34,6 +48,7 @@ class Knowledge:
     def __init__(self, packets: Iterable[Packet] = ()):
         self.variants: dict[int, Variant] = {}
         self.baselines: list[m.Baseline] = []
+        self.freeze: m.Freeze | None = None
         self.refusals = 0
         """Turns at which the proposer gave nothing usable."""
         self.apply(packets)
@@ -55,15 +70,32 @@ class Knowledge:
                     self.variants[packet.body["variant"]].score = packet.read(ModelScore)
                 case m.Baseline.kind:
                     self.baselines.append(packet.read(m.Baseline))
+                case m.Freeze.kind:
+                    self.freeze = packet.read(m.Freeze)
 
     @property
     def ranking(self) -> list[Variant]:
-        """The variants that gave a signal, by falling IC on valid. The earlier wins a tie."""
-        return sorted((it for it in self.variants.values() if it.ic is not None), key=lambda it: -(it.ic or 0))
+        """The variants that gave a signal: the winner, and then by falling IC on valid. The earlier wins a tie."""
+        winner = self.winner
+        return sorted(self._scored, key=lambda it: (it is not winner, -it.target_ic))
 
     @property
     def winner(self) -> Variant | None:
-        return next(iter(self.ranking), None)
+        """Each variant in turn takes the lead only if it is ahead by more than the noise between seeds."""
+        leader, squares, freedom = None, 0.0, 0
+        for it in self._scored:
+            # The variance between seeds is pooled over the variants so far.
+            squares += sum((ic - it.target_ic) ** 2 for ic in it.seed_ics)
+            freedom += len(it.seed_ics) - 1
+            leader = leader or it
+            error = sqrt(squares / max(freedom, 1) * (1 / len(it.seed_ics) + 1 / len(leader.seed_ics)))
+            if it.target_ic > leader.target_ic + _STANDARD_ERRORS * error:
+                leader = it
+        return leader
+
+    @property
+    def _scored(self) -> list[Variant]:
+        return [it for it in self.variants.values() if it.seed_ics]
 
     def config(self, variant: int) -> Config:
         return self.variants[variant].config if variant else self.charter.settings.first

@@ -7,6 +7,7 @@ from pydantic import Field
 from aqua_kit.agents.llm.model import MODEL, Exchange
 from aqua_kit.agents.models.settings import Training
 from aqua_kit.forecast.network.config import Config, Diff, LearningCurve
+from aqua_kit.forecast.network.schedule import Schedule
 from aqua_kit.ledger.packets import Body
 from aqua_kit.ledger.routes import Protocol, Route
 from aqua_kit.sandbox.scores import SANDBOX, Figures, ModelScore
@@ -57,9 +58,19 @@ class Result(Body):
     kind: ClassVar[str] = "model_result"
     variant: int
     course: LearningCurve
+    """Of its first seed, or of one that failed."""
     parameters: int
     weights: str | None
-    """SHA-256 of their safetensors file."""
+    """A hash of its seeds' weights. In format 1, SHA-256 of the one seed's file."""
+
+
+class Freeze(Body):
+    """The winner's networks and the strategy's refits, all in one file. Format 1 has no such packet."""
+
+    kind: ClassVar[str] = "model_freeze"
+    weights: str
+    """SHA-256 of that file."""
+    schedule: Schedule
 
 
 class Baseline(Body):
@@ -80,5 +91,6 @@ PROTOCOL = Protocol(
         Route(TRAINER, KNOWLEDGE, Result),
         Route(SANDBOX, KNOWLEDGE, ModelScore),
         Route(SANDBOX, USER, Baseline),
+        Route(SANDBOX, USER, Freeze),
     ]
 )

@@ -12,7 +12,7 @@ from aqua_kit.agents.llm.settings import POLICY
 from aqua_kit.agents.models import messages as m
 from aqua_kit.agents.models.knowledge import Knowledge, Variant
 from aqua_kit.errors import SettingsError
-from aqua_kit.forecast.network.config import Config, Diff, difference
+from aqua_kit.forecast.network.config import WINDOWS, Config, Diff, difference
 from aqua_kit.ledger.transaction import Transaction
 
 Aim = Literal["restrain", "enlarge", "reshape"]
@@ -76,6 +76,9 @@ class PolicyProposer:
         arch, sampler, optim, loss = config.arch, config.sampler, config.optim, config.loss
         fine, readout = arch.multi_resolution.fine, arch.readout
 
+        # A block that reads through time needs windows. They cost twice as much, so the batch is halved.
+        windows: Diff = {} if sampler.history else WINDOWS | {"sampler.batch": sampler.batch // 2}
+
         def gate(*without: str) -> list[str]:
             return [branch for branch in readout.gate if branch not in without] or ["fine"]
 
@@ -91,9 +94,10 @@ class PolicyProposer:
         yield _Move("restrain", {"sampler.history": sampler.history // 2}, "A shorter history has less to memorise.")
         yield _Move("reshape", {"sampler.history": sampler.history * 2}, "The signal may lie further back.")
         for block, why in _MIXERS.items():
-            yield _Move("reshape", {"arch.multi_resolution.fine.block": [block]}, f"In the fine branch, {why}.")
+            mixer: Diff = {"arch.multi_resolution.fine.block": [block]}
+            yield _Move("reshape", mixer if block == "feedforward" else mixer | windows, f"In the fine branch, {why}.")
         scales = [2, 4] if arch.conv_stem and max(arch.conv_stem.scales) > 4 else [3, 5, 15]
-        yield _Move("reshape", {"arch.conv_stem.scales": scales}, "The stem may be looking at the wrong scales.")
+        yield _Move("reshape", {"arch.conv_stem.scales": scales} | windows, "A stem may find patterns at these scales.")
         if arch.multi_resolution.coarse:
             diff: Diff = {"arch.multi_resolution.coarse": None, "arch.readout.gate": gate("coarse")}
             yield _Move("restrain", diff, "The features' own long windows may make the coarse branch needless.")
@@ -115,7 +119,10 @@ class PolicyProposer:
                 yield _Move("enlarge", {"arch.readout.embed": [*readout.embed, name]}, f"Effects may differ by {name}.")
         head = "mlp" if readout.head == "swiglu" else "swiglu"
         yield _Move("reshape", {"arch.readout.head": head}, "The other head may suit the features better.")
-        yield _Move("reshape", {"loss.huber_csz": 0.0 if loss.huber_csz else 1.0}, "The size of returns may matter.")
+        if loss.mse:
+            yield _Move("reshape", {"loss": ["huber_csz"]}, "The largest returns may have too much say.")
+        else:
+            yield _Move("reshape", {"loss": ["mse"]}, "The size of returns may matter.")
         turnover = 2 * loss.turnover_reg or 0.02
         yield _Move("restrain", {"loss.turnover_reg": turnover}, "A steadier score holds less noise, and trades less.")
         if self.intraday:

@@ -3,7 +3,12 @@
 from collections.abc import Callable
 from concurrent.futures import Executor
 from functools import partial
+from hashlib import sha256
+from math import inf
+from statistics import fmean
 from typing import Protocol
+
+import numpy as np
 
 from aqua_kit.agents.llm.model import Played, Role
 from aqua_kit.agents.loop import Job, Loop
@@ -12,13 +17,15 @@ from aqua_kit.agents.models.knowledge import Knowledge
 from aqua_kit.agents.models.trainer import Trainer
 from aqua_kit.errors import SettingsError, some
 from aqua_kit.forecast.network.config import Config, difference
+from aqua_kit.forecast.network.ensemble import Ensemble, packed
 from aqua_kit.forecast.network.network import Network
 from aqua_kit.forecast.network.prediction import predict
+from aqua_kit.forecast.network.schedule import FROZEN
 from aqua_kit.forecast.network.training import Fit
 from aqua_kit.ledger.transaction import Transaction
+from aqua_kit.market.panel import Grid
 from aqua_kit.sandbox.evaluator import Evaluator
 from aqua_kit.sandbox.scores import TrialRecorder
-from aqua_kit.storage import file_digest
 
 
 class Proposer(Role, Protocol):
@@ -63,21 +70,33 @@ class ModelSearch:
         loop.step(f"{address}/proposal", partial(self._propose, number))
         if number not in self._knowledge.variants or loop.ledger.stored(address):
             return Job(address, None)
-        job = self._trainer.job(number, self._knowledge.config(number))
-        return Job(address, executor.submit(self._work, number, job, loop.begin(address)))
+        leader = self._knowledge.winner
+        work = partial(self._work, number, self._knowledge.config(number), leader.target_ic if leader else -inf)
+        return Job(address, executor.submit(work, loop.begin(address)))
 
-    def _work(self, number: int, job: Callable[[], tuple[Fit, Network]], transaction: Transaction) -> Transaction:
-        (fit, network), data = job(), self._trainer.data
+    def _work(self, number: int, config: Config, to_beat: float, transaction: Transaction) -> Transaction:
+        """A variant gets no further seed once its mean falls behind the leader's."""
+        data, fits, signals, ics = self._trainer.data, list[Fit](), list[Grid](), list[float]()
+        for member in range(self._knowledge.charter.settings.seeds):
+            fits.append(fit := self._trainer.variant(number, config, member))
+            if not fit.weights:
+                break
+            signals.append(predict(Ensemble(config, data.features, [fit.weights]), data.inputs, data.first_bar))
+            ics.append(data.valid.ic(signals[-1]))
+            if fmean(ics) <= to_beat:
+                break
+        trained = bool(fit.weights)
         result = m.Result(
             variant=number,
-            course=fit.learning,
-            parameters=sum(weight.numel() for weight in network.parameters()),
-            weights=file_digest(Fit.weights_of(self._trainer.path(number))) if fit.weights else None,
+            course=(fits[0] if trained else fit).learning,
+            parameters=sum(weight.numel() for weight in Network.seeded(config, data.features, 0).parameters()),
+            weights=sha256(packed({FROZEN: [it.weights for it in fits]})).hexdigest() if trained else None,
         )
         transaction.send(m.TRAINER, m.KNOWLEDGE, result)
-        if fit.weights:
-            signal = predict(network, data.inputs, data.first_bar)
-            self._evaluator.score_model(TrialRecorder(transaction, m.KNOWLEDGE), number, signal)
+        if trained:
+            self._evaluator.score_model(
+                TrialRecorder(transaction, m.KNOWLEDGE), number, np.mean(signals, axis=0), tuple(ics)
+            )
         return transaction
 
 

@@ -6,12 +6,12 @@ from pydantic import Field, StrictBool, StrictInt, model_validator
 
 from aqua_kit.agents.llm.settings import POLICY
 from aqua_kit.errors import AquaError
-from aqua_kit.forecast.network.config import Config, Diff
+from aqua_kit.forecast.network.config import MLP, Config, Diff
 from aqua_kit.formula.parser import check_syntax
 from aqua_kit.storage import Record
 
 BaselineName = Literal["features", "ridge", "lightgbm", "lstm", "xlstm", "gru"]
-_PASSES, _LEAST_STEPS, _MOST_STEPS = 3, 300, 2_000
+_PASSES, _LEAST_STEPS, _MOST_STEPS = 3, 150, 1_500
 
 
 class Roles(Record):
@@ -21,13 +21,20 @@ class Roles(Record):
 class Training(Record):
     enabled: StrictBool = Field(True, description="False skips the work, and the report says so")
     variants: StrictInt = Field(6, ge=1, le=5_000, description="Configs trained, the starting one included")
+    seeds: StrictInt = Field(
+        3, ge=1, le=32, description="Networks averaged; a variant must win by more than they differ"
+    )
+    refits: StrictInt = Field(
+        4, ge=0, le=100, description="Fits for the strategy over development, and as often later; 0 keeps the winner's"
+    )
     steps: StrictInt | None = Field(
         None,
         ge=1,
         le=10_000_000,
-        description="Training steps of a variant; null for 3 passes over train (300 to 2,000)",
+        description="Training steps of a network; null for 3 passes over its labels (150 to 1,500)",
     )
-    start: Diff = Field({}, description="A diff from the default config to the first variant")
+    base: Literal["mlp", "hybrid"] = Field("hybrid", description="The config to start from; `init` chooses mlp")
+    start: Diff = Field({}, description="A diff from that config to the first variant")
     diffs: list[Diff] = Field([], description="Diffs of your own from the first variant, tried before the proposer's")
     features: list[str] = Field([], max_length=200, description="Formulas of your own, beside the standard features")
     mined_factors: StrictBool = Field(False, description="Add the frozen pool's factors as features")
@@ -55,7 +62,7 @@ class Training(Record):
 
     @property
     def first(self) -> Config:
-        return Config().changed(self.start, "start")
+        return Config().changed(MLP if self.base == "mlp" else {}).changed(self.start, "start")
 
     def steps_for(self, labels: int) -> int:
         return self.steps or min(max(_PASSES * labels // self.first.sampler.batch, _LEAST_STEPS), _MOST_STEPS)

@@ -29,19 +29,29 @@ MAX_ACTIVATIONS = 50_000_000
 """Cells of a batch × width × layers. A step at this limit holds a few GB."""
 MAX_WEIGHTS = 5_000_000
 """Width² × the matrices of every layer: a bound that needs no network to be built."""
+MLP: Diff = {
+    "sampler": {"history": 0, "bars": 1, "symbols": 16},
+    "arch": {"conv_stem": None, "multi_resolution.coarse": None, "block_repeat": None, "readout.gate": ["fine"]},
+    "loss": ["mse"],
+    "optim.weight_decay": 0.1,
+}
+"""From the hybrid to a network that reads one row of features. Its batches are cheaper, and from many more dates."""
+WINDOWS: Diff = {"sampler.history": 16, "sampler.bars": 16, "sampler.symbols": 5}
+"""Gives a config that has no history enough of one for a block that reads through time."""
 _SEALED = ("sandbox", "split", "splits", "features", "input", "label", "labels", "evaluator", "eval", "costs", "book")
 
 
 class Sampler(Record):
     kind: Literal["uniform", "stratified_minute"] = Field("uniform", description="How windows are drawn")
-    history: StrictInt = Field(24, ge=4, le=256, description="Least bars seen before a prediction")
+    history: StrictInt = Field(24, ge=0, le=256, description="Least bars seen before a prediction")
+    bars: StrictInt | None = Field(None, ge=1, le=512, description="Bars predicted in a window; null for 2 × history")
     batch: StrictInt = Field(2_048, ge=64, le=65_536, description="Predictions a step")
     symbols: StrictInt = Field(20, ge=5, le=512, description="Symbols drawn for each window")
 
     @property
     def span(self) -> int:
         """Bars predicted in each window, after its history."""
-        return 2 * self.history
+        return self.bars or max(2 * self.history, 1)
 
 
 class Stem(Record):
@@ -102,6 +112,12 @@ class Architecture(Record):
         return self
 
     @property
+    def reads_history(self) -> bool:
+        blocks = {*self.multi_resolution.fine.block, *(self.block_repeat.block if self.block_repeat else ())}
+        through_time = blocks - {"feedforward", "cross_entity_mixer"}
+        return bool(through_time or self.conv_stem or self.multi_resolution.coarse or self.readout.pool != ["last"])
+
+    @property
     def layers(self) -> float:
         """Blocks, each counted by the share of the bars that it runs on."""
         fine, coarse, panel = self.multi_resolution.fine, self.multi_resolution.coarse, self.block_repeat
@@ -117,12 +133,13 @@ class Architecture(Record):
 class Loss(Record):
     spearman_ic: float = Field(1.0, ge=0, le=100, description="Weight of the differentiable rank IC")
     huber_csz: float = Field(0.0, ge=0, le=100, description="Weight of Huber on cross-sectional z-scores")
+    mse: float = Field(0.0, ge=0, le=100, description="Weight of the squared error")
     turnover_reg: float = Field(0.0, ge=0, le=100, description="Weight of the score's change from bar to bar")
 
     @model_validator(mode="after")
     def _has_a_target(self) -> Self:
-        if not (self.spearman_ic or self.huber_csz):
-            raise ValueError("spearman_ic or huber_csz must be above 0")
+        if not (self.spearman_ic or self.huber_csz or self.mse):
+            raise ValueError("spearman_ic, huber_csz or mse must be above 0")
         return self
 
 
@@ -142,11 +159,18 @@ class Config(Record):
     @model_validator(mode="after")
     def _fits(self) -> Self:
         sampler, arch = self.sampler, self.arch
-        if (coarse := arch.multi_resolution.coarse) and coarse.stride > sampler.history:
+        if (coarse := arch.multi_resolution.coarse) and coarse.stride > sampler.history > 0:
             raise ValueError(f"A coarse stride of {coarse.stride} is longer than sampler.history")
+        if arch.reads_history and not sampler.history:
+            raise ValueError(
+                "This architecture reads earlier bars, and sampler.history is 0. Set sampler.history and sampler.bars, "
+                "or start from train.base: hybrid"
+            )
+        if self.loss.turnover_reg and sampler.span < 2:
+            raise ValueError("turnover_reg compares consecutive bars, so sampler.bars must be at least 2")
         depth = arch.layers + (coarse.repeat * len(coarse.block) if coarse else 0)
         weights = arch.width**2 * (8 * depth + (sum(arch.conv_stem.scales) if arch.conv_stem else 0))
-        activations = 1.5 * max(sampler.batch, sampler.symbols * sampler.span) * arch.width * arch.layers
+        activations = self.work * max(sampler.symbols * sampler.span / sampler.batch, 1)
         for what, size, limit in [("weights", weights, MAX_WEIGHTS), ("activations", activations, MAX_ACTIVATIONS)]:
             if size > limit:
                 raise ValueError(
@@ -157,8 +181,8 @@ class Config(Record):
 
     @property
     def work(self) -> float:
-        """In rough proportion to the time that a step takes."""
-        return self.sampler.batch * self.arch.width * self.arch.layers
+        """The activations of a batch, in rough proportion to the time that a step takes."""
+        return self.sampler.batch * (1 + self.sampler.history / self.sampler.span) * self.arch.width * self.arch.layers
 
     def changed(self, diff: Diff, origin: str = "The diff") -> "Config":
         values = self.model_dump()

@@ -17,10 +17,16 @@ def loss(weights: Loss, scores: Tensor, batch: Batch, wide: bool) -> Tensor:
     standard = centred / _size(centred, known, wide)
     total = scores.new_zeros(())
     if weights.spearman_ic:
-        ic = soft_rank_ic(standard, batch.ranks, known) if wide else _mean(standard * batch.ranks, known)
+        ic = (
+            soft_rank_ic(standard, _ranks(batch.target, known), known)
+            if wide
+            else _mean(standard * batch.target, known)
+        )
         total = total - weights.spearman_ic * ic
     if weights.huber_csz:
-        total = total + weights.huber_csz * _mean(F.huber_loss(centred, batch.scores, reduction="none"), known)
+        total = total + weights.huber_csz * _mean(F.huber_loss(centred, batch.target, reduction="none"), known)
+    if weights.mse:
+        total = total + weights.mse * _mean((scores - batch.target) ** 2, known)
     if weights.turnover_reg:
         total = total + weights.turnover_reg * _mean(standard.diff().abs(), known[..., 1:] * known[..., :-1])
     return total
@@ -31,6 +37,10 @@ def soft_rank_ic(standard: Tensor, ranks: Tensor, known: Tensor, softness: float
     beats = torch.sigmoid((standard[:, :, None] - standard[:, None]) / softness)
     soft, labels = _centred((beats * known[:, None]).sum(2), known), _centred(ranks, known)
     return _mean(soft / _size(soft, known, True) * labels / _size(labels, known, True), known)
+
+
+def _ranks(x: Tensor, known: Tensor) -> Tensor:
+    return ((x[:, :, None] - x[:, None]).sign() * known[:, None]).sum(2)
 
 
 def _centred(x: Tensor, known: Tensor) -> Tensor:

@@ -1,5 +1,7 @@
 """The hybrid model, compiled from a config. It is causal, so one pass over a window predicts every bar of it."""
 
+from threading import Lock
+
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -11,6 +13,8 @@ from aqua_kit.forecast.network.config import Coarse, Config, Readout, Stem
 from aqua_kit.forecast.network.windows import Windows
 
 _DAY, _SLOT = 24 * 60, 30
+_SEEDING = Lock()
+"""Torch has one generator for the whole process."""
 
 
 class _Stem(nn.Module):
@@ -109,8 +113,8 @@ class Network(nn.Module):
 
     @classmethod
     def seeded(cls, config: Config, features: FeatureSet, seed: int) -> "Network":
-        """Nothing else draws from torch's own generator, so one thread may call this while others train."""
-        with torch.random.fork_rng(devices=[]):
+        """Nothing else draws from torch's own generator, so a thread may call this while others train."""
+        with _SEEDING, torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(seed)
             return cls(config, features)
 

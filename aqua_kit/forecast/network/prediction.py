@@ -1,13 +1,10 @@
 """A network's signal over a panel."""
 
-from pathlib import Path
-
 import numpy as np
 import torch
-from safetensors.torch import load_file
 
-from aqua_kit.forecast.features import FeatureSet, Inputs
-from aqua_kit.forecast.network.config import Config
+from aqua_kit.forecast.features import Inputs
+from aqua_kit.forecast.network.ensemble import Ensemble
 from aqua_kit.forecast.network.network import Network
 from aqua_kit.forecast.network.windows import cut
 from aqua_kit.market.panel import Grid
@@ -17,7 +14,7 @@ _CELLS = 16_384
 
 
 @torch.no_grad()
-def predict(network: Network, inputs: Inputs, start: int = 0, device: str = "cpu") -> Grid:
+def predict(network: Network | Ensemble, inputs: Inputs, start: int = 0, device: str = "cpu") -> Grid:
     """Scores from bar `start` on, missing where a symbol is absent.
 
     Windows start by the clock, so a bar's score is the same wherever the panel begins or ends.
@@ -41,14 +38,3 @@ def predict(network: Network, inputs: Inputs, start: int = 0, device: str = "cpu
                 signal[begin:end, columns] = window.T[: end - begin]
     signal[~inputs.present] = signal[:start] = np.nan
     return signal
-
-
-def predict_from_file(config: Config, features: FeatureSet, weights: Path, inputs: Inputs, start: int) -> Grid:
-    """On one thread of the CPU in float32, whatever trained the weights, so that the signal is reproducible."""
-    network, threads = Network.seeded(config, features, 0), torch.get_num_threads()
-    network.load_state_dict(load_file(weights))
-    torch.set_num_threads(1)
-    try:
-        return predict(network, inputs, start)
-    finally:
-        torch.set_num_threads(threads)

@@ -1,4 +1,4 @@
-"""The one training loop: a budget of steps, stopped early on the slice at the end of train."""
+"""The one training loop: a budget of steps, stopped early if the examples have a slice for that."""
 
 import copy
 import math
@@ -57,7 +57,7 @@ class Fit:
 
 
 def fit(network: Network, config: Config, examples: Examples, budget: Budget) -> Fit:
-    """It trains `network` in place, and gives the averaged weights that did best on the stopping slice.
+    """It trains `network` in place, and gives the averaged weights: the best on any stopping slice, or else the last.
 
     In a process group it is one rank of distributed data parallel.
     """
@@ -90,7 +90,7 @@ def _fit(network: Network, config: Config, examples: Examples, budget: Budget) -
         with torch.autocast(torch.device(device).type, torch.bfloat16, enabled=half):
             scores = trained(batch.windows)
         optimizer.zero_grad()
-        loss(config.loss, scores, batch, examples.method == "rank_ic").backward()
+        loss(config.loss, scores, batch, examples.wide).backward()
         # Gradients are the same on every rank, so all of them stop together.
         if not nn.utils.clip_grad_norm_(weights, 1.0, foreach=True).isfinite():
             return Fit(LearningCurve(curve=curve, best_step=None, failure=f"It diverged at step {step}."))
@@ -98,19 +98,22 @@ def _fit(network: Network, config: Config, examples: Examples, budget: Budget) -
         with torch.no_grad():
             for mean, weight in zip(means, weights, strict=True):
                 mean.lerp_(weight, min(max(1 / (_AVERAGED * steps), 4 / step), 1))
-        if step in checks:
-            ic = torch.tensor(examples.stopping_ic(predict(averaged, examples.inputs, examples.stopping.start, device)))
+        if step in checks and (stopping := examples.stopping):
+            ic = torch.tensor(stopping.ic(predict(averaged, examples.inputs, stopping.start, device)))
             if shared:
                 distributed.broadcast(ic := ic.to(device), 0)
             curve[step] = round(ic.item(), 6)
             since_best = len(curve) - 1 - list(curve.values()).index(max(curve.values()))
             if not since_best:
-                best = {
-                    name: weight.detach().cpu().contiguous().clone() for name, weight in averaged.state_dict().items()
-                }
+                best = _weights(averaged)
             if since_best >= PATIENCE:
                 break
-    return Fit(LearningCurve(curve=curve, best_step=max(curve, key=curve.__getitem__), failure=None), best)
+    best_step = max(curve, key=curve.__getitem__, default=steps)
+    return Fit(LearningCurve(curve=curve, best_step=best_step, failure=None), best or _weights(averaged))
+
+
+def _weights(network: Network) -> dict[str, Tensor]:
+    return {name: weight.detach().cpu().contiguous().clone() for name, weight in network.state_dict().items()}
 
 
 def learning_rate(config: Config, step: int, steps: int) -> float:

@@ -43,15 +43,14 @@ def cut(inputs: Inputs, bars: Places, columns: Places, device: str = "cpu") -> W
 @dataclass(frozen=True)
 class Batch:
     windows: Windows
-    ranks: Tensor
-    scores: Tensor
+    target: Tensor
     known: Tensor
-    """Where there is a label. The two above are 0 elsewhere."""
+    """Where there is a label. The target is 0 elsewhere."""
 
 
 def first_bars(examples: Examples, sampler: Sampler, rng: np.random.Generator) -> Iterator[int]:
     """Where each window's predictions start. Every labelled bar has its turn before any has a second."""
-    labelled = np.flatnonzero(~np.isnan(examples.ranks).all(axis=1))
+    labelled = np.flatnonzero(~np.isnan(examples.target).all(axis=1))
     strata = [labelled]
     if sampler.kind == "stratified_minute":
         times = examples.inputs.minutes[labelled] % (24 * 60)
@@ -70,19 +69,26 @@ def batches(
     examples: Examples, sampler: Sampler, seed: int, device: str = "cpu", rank: int = 0, processes: int = 1
 ) -> Iterator[Batch]:
     """Every process draws the same batch, and cuts its own share of the windows."""
-    rng, labelled = np.random.default_rng(seed), ~np.isnan(examples.ranks)
-    width = min(sampler.symbols, labelled.shape[1])
+    rng, labelled = np.random.default_rng(seed), ~np.isnan(examples.target)
+    # Only symbols with a label are drawn from, so that one which lists later changes no draw.
+    listed, counts = np.flatnonzero(labelled.any(axis=0)), labelled.sum(axis=1)
+    width = min(sampler.symbols, len(listed))
     count = processes * max(round(sampler.batch / (width * sampler.span * processes)), 1)
     firsts, offsets = first_bars(examples, sampler, rng), np.arange(-sampler.history, sampler.span)
     while True:
-        starts = np.array([next(firsts) for _ in range(count)])
-        # Symbols with a label at the window's first bar come first, in random order.
-        columns = np.argsort(rng.random((count, labelled.shape[1])) - labelled[starts], axis=1)[:, :width]
+        starts, shuffled = np.array([next(firsts) for _ in range(count)]), rng.permutation(listed)
+        # Symbols with a label at the window's first bar come first, and each window takes its own run of them.
+        order, among = (
+            np.argsort(~labelled[starts][:, shuffled], axis=1, kind="stable"),
+            np.maximum(counts[starts], width),
+        )
+        places = (rng.integers(among)[:, None] + np.arange(width)) % among[:, None]
+        columns = shuffled[np.take_along_axis(order, places, axis=1)]
         bars, columns = (starts[:, None] + offsets)[rank::processes], columns[rank::processes]
         predicted = bars[:, None, sampler.history :]
         cells = np.minimum(predicted, len(labelled) - 1) * labelled.shape[1] + columns[:, :, None]
         known = labelled.take(cells) & (predicted < len(labelled))
-        labels = (np.where(known, grid.take(cells), np.float32(0)) for grid in (examples.ranks, examples.scores))
+        target = np.where(known, examples.target.take(cells), np.float32(0))
         yield Batch(
-            cut(examples.inputs, bars, columns, device), *(torch.from_numpy(x).to(device) for x in (*labels, known))
+            cut(examples.inputs, bars, columns, device), *(torch.from_numpy(x).to(device) for x in (target, known))
         )

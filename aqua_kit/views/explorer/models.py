@@ -8,7 +8,7 @@ import ipywidgets as w
 
 from aqua_kit.agents.models.knowledge import Knowledge
 from aqua_kit.forecast.network.config import changes
-from aqua_kit.views import formatting, variants
+from aqua_kit.views import variants
 from aqua_kit.views.explorer.source import Source
 from aqua_kit.views.explorer.widgets import Pane, notice
 from aqua_kit.views.markup import render
@@ -22,16 +22,15 @@ def models(source: Source) -> w.Widget:
         "variants",
         branches=list(_branches(knowledge, 0, 0)),
         winner=knowledge.winner,
-        most=max((abs(it.ic or 0) for it in knowledge.ranking), default=0) or 1,
-        ic=formatting.ic(source.seal.terms),
+        most=max((abs(it.target_ic) for it in knowledge.ranking), default=0) or 1,
     )
-    return w.VBox([w.HTML(tree), Pane().show([variants.curves(knowledge, source.seal)])])
+    return w.VBox([w.HTML(tree), Pane().show([variants.curves(knowledge)])])
 
 
 def _branches(knowledge: Knowledge, parent: int, depth: int) -> Iterator[dict[str, Any]]:
     """Depth first. A diff is of the two configs as they ran, so it shows each value that was replaced."""
     before = _settings(knowledge, parent)
-    parent_ic = knowledge.variants[parent].ic if parent else None
+    ics = {it.number: it.target_ic for it in knowledge.ranking}
     for variant in knowledge.variants.values():
         if variant.hypothesis.parent == parent:
             after = _settings(knowledge, variant.number)
@@ -40,7 +39,8 @@ def _branches(knowledge: Knowledge, parent: int, depth: int) -> Iterator[dict[st
                 "variant": variant,
                 "depth": depth,
                 "diff": [(key, before.get(key, "null"), after.get(key, "null")) for key in keys],
-                "gain": None if None in (variant.ic, parent_ic) else (variant.ic or 0) - (parent_ic or 0),
+                "ic": ics.get(variant.number),
+                "gain": ics[variant.number] - ics[parent] if {variant.number, parent} <= ics.keys() else None,
                 "config": after,
             }
             yield from _branches(knowledge, variant.number, depth + 1)

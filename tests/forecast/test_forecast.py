@@ -150,7 +150,7 @@ def test_the_network_has_a_say_from_the_first_bar_and_keeps_it_only_if_it_predic
     assert skill(useful.parts["network"][:early], panel.bars(0, early)) > 0.1
     assert skill(useful.signal, panel) > skill(alone.signal, panel) + 0.08
     assert skill(useless.signal, panel) > skill(alone.signal, panel) - 0.01
-    assert useless.learners["network"].iloc[-1] < 0.1
+    assert useless.learners["network"].iloc[-1] < 0.6 * 0.25 < 0.6 < useful.learners["network"].iloc[-1]
     np.testing.assert_allclose(sum(useful.parts.values()), useful.signal, atol=1e-6)
 
 

@@ -148,8 +148,8 @@ def test_a_window_has_no_symbol_twice_and_every_symbol_has_its_turn(bench):
 def test_the_stratified_sampler_gives_each_time_of_day_an_equal_turn(bench):
     minutes = np.where(np.arange(400) % 10, 600, 900)
     examples = replace(bench.examples, inputs=replace(bench.examples.inputs, minutes=minutes))
-    for kind, late in {"stratified_minute": 169, "uniform": 34}.items():
-        drawn = islice(first_bars(examples, tiny({"sampler.kind": kind}).sampler, np.random.default_rng(0)), 338)
+    for kind, late in {"stratified_minute": 335, "uniform": 2 * 34}.items():
+        drawn = islice(first_bars(examples, tiny({"sampler.kind": kind}).sampler, np.random.default_rng(0)), 2 * 335)
         assert Counter(minutes[list(drawn)])[900] == late
 
 

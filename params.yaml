@@ -82,8 +82,11 @@ mine:
 train:
   enabled: true                   # False skips the work, and the report says so
   variants: 6                     # Configs trained, the starting one included
-  steps: null                     # Training steps of a variant; null for 3 passes over train (300 to 2,000)
-  start: {}                       # A diff from the default config to the first variant
+  seeds: 3                        # Networks averaged; a variant must win by more than they differ
+  refits: 4                       # Fits for the strategy over development, and as often later; 0 keeps the winner's
+  steps: null                     # Training steps of a network; null for 3 passes over its labels (150 to 1,500)
+  base: "mlp"                     # The config to start from; `init` chooses mlp
+  start: {}                       # A diff from that config to the first variant
   diffs: []                       # Diffs of your own from the first variant, tried before the proposer's
   features: []                    # Formulas of your own, beside the standard features
   mined_factors: false            # Add the frozen pool's factors as features

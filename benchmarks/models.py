@@ -70,7 +70,7 @@ def added(study):
     panel, label, wide = store.panel, store.seal.terms.label, store.seal.terms.method == "rank_ic"
     network = read_record(study / at.MODEL, FrozenModel).winner.refitted(study / at.WEIGHTS, panel, label, wide)
     recipe = recipe_for(store, [], study.params.seed, network=True)
-    chains = [Chain.of(forecast(it, panel, label, {NETWORK: network}), store) for it in (recipe.plain(), recipe)]
+    chains = [Chain.of(forecast(it, panel, label, network), store) for it in (recipe.plain(), recipe)]
     found = {"weight": chains[1].forecast.learners[NETWORK].iloc[-1]}
     for bars, first in {"all": chains[0].forecast.first_bar, "test": store.through("test")[1]}.items():
         held_out = HeldOut.of(panel, first, ReturnTarget(label, recipe.horizons, wide))

@@ -68,7 +68,7 @@ def on_holdout(study):
     """The frozen recipe's forecast, traded in each book. A strategy that declined is traded all the same."""
     development = study.trading()
     whole, strategy = open_holdout(study / at.HOLDOUT, development), Strategy.read(study, development.seal)
-    full, plain = strategy.chains(whole, study.params.threads, {})
+    full, plain = strategy.chains(whole, study.params.threads)
     terms, (panel, first) = full.store.backtester, whole.through("holdout")
 
     def sharpe(backtester):

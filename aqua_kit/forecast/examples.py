@@ -8,8 +8,7 @@ import numpy as np
 from threadpoolctl import threadpool_limits
 
 from aqua_kit.forecast.features import Inputs
-from aqua_kit.forecast.target import targets
-from aqua_kit.market.grids import filled
+from aqua_kit.forecast.target import targets_in_stretches
 from aqua_kit.market.panel import Grid, Panel
 from aqua_kit.metrics import timing
 from aqua_kit.metrics.correlation import Series, mean_of, pearson_by_row
@@ -17,7 +16,6 @@ from aqua_kit.metrics.figures import score
 from aqua_kit.metrics.labels import Label
 
 STOPPING_SHARE = 0.15
-_BLOCKS, _MIN_BLOCK_BARS = 20, 60
 
 
 @dataclass(frozen=True)
@@ -27,16 +25,9 @@ class ReturnTarget:
     wide: bool
 
     def on(self, known: Panel, start: int = 0) -> Grid:
-        """Bars × symbols, from `start` on. It is missing where the longest horizon has not ended within `known`."""
-        reach = self.label.delay + max(self.horizons)
-        grid, stop = filled(known.shape, np.nan), len(known.times) - reach
-        # In blocks, since the common factors that are removed change over the years.
-        block = max(stop // _BLOCKS, _MIN_BLOCK_BARS)
+        """The bars from `start` on × symbols. No horizon counts unless it has ended within `known`."""
         with threadpool_limits(1):
-            for first in range(start, stop, block):
-                end = min(first + block, stop)
-                grid[first:end] = targets(known.bars(0, end + reach), first, end, self.label, self.horizons, self.wide)
-        return grid
+            return targets_in_stretches(known, start, self.label, self.horizons, self.wide)
 
 
 @dataclass(frozen=True)
@@ -49,7 +40,7 @@ class HeldOut:
 
     @classmethod
     def of(cls, known: Panel, start: int, target: ReturnTarget) -> Self:
-        return cls(start, target.on(known, start)[start:], target.wide)
+        return cls(start, target.on(known, start), target.wide)
 
     def by_bar(self, signal: Grid) -> Series:
         """The IC of a signal that covers the earlier bars too."""

@@ -34,10 +34,9 @@ _MAX_TREE_AGE = 0.3
 class Input(Record):
     name: str
     group: str
-    formula: str | None = None
-    """None for a ready signal, which is handed over by name."""
+    formula: str
     chosen_until: str | None = None
-    """The time of the last bar that was read to fit or choose it. The forecast uses it only after that."""
+    """The time of the last bar that was read to choose it. The forecast uses it only after that."""
     scaled: bool = False
     """Whether it is in deviations already. Any other is ranked at its bar or, for timing, z-scored through time."""
 
@@ -103,9 +102,9 @@ def make_recipe(
     wide = method == "rank_ic"
     sizes = size_formulas(language) if wide else []
     plain = [it for it in (*plain_formulas(language, wide), *sizes) if it.lookback <= max(bars * 2 // 5, _MIN_LOOKBACK)]
-    given = {it.name: language.parse(it.formula) for it in inputs if it.formula}
+    given = {it.name: language.parse(it.formula) for it in inputs}
     given = {name: formula for name, formula in given.items() if not reads_price_level(formula)}
-    kept = [it for it in inputs if it.formula is None or it.name in given]
+    kept = [it for it in inputs if it.name in given]
     if not plain:
         raise SettingsError("No plain feature can be computed, since the forecast may not read `close`.")
     min_bars = 1 + max(int(FIRST_SHARE * bars), least, *(formula.lookback for formula in (*plain, *given.values())))

@@ -1,17 +1,14 @@
 """Run a recipe through a panel. Each refit sees the panel only as far as its own bar."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 from itertools import pairwise
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
-from aqua_kit.errors import DataError
 from aqua_kit.forecast.learners import UNIT, Ridge, Rows, Trees, Values, as_bytes, weighted_sums
-from aqua_kit.forecast.recipe import NETWORK, Recipe, bars_through, require_bars
+from aqua_kit.forecast.recipe import Recipe, bars_through, require_bars
 from aqua_kit.forecast.stack import Stack
 from aqua_kit.forecast.target import targets, z_scores
 from aqua_kit.formula.engine import Engine
@@ -41,14 +38,14 @@ class Forecast:
     """Refits × learners: the stack's weights."""
 
 
-def forecast(recipe: Recipe, panel: Panel, label: Label, signals: Mapping[str, Grid] | None = None) -> Forecast:
-    """`signals` has a grid for any network and each input that is no formula. Later bars change no earlier value."""
+def forecast(recipe: Recipe, panel: Panel, label: Label, network: Grid | None = None) -> Forecast:
+    """`network` is the refitted network's signal, if the recipe has one. Later bars change no earlier value."""
     require_bars(panel.times, recipe.min_bars)
     first_bar, bars = recipe.min_bars - 1, len(panel.times)
     starts = np.array([bars_through(it.chosen_until, panel.times) if it.chosen_until else 0 for it in recipe.inputs])
     ridge_refits, tree_refits = _schedule(recipe, panel.times)
     refits = sorted(bar for bar in {*ridge_refits, *tree_refits, *starts.tolist()} if bar < bars)
-    table = _Table(recipe, panel, signals or {}, starts)
+    table = _Table(recipe, panel, network)
     parts = {name: filled(panel.shape, np.nan) for name in (*recipe.groups, *recipe.mixers)}
     signal, weights = filled(panel.shape, np.nan), {}
     # LAPACK sums in another order on another number of threads.
@@ -79,32 +76,24 @@ def _schedule(recipe: Recipe, times: pd.DatetimeIndex) -> tuple[set[int], set[in
 class _Table:
     """The inputs as bytes, with a row for each symbol that is present at a bar, in order of time."""
 
-    def __init__(self, recipe: Recipe, panel: Panel, signals: Mapping[str, Grid], starts: NDArray[np.intp]):
-        for name in [it.name for it in recipe.inputs if it.formula is None] + [NETWORK] * recipe.network:
-            if np.shape(signals.get(name, ())) != panel.shape:
-                raise DataError(f"The forecast needs the signal {name}, with the panel's bars and symbols.")
+    def __init__(self, recipe: Recipe, panel: Panel, network: Grid | None):
         self.present = panel.universe & np.isfinite(panel.grid("close"))
         self._offsets = np.append(0, np.cumsum(self.present.sum(axis=1)))
         self.rows: Rows = allocate((len(recipe.inputs), self._offsets[-1]), np.int8).T
         engine, language = Engine(panel), Language.of(panel)
-        formulas = {it.name: language.parse(it.formula) for it in recipe.inputs if it.formula}
-        engine.expect(formulas.values())
-        for it, start, column in zip(recipe.inputs, starts, self.rows.T, strict=True):
-            if it.formula:
-                values = engine.compute(formulas[it.name])
-            else:
-                # A fitted signal knows the labels that it was fitted to, so nothing is learned from it on those bars.
-                values = filled(panel.shape, np.nan)
-                values[start:] = signals[it.name][start:]
+        formulas = [language.parse(it.formula) for it in recipe.inputs]
+        engine.expect(formulas)
+        for it, formula, column in zip(recipe.inputs, formulas, self.rows.T, strict=True):
+            values = engine.compute(formula)
             self._fill(column, values if it.scaled else exposure(values, panel, recipe.method))
         self.network: Rows = allocate((self._offsets[-1] * recipe.network,), np.int8)
         """Its scores as z-scores, since a loss need not give them a scale."""
         if recipe.network:
-            scores, wide = signals[NETWORK], recipe.method == "rank_ic"
-            self._fill(
-                self.network,
-                by_rows(lambda it: z_scores(it.astype(float)), scores) if wide else standardized_signal(scores),
-            )
+            assert network is not None and network.shape == panel.shape
+            if recipe.method == "rank_ic":
+                self._fill(self.network, by_rows(lambda scores: z_scores(scores.astype(float)), network))
+            else:
+                self._fill(self.network, standardized_signal(network))
 
     def _fill(self, column: Rows, deviations: Grid) -> None:
         for first, stop in chunks(0, *deviations.shape):

@@ -150,7 +150,7 @@ def _judge(frozen: _Frozen, whole: Store, own_trials: str, look: str, counted: T
     lead, weights, stores = frozen.strategy, dict[str, Grid](), dict.fromkeys(candidates, whole)
     plain, analysis, fingerprint = dict[Split, Judgement](), None, None
     if lead.size:
-        chain, alone = lead.chains(whole, frozen.threads, signals)
+        chain, alone = lead.chains(whole, frozen.threads)
         signals[STRATEGY], weights[STRATEGY], stores[STRATEGY] = chain.forecast.signal, chain.weights, chain.store
         plain, fingerprint = {"holdout": alone.judge("holdout")}, chain.fingerprint
         analysis = Analysis.of(chain) if chain.weights[whole.through("holdout")[1] :].any() else None

@@ -11,7 +11,7 @@ from threadpoolctl import threadpool_limits
 from aqua_kit.agents.models.frozen import FrozenModel
 from aqua_kit.errors import DataError, IntegrityError
 from aqua_kit.forecast.forecaster import Forecaster
-from aqua_kit.forecast.recipe import NETWORK, Recipe
+from aqua_kit.forecast.recipe import Recipe
 from aqua_kit.forecast.walk_forward import Forecast, forecast
 from aqua_kit.formula.parser import Language
 from aqua_kit.formula.tree import Node
@@ -55,18 +55,18 @@ class Strategy(Forecaster):
     def recipe(self) -> Any:
         """All that its book depends on."""
         own = self.frozen.model_dump(mode="json", include={"recipe", "book", "costs"}, exclude_defaults=True)
-        return [own, [self.candidates[name].recipe for name in self._candidates_read]]
+        return [own, self._model and self._model.recipe]
 
     def formulas(self, panel: Panel) -> list[Node]:
         inputs, language = self.frozen.recipe.inputs if self.frozen.recipe else [], Language.of(panel)
-        behind = [formula for name in self._candidates_read for formula in self.candidates[name].formulas(panel)]
-        return [*(language.parse(it.formula) for it in inputs if it.formula), *behind]
+        behind = self._model.formulas(panel) if self._model else []
+        return [*(language.parse(it.formula) for it in inputs), *behind]
 
     def signal(self, panel: Panel) -> Grid:
         """The forecast. It is missing everywhere if there is no recipe."""
         if self.frozen.recipe is None:
             return filled(panel.shape, np.nan)
-        return self._forecast(self.frozen.recipe, panel, {}).signal
+        return self._forecast(self.frozen.recipe, panel).signal
 
     def weights(self, signal: Grid, panel: Panel) -> Grid:
         return self.frozen.weights(signal, panel, self.seal.terms)
@@ -81,14 +81,14 @@ class Strategy(Forecaster):
                 "Give the study's own bars, with the new ones appended."
             )
 
-    def chains(self, store: Store, threads: int, signals: Mapping[str, Grid]) -> tuple[Chain, Chain]:
-        """The strategy, and the same chain with plain features alone. `signals` only saves work."""
+    def chains(self, store: Store, threads: int) -> tuple[Chain, Chain]:
+        """The strategy, and the same chain with plain features alone."""
         full = self.frozen.recipe
         assert full is not None
         store = replace(store, trading=(self.frozen.book, self.frozen.costs))
 
         def run(recipe: Recipe) -> Chain:
-            return Chain.of(self._forecast(recipe, store.panel, signals), store)
+            return Chain.of(self._forecast(recipe, store.panel), store)
 
         recipes = [full] if full == full.plain() else [full, full.plain()]
         # Set here, since the limit is the whole process's and one thread would lift it for the other.
@@ -97,16 +97,15 @@ class Strategy(Forecaster):
         return chains[0], chains[-1]
 
     @property
-    def _candidates_read(self) -> list[str]:
-        recipe = self.frozen.recipe
-        return [it.name for it in recipe.inputs if not it.formula] + ["model"] * recipe.network if recipe else []
+    def _model(self) -> Candidate | None:
+        """If the recipe stacks its network."""
+        return self.candidates["model"] if self.frozen.recipe and self.frozen.recipe.network else None
 
-    def _forecast(self, recipe: Recipe, panel: Panel, known: Mapping[str, Grid]) -> Forecast:
-        names = (it.name for it in recipe.inputs if not it.formula)
-        signals = {name: known[name] if name in known else self.candidates[name].signal(panel) for name in names}
-        terms, model = self.seal.terms, self.candidates["model"]
-        if recipe.network:
+    def _forecast(self, recipe: Recipe, panel: Panel) -> Forecast:
+        terms, network = self.seal.terms, None
+        if recipe.network and (model := self._model):
             assert isinstance(model.frozen, FrozenModel) and model.frozen.winner
-            wide = terms.method == "rank_ic"
-            signals[NETWORK] = model.frozen.winner.refitted(model.study / at.WEIGHTS, panel, terms.label, wide)
-        return forecast(recipe, panel, terms.label, signals)
+            network = model.frozen.winner.refitted(
+                model.study / at.WEIGHTS, panel, terms.label, terms.method == "rank_ic"
+            )
+        return forecast(recipe, panel, terms.label, network)

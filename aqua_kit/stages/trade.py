@@ -95,7 +95,7 @@ def recompute(study: at.StudyFolder) -> Traded:
     if frozen.recipe is None:
         judgements = judge_development(strategy.signal(store.panel), store)
         return Traded(store.seal, frozen, None, judgements, judgements)
-    chain, plain = strategy.chains(store, params.threads, {})
+    chain, plain = strategy.chains(store, params.threads)
     frozen = frozen.model_copy(update={"declined": reason_to_decline(chain, params.trade.min_t)})
     full, alone = ({split: it.judge(split) for split in DEVELOPMENT} for it in (chain, plain))
     return Traded(store.seal, frozen, chain, full, alone)

@@ -70,19 +70,17 @@ def test_it_finds_nothing_in_a_random_walk(symbols):
 @pytest.mark.parametrize("symbols", [4, 30])
 def test_later_bars_and_symbols_change_no_earlier_value(symbols):
     frame, label = with_halts(symbols), Label(horizon=3)
-    panel, view = aq.read_panel(frame), noise(500, symbols)
-    inputs = (
-        Input(name="view", group="leaps", chosen_until=str(panel.times[200])),
-        Input(name="f1", group="pool", formula="ts_rank(volume, 7)", chosen_until=str(panel.times[255])),
-    )
-    recipe = recipe_for(panel, *inputs, label=label, bars=400)
-    whole = forecast(recipe, panel, label, {"view": view})
+    panel = aq.read_panel(frame)
+    view = np.where(np.isfinite(panel.grid("close")), noise(500, symbols), np.float32(np.nan))
+    factor = Input(name="f1", group="pool", formula="ts_rank(volume, 7)", chosen_until=str(panel.times[255]))
+    recipe = recipe_for(panel, factor, label=label, bars=400).model_copy(update={"network": True})
+    whole = forecast(recipe, panel, label, view)
     refit = panel.times.get_loc(whole.learners.index[-9])
     for stop in (recipe.min_bars, 256, 257, refit, refit + 1, 401):
         cut = aq.read_panel(frame[frame["timestamp"] < panel.times[stop]])
         columns = pd.Index(panel.symbols).get_indexer(cut.symbols)
         assert len(columns) == symbols - 1
-        early = forecast(recipe, cut, label, {"view": view[:stop, columns]})
+        early = forecast(recipe, cut, label, view[:stop, columns])
         np.testing.assert_array_equal(early.signal, whole.signal[:stop, columns])
 
 
@@ -128,39 +126,18 @@ def test_an_input_is_used_only_after_the_bars_that_chose_it():
     assert skill(forecast(recipe.plain(), panel, LABEL).signal, panel, 450) < 0.05
 
 
-def test_a_ready_signal_is_weighed_by_its_record_after_it_was_fitted():
-    useful = noise(600, 20)
-    panel = driven_by(0.4 * useful)
-    overfitted = np.vstack([forward_returns(panel, LABEL)[:300], noise(300, 20, seed=2)])
-    inputs = (Input(name=name, group=name, chosen_until=str(panel.times[299])) for name in ("useful", "overfitted"))
-    result = forecast(recipe_for(panel, *inputs), panel, LABEL, {"useful": useful, "overfitted": overfitted})
-    weights = result.inputs["weight"]
-    assert abs(weights["overfitted"]) < weights["useful"] / 5
-
-
 @pytest.mark.parametrize("symbols", [3, 20])
 def test_the_network_has_a_say_from_the_first_bar_and_keeps_it_only_if_it_predicts(symbols):
     x, hidden = noise(12_000 // symbols, symbols), noise(12_000 // symbols, symbols, seed=2)
     panel = driven_by(0.3 * x + 0.3 * hidden, x=x)
     recipe = recipe_for(panel).model_copy(update={"network": True})
-    useful, useless = (
-        forecast(recipe, panel, LABEL, {"network": it}) for it in (1_000 * hidden + 5, noise(*x.shape, seed=3))
-    )
+    useful, useless = (forecast(recipe, panel, LABEL, it) for it in (1_000 * hidden + 5, noise(*x.shape, seed=3)))
     alone, early = forecast(recipe.plain(), panel, LABEL), useful.first_bar + 20
     assert skill(useful.parts["network"][:early], panel.bars(0, early)) > 0.1
     assert skill(useful.signal, panel) > skill(alone.signal, panel) + 0.08
     assert skill(useless.signal, panel) > skill(alone.signal, panel) - 0.01
     assert useless.learners["network"].iloc[-1] < 0.6 * 0.25 < 0.6 < useful.learners["network"].iloc[-1]
     np.testing.assert_allclose(sum(useful.parts.values()), useful.signal, atol=1e-6)
-
-
-def test_a_missing_or_misshapen_signal_is_refused():
-    panel = panel_of(close=walk(200, 6))
-    for signals in (None, dict.fromkeys(("view", "network"), noise(199, 6))):
-        with pytest.raises(DataError, match="needs the signal view"):
-            forecast(recipe_for(panel, Input(name="view", group="leaps")), panel, LABEL, signals)
-        with pytest.raises(DataError, match="needs the signal network"):
-            forecast(recipe_for(panel).model_copy(update={"network": True}), panel, LABEL, signals)
 
 
 def test_a_short_panel_is_refused_with_the_bars_needed():

@@ -69,7 +69,7 @@ def test_nothing_after_train_changes_the_features_scale_or_the_weights(store, be
 def test_no_fitted_label_reaches_into_the_stopping_slice(store, bench):
     start = bench.examples.stopping.start
     assert (start, len(bench.examples.inputs.present)) == (340, 400)
-    assert np.flatnonzero(np.isfinite(bench.examples.target).any(axis=1))[-1] == start - 6, "a delay of 1, then 4 bars"
+    assert np.flatnonzero(np.isfinite(bench.examples.target).any(axis=1))[-1] == start - 3
     np.testing.assert_array_equal(training_data(with_noise_from(store, start)).examples.target, bench.examples.target)
 
 
@@ -148,8 +148,8 @@ def test_a_window_has_no_symbol_twice_and_every_symbol_has_its_turn(bench):
 def test_the_stratified_sampler_gives_each_time_of_day_an_equal_turn(bench):
     minutes = np.where(np.arange(400) % 10, 600, 900)
     examples = replace(bench.examples, inputs=replace(bench.examples.inputs, minutes=minutes))
-    for kind, late in {"stratified_minute": 335, "uniform": 2 * 34}.items():
-        drawn = islice(first_bars(examples, tiny({"sampler.kind": kind}).sampler, np.random.default_rng(0)), 2 * 335)
+    for kind, late in {"stratified_minute": 169, "uniform": 34}.items():
+        drawn = islice(first_bars(examples, tiny({"sampler.kind": kind}).sampler, np.random.default_rng(0)), 338)
         assert Counter(minutes[list(drawn)])[900] == late
 
 

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from aqua_kit.formula.kernels.common import frozen, helper, kernel
+from aqua_kit.formula.kernels.common import Lanes, frozen, helper, kernel
 from aqua_kit.formula.kernels.lanes import WIDTH, bits_of, double, first_bit, running_total, single, total, where, whole
 from aqua_kit.formula.kernels.memory import gather, load, store
 from aqua_kit.formula.kernels.ranking import Sorter, Work, place_bar, rank, sorter, workspace
@@ -14,6 +14,8 @@ MIN_PAIRS = 5
 """The fewest symbols that make a cross-section."""
 _RUN = 8 * WIDTH
 """Places are halves, so float32 sums this many products exactly up to 1,448 symbols, and to 7 digits beyond."""
+_FEW_GAPS = 16
+"""Up to this many lost labels, comparing with each is quicker than a table."""
 
 Series = NDArray[np.float64]
 Ranked = tuple[Grid, Mask, NDArray[np.intp]]
@@ -47,20 +49,24 @@ def _spearman(signal: Grid, ranked: Ranked, plan: Sorter) -> Series:
 @helper
 def spearman_of_bar(work: Work, count: float, ranked: Ranked, t: int) -> float:
     """Between the `count` places that `place_bar` has just given and bar `t` of the labels."""
-    (labels, _, label_counts), places, scratch = ranked, work.places, work.spare
+    (labels, _, label_counts), places, lost, below = ranked, work.places, work.sorted_places, work.spare
     if count < MIN_PAIRS:
         return np.nan
-    middle, symbols, gaps = (count - 1) / 2, labels.shape[1], count < label_counts[t]
-    if gaps:
-        _count_gaps(scratch, places, labels, t)
+    middle, symbols = (count - 1) / 2, labels.shape[1]
+    gaps = _list_lost(lost, places, labels, t) if count < label_counts[t] else 0
+    if gaps > _FEW_GAPS:
+        _count_lost(below, lost, gaps, symbols)
     xx = yy = xy = double(0)
     for first in range(0, symbols, _RUN):
         aa = bb = ab = single(0)
         for j in range(first, min(first + _RUN, symbols), WIDTH):
             place, label = load(places, 0, j), load(labels, t, j)
             known = place >= 0
-            if gaps:
-                label = label - gather(scratch, 0, whole(where(known, label, 0)), known)
+            # A label's place falls without the symbols that have no signal. That needs no sort.
+            if gaps > _FEW_GAPS:
+                label = label - gather(below, 0, whole(where(known, label, 0)), known)
+            elif gaps:
+                label = label - _lost_below(label, lost, gaps)
             a, b = where(known, place - middle, 0), where(known, label - middle, 0)
             aa, bb, ab = aa + a * a, bb + b * b, ab + a * b
         xx, yy, xy = xx + aa, yy + bb, xy + ab
@@ -68,16 +74,33 @@ def spearman_of_bar(work: Work, count: float, ranked: Ranked, t: int) -> float:
 
 
 @helper
-def _count_gaps(below: Grid, places: Grid, labels: Grid, t: int) -> None:
-    """For each place of a label, how far it falls without the symbols that have no signal. That needs no sort."""
-    symbols = labels.shape[1]
+def _list_lost(lost: Grid, places: Grid, labels: Grid, t: int) -> int:
+    """The places of the labels whose symbols have no signal. It gives their number."""
+    count = 0
+    for j in range(0, labels.shape[1], WIDTH):
+        lanes = bits_of(load(labels, t, j) >= 0) & ~bits_of(load(places, 0, j) >= 0)
+        while lanes:
+            lost[count] = labels[t, j + first_bit(lanes)]
+            lanes, count = lanes & lanes - 1, count + 1
+    return count
+
+
+@helper
+def _lost_below(label: Lanes, lost: Grid, gaps: int) -> Lanes:
+    """How many lost labels are below each of these. A tie counts for half."""
+    below = up_to = single(0)
+    for i in range(gaps):
+        below, up_to = where(lost[i] < label, below + 1, below), where(lost[i] <= label, up_to + 1, up_to)
+    return (below + up_to) * 0.5
+
+
+@helper
+def _count_lost(below: Grid, lost: Grid, gaps: int, symbols: int) -> None:
+    """`_lost_below` for each place, as a table."""
     for i in range(0, symbols, WIDTH):
         store(below, 0, i, single(0))
-    for j in range(0, symbols, WIDTH):
-        lost = bits_of(load(labels, t, j) >= 0) & ~bits_of(load(places, 0, j) >= 0)
-        while lost:
-            below[np.uint32(labels[t, j + first_bit(lost)])] += 1
-            lost &= lost - 1
+    for i in range(gaps):
+        below[np.uint32(lost[i])] += 1
     before = np.float32(0)
     for i in range(0, symbols, WIDTH):
         tied = load(below, 0, i)

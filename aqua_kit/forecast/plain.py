@@ -77,6 +77,11 @@ _SIZES = (
 )
 
 
+def shortened(formula: str) -> str:
+    """For a reader: without the filling of prices and volume over halts."""
+    return formula.replace(_RETURN[1:-1], "returns").replace(_CLOSE, "close").replace(_VOLUME, "volume")
+
+
 def size_formulas(language: Language) -> list[Node]:
     """What ranks lose: how large a move was, and what the whole market did. These are in deviations already."""
     return list(parsed(_SIZES, language))

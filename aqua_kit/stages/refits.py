@@ -2,6 +2,7 @@
 
 from concurrent.futures import Executor
 from functools import partial
+from math import ceil
 
 import numpy as np
 from tqdm import tqdm
@@ -25,9 +26,10 @@ def refit(
     assert winner
     own = [trainer.variant(winner.number, winner.config, member).weights for member in range(len(winner.seed_ics))]
     ensembles, refits, chosen = {FROZEN: own}, [], len(store.through("valid")[0].times)
-    # Valid admitted the mined factors, and would flatter a network that reads them.
-    first = chosen if settings.mined_factors else max(int(FIRST_SHARE * len(panel.times)), 1)
+    first = max(int(FIRST_SHARE * len(panel.times)), 1)
     stops = np.linspace(len(panel.times), first, settings.refits).round().astype(int)[::-1].tolist()
+    if settings.mined_factors:  # valid admitted them, and would flatter a network that reads them
+        stops = [max(stop, chosen) for stop in stops]
     for stop in tqdm(dict.fromkeys(stops), "refit", unit="refit", mininterval=1):
         examples = Examples.of(panel.bars(0, stop), inputs, trainer.data.target)
         it = Refit(
@@ -45,7 +47,7 @@ def refit(
     until = panel.times[chosen - 1].isoformat(" ")
     schedule = Schedule(
         refits=refits or [Refit(name=FROZEN, until=until, config=winner.config, steps=knowledge.charter.steps)],
-        period_seconds=round(period_bars * YEAR / panel.calendar.bars_per_year) if refits else None,
+        period_seconds=ceil(period_bars * YEAR / panel.calendar.bars_per_year) if refits else None,
         horizons=list(trainer.data.target.horizons),
         seed=trainer.seed,
         seeds=settings.seeds,

@@ -9,6 +9,7 @@ from aqua_kit.agents.llm.settings import POLICY
 from aqua_kit.agents.models.frozen import FrozenModel
 from aqua_kit.agents.models.knowledge import Knowledge
 from aqua_kit.forecast.network.config import Diff, changes
+from aqua_kit.forecast.plain import shortened
 from aqua_kit.sandbox.scores import Figures
 from aqua_kit.sandbox.store import Seal
 from aqua_kit.views import formatting
@@ -91,7 +92,7 @@ def _scored(name: dict[str, str], valid: Figures, test: Figures, seal: Seal) -> 
 
 def single_features(knowledge: Knowledge, seal: Seal) -> Output:
     singles = sorted((it for it in knowledge.baselines if it.family == _SINGLE), key=lambda it: -abs(it.valid.ic or 0))
-    rows = [_scored({"Feature": it.name}, it.valid, it.test, seal) for it in singles[:_FEATURES_SHOWN]]
+    rows = [_scored({"Feature": shortened(it.name)}, it.valid, it.test, seal) for it in singles[:_FEATURES_SHOWN]]
     return table(rows, if_empty="No single feature was scored.")
 
 

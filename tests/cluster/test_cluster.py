@@ -103,7 +103,8 @@ def test_a_worker_that_replaces_the_last_trains_the_same_weights(dask, tmp_path,
         late = dask.start()
     assert remote.result() == results(train, study_in(tmp_path / "threads", 1, train=TRAINING))
     assert len(remote.result()["model.safetensors"]) > 1_000
-    assert late.tasks == 3 + 1, "the variants and the GRU"
+    seeds = aq.open_study(tmp_path / "cluster").variants["seeds"].sum()
+    assert late.tasks == seeds + 1, "the variants and the GRU, and no refit, since those read test"
     assert_sent_train_and_valid_once(late)
     assert_released(dask)
 

@@ -61,6 +61,7 @@ def test_baselines_meet_the_same_evaluator(finished):
     labels = panel["close"].shift(-2) / panel["close"].shift(-1) - 1
     by_hand = panel["returns"][520:638].corrwith(labels[520:638], axis=1, method="spearman").mean()
     assert baselines[RANKED_RETURN].test.rank_ic == pytest.approx(by_hand, abs=1e-5)
+    assert "rank(returns)" in variants.single_features(finished[1].knowledge, finished[1].seal).bundle["text/plain"]
 
 
 def test_holdout_row_order_and_workers_change_no_byte(finished, tmp_path):

@@ -15,6 +15,12 @@ from aqua_kit.stages.inputs import anonymous
 from aqua_kit.views import formatting
 
 _ADMISSION = {"min_train_t", "min_valid_t", "max_correlation", "pool_size"}
+_RANKED = "A formula is ranked across the symbols at each bar before it is scored, so only its order counts."
+_NOTES = (
+    "Windows are whole numbers of bars. One missing bar blanks a window, which ts_backfill mends.",
+    "Use prices and volumes as ratios or changes, since their adjusted levels can encode later splits.",
+    "An argument named sector takes one of the groupings.",
+)
 _RULE = (
     "A formula's gain_t must reach min_train_t on train, and pass min_valid_t on valid with the same sign. On the two "
     "together it must reach min_train_t again, or more while the pool is small. Of two factors whose correlation "
@@ -38,6 +44,7 @@ def brief(evaluator: Evaluator, seen: Panel, settings: Mining, research: Researc
         "ic": formatting.ic(evaluator.terms),
         "objective": objective_of(settings).description,
         "admission": {"rule": _RULE} | settings.model_dump(include=_ADMISSION),
+        "notes": [*[_RANKED] * (evaluator.terms.method == "rank_ic"), *_NOTES],
         "fields": sorted(set(language.fields) - evaluator.leaking_fields),
         "groupings": groupings,
         "operators": {it.usage: it.meaning + f"; also written {it.symbol}" * bool(it.symbol) for it in operators},

@@ -94,7 +94,8 @@ class Door:
     def evaluate(self, formulas: Formulas, valid: bool = True) -> list[dict[str, Any]]:
         """Score formulas beside the pool. Every score is a counted trial, and a bad formula gets its own `error`.
 
-        `gain` is the partial IC on train: what the formula adds to the pool. `nearest` is the factor most like it.
+        `gain` is the partial IC on train: what the formula adds to the pool. `alone_t` is its t with no pool, and
+        `nearest` the factor most like it. Low `persistence` means costly turnover.
         Figures on valid are rounded to whole standard errors, and each formula spends one of the `valid_scores` left.
         Explore with valid=false, which spends none.
         """

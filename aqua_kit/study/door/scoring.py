@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from aqua_kit.agents.factors.objectives import only_hedges
+from aqua_kit.agents.factors.objectives import CLEAR_T, only_hedges
 from aqua_kit.errors import FormulaError, SettingsError, some
 from aqua_kit.evidence.tables import columns
 from aqua_kit.formula.files import MAX_FORMULAS
@@ -22,12 +22,12 @@ Formulas = str | Iterable[str] | Mapping[str, str]
 COLUMNS = (
     columns(formula=str, train_ic=float, train_t=float, valid_ic=float, valid_t=float, gain=float, gain_t=float)
     | columns(valid_gain=float, valid_gain_t=float, nearest=str, correlation=float, coverage=float)
-    | columns(persistence=float, warning=str, error=str)
+    | columns(alone_t=float, persistence=float, warning=str, error=str)
 )
 COMMAND = "evaluate"
 """Starts the address of a batch in trials.jsonl."""
 _LEVEL = "It reads the level of a price or volume. If they are adjusted, that encodes later splits."
-HEDGE = "It gains only with the sign opposite to its own effect, as a hedge of the pool, so it would be refused."
+HEDGE = "Its gain has the sign opposite to its effect alone, so it only hedges the pool, and is not admitted."
 _EMPTY = "It is constant, or missing wherever there is a label."
 _SPENT = "The budget of scores on valid is spent, so this is on train alone. The owner can raise door.valid_scores."
 
@@ -56,7 +56,7 @@ class Scored:
             row["coverage"] = train.coverage
             if train.coverage:
                 row |= {"train_ic": train.ic, "train_t": train.t, "gain": train.gain, "gain_t": train.gain_t}
-                row["persistence"] = train.persistence
+                row |= {"alone_t": train.alone[1], "persistence": train.persistence}
         if (valid := self.valid) and valid.coverage:
             row["valid_ic"], row["valid_t"] = coarse(valid.ic, valid.t)
             row["valid_gain"], row["valid_gain_t"] = coarse(valid.gain, valid.gain_t)
@@ -127,7 +127,7 @@ class Scorer:
         evaluator = self._evaluator
         train = evaluator.trial(recorder, formula, self._pool)
         warnings = {_LEVEL: reads_price_level(formula) and not self._causal_levels, _EMPTY: not train.ic}
-        warnings |= {HEDGE: only_hedges(train)}
+        warnings |= {HEDGE: only_hedges(train) and abs(train.gain_t) >= CLEAR_T}
         return Scored(
             name,
             formula=formula,

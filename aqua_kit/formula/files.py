@@ -199,12 +199,12 @@ def _document(content: str, path: Path) -> Iterator[Found]:
         place = f", line {mark.line + 1}" if (mark := getattr(error, "problem_mark", None)) else ""
         problem = short(str(getattr(error, "problem", "it nests too deep")))
         raise SettingsError(
-            f"{path}{place} is not valid YAML: {problem}. Put that formula in quotation marks."
+            f"{path}{place} is not valid YAML: {problem}. Quote any formula that has a colon."
         ) from None
     lists = [it for key, it in _pairs(root).items() if key in _LIST_KEYS and not isinstance(it, ScalarNode)]
     for group in lists or [root] * bool(root):
         if isinstance(group, MappingNode):
-            yield from (_entry(_scalar(key), value) for key, value in group.value)
+            yield from ((key.start_mark.line + 1, *_entry(_scalar(key), value)[1:]) for key, value in group.value)
         elif isinstance(group, SequenceNode):
             yield from (_entry("", item) for item in group.value)
         else:

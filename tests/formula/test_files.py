@@ -57,7 +57,7 @@ def test_no_formula_is_lost_or_merged_with_its_neighbour(tmp_path):
     [
         ("a.csv", "trend,close\n", "needs a header with a column named formula"),
         ("a.csv", 'formula\n"close\nopen\n', "line 2 is not a row"),
-        ("a.yaml", "a: close\nb: c > 0 ? 1 : 0\n", "line 2 is not valid YAML.*quotation marks"),
+        ("a.yaml", "a: close\nb: c > 0 ? 1 : 0\n", "line 2 is not valid YAML.*Quote"),
         ("a.yaml", "[" * 5_000, "not valid YAML"),
         ("a.txt", "close\n" * 1_001, "more than 1,000 formulas"),
     ],

@@ -33,18 +33,18 @@ def _questions(params: Params, stage: str) -> Iterator[tuple[str, int, int]]:
     if stage == "mine":
         mining = params.mine
         pipelines, revisions = mining.runs * mining.pipelines, mining.candidates.bit_length() - 1
-        yield mining.roles.plan, mining.runs, 2_000
-        yield mining.roles.propose, pipelines * (2 + revisions), 4_000
-        yield mining.roles.review, pipelines, 2_500
+        yield mining.roles.plan, mining.runs, 4_500
+        yield mining.roles.propose, pipelines * (2 + revisions), 4_500
+        yield mining.roles.review, pipelines, 3_500
     elif stage == "train":
         training = params.train
         yield training.roles.propose, training.variants - 1 - len(training.diffs), 4_000
     else:
         roles, cycles = params.leap.roles, params.leap.cycles
-        yield roles.alpha_miner, 3 * cycles, 4_000
+        yield roles.alpha_miner, 3 * cycles, 4_500
         yield roles.evaluation_miner, cycles, 1_500
-        yield roles.alpha_panel, len(ALPHA_EVALUATORS) * cycles, 3_000
-        yield roles.metric_panel, len(METRIC_EVALUATORS) * cycles, 1_500
+        yield roles.alpha_panel, len(ALPHA_EVALUATORS) * cycles, 4_000
+        yield roles.metric_panel, len(METRIC_EVALUATORS) * cycles, 2_000
         yield roles.report, cycles, 2_000
 
 

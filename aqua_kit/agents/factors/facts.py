@@ -38,7 +38,7 @@ def operators_in(facts: object) -> set[str]:
     return set(re.findall(r"(\w+)\(", str(facts)))
 
 
-def market(vocabulary: Vocabulary) -> dict[str, Any]:
+def panel(vocabulary: Vocabulary) -> dict[str, Any]:
     against = "against the other symbols'" if vocabulary.wide else "against its own usual, as there are few symbols"
     return {
         "bars": vocabulary.bar_size,

@@ -2,12 +2,14 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Annotated, Any, get_args
 
 from pydantic import Field
 
 from aqua_kit.agents.factors import facts as told
 from aqua_kit.agents.factors import messages as m
+from aqua_kit.agents.factors.catalogue import Mechanism, offered
 from aqua_kit.agents.factors.families import Family, family_fields
 from aqua_kit.agents.factors.policy.planner import PolicyPlanner
 from aqua_kit.agents.factors.research import Research
@@ -18,7 +20,7 @@ from aqua_kit.errors import FormulaError, SettingsError, some
 from aqua_kit.ledger.transaction import Transaction
 from aqua_kit.storage import Record
 
-_MECHANISMS_SHOWN, _REPORTS_SHOWN, _TRIED_SHOWN = 6, 5, 12
+_SUGGESTIONS, _MECHANISMS_SHOWN, _REPORTS_SHOWN, _TRIED_SHOWN = 2, 8, 5, 12
 
 
 class Steer(Record):
@@ -59,7 +61,7 @@ class ModelPlanner(Played):
         sound = [node for node, review in research.reviews.items() if not review.fabrication]
         facts = {
             "goal": research.charter.settings.goal or "None is set: search broadly.",
-            "market": told.market(vocabulary),
+            "panel": told.panel(vocabulary),
             "run": f"{run} of {research.charter.settings.runs}",
             "mechanisms": {name: it.hypothesis for name, it in mechanisms.items()},
             "beliefs": {name: told.belief(belief) for name, belief in sorted(research.beliefs.items())},
@@ -89,18 +91,20 @@ class ModelProposer(Played):
     vocabulary: Vocabulary
 
     def propose(self, transaction: Transaction, brief: Brief) -> m.Proposal | None:
-        favoured = sorted(brief.plan.focus, key=lambda name: (-brief.plan.focus[name], name))[:_MECHANISMS_SHOWN]
+        # Drawn, or the pipelines in flight would get one prompt, and all test the same idea.
+        names = sorted(brief.plan.focus)
+        suggested = brief.rng.choices(names, [brief.plan.focus[name] for name in names], k=_SUGGESTIONS)
         believed = sorted(brief.beliefs, key=lambda name: (-brief.beliefs[name].tries, name))[:_MECHANISMS_SHOWN]
         vocabulary, fields = self.vocabulary, self._fields
         families = {family: found for family in get_args(Family) if (found := family_fields(family, fields))}
         facts = {
-            "market": told.market(vocabulary),
+            "panel": told.panel(vocabulary),
             "fields_by_family": families,
             "events": {name: trigger.text for name, trigger in vocabulary.triggers.items()},
             "observations": [seen.model_dump() for seen in brief.observations],
             "instruction": brief.plan.instruction,
-            "favoured_mechanisms": favoured,
-            "beliefs": {it: told.belief(brief.beliefs[it]) for it in favoured + believed if it in brief.beliefs},
+            "suggested_mechanisms": {name: self._mechanisms[name].hypothesis for name in suggested},
+            "beliefs": {it: told.belief(brief.beliefs[it]) for it in suggested + believed if it in brief.beliefs},
             **told.lineage(brief),
             "readings": brief.readings,
         }
@@ -139,6 +143,10 @@ class ModelProposer(Played):
         prompt = self.prompt("revise", "revise_alpha") if standings.alphas else self.prompt("revise")
         return self._formulas(transaction, prompt, brief, proposal, facts)
 
+    @cached_property
+    def _mechanisms(self) -> dict[str, Mechanism]:
+        return offered(self.vocabulary)
+
     @property
     def _fields(self) -> list[str]:
         return [field for field in self.vocabulary.fields if field not in self.vocabulary.lacking]
@@ -148,7 +156,7 @@ class ModelProposer(Played):
     ) -> list[str]:
         vocabulary = self.vocabulary
         context = {
-            "market": told.market(vocabulary),
+            "panel": told.panel(vocabulary),
             "fields": self._fields,
             "names": {name: it.text for name, it in vocabulary.language.names.items() if vocabulary.allows(it)},
             **told.lineage(brief),
@@ -191,7 +199,7 @@ class ModelCritic(Played):
             },
         }
         shown |= {"fitness_by_year": evaluation.alpha.by_year} if evaluation.alpha else {}
-        facts = {"market": told.market(self.vocabulary), **told.lineage(brief), "artifact": shown}
+        facts = {"panel": told.panel(self.vocabulary), **told.lineage(brief), "artifact": shown}
         prompt = glossary(told.operators_in(facts)) + self.prompt("review")
         reply = self.model.ask(transaction, m.REVIEWER, prompt, facts, Concerns)
         return (

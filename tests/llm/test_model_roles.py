@@ -109,6 +109,19 @@ def test_a_bad_reply_is_sent_back_with_its_fault(ask, server, reply, says):
     assert 1 in research.artifacts
 
 
+def test_drafts_that_all_miss_the_proposal_are_sent_back(ask, server):
+    server.script = [None, completion('{"formulas": ["ts_mean(volume, 5)", "nonsense"]}')]
+    research, packets = ask()
+    assert rejections(packets) == ["ts_mean(volume, 5) does not measure the proposal: it should read one of returns."]
+    assert 1 in research.artifacts
+
+
+def test_pipelines_in_flight_start_from_different_ideas(ask, server):
+    ask(ONE | {"pipelines": 3})
+    facts = [json.loads(it["messages"][1]["content"]) for it in server.requests if task_of(it) == "Proposal"]
+    assert len({tuple(it["suggested_mechanisms"]) for it in facts}) == 3
+
+
 def test_repairs_are_bounded_and_the_run_goes_on(ask, server):
     server.script = [completion("no")] * 3 + [None] + [completion('{"formulas": ["ts_mean(close, 1e9)"]}')] * 3
     research, packets = ask(ONE | {"pipelines": 3, "in_flight": 1})

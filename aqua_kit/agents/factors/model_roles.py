@@ -10,7 +10,7 @@ from pydantic import Field
 from aqua_kit.agents.factors import facts as told
 from aqua_kit.agents.factors import messages as m
 from aqua_kit.agents.factors.catalogue import Mechanism, offered
-from aqua_kit.agents.factors.families import Family, family_fields
+from aqua_kit.agents.factors.families import Family, bears_on, family_fields
 from aqua_kit.agents.factors.policy.planner import PolicyPlanner
 from aqua_kit.agents.factors.research import Research
 from aqua_kit.agents.factors.roles import Brief, Draft, Standings
@@ -103,7 +103,10 @@ class ModelProposer(Played):
             "events": {name: trigger.text for name, trigger in vocabulary.triggers.items()},
             "observations": [seen.model_dump() for seen in brief.observations],
             "instruction": brief.plan.instruction,
-            "suggested_mechanisms": {name: self._mechanisms[name].hypothesis for name in suggested},
+            "suggested_mechanisms": {
+                name: self._mechanisms[name].model_dump(include={"family", "hypothesis", "direction"})
+                for name in suggested
+            },
             "beliefs": {it: told.belief(brief.beliefs[it]) for it in suggested + believed if it in brief.beliefs},
             **told.lineage(brief),
             "readings": brief.readings,
@@ -113,8 +116,9 @@ class ModelProposer(Played):
             _require("field", proposal.fields, fields)
             _require("event", [proposal.event] if proposal.event is not None else [], vocabulary.events)
             if not family_fields(proposal.family, proposal.fields):
+                fitting = some(family for family in families if family_fields(family, proposal.fields))
                 raise SettingsError(
-                    f"None of those fields belongs to the family {proposal.family}. Use the family other."
+                    f"None of those fields belongs to the family {proposal.family}. Use one of {fitting}."
                 )
 
         prompt = glossary(told.operators_in(facts)) + self.prompt("criteria", "propose")
@@ -126,7 +130,7 @@ class ModelProposer(Played):
         return self.model.ask(transaction, m.MINER, prompt, facts, m.Proposal, check, choices)
 
     def draft(self, transaction: Transaction, brief: Brief, proposal: m.Proposal) -> list[Draft]:
-        facts = {"count": brief.candidates, "example": {"formulas": ["ts_mean(returns, 5) / ts_std_dev(returns, 20)"]}}
+        facts = {"count": brief.candidates}
         return [Draft(text) for text in self._formulas(transaction, self.prompt("draft"), brief, proposal, facts)]
 
     def revise(self, transaction: Transaction, brief: Brief, proposal: m.Proposal, standings: Standings) -> list[str]:
@@ -168,7 +172,9 @@ class ModelProposer(Played):
             faults = []
             for text in reply.formulas:
                 try:
-                    brief.language.parse(text)
+                    if not bears_on(brief.language.parse(text), proposal.family, proposal.fields):
+                        needed = some(family_fields(proposal.family, proposal.fields))
+                        raise FormulaError(f"{text} does not measure the proposal: it should read one of {needed}.")
                 except FormulaError as error:
                     faults.append(error)
             if len(faults) == len(reply.formulas):

@@ -41,7 +41,8 @@ class OpenSearch:
         self._ledger, charter = Ledger(m.PROTOCOL, earlier=built_in), packets[0].read(m.Charter)
         settings, inheritance = inputs_of(study, store)
         brain = BrainClient(study / at.RESEARCH / BRAIN_REPLIES)
-        team = Team.assemble(evaluator, charter.settings, charter.seed, study.client("mine"), brain)
+        client = at.StudyFolder(study.folder).client("mine")  # a new one, since one that has failed stays stopped
+        team = Team.assemble(evaluator, charter.settings, charter.seed, client, brain)
         self._manager = Manager(team, self._ledger, charter.seed, inheritance)
         self._manager.catch_up()
         given = [it.idea for it in self.research.assignments.values() if it.idea]

@@ -91,7 +91,7 @@ class Evaluator:
         return score((costs.buy_bps + costs.sell_bps) / 2e4 / usual) if usual else 0.0
 
     def simulator(self, treatment: Treatment) -> LocalSimulator:
-        return LocalSimulator(self._frames, treatment)
+        return LocalSimulator({"train": self._train, "valid": self._frames["valid"]}, treatment)
 
     def trial(
         self,

@@ -182,10 +182,10 @@ class Pool:
         if part not in self._remainders:
             frame, fit = self._frames[part], self._fits[part]
             matrix, targets = self._moments(_fitted_on(part))
-            weights = np.linalg.solve(matrix + self._penalties, targets)
+            weights = ridge(matrix, targets, _EXACT)
             labels = by_rows(np.subtract, frame.labels, fit.combined(weights, frame))
             by_factor = np.array([frame.by_bar(exposures, labels) for exposures in fit.exposures], np.float32)
-            explained = weights @ targets / self._frames[_fitted_on(part)].label_variance
+            explained = float(weights @ targets) / self._frames[_fitted_on(part)].label_variance
             self._remainders[part] = _Remainder(
                 labels, by_factor.reshape(len(weights), len(labels)), np.sqrt(max(1 - explained, _SPANNED))
             )

@@ -5,6 +5,7 @@ import time
 from argparse import Namespace
 from collections.abc import Callable
 from contextlib import closing
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -13,6 +14,7 @@ import numpy as np
 import aqua_kit as aq
 from aqua_kit.agents.factors.messages import ENGINEER, PROTOCOL
 from aqua_kit.ledger.journal import Ledger
+from aqua_kit.market.grids import by_rows, filled
 from aqua_kit.metrics.labels import Label
 from aqua_kit.sandbox.evaluator import Evaluator
 from aqua_kit.sandbox.scores import TrialRecorder
@@ -84,6 +86,9 @@ def _mapped(folder: Path, shape: tuple[int, int]) -> aq.Panel:
 def _seal(folder: Path, shape: tuple[int, int]) -> None:
     """The whole panel is the development data, and train and valid are all but its last bars."""
     panel = _mapped(folder, shape)
+    close, returns = panel.grid("close"), filled(shape, np.nan)
+    returns[1:] = by_rows(lambda now, before: now / before - 1, close[1:], close[:-1])
+    panel = replace(panel, grids={**panel.grids, "returns": returns})
     valid, test, holdout = (panel.times[bar].isoformat(" ") for bar in (shape[0] * 3 // 4, -2, -1))
     splits = Splits(valid=valid, test=test, holdout=holdout)
     terms = Terms(splits=splits, label=Label(), method="rank_ic")

@@ -27,8 +27,10 @@ def test_every_arm_gets_the_same_evaluations(tmp_path, monkeypatch, capsys):
 
 @pytest.mark.parametrize(("memory", "scheduler"), [(True, False), (False, True)])
 def test_an_arm_lacks_its_part_and_keeps_the_other(memory, scheduler):
-    settings = Mining(runs=2, pipelines=3, in_flight=1, candidates=2, widening=1)
-    team = ablation.team_of(Evaluator(development(read_market(ohlcv(400, 8)))), settings, 0, memory, scheduler)
+    settings = Mining(runs=2, pipelines=6, in_flight=1, candidates=4, widening=1)
+    team = ablation.team_of(
+        Evaluator(development(read_market(ohlcv(400, 8, reversal=0.6)))), settings, 0, memory, scheduler
+    )
     with closing(Ledger(PROTOCOL)) as ledger:
         manager = Manager(team, ledger, 0, Inheritance())
         manager.run()

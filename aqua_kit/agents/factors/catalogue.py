@@ -62,7 +62,7 @@ def catalogue() -> dict[str, Mechanism]:
 
 def offered(vocabulary: Vocabulary) -> dict[str, Mechanism]:
     """The catalogue and the user's own fields and events, each cut down to the forms that the panel can compute."""
-    mechanisms = {}
+    mechanisms = dict[str, Mechanism]()
     for name, mechanism in (catalogue() | _own(vocabulary)).items():
         if name in (EXPLORATION, CORRELATION):  # their many forms are made of the panel's own features
             mechanisms |= {name: mechanism} if mechanism.forms else {}

@@ -81,7 +81,7 @@ class Tournament:
 
         finalists = (version for version in self._ranked.values() if not version.trial.sampled)
         best = max(finalists, key=lambda version: version.merit, default=None)
-        winner = best and self._upright(best)
+        winner = self._upright(best) if best else None
         outranked = [
             m.Rejection(formula=v.formula.text, reason=f"outranked, with {v.score} in pass {v.round}")
             for v in self._ranked.values()

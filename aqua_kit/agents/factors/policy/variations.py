@@ -73,7 +73,7 @@ class Variations:
 
     def _retune(self, formula: Node, claim: Claim) -> Draft | None:
         other = retuned(formula, self.vocabulary, self.rng, (-3, -2, -1, 1, 2, 3))
-        return other and Draft(other, False, claim, revises=formula)
+        return Draft(other, False, claim, revises=formula) if other else None
 
     def _smooth(self, formula: Node, claim: Claim) -> Draft | None:
         return self._transform(formula, claim, *self.rng.choice(_SMOOTHINGS))

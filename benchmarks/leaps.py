@@ -33,7 +33,7 @@ from benchmarks.repeats import kept, print_table, shown
 from benchmarks.searches import opened, params_for, search
 
 ARMS = ("off", "on", "repeat", "random")
-SYMBOLS, BARS = 200, 2_000
+SYMBOLS, BARS = 150, 1_500
 PLANTED = {
     "symbols": 60,
     "bars": 2_000,

@@ -25,7 +25,9 @@ from aqua_kit.forecast.blend import Blends, Scaling
 from aqua_kit.formula.parser import Language
 from aqua_kit.ledger.chain import read_ledger
 from aqua_kit.ledger.journal import Ledger
+from aqua_kit.metrics.correlation import mean_of
 from aqua_kit.metrics.figures import figure, score
+from aqua_kit.metrics.target import Target
 from aqua_kit.runtime import folder as at
 from aqua_kit.sandbox.evaluator import Evaluator
 from aqua_kit.sandbox.judge import Judgement
@@ -141,18 +143,22 @@ def _freeze(history: LeapHistory, head: str, store: Store, pool: Factors) -> Lea
 
 
 def top_portfolios(history: LeapHistory, head: str, store: Store, pool: Factors) -> Portfolios:
-    """The best on test, of those that do no worse there than the pool, which is the first of them."""
+    """The best on test, of those whose net Sharpe and IC there are no lower than those of the first, the pool."""
     states, weighted, (panel, start) = history.portfolios, history.opening.weighted, store.through("test")
     scaling = pool.forecaster().scaling if weighted else Scaling(pool.method)
     language, blends = Language.of(panel), Blends(panel, scaling)
     formulas = {name: language.parse(text) for name, text in formulas_held(states).items()}
+    target = Target(panel, store.seal.terms.label, start)
 
-    def on_test(state: State) -> float:
+    def on_test(state: State) -> tuple[State, float, float]:
         signal = blends.signal((formulas[name], weight) for name, weight in state.weights.items())
-        return score(store.backtester.backtest(signal, panel, start).sharpe_net)
+        sharpe, ic = store.backtester.backtest(signal, panel, start).sharpe_net, target.by_bar(pool.method, signal)
+        return state, score(sharpe), score(mean_of(ic))
 
-    tested = [(state, on_test(state)) for state in states]
-    eligible = [(state, sharpe) for state, sharpe in tested if sharpe >= tested[0][1] or not weighted]
+    tested = [on_test(state) for state in states]
+    eligible = [
+        (it, sharpe) for it, sharpe, ic in tested if not weighted or (sharpe >= tested[0][1] and ic >= tested[0][2])
+    ]
     top = sorted(eligible, key=lambda it: -it[1])[:TOP]
     return Portfolios(
         seal=store.seal.hash,

@@ -1,7 +1,7 @@
 import json
 import shutil
 import sys
-from itertools import count
+from itertools import chain, cycle
 from types import SimpleNamespace
 
 import numpy as np
@@ -32,7 +32,7 @@ from tests.markets import ohlcv
 from tests.studies import ROOT, bare_study, contents, run
 
 BARS = ohlcv(700, 16, reversal=0.12)
-EAGER = SMALL | {"cycles": 10, "min_confidence": 0, "max_uncertainty": 1, "tolerance": 0.5}
+EAGER = SMALL | {"cycles": 10, "candidates": 16, "min_confidence": 0, "max_uncertainty": 1, "tolerance": 1}
 
 
 def study_of(folder, pool, frame=BARS, factors=(3, 6, 7), llm=None, **settings):
@@ -82,10 +82,11 @@ def test_the_top_portfolios_are_the_best_on_test_as_the_judge_scores_them(done, 
     assert [(it.cycle, it.test_sharpe_net) for it in refreeze(study).portfolios.portfolios] == best[:2]
 
 
-def test_where_every_change_does_worse_on_test_the_result_is_the_pool(done, monkeypatch):
-    (study, leapt), sharpes = done, count(0, -1)
+@pytest.mark.parametrize("change", [(-1, 1), (1, -1)], ids=["a lower Sharpe", "a lower IC"])
+def test_where_every_change_does_worse_on_test_the_result_is_the_pool(done, monkeypatch, change):
+    (study, leapt), figures = done, chain((0, 0), cycle(change))
     store, pool = study.trading(), read_record(study / at.FACTORS, Factors)
-    monkeypatch.setattr("aqua_kit.stages.leap.score", lambda _: next(sharpes))
+    monkeypatch.setattr("aqua_kit.stages.leap.score", lambda _: next(figures))
     frozen = top_portfolios(leapt.course, "", store, pool)
     assert [it.cycle for it in frozen.portfolios] == [0]
     np.testing.assert_allclose(frozen.signal(store.panel), pool.signal(store.panel), atol=1e-5)

@@ -32,11 +32,10 @@ from tests.markets import ohlcv
 from tests.studies import ROOT, bare_study, contents, run
 
 BARS = ohlcv(700, 16, reversal=0.12)
-EAGER = SMALL | {"cycles": 10, "candidates": 16, "min_confidence": 0, "max_uncertainty": 1, "tolerance": 1}
+EAGER = SMALL | {"cycles": 10, "min_confidence": 0, "max_uncertainty": 1, "tolerance": 0.5}
 
 
-def study_of(folder, pool, frame=BARS, factors=(3, 6, 7), llm=None, **settings):
-    """By default the pool has little of the market's reversal, which leaves the loop something to find."""
+def study_of(folder, pool, frame=BARS, factors=range(8), llm=None, **settings):
     study = at.StudyFolder(bare_study(folder, frame, label={"horizon": 1}, leap=EAGER | settings, llm=llm or {}))
     sealed = seal(folder).seal
     update = {"seal": sealed.hash, "method": sealed.terms.method, "factors": [pool.factors[it] for it in factors]}
@@ -57,6 +56,13 @@ def done(tmp_path_factory, pool):
     return study, leap(study.folder)
 
 
+@pytest.fixture(scope="module")
+def improved(tmp_path_factory, pool):
+    """Its pool has little of the market's reversal, which leaves the loop something to find."""
+    study = study_of(tmp_path_factory.mktemp("study") / "it", pool, factors=(3, 6, 7), candidates=16, max_horizon=0)
+    return study, leap(study.folder)
+
+
 def test_the_stage_writes_what_a_replay_recomputes(done, monkeypatch):
     study, leapt = done
     assert list(contents(study / "results/leap")) == ["curves.json", "ledger.jsonl", "metrics.json", "portfolios.json"]
@@ -68,8 +74,8 @@ def test_the_stage_writes_what_a_replay_recomputes(done, monkeypatch):
     assert read_record(study / at.PORTFOLIOS, Portfolios) == leapt.portfolios
 
 
-def test_the_top_portfolios_are_the_best_on_test_as_the_judge_scores_them(done, monkeypatch):
-    study, leapt = done
+def test_the_top_portfolios_are_the_best_on_test_as_the_judge_scores_them(improved, monkeypatch):
+    study, leapt = improved
     store, sharpes = study.development(), {}
     for state in leapt.course.portfolios:
         factors = [(state.library[name].trial.formula, weight) for name, weight in state.weights.items()]
@@ -83,8 +89,8 @@ def test_the_top_portfolios_are_the_best_on_test_as_the_judge_scores_them(done, 
 
 
 @pytest.mark.parametrize("change", [(-1, 1), (1, -1)], ids=["a lower Sharpe", "a lower IC"])
-def test_where_every_change_does_worse_on_test_the_result_is_the_pool(done, monkeypatch, change):
-    (study, leapt), figures = done, chain((0, 0), cycle(change))
+def test_where_every_change_does_worse_on_test_the_result_is_the_pool(improved, monkeypatch, change):
+    (study, leapt), figures = improved, chain((0, 0), cycle(change))
     store, pool = study.trading(), read_record(study / at.FACTORS, Factors)
     monkeypatch.setattr("aqua_kit.stages.leap.score", lambda _: next(figures))
     frozen = top_portfolios(leapt.course, "", store, pool)
@@ -93,12 +99,13 @@ def test_where_every_change_does_worse_on_test_the_result_is_the_pool(done, monk
     assert frozen.new_factors == leapt.portfolios.new_factors
 
 
-def test_the_forecast_gets_the_new_factors_from_the_end_of_valid(done):
-    study, leapt = done
+def test_the_forecast_gets_the_new_factors_from_the_end_of_valid(improved):
+    study, leapt = improved
     store, pool = study.development(), read_record(study / at.FACTORS, Factors)
     inputs = leap_inputs(leapt.portfolios, store)
     assert len(inputs) == leapt.metrics.new_factors > 0
     assert {it.name for it in inputs} == {*leapt.course.state.holdings} - {it.name for it in pool.factors}
+    assert all(it.name in leaps.new_factors(leapt.course).bundle["text/plain"] for it in inputs)
     assert {it.chosen_until for it in inputs} == {factor_inputs(pool, store)[0].chosen_until}
 
 
@@ -153,7 +160,6 @@ def test_the_notebook_s_views_show_the_run(done, monkeypatch):
     assert all(name in leaps.metrics(history) for name in history.state.metrics)
     assert f"{metrics.evaluations_saved:,}" in leaps.savings(history).bundle["text/plain"].splitlines()[-1]
     assert f'"evaluations": {metrics.evaluations}' in leaps.progress(history)
-    assert all(name in leaps.new_factors(history).bundle["text/plain"] for name in history.new_factors)
     result = judged(done[0])
     assert str(result.figures.each[0].sharpe_net) in portfolios.holdout_decline(result.frozen, result.figures)
     assert "datum.step <= 2" in json.dumps(leaps.timeline_chart(history, stop=2).to_dict())

@@ -72,6 +72,14 @@ def test_the_stage_replays_what_the_door_answered_and_each_trial_counts_once(stu
     assert study.propose(GOOD | {"formula": "rank(f4)"})["name"].tolist() == ["f6"]
 
 
+def test_the_site_names_who_proposed_a_factor(tmp_path):
+    study = aq.open_study(bare_study(tmp_path / "s", BARS, **SETTINGS | {"mine": {"runs": 1, "pipelines": 0}}))
+    study.execute("seal"), study.propose(GOOD | {"mechanism": "<b>tips</b>"}, "ada"), study.execute("mine")
+    site = study.publish()
+    for page in ("index.html", "f1.html"):
+        assert "&lt;b&gt;tips&lt;/b&gt; · proposed by ada, from outside" in (site / page).read_text(encoding="utf-8")
+
+
 def finish_but_for_mine(study):
     study.execute("train")
     CHECKS["research"](Audit(at.StudyFolder(study.folder)))

@@ -138,6 +138,9 @@ def test_evaluate_counts_its_trials_and_a_bad_formula_fails_alone(study):
     assert scores["train_ic"].isna().tolist() == [False, True, False, True]
     assert len(study.trials.query("stage == 'user'")) == 6
     assert stale_stages(StudyFolder(study.folder)) == {"report"}
+    study.propose({"hypothesis": "Volume leads.", "formula": "ts_delta(log(volume), 1)"})
+    assert stale_stages(StudyFolder(study.folder)) == {"mine", "report"}
+    assert "aqua-kit propose" in (study.folder / "AGENTS.md").read_text(encoding="utf-8")
 
 
 def test_a_new_fee_reruns_no_search_and_shuts_the_holdout(study):

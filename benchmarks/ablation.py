@@ -106,11 +106,18 @@ def plain(searcher, stores, settings, seed, progress):
             progress(search.trials, search.evaluator, search.pool.formulas)
 
 
+def nothing(stores, settings, seed, progress):
+    with suppress(Spent):
+        while True:
+            progress(stores.budget, Evaluator(stores.development), ())
+
+
 FULL = "full loop"
 ARMS = {
     FULL: loop,
     "random search": partial(plain, RandomSearch),
     "genetic programming": partial(plain, GeneticProgramming),
+    "no search": nothing,
     "inherited memory": inheriting,
     "rank IC objective": on_ranks,
     "no beliefs": partial(loop, memory=False),

@@ -15,6 +15,7 @@ from aqua_kit.ledger.transaction import Transaction
 _GOAL_BOOST = 100
 _OPEN_SHARES = {EXPLORATION: 0.4, CORRELATION: 0.2}
 """Their least claims, beside 1 for all that the beliefs expect of the mechanisms that have been tried."""
+_MOST_OPENING = 4
 _EVENTS_A_RUN = 3
 
 
@@ -39,6 +40,8 @@ class PolicyPlanner:
         claims = {name: research.beliefs.get(name, Belief()).priority for name in self.mechanisms}
         # Effects that no mechanism foresaw keep a share, however often the looking fails.
         tried = sum(claim for name, claim in claims.items() if name in research.beliefs)
+        # A third or fourth try of a mechanism seldom tells anything new.
+        tried *= min(max(run - 2, 1), _MOST_OPENING)
         claims |= {name: max(claims[name], share * tried) for name, share in _OPEN_SHARES.items() if name in claims}
         claims = {name: claim * (1 + _GOAL_BOOST * relevance.get(name, 0)) for name, claim in claims.items()}
         focus = {name: round(claim / sum(claims.values()), 6) for name, claim in claims.items()}

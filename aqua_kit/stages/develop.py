@@ -46,10 +46,10 @@ def develop(
         thread_pool(_at_once(params.workers, settings)) as executor,
         _on_cluster(params.workers, store, data) as on_cluster,
         threadpool_limits(1, "blas"),
-        progress(study, "train", settings.variants + len(knowledge.charter.submitted), "variant") as bar,
     ):
         trainer = Trainer(data, settings, params.seed, knowledge.charter.steps, folder, on_cluster)
-        ModelSearch(trainer, evaluator, _proposer(study, store), loop, knowledge).run(executor, bar.update)
+        with progress(study, "train", settings.variants + len(knowledge.charter.submitted), "variant") as bar:
+            ModelSearch(trainer, evaluator, _proposer(study, store), loop, knowledge).run(executor, bar.update)
         inputs = data.features.inputs(store.panel)
         _baselines(trainer, settings, store, inputs, loop, executor)
         if not knowledge.winner:

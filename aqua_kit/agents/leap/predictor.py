@@ -1,7 +1,6 @@
 """The predictor: what the miners would be told over the next k cycles, which drafts would pay, and a leap's chances."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from math import tanh
 from typing import Any
@@ -17,6 +16,7 @@ from aqua_kit.agents.leap.panels import useful_merit
 from aqua_kit.agents.leap.settings import Leaping
 from aqua_kit.agents.leap.skills import Skills
 from aqua_kit.agents.leap.yields import fit_yields, parts
+from aqua_kit.forecast.network.ensemble import one_thread
 from aqua_kit.formula.tree import Node
 from aqua_kit.storage import digest
 
@@ -45,7 +45,7 @@ class Predictor:
         skills, window = Skills(steps), torch.tensor([_window([_token(step) for step in trajectory[-_WINDOW:]])])
         latest = accumulate(step.channels for step in trajectory[-_WINDOW:])
         predictions, yields = [], self._yields(trajectory)
-        with _one_thread():
+        with one_thread():
             if self._fitted is None or self._fitted[0] != known:
                 self._fitted = known, self._fit(steps[:known])
             network, generator = self._fitted[1], self._generator("predict", len(steps))
@@ -137,14 +137,3 @@ def _token(step: Step) -> list[float]:
 
 def _window(tokens: list[list[float]]) -> list[list[float]]:
     return ([tokens[0]] * _WINDOW + tokens)[-_WINDOW:]
-
-
-@contextmanager
-def _one_thread() -> Iterator[None]:
-    """Torch sums in another order on another number of threads."""
-    threads = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(threads)

@@ -53,15 +53,15 @@ costs:
 mine:
   goal: "reversal"                # The research question in words; empty for a broad search
   events: {}                      # Events of your own: a name and its trigger formula
-  objective: "ic"                 # What is scored: ic, residual_ic (styles removed), brain_local or brain_remote (fitness)
+  objective: "returns"            # The aim: returns, ic, residual_ic (styles removed), brain_local or brain_remote
   libraries: []                   # Libraries whose formulas are tried first: alpha158, alpha101
   runs: 1                         # Rounds of plan, search and record
   pipelines: 3                    # Hypotheses tested in each run, each by a tournament
   in_flight: 2                    # Pipelines in progress at once; it changes the search
   candidates: 4                   # Formulas in a tournament's first pass
-  widening: 3.0                   # The scheduler's k: a node may have k × √visits children
+  widening: 7.0                   # The scheduler's k: the root may open k × √visits lineages
   reward: "train"                 # The gain that is rewarded: train, or held (capped by the gain on valid)
-  max_correlation: 0.85           # Highest correlation with a pool factor that is admitted
+  max_correlation: 0.85           # Highest correlation between two factors; of a closer pair, the better stays
   min_train_t: 1.0                # Lowest t-statistic of a factor's gain on train
   min_valid_t: 0.0                # The gain on valid needs the same sign, and a t-statistic above this
   pool_size: 100                  # Most factors kept; the least useful is evicted first
@@ -82,8 +82,11 @@ mine:
 train:
   enabled: true                   # False skips the work, and the report says so
   variants: 2                     # Configs trained, the starting one included
-  steps: 40                       # Training steps of a variant; null for 3 passes over train (300 to 2,000)
-  start: {"sampler": {"history": 8, "batch": 512, "symbols": 8}, "arch": {"width": 16}}  # A diff from the default config to the first variant
+  seeds: 2                        # Networks averaged; a variant must win by more than they differ
+  refits: 2                       # Fits for the strategy over development, and as often later; 0 keeps the winner's
+  steps: 40                       # Training steps of a network; null for 3 passes over its labels (150 to 1,500)
+  base: "mlp"                     # The config to start from; `init` chooses mlp
+  start: {"sampler.batch": 512, "arch.width": 16}  # A diff from that config to the first variant
   diffs: []                       # Diffs of your own from the first variant, tried before the proposer's
   features: []                    # Formulas of your own, beside the standard features
   mined_factors: false            # Add the frozen pool's factors as features
@@ -97,9 +100,9 @@ train:
 
 leap:
   enabled: true                   # False skips the work, and the report says so
-  cycles: 6                       # Cycles to cover; a leap covers several at once
+  cycles: 6                       # Budget in cycles; a leap uses up several at once
   candidates: 2                   # Formulas that the alpha miner proposes in each cycle
-  holdings: 3                     # Most factors in a portfolio
+  holdings: 3                     # Most factors in a portfolio, unless the pool has more
   warmup: 3                       # Ordinary cycles before the first leap may be tried
   max_horizon: 2                  # Most cycles in one leap, an even number; 0 never leaps
   min_confidence: 0.0             # Lowest predicted probability of a commit to try a leap
@@ -118,10 +121,15 @@ trade:
   min_t: 1.0                      # Least t of its net return in development for the strategy to trade; null always trades
   lot: 1.0                        # Orders are in multiples of this many shares
 
+door:
+  valid_scores: 200               # Formulas that `evaluate` may score on valid, in all
+  proposals: 200                  # Formulas that may be proposed from outside, in all
+  diffs: 20                       # Config diffs that may be proposed to train
+
 llm:
   models: {}                      # Endpoints, by a name that a role can be set to
-  max_calls: 2000                 # Requests that the study may send in all; 0 only replays
-  max_tokens: 10000000            # Tokens that the study may use in all
-  timeout: 120.0                  # Seconds to wait for a reply
+  max_calls: 10000                # Requests that the study may send in all; 0 only replays
+  max_tokens: 50000000            # Tokens that the study may use in all
+  timeout: 600.0                  # Seconds to wait for a reply
   retries: 4                      # Further tries after a timeout, rate limit or server error
   repairs: 2                      # Times a bad reply is sent back before it is rejected

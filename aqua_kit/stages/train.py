@@ -148,8 +148,9 @@ def _features(study: at.StudyFolder, evaluator: Evaluator) -> list[Node]:
 def _freeze(study: at.StudyFolder, store: Store, packets: list[Packet], features: FeatureSet | None) -> Trained:
     knowledge, winner = Knowledge(packets), None
     if (best := knowledge.winner) and best.result and best.result.weights and features:
-        stored = dict(knowledge.freeze) if knowledge.freeze else {"weights": best.result.weights}
-        winner = Winner(variant=best.number, config=best.config, inputs=features, **stored)
+        freeze = knowledge.freeze
+        weights, schedule = (freeze.weights, freeze.schedule) if freeze else (best.result.weights, None)
+        winner = Winner(variant=best.number, config=best.config, inputs=features, weights=weights, schedule=schedule)
     charter = knowledge.charter
     model = FrozenModel(seal=charter.seal, ledger=packets[-1].hash, enabled=charter.settings.enabled, winner=winner)
     signal = model.signal(store.panel, study / at.MODEL)

@@ -45,13 +45,12 @@ def test_it_opens_and_gives_the_signal_that_it_reported(study, candidate):
 def shaken(plain, salt):
     """An engine whose sums end in another digit. Equal values stay equal, and round ones round."""
 
-    def run(self, node, *arguments):
-        out = plain(self, node, *arguments)
+    def run(self, node, out, *arguments):
+        plain(self, node, out, *arguments)
         if _SUMS.fullmatch(node.operator.name) and node.literals != (1,):
             bits = out.view(np.uint32)
             step = (bits * np.uint32(2_654_435_761 + 40_503 * 2 * salt) >> 20) % 3
             np.copyto(bits, bits + step - 1, where=np.isfinite(out) & (bits % 4_096 != 0))
-        return out
 
     return run
 

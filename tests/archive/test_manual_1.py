@@ -104,7 +104,10 @@ def test_its_commands_parse(line):
 
 def test_its_keys_are_read():
     defaults = parse_yaml(read_yaml(release_file(1))["files"]["params.yaml"], "params.yaml")
-    assert validated(Params, defaults, "params.yaml").mine == Params.model_fields["mine"].default
+    kept = {"objective": "ic", "pipelines": 40, "widening": 3}  # a new study has others, as the changelog says
+    assert validated(Params, defaults, "params.yaml").mine == Params.model_fields["mine"].default.model_copy(
+        update=kept
+    )
     assert validated(Params, defaults | parse_yaml(SETTINGS, "params.yaml"), "params.yaml").book.holding == 3
     assert validated(Card, parse_yaml(CARD, "market.yaml"), "market.yaml").extras.keys() == {"filings", "vix", "paid"}
 

@@ -207,7 +207,7 @@ def changes(diff: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, An
             value = {"conv_stem": None, "block_repeat": None} | {k: v for part in value for k, v in part.items()}
         if key == "loss" and isinstance(value, list):
             weights = {str(term): 0.05 if term == "turnover_reg" else 1.0 for term in value}
-            value = dict.fromkeys(Loss.model_fields, 0.0) | weights
+            value = {term: 0.0 for term, field in Loss.model_fields.items() if field.annotation is float} | weights
         if isinstance(value, dict) and value:
             yield from changes(value, f"{key}.")
         else:

@@ -122,7 +122,7 @@ def make_recipe(
 
 
 def _tree_refits(times: pd.DatetimeIndex, min_bars: int, inputs: Sequence[Input]) -> list[str]:
-    """Trees are slow to fit, so they are refitted when an input comes into use, and seldom in between."""
+    """Trees are slow to fit, so they are refitted seldom, and where the bars that a search read end."""
     first, last = min_bars - 1, len(times) - 1
     chosen = (bars_through(it.chosen_until, times) - 1 for it in inputs if it.chosen_until)
     bars: list[int] = []

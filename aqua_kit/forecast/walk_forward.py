@@ -55,7 +55,8 @@ def forecast(recipe: Recipe, panel: Panel, label: Label, network: Grid | None = 
             model.learn(panel.bars(0, now + 1), label, starts <= now)
             if now >= first_bar:
                 if now in tree_refits:
-                    model.grow_trees(starts <= now, now)
+                    # Trees would overfit what a search chose on the same bars, so ridge alone reads that.
+                    model.grow_trees(starts == 0, now)
                 columns, present = model.predict(table.between(now, following)), table.present[now:following]
                 for grid, values in zip((signal, *parts.values()), (sum(columns), *columns), strict=True):
                     grid[now:following][present] = values

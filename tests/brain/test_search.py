@@ -10,10 +10,13 @@ import pytest
 from typer.testing import CliRunner
 
 from aqua_kit import AquaError
+from aqua_kit.agents.factors.claims import unsigned
 from aqua_kit.agents.factors.objectives import Fitness, merit
+from aqua_kit.agents.factors.tournament import COMPLEXITY_PENALTY
 from aqua_kit.brain import session
 from aqua_kit.brain.fastexpr import NO_TWIN
 from aqua_kit.cli import app
+from aqua_kit.formula.parser import Language
 from aqua_kit.ledger.chain import bodies, read_ledger
 from aqua_kit.market.sources.synthetic import Synthetic, generate
 from aqua_kit.runtime.folder import StudyFolder
@@ -67,12 +70,15 @@ def test_locally_the_checks_admit_and_fitness_rewards(local):
 def test_the_tournament_goes_to_the_fittest_and_not_to_the_best_ic(local):
     folder, mined = local
     packets, by_ic = read_ledger(folder / "results/mine/ledger.jsonl"), []
+    parse = Language.of(StudyFolder(folder).development().panel).parse
     for node in range(5, 11):
         work = [it for it in packets if it.transaction == f"run-1/node-{node}" and it.recipient == "idea_miner"]
         winner, trials = mined.research.artifacts[node].evaluation.train, {it.formula: it for it in trials_in(work)}
-        merits = {it.formula: merit(it) for it in bodies(work, Alpha) if trials[it.formula].correlation < 0.7}
-        assert winner.correlation >= 0.7 or merits[winner.formula] > 0.85 * max(merits.values())
-        by_ic.append(winner == max(trials.values(), key=lambda trial: abs(trial.gain)))
+        alphas = {unsigned(parse(it.formula)): it for it in bodies(work, Alpha) if trials[it.formula].correlation < 0.7}
+        merits = {formula: merit(it) * (1 - COMPLEXITY_PENALTY) ** formula.complexity for formula, it in alphas.items()}
+        # A leading minus is a term too.
+        assert winner.correlation >= 0.7 or merits[unsigned(parse(winner.formula))] > 0.97 * max(merits.values())
+        by_ic.append(abs(winner.gain) == max(abs(trial.gain) for trial in trials.values()))
     assert not all(by_ic)
 
 

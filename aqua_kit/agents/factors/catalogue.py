@@ -44,11 +44,13 @@ class Mechanism(Record):
         """A form with its windows drawn and switched off outside its event, and what that says."""
         if not (formula := self.instance(form, vocabulary, rng)):
             return None
-        measure = self.forms[form] + (f" just after the event {self.event}" if self.event else "")
-        foreseen = (f"{self.hypothesis} Measured by {self.forms[form]}.", self.reason)
-        return formula, Claim(
-            measure, {sign_of(formula) * self.direction: foreseen} if self.reason != NO_REASON else {}
+        # An average over one bar is the feature itself.
+        words = (
+            self.forms[form] if "ts_mean" in formula.text else self.forms[form].removeprefix("the recent average of ")
         )
+        stated = {sign_of(formula) * self.direction: (f"{self.hypothesis} Measured by {words}.", self.reason)}
+        measure = f"{words} just after the event {self.event}" if self.event else words
+        return formula, Claim(measure, stated if self.reason != NO_REASON else {})
 
     def instance(self, form: str, vocabulary: Vocabulary, rng: Random) -> Node | None:
         formula = vocabulary.fill(form, rng)

@@ -1,3 +1,4 @@
+import re
 import sys
 
 import pandas as pd
@@ -32,8 +33,9 @@ def command(tmp_path, monkeypatch, capsys):
 def test_inspect_shows_how_each_column_was_read(command):
     FRAME.rename(columns={"close": "Settle"}).assign(factor=1, note="\x1b[2J").to_csv("odd.csv", index=False)
     shown = command("inspect", "odd.csv", "--set", "data.columns.close=Settle")
-    for line in ["8 symbols and 400 1-day bars", "Settle     ->  close", "note       ->  left out", "approximate vwap"]:
+    for line in ["8 symbols and 400 1-day bars", "Settle     ->  close", "approximate vwap"]:
         assert line in shown
+    assert re.search(r"note +->.* group", shown) and "\x1b" not in shown
 
 
 def test_eval_takes_a_formula_that_starts_with_a_minus(command):

@@ -88,7 +88,7 @@ def _own(vocabulary: Vocabulary) -> dict[str, Mechanism]:
     # A field of the user's that is a price stands for its ratio to the close, so it is spelt out.
     spelt = {field: f"({vocabulary.features[field]})" for field in vocabulary.own_fields}
     features = {spelt.get(name, name): measure for name, measure in vocabulary.measures.items()}
-    paired = {}
+    paired = dict[str, str]()
     for (a, first), (b, second) in product(list(features.items())[:_MAX_PAIRED], repeat=2):
         paired |= {f"ts_corr({a}, {b}, {{m}})": f"the correlation of {first} with {second}"} if a < b else {}
         paired[f"ts_corr({a}, ts_delay({b}, 1), {{m}})"] = f"the correlation of {first} with {second} a bar earlier"

@@ -71,7 +71,8 @@ def test_predictive_and_profitable_are_judged_apart(tmp_path):
 
 
 def test_factors_mined_from_noise_are_said_to_be_not_significant(tmp_path):
-    result = finish(bare_study(tmp_path, ohlcv(1000, 30), mine=SMALL | {"min_train_t": 0, "min_valid_t": -9}))
+    lenient = SMALL | {"pipelines": 15, "min_train_t": 0, "min_valid_t": -9}
+    result = finish(bare_study(tmp_path, ohlcv(1000, 30), mine=lenient))
     assert len(result.pool.factors) > 5
     assert result.judgements["factors"]["train"].performance.ic_p_value < 0.001
     assert (result.metrics.factors.predictive, result.metrics.factors.profitable) == (False, False)

@@ -35,7 +35,7 @@ class Orders:
         # The backtest caps its trades only where it was told the capital, and these orders follow it.
         most = np.nan_to_num(model.cap[-1].astype(float) * capital / price, posinf=np.inf) if costs.capital else np.inf
         gap = wanted - held
-        lots = np.where(np.abs(gap) > most, np.sign(gap) * np.floor(most / lot), np.round(gap / lot))
+        lots = np.where(np.abs(gap) > most, np.copysign(np.floor(most / lot), gap), np.round(gap / lot))
         # An odd lot can be sold whole, and rounding never turns a sale into a short.
         closing = (np.abs(held) <= most) & ((target == 0) | ((held + lots * lot) * target < 0) & (held * target > 0))
         shares = np.where(can_trade, np.where(closing, -held, lots * lot), 0) + 0.0

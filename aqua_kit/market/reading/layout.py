@@ -167,7 +167,7 @@ class Reading:
             elif (column := self._numbers(header, header, name, header in named)) is None:
                 readings[header] = "left out: not numbers"
                 if actions:
-                    with suppress(DataError):  # a column of lists
+                    with suppress(DataError, UnicodeDecodeError):  # a column of lists or bytes
                         texts[group_name(name)] = read_words(table, header)
                         readings[header] = f"text: the grouping {group_name(name)}, as on each symbol's first row"
             else:

@@ -14,7 +14,7 @@ from aqua_kit.runtime.params import Params
 from aqua_kit.storage import Record
 
 NOTE = "<!-- Written by docs/reference.py from here on. Edit the code, not this text. -->"
-DOCS = Path(__file__).parent
+DOCS = Path(__file__).parent / "reference"
 
 
 def table(header, rows):
@@ -71,10 +71,10 @@ def parameters():
         NOTE,
         "# Parameters",
         "## params.yaml",
-        "`aqua-kit init` [picks some of these](getting-started.md#commands) to suit the data.",
+        "`aqua-kit init` [picks some of these](../tasks/studies.md#commands) to suit the data.",
         table(header, [*keys(Params), *keys(Endpoint, "llm.models.NAME.")]),
         "## A model's config",
-        "These are the keys of a diff in `train.start` and `train.diffs`: see [Model development](models.md).",
+        "These are the keys of a diff in `train.start` and `train.diffs`: see [Model development](../concepts/models.md).",
         table(header, keys(Config)),
         "## data/market.yaml",
         "These are also the keywords of `read_panel`, and `--set data.KEY=VALUE` on the command line.",

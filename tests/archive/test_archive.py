@@ -69,7 +69,7 @@ def test_it_verifies_when_records_gain_keys_and_torch_has_no_vector_instructions
 
 
 def test_each_file_is_documented_and_states_its_format(study):
-    page, files = (ROOT / "docs/formats.md").read_text(encoding="utf-8"), contents(study)
+    page, files = (ROOT / "docs/reference/formats.md").read_text(encoding="utf-8"), contents(study)
     del files["dvc.yaml"], files[str(Path("data/bars.csv"))]
     for path, data in ((Path(name), data) for name, data in files.items()):
         name = re.sub(r"^results/|\w+(?=/curves)", lambda it: "STAGE" * (it[0] != "results/"), path.as_posix())

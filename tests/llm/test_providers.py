@@ -158,7 +158,7 @@ def test_settings_and_replies_of_the_first_release_still_serve(server, tmp_path)
 
 
 def test_the_manual_has_a_sound_example_of_each_provider():
-    manual = (Path(__file__).parents[2] / "docs/language-models.md").read_text(encoding="utf-8")
+    manual = (Path(__file__).parents[2] / "docs/tasks/language-models.md").read_text(encoding="utf-8")
     blocks = [parse_yaml(it, "") for it in re.findall(r"```yaml\n(.*?)```", manual, re.DOTALL)]
     models = [it for block in blocks for it in Llm.model_validate(block["llm"]).models.values()]
     assert {it.provider for it in models} == {*PROVIDERS, "command", None}

@@ -1,7 +1,7 @@
 # The formulas of "101 Formulaic Alphas" (Kakushadze, Lauprete and Tulchinsky, 2015, arXiv:1601.00991), under the
 # paper's numbers, put into our language and simplified. The paper says that WorldQuant LLC keeps the rights to them.
 # Fractional windows are rounded down, every industry level is the panel's sector, and number 56 is left out, as it
-# needs market capitalisation. docs/formulas.md has the rest.
+# needs market capitalisation. docs/reference/formulas.md has the rest.
 title: 101 Formulaic Alphas
 credit: By Zura Kakushadze, Geoffrey Lauprete and Igor Tulchinsky
 entries:

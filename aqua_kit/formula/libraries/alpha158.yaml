@@ -1,4 +1,4 @@
-# Qlib's 158 features under Qlib's names. docs/formulas.md says where ours differ.
+# Qlib's 158 features under Qlib's names. docs/reference/formulas.md says where ours differ.
 title: Alpha158
 credit: After the Alpha158 features of Microsoft's Qlib
 windows: [5, 10, 20, 30, 60]

@@ -74,7 +74,7 @@ def parameters():
         "`aqua-kit init` [picks some of these](../tasks/studies.md#commands) to suit the data.",
         table(header, [*keys(Params), *keys(Endpoint, "llm.models.NAME.")]),
         "## A model's config",
-        "These are the keys of a diff in `train.start` and `train.diffs`: see [Model development](../concepts/models.md).",
+        "The keys of a diff in `train.start` and `train.diffs`. See [Models](../concepts/models.md).",
         table(header, keys(Config)),
         "## data/market.yaml",
         "These are also the keywords of `read_panel`, and `--set data.KEY=VALUE` on the command line.",

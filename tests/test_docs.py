@@ -64,7 +64,7 @@ def test_named_modules_exist(page):
     paths = re.findall(r"(?<![\w/])(?:aqua_kit|benchmarks|tests)/[\w/.]*", text)
     paths += [f"aqua_kit/{it}" for it in re.findall(rf"(?m)^(?:{packages})/[\w/]+(?:\.py|\.yaml|/)$", text)]
     modules = [it.replace(".", "/") for it in re.findall(r"python -m ((?:benchmarks|docs)[\w.]+)", text)]
-    paths += [f"{it}/__main__.py" if (ROOT / it).is_dir() else f"{it}.py" for it in modules]
+    paths += [f"{it}.py" if (ROOT / f"{it}.py").exists() else f"{it}/__main__.py" for it in modules]
     assert [path for path in paths if not (ROOT / path).exists()] == []
 
 

@@ -11,9 +11,11 @@ _Word = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_]{0,99}$")]
 
 
 class Brain(Treatment):
-    region: _Word = Field("USA", description="BRAIN's market, for remote simulations")
-    universe: _Word = Field("TOP3000", description="BRAIN's universe, for remote simulations")
-    fields: dict[str, _Word] = Field({}, description="BRAIN's name for each field of yours beyond prices and volume")
+    region: _Word = Field("USA", description="BRAIN's region, for simulations on BRAIN itself")
+    universe: _Word = Field("TOP3000", description="BRAIN's universe, for simulations on BRAIN itself")
+    fields: dict[str, _Word] = Field(
+        {}, description="BRAIN's name for each of your data fields other than prices and volume, as {yours: theirs}"
+    )
 
     def request(self, delay: int) -> dict[str, Any]:
         """A simulation's `settings`, under BRAIN's own names."""

@@ -68,18 +68,29 @@ Sessions = Annotated[
 class Extra(Record):
     """Fields on a clock of their own, joined to the bars as of the time they became known."""
 
-    source: Path = Field(description="A file, folder or glob")
+    source: Path = Field(description="The table's file, folder or glob")
     lag: Duration | None = Field(
-        None, description="From a row's stamp, or the end of its date, until it is known. Required but for Binance's"
+        None,
+        description="Publication delay after a row's timestamp, or the end of its date, such as `1d`. Required, "
+        "except for Binance's files",
     )
-    expires: Duration | None = Field(None, description="How long a known value stands, if no later one replaces it")
+    expires: Duration | None = Field(
+        None, description="How long a value is carried forward, such as `200d`. Null: until the next one"
+    )
     layout: Literal["long", "wide", "market"] = Field(
-        "long", description="`wide` is the field NAME with a column per symbol, and `market` applies to every symbol"
+        "long",
+        description="`long` has a symbol column, `wide` a column per symbol, and `market` one value for all symbols",
     )
-    columns: dict[str, str] = Field({}, description="Our name for a column: the file's. Naming a field drops the rest")
-    header: list[str] = Field([], description="The names of the columns, for files that have no header")
-    timezone: Zone | None = Field(None, description="Zone of its stamps that have none, if not the card's")
-    sum: StrictBool = Field(False, description="Add up the rows within each bar, as for payments, and carry nothing")
+    columns: dict[str, str] = Field(
+        {}, description="Column names, as `{our name: the file's}`. If any field is named, the others are dropped"
+    )
+    header: list[str] = Field([], description="Column names, for files that have no header row")
+    timezone: Zone | None = Field(
+        None, description="Time zone of timestamps that have none. Null: the card's `timezone`"
+    )
+    sum: StrictBool = Field(
+        False, description="True adds up the rows within each bar, as for payments, instead of carrying values forward"
+    )
 
 
 class Card(Record):
@@ -87,38 +98,69 @@ class Card(Record):
 
     format: Literal[1] = 1
     source: str | None = Field(
-        None, description="A file, folder or glob of bars, a Qlib folder, `sample` or `synthetic`"
+        None, description="Where the bars are: a file, folder or glob, a Qlib folder, `sample` or `synthetic`"
     )
-    checksum: str | None = Field(None, description="SHA-256 that the sample's prices must have")
+    checksum: str | None = Field(None, description="Expected SHA-256 of the built-in sample's prices. `init` sets it")
     synthetic: Synthetic = Field(Synthetic(), description="The market to generate, when `source` is `synthetic`")
-    columns: dict[str, str] = Field({}, description="Our name for a column: the file's, as in `{close: PX_LAST}`")
+    columns: dict[str, str] = Field(
+        {}, description="Columns that are not recognised, as `{our name: the file's}`, such as `{close: PX_LAST}`"
+    )
     ignore: list[str] = Field([], description="Columns to leave out")
-    header: list[str] = Field([], description="The columns of files that have no header, as in `[date, close, volume]`")
+    header: list[str] = Field(
+        [], description="Column names, for files that have no header row, such as `[date, close, volume]`"
+    )
     keep: dict[str, Annotated[list[str], BeforeValidator(_texts)]] = Field(
-        {}, description="Read only the rows of bars that have these values, as in `{SERIES: [EQ, BE]}`"
+        {}, description="Read only the rows that have these values in these columns, such as `{SERIES: [EQ, BE]}`"
     )
-    encoding: str = Field("utf-8-sig", description="Encoding of text files")
-    decimal: Literal[".", ","] | None = Field(None, description="Decimal mark, where a file leaves it open")
+    encoding: str = Field("utf-8-sig", description="Encoding of text files, such as `gbk`. It is never guessed")
+    decimal: Literal[".", ","] | None = Field(
+        None, description="Decimal mark, `.` or `,`. Needed only if the numbers are ambiguous, as `1,234` is"
+    )
     date_format: str | None = Field(
-        None, description="`strftime` pattern, or whose day numbers the dates are: `excel`, `sas`, `stata` or `unix`"
+        None,
+        description="A `strftime` pattern such as `%d/%m/%Y`, or for serial day numbers `excel`, `sas`, `stata` or "
+        "`unix`",
     )
-    timezone: Zone | None = Field(None, description="Zone of stamps that have none, and the zone they are shown in")
-    stamps: Literal["open", "close"] = Field("open", description="Which end of a bar its time of day marks")
-    sessions: Sessions = Field([], description="Trading hours, as in `[09:30-11:30, 13:00-15:00]`; other bars are cut")
-    resample: Duration | None = Field(None, description="A coarser bar size: up to `12h`, or `1d` or `1w`")
+    timezone: Zone | None = Field(
+        None,
+        description="Time zone, such as `America/New_York`. Timestamps with no zone are read in it, and all are "
+        "shown in it",
+    )
+    stamps: Literal["open", "close"] = Field(
+        "open", description="Whether an intraday timestamp marks the `open` or the `close` of its bar"
+    )
+    sessions: Sessions = Field(
+        [], description="Trading hours, such as `[09:30-11:30, 13:00-15:00]`. Bars outside them are dropped"
+    )
+    resample: Duration | None = Field(
+        None, description="Resample to longer bars, such as `30min`: any size up to `12h`, or `1d` or `1w`"
+    )
     min_coverage: float = Field(
-        0.33, ge=0, le=1, description="A stamp with under this share of a usual bar's symbols is left out"
+        0.33,
+        ge=0,
+        le=1,
+        description="Drop a timestamp that has less than this fraction of the usual number of symbols. 0 keeps all",
     )
-    sectors: Path | dict[str, str] | None = Field(None, description="A table of `symbol, sector`, or a mapping")
-    universe: Path | None = Field(None, description="A table of `symbol, start, end` spans, or a Qlib list's name")
+    sectors: Path | dict[str, str] | None = Field(
+        None, description="Each symbol's sector: a file with the columns `symbol, sector`, or a mapping"
+    )
+    universe: Path | None = Field(
+        None,
+        description="Point-in-time membership: a file with the columns `symbol, start, end`, or a Qlib list such as "
+        "`csi300`",
+    )
     price_limit: PriceLimit = None
-    adjustments: Adjustments = Field(Adjustments(), description="What the data can't show of its corporate actions")
-    lags: dict[str, Duration] = Field({}, description="How long after its bar a field is known, as in `{pe: 1d}`")
+    adjustments: Adjustments = Field(
+        Adjustments(), description="Whether prices already include corporate actions, if the data can't show it"
+    )
+    lags: dict[str, Duration] = Field(
+        {}, description="Publication delay of fields that are known only after their bar, such as `{pe: 1d}`"
+    )
     extras: dict[Name, Extra] = Field(
-        {}, description="Further tables by NAME, each joined as of the time its rows became known"
+        {}, description="Other tables by NAME, such as fundamentals. Each row is joined as of the time it became known"
     )
     unpublished: list[Name] = Field(
-        [], description="Fields that the market has and the data lacks, such as `funding_paid`. They are missing"
+        [], description="Fields that have no data yet, such as `funding_paid`. They exist, with every value missing"
     )
 
     @field_validator("resample")

@@ -15,10 +15,21 @@ from aqua_kit.storage import Record
 class Label(Record):
     """The label of bar t is `price[t + delay + horizon] / price[t + delay] - 1`."""
 
-    horizon: StrictInt = Field(5, ge=1, le=10_000, description="Bars from entry to exit")
-    delay: StrictInt = Field(1, ge=0, le=10_000, description="Bars from the signal to entry")
-    price: Literal["close", "open", "vwap"] = Field("close", description="Price of entry and exit")
-    overnight: StrictBool = Field(False, description="Whether an intraday label may span the night")
+    horizon: StrictInt = Field(
+        5, ge=1, le=10_000, description="Length of the forward return, in bars from entry to exit"
+    )
+    delay: StrictInt = Field(
+        1,
+        ge=0,
+        le=10_000,
+        description="Bars from the signal to the entry. 0 trades at the same close that the signal reads",
+    )
+    price: Literal["close", "open", "vwap"] = Field(
+        "close", description="Price of entry and exit: close, open or vwap. The last two need a delay of 1 or more"
+    )
+    overnight: StrictBool = Field(
+        False, description="Intraday bars only: true keeps the returns that span a night, false leaves them unscored"
+    )
 
     @model_validator(mode="after")
     def _enters_after_the_signal(self) -> Self:

@@ -25,10 +25,14 @@ class Treatment(Record):
     """WorldQuant BRAIN's settings that turn a formula's values into weights."""
 
     neutralization: Literal["NONE", "MARKET", "SECTOR", "INDUSTRY", "SUBINDUSTRY"] = Field(
-        "MARKET", description="Whose mean is taken off: NONE, MARKET, SECTOR, INDUSTRY or SUBINDUSTRY"
+        "MARKET", description="Group to demean the signal within: NONE, MARKET, SECTOR, INDUSTRY or SUBINDUSTRY"
     )
-    decay: StrictInt = Field(0, ge=0, le=512, description="Bars of linear decay; 0 for none")
-    truncation: float = Field(0.08, ge=0, le=1, description="Largest share of the book in one symbol; 0 for no cap")
+    decay: StrictInt = Field(
+        0, ge=0, le=512, description="Window of a linearly weighted average of the signal, in bars. 0 for none"
+    )
+    truncation: float = Field(
+        0.08, ge=0, le=1, description="Largest weight of one symbol, as a fraction of the book. 0 for no cap"
+    )
 
     @property
     def by_group(self) -> bool:
@@ -44,18 +48,32 @@ class Treatment(Record):
 
 class _Policy(Record):
     weighting: Literal["optimal", "rank", "quantile", "threshold", "topk", "brain"] = Field(
-        "rank", description="The policy: optimal, rank, quantile, threshold, topk or brain"
+        "rank", description="Portfolio construction: optimal (the optimiser), rank, quantile, threshold, topk or brain"
     )
-    side: Literal["long_short", "long_only"] = Field("long_short", description="Long-only is net of a benchmark")
+    side: Literal["long_short", "long_only"] = Field(
+        "long_short", description="long_short, or long_only, whose returns are reported in excess of the benchmark"
+    )
     holding: StrictInt | None = Field(
-        None, ge=1, le=10_000, description="Bars that a rank, quantile or threshold book holds; null for the horizon"
+        None,
+        ge=1,
+        le=10_000,
+        description="Holding period of a rank, quantile or threshold book, in bars. Null: label.horizon",
     )
-    quantile: float = Field(0.2, gt=0, le=0.5, description="Share of the symbols on each side of a quantile book")
-    threshold: float = Field(1.0, gt=0, le=3, description="Z-score beyond which a threshold book holds a symbol")
+    quantile: float = Field(
+        0.2,
+        gt=0,
+        le=0.5,
+        description="Quantile book: fraction of the symbols on each side. 0.2 is the top and bottom quintiles",
+    )
+    threshold: float = Field(
+        1.0, gt=0, le=3, description="Threshold book: z-score that a symbol's signal must pass to be held"
+    )
 
 
 class Book(TopK, Limits, _Policy):
-    brain: Treatment = Treatment()
+    brain: Treatment = Field(
+        Treatment(), description="For `weighting: brain`, which builds positions as WorldQuant BRAIN does"
+    )
 
     @property
     def long_only(self) -> bool:

@@ -18,24 +18,39 @@ _BPS = 1e-4
 
 
 class Costs(Record):
-    buy_bps: float = Field(5.0, ge=0, le=1_000, description="Cost of buying, in basis points of the value")
-    sell_bps: float = Field(5.0, ge=0, le=1_000, description="Cost of selling")
+    buy_bps: float = Field(
+        5.0, ge=0, le=1_000, description="Fees and taxes on a purchase, in basis points of the value traded"
+    )
+    sell_bps: float = Field(
+        5.0, ge=0, le=1_000, description="Fees and taxes on a sale, in basis points of the value traded"
+    )
     spread: str | None = Field(
-        None, description="Field holding the bid-ask spread as a share of the price. A trade also pays half of it"
+        None, description="Data field with the bid-ask spread as a fraction of price. Each trade also pays half of it"
     )
     capital: float | None = Field(
-        None, gt=0, description="Size of the book, in the currency of the prices. Null leaves out impact and its cap"
+        None,
+        gt=0,
+        description="Size of the book, in the prices' currency. Setting it turns on impact and participation",
     )
     impact: float = Field(
-        1.0, ge=0, le=100, description="Deviations of a bar's return that it costs to trade a whole bar's usual value"
+        1.0,
+        ge=0,
+        le=100,
+        description="Market impact: a trade costs this × a bar's volatility × √(its value / average traded value)",
     )
     participation: float | None = Field(
-        0.05, gt=0, le=1, description="Largest trade, as a share of a bar's usual traded value. Null for no cap"
+        0.05, gt=0, le=1, description="Largest trade, as a fraction of the average value traded in a bar. Null: no cap"
     )
-    borrow_bps: float = Field(0.0, ge=0, le=100_000, description="Yearly fee on short positions")
+    borrow_bps: float = Field(
+        0.0, ge=0, le=100_000, description="Borrow fee on short positions, in basis points a year"
+    )
     no_short: tuple[str, ...] = Field((), description="Symbols that can't be shorted, or patterns such as `SH688*`")
-    shortable: str | None = Field(None, description="Field that is above 0 where a symbol can be shorted")
-    funding: str | None = Field(None, description="Field holding the rate that longs pay shorts at each bar")
+    shortable: str | None = Field(
+        None, description="Data field that is above 0 when a symbol can be shorted. Null: no such restriction"
+    )
+    funding: str | None = Field(
+        None, description="Data field with the funding rate that longs pay shorts in each bar, as in perpetual futures"
+    )
 
 
 @dataclass(frozen=True)

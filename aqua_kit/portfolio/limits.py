@@ -16,31 +16,56 @@ TRACKING_ERROR = 0.02
 
 class Limits(Record):
     leverage: float | None = Field(
-        None, gt=0, le=100, description="Gross exposure of a long-short book. Null is 1, or no cap if volatility is set"
+        None,
+        gt=0,
+        le=100,
+        description="Optimiser: gross exposure of a long-short book. Null: 1, or no cap if volatility is set",
     )
     volatility: float | None = Field(
-        None, gt=0, le=2, description="Yearly volatility that a long-short book aims for, such as 0.1"
+        None,
+        gt=0,
+        le=2,
+        description="Optimiser: annual volatility target of a long-short book, such as 0.1. Null: none",
     )
     tracking_error: float | None = Field(
-        None, gt=0, le=2, description=f"Yearly tracking error that a long-only book aims for. Null is {TRACKING_ERROR}"
+        None,
+        gt=0,
+        le=2,
+        description=f"Optimiser: annual tracking error target of a long-only book. Null: {TRACKING_ERROR}",
     )
     benchmark: str | None = Field(
-        None, description="Field holding a long-only book's index weights. Null for the universe in equal weights"
+        None, description="Data field with the index weights for a long-only book. Null: the equal-weighted universe"
     )
     max_position: float | None = Field(
-        None, gt=0, le=100, description="Largest weight of a symbol, or its index weight if that is larger"
+        None,
+        gt=0,
+        le=100,
+        description="Optimiser: largest weight of a symbol. Null: 5 times an equal weight, or no cap if long-only",
     )
     max_turnover: float | None = Field(
-        None, gt=0, le=200, description="Most that is bought plus sold in a bar, as a share of capital"
+        None,
+        gt=0,
+        le=200,
+        description="Optimiser: most buys plus sells in one bar, as a fraction of capital. Null: no cap",
     )
-    max_sector: float | None = Field(None, ge=0, le=100, description="Largest net weight of a sector, less the index's")
+    max_sector: float | None = Field(
+        None,
+        ge=0,
+        le=100,
+        description="Optimiser: largest net weight of a sector, relative to the benchmark. Null: no cap",
+    )
     max_style: float | None = Field(
-        None, ge=0, le=100, description="Largest sum of weights, less the index's, times a style's z-scores"
+        None,
+        ge=0,
+        le=100,
+        description="Optimiser: largest active exposure to a style such as momentum, in z-scores. Null: no cap",
     )
     screen: StrictBool = Field(
-        True, description="Whether to avoid symbols whose prices are stale or bounce, and hold little of thin ones"
+        True, description="Optimiser: avoid symbols with stale prices or bid-ask bounce, and cap illiquid positions"
     )
-    max_stale: StrictInt = Field(20, ge=1, description="Bars with no trade until a position counts as written off")
+    max_stale: StrictInt = Field(
+        20, ge=1, description="Bars without a trade after which a halted position stops counting as exposure"
+    )
 
     def check_limits(self, panel: Panel, side: Side) -> None:
         """Refuse settings that can't all be met on this panel."""

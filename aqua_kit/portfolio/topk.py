@@ -22,9 +22,13 @@ _TOP_K, _UNIVERSE_PER_HOLDING, _HOLDINGS_PER_DROP = 50, 6, 10
 
 class TopK(Record):
     top_k: StrictInt | None = Field(
-        None, ge=1, description="Symbols that a top-k book holds. Null is 50, or a sixth of a smaller universe"
+        None,
+        ge=1,
+        description="Top-k book: number of symbols held. Null: 50, or a sixth of the universe if that is less",
     )
-    drop: StrictInt | None = Field(None, ge=1, description="Most of them replaced a bar. Null is a tenth of top_k")
+    drop: StrictInt | None = Field(
+        None, ge=1, description="Top-k book: most holdings replaced in one bar. Null: a tenth of top_k"
+    )
 
     @model_validator(mode="after")
     def _drops_what_it_holds(self) -> Self:

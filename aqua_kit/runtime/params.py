@@ -30,25 +30,45 @@ _SCHEDULER = re.compile(r"(?:tcp|tls)://(?:[\w.-]+|\[[0-9a-fA-F:.]+\]):([0-9]{1,
 class DoorBudget(Record):
     """No stage reads it, so raising it reruns nothing."""
 
-    valid_scores: StrictInt = Field(200, ge=0, description="Formulas that `evaluate` may score on valid, in all")
-    proposals: StrictInt = Field(200, ge=0, description="Formulas that may be proposed from outside, in all")
-    diffs: StrictInt = Field(20, ge=0, description="Config diffs that may be proposed to train")
+    valid_scores: StrictInt = Field(
+        200, ge=0, description="Most formulas that `aqua-kit eval` and `study.evaluate` may score on valid, in total"
+    )
+    proposals: StrictInt = Field(
+        200, ge=0, description="Most formulas that you or an outside agent may propose to the search, in total"
+    )
+    diffs: StrictInt = Field(
+        20, ge=0, description="Most changes to the network's config that may be proposed, in total"
+    )
 
 
 class Params(Record):
     format: Literal[1, 2] = 2
-    seed: StrictInt = Field(0, description="Every random draw derives from it")
-    workers: int | str = Field(2, description="Threads, or a Dask scheduler as tcp://HOST:PORT; they change no result")
-    splits: Splits
-    label: Label = Label()
-    book: Book = Book()
-    costs: Costs = Costs()
-    mine: Mining = Mining()
-    train: Training = Training()
-    leap: Leaping = Leaping()
-    trade: Trading = Trading()
-    door: DoorBudget = DoorBudget()
-    llm: Llm = Llm()
+    seed: StrictInt = Field(0, description="Random seed. The same seed, data and parameters give the same results")
+    workers: int | str = Field(
+        2, description="Number of threads, or a Dask scheduler as tcp://HOST:PORT. It changes speed, never results"
+    )
+    splits: Splits = Field(description="Dates that divide the data into train, valid, test and holdout, in that order")
+    label: Label = Field(
+        Label(), description="The forward return that signals predict. A bar is one time step of the data"
+    )
+    book: Book = Field(Book(), description="How a signal becomes positions. Weights are fractions of capital")
+    costs: Costs = Field(Costs(), description="Trading costs, which the backtest charges and the optimiser allows for")
+    mine: Mining = Field(
+        Mining(),
+        description="The factor search. A formula's gain is its partial IC, given the pool of factors kept so far",
+    )
+    train: Training = Field(
+        Training(), description="The neural network that forecasts returns, and the search over its config"
+    )
+    leap: Leaping = Field(
+        Leaping(),
+        description="A second search, which adds factors to the pool. A leap tries several cycles' work in one step",
+    )
+    trade: Trading = Field(Trading(), description="The final strategy, which combines the factors and the network")
+    door: DoorBudget = Field(
+        DoorBudget(), description="Budgets for your own ideas and outside agents', which limit overfitting to valid"
+    )
+    llm: Llm = Field(Llm(), description="Language models. None is used until a key under `roles` names one")
 
     @field_validator("workers", mode="before")
     @classmethod
@@ -85,13 +105,14 @@ class Params(Record):
 def _lines(record: Record, indent: str) -> Iterator[str]:
     values = record.model_dump(mode="json")
     for key, field in type(record).model_fields.items():
-        if isinstance(block := getattr(record, key), Record):
-            yield f"{indent}{key}:" if indent else f"\n{key}:"
+        is_block = isinstance(block := getattr(record, key), Record)
+        # JSON is YAML, and it quotes the dates, which DVC needs.
+        line = f"{indent}{key}:" + ("" if is_block else f" {json.dumps(values[key], ensure_ascii=False)}")
+        if is_block and not indent:
+            yield ""
+        yield f"{line:<32}  # {field.description}" if field.description else line
+        if is_block:
             yield from _lines(block, indent + "  ")
-        else:
-            # JSON is YAML, and it quotes the dates, which DVC needs.
-            line = f"{indent}{key}: {json.dumps(values[key], ensure_ascii=False)}"
-            yield f"{line:<32}  # {field.description}" if field.description else line
 
 
 def defaults_for(development: Panel) -> dict[str, Any]:

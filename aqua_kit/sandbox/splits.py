@@ -18,11 +18,15 @@ STARTS = (0.5, 0.65, 0.8)
 
 
 class Splits(Record):
-    valid: str = Field(description="First date or time of valid; train is everything before")
-    test: str = Field(description="First date or time of test")
-    holdout: str = Field(description="First date or time of the holdout")
-    live: str | None = Field(None, description="First date or time after it; null for bars that came after the verdict")
-    embargo: StrictInt = Field(0, ge=0, description="Bars left unscored at the start of valid, test and holdout")
+    valid: str = Field(description="First date or time of the validation split. Everything earlier is train")
+    test: str = Field(description="First date or time of the test split, on which you compare experiments")
+    holdout: str = Field(description="First date or time of the holdout, which only the report scores")
+    live: str | None = Field(
+        None, description="First date or time after the holdout. Null: bars appended after the verdict are live"
+    )
+    embargo: StrictInt = Field(
+        0, ge=0, description="Bars left unscored at the start of valid, test and holdout, as a gap between splits"
+    )
 
     @field_validator("valid", "test", "holdout", "live", mode="before")
     @classmethod

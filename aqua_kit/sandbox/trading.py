@@ -25,11 +25,13 @@ from aqua_kit.storage import Record
 class Trading(Record):
     """The `trade` block of `params.yaml`."""
 
-    enabled: StrictBool = Field(True, description="False skips the work, and the other candidates share the verdict")
-    min_t: float | None = Field(
-        1.0, description="Least t of its net return in development for the strategy to trade; null always trades"
+    enabled: StrictBool = Field(
+        True, description="False skips this stage. The verdict is then on the factors, model and portfolios alone"
     )
-    lot: float = Field(1.0, gt=0, description="Orders are in multiples of this many shares")
+    min_t: float | None = Field(
+        1.0, description="Trade only if the net return before the holdout has this t-statistic or more. Null: always"
+    )
+    lot: float = Field(1.0, gt=0, description="Lot size: orders are in multiples of this many shares")
 
 
 class FrozenStrategy(Record):

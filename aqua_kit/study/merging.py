@@ -58,6 +58,8 @@ def _merge_mapping(own: CommentedMap, earlier: Any, current: CommentedMap) -> No
             ours, old, new = (_comment(it, key) for it in (own, earlier, current))
             if ours and old and new and _first_line(ours) == _first_line(old):
                 ours.value = _first_line(new) + _rest(ours)
+            elif new and not old and key not in own.ca.items and not own.fa.flow_style():
+                own.ca.items[key] = deepcopy(current.ca.items[key])
         elif key in earlier:
             continue
         else:

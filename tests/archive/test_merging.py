@@ -33,6 +33,13 @@ def test_new_keys_and_blocks_take_their_places_and_a_comment_stays_above_its_key
     assert merge_yaml(own(earlier), earlier, CURRENT) == own(CURRENT)
 
 
+def test_a_block_gains_the_release_s_comment_unless_the_owner_wrote_one_there():
+    earlier, current = "book:\n  side: 1\n", "book:  # Positions\n  side: 1\n"
+    assert merge_yaml(earlier, earlier, current) == current
+    for own in ("book:  # Mine\n  side: 1\n", "book:\n  # Mine\n  side: 1\n"):
+        assert merge_yaml(own, earlier, current) == own
+
+
 def test_a_key_that_the_release_dropped_is_removed():
     assert "gone" not in merge_yaml(EARLIER, EARLIER, CURRENT)
 

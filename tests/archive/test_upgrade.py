@@ -137,7 +137,7 @@ def test_params_gain_every_key_and_comment_and_keep_the_owner_s(study):
     upgraded(study)
     text, params = path.read_text(encoding="utf-8"), at.StudyFolder(study).params
     assert (params.format, params.costs.sell_bps, params.llm.models["local"].model) == (FORMAT, 15, "m")
-    for own in ("15  # with stamp duty\n", "\n\n# From the broker's sheet.\ncosts:\n", "/v1  # ours\n"):
+    for own in ("15  # with stamp duty\n", "\n\n# From the broker's sheet.\ncosts:  ", "/v1  # ours\n"):
         assert own in text
     lacking = {" ".join(it.split()) for it in params.text().splitlines()} - {
         " ".join(it.split()) for it in text.splitlines()

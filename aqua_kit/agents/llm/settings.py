@@ -12,23 +12,30 @@ from aqua_kit.storage import Record
 
 POLICY = "policy"
 """What a role is set to when no language model plays it."""
+WHO_PLAYS = "Who does each job: `policy` (built-in rules), or the name of a model under llm.models"
 _NAMES = (*PROVIDERS, COMMAND)
 
 
 class Endpoint(Record):
-    provider: str | None = Field(None, description=f"{', '.join(_NAMES)}; null for any other server")
-    model: str = Field(min_length=1, description="The provider's name for the model; for a command, any label")
-    url: str | None = Field(None, description="Base URL, such as `http://127.0.0.1:8080/v1`; null for the provider's")
+    provider: str | None = Field(
+        None, description=f"One of {', '.join(_NAMES)}. Null for any other server, with its url"
+    )
+    model: str = Field(
+        min_length=1, description="The provider's name for the model. With `provider: command`, any label"
+    )
+    url: str | None = Field(None, description="Base URL, such as `http://127.0.0.1:8080/v1`. Null: the provider's own")
     key_env: str | None = Field(
         None,
         pattern=r"^[A-Z_][A-Z0-9_]*$",
-        description="Variable that holds the key; null for the provider's own, or else AQUA_KIT_API_KEY",
+        description="Environment variable with the API key. Null: the provider's usual one, or AQUA_KIT_API_KEY",
     )
-    temperature: float | None = Field(None, ge=0, le=2, description="Null leaves it to the server")
+    temperature: float | None = Field(None, ge=0, le=2, description="Sampling temperature. Null: the server's default")
     max_reply_tokens: StrictInt | None = Field(
-        None, ge=16, description="Longest reply, reasoning included; null for the provider's default"
+        None, ge=16, description="Longest reply in tokens, including reasoning. Null: the provider's default"
     )
-    json_schema: StrictBool = Field(True, description="Ask the server to enforce JSON; turn off if it refuses")
+    json_schema: StrictBool = Field(
+        True, description="Ask the server to enforce the reply's JSON schema. Set false if it refuses"
+    )
 
     @model_validator(mode="before")
     @classmethod
@@ -90,12 +97,20 @@ def command_variable(name: str) -> str:
 
 
 class Llm(Record):
-    models: dict[str, Endpoint] = Field({}, description="Endpoints, by a name that a role can be set to")
-    max_calls: StrictInt = Field(10_000, ge=0, description="Requests that the study may send in all; 0 only replays")
-    max_tokens: StrictInt = Field(50_000_000, ge=0, description="Tokens that the study may use in all")
+    models: dict[str, Endpoint] = Field(
+        {}, description="Models by a name of your choice, as {NAME: {provider: ..., model: ...}}"
+    )
+    max_calls: StrictInt = Field(
+        10_000, ge=0, description="Most requests that the study may send, in total. 0 only replays recorded replies"
+    )
+    max_tokens: StrictInt = Field(50_000_000, ge=0, description="Most tokens that the study may use, in total")
     timeout: float = Field(600.0, gt=0, description="Seconds to wait for a reply")
-    retries: StrictInt = Field(4, ge=0, le=20, description="Further tries after a timeout, rate limit or server error")
-    repairs: StrictInt = Field(2, ge=0, le=10, description="Times a bad reply is sent back before it is rejected")
+    retries: StrictInt = Field(
+        4, ge=0, le=20, description="Retries of a request after a timeout, rate limit or server error"
+    )
+    repairs: StrictInt = Field(
+        2, ge=0, le=10, description="Times that an invalid reply is sent back for correction before it is dropped"
+    )
 
     @property
     def asking(self) -> dict[str, Any]:

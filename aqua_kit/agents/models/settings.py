@@ -4,7 +4,7 @@ from typing import Literal, Self
 
 from pydantic import Field, StrictBool, StrictInt, model_validator
 
-from aqua_kit.agents.llm.settings import POLICY
+from aqua_kit.agents.llm.settings import POLICY, WHO_PLAYS
 from aqua_kit.errors import AquaError
 from aqua_kit.forecast.network.config import MLP, Config, Diff
 from aqua_kit.formula.parser import check_syntax
@@ -15,37 +15,58 @@ _PASSES, _LEAST_STEPS, _MOST_STEPS = 3, 150, 1_500
 
 
 class Roles(Record):
-    propose: str = Field(POLICY, description="Who proposes config diffs: `policy`, or a name under llm.models")
+    propose: str = Field(POLICY, description="Proposes changes to the network's config")
 
 
 class Training(Record):
-    enabled: StrictBool = Field(True, description="False skips the work, and the report says so")
-    variants: StrictInt = Field(6, ge=1, le=5_000, description="Configs trained, the starting one included")
+    enabled: StrictBool = Field(True, description="False skips this stage, and the strategy then has no network")
+    variants: StrictInt = Field(
+        6, ge=1, le=5_000, description="Number of network configs to train and compare, including the first"
+    )
     seeds: StrictInt = Field(
-        3, ge=1, le=32, description="Networks averaged; a variant must win by more than they differ"
+        3,
+        ge=1,
+        le=32,
+        description="Networks trained and averaged for each config. More are slower, and tell luck from skill better",
     )
     refits: StrictInt = Field(
-        4, ge=0, le=100, description="Fits for the strategy over development, and as often later; 0 keeps the winner's"
+        4,
+        ge=0,
+        le=100,
+        description="Walk-forward refits before the holdout, continued at that interval. 0 never refits",
     )
     steps: StrictInt | None = Field(
         None,
         ge=1,
         le=10_000_000,
-        description="Training steps of a network; null for 3 passes over its labels (150 to 1,500)",
+        description="Gradient steps for each network. Null: 3 epochs, but from 150 to 1,500 steps",
     )
-    base: Literal["mlp", "hybrid"] = Field("hybrid", description="The config to start from; `init` chooses mlp")
-    start: Diff = Field({}, description="A diff from that config to the first variant")
-    diffs: list[Diff] = Field([], description="Diffs of your own from the first variant, tried before the proposer's")
-    features: list[str] = Field([], max_length=200, description="Formulas of your own, beside the standard features")
-    mined_factors: StrictBool = Field(False, description="Add the frozen pool's factors as features")
+    base: Literal["mlp", "hybrid"] = Field(
+        "hybrid", description="Architecture to start from: mlp, or hybrid (slower, and reads a window of past bars)"
+    )
+    start: Diff = Field({}, description="Changes to that base for the first variant, such as {optim.lr: 0.002}")
+    diffs: list[Diff] = Field(
+        [], description="Your own variants, each as changes to the first. They are trained before any proposed one"
+    )
+    features: list[str] = Field(
+        [], max_length=200, description="Your own formulas, added to the network's standard input features"
+    )
+    mined_factors: StrictBool = Field(False, description="True adds the mined factors to the network's inputs")
     baselines: list[BaselineName] = Field(
-        ["features", "ridge", "lightgbm"], description="Also lstm, xlstm and gru, which each take a variant's steps"
+        ["features", "ridge", "lightgbm"],
+        description="Simpler models to compare with. Also available, and slower: lstm, xlstm, gru",
     )
-    in_flight: StrictInt = Field(2, ge=1, le=64, description="Variants in training at once; it changes the search")
-    device: Literal["cpu", "cuda"] = Field("cpu", description="CUDA trains in bf16 where the GPU has it")
-    processes: StrictInt = Field(1, ge=1, le=64, description="Processes that share each batch; with CUDA, one per GPU")
-    threads: StrictInt = Field(1, ge=1, le=256, description="Torch threads per variant; it changes the last digits")
-    roles: Roles = Roles()
+    in_flight: StrictInt = Field(
+        2, ge=1, le=64, description="Variants in progress at once. Unlike workers, it changes the results"
+    )
+    device: Literal["cpu", "cuda"] = Field("cpu", description="cpu or cuda. CUDA trains in bf16 if the GPU supports it")
+    processes: StrictInt = Field(
+        1, ge=1, le=64, description="Processes that share each training batch. With cuda, each needs its own GPU"
+    )
+    threads: StrictInt = Field(
+        1, ge=1, le=256, description="PyTorch threads for each variant. It changes the weights' last digits"
+    )
+    roles: Roles = Field(Roles(), description=WHO_PLAYS)
 
     @model_validator(mode="after")
     def _diffs_and_features_are_sound(self) -> Self:

@@ -42,10 +42,17 @@ _SEALED = ("sandbox", "split", "splits", "features", "input", "label", "labels",
 
 
 class Sampler(Record):
-    kind: Literal["uniform", "stratified_minute"] = Field("uniform", description="How windows are drawn")
-    history: StrictInt = Field(24, ge=0, le=256, description="Least bars seen before a prediction")
-    bars: StrictInt | None = Field(None, ge=1, le=512, description="Bars predicted in a window; null for 2 × history")
-    batch: StrictInt = Field(2_048, ge=64, le=65_536, description="Predictions a step")
+    kind: Literal["uniform", "stratified_minute"] = Field(
+        "uniform",
+        description="How training windows are drawn: `uniform`, or `stratified_minute` for evenly by time of day",
+    )
+    history: StrictInt = Field(
+        24, ge=0, le=256, description="Fewest past bars that the network sees before a prediction"
+    )
+    bars: StrictInt | None = Field(
+        None, ge=1, le=512, description="Bars predicted in each training window. Null: 2 × history"
+    )
+    batch: StrictInt = Field(2_048, ge=64, le=65_536, description="Batch size, in predictions for each gradient step")
     symbols: StrictInt = Field(20, ge=5, le=512, description="Symbols drawn for each window")
 
     @property
@@ -56,45 +63,49 @@ class Sampler(Record):
 
 class Stem(Record):
     scales: list[Annotated[StrictInt, Field(ge=2, le=64)]] = Field(
-        [3, 5, 15], min_length=1, max_length=4, description="Lengths of the causal convolutions"
+        [3, 5, 15], min_length=1, max_length=4, description="Kernel lengths of the causal convolutions, in bars"
     )
 
 
 class Fine(Record):
     repeat: Count = Field(1, description="Times the blocks repeat")
-    block: Blocks = Field(["feedforward"], description="Blocks over every bar")
+    block: Blocks = Field(["feedforward"], description="Blocks of the fine branch, which runs on every bar")
 
 
 class Coarse(Record):
-    stride: StrictInt = Field(4, ge=2, le=32, description="Bars to a coarse step")
+    stride: StrictInt = Field(4, ge=2, le=32, description="Bars averaged into each step of the coarse branch")
     repeat: Count = Field(1, description="Times the blocks repeat")
-    block: Blocks = Field(["sequence_mixer/attention"], description="Blocks over finished coarse steps")
+    block: Blocks = Field(
+        ["sequence_mixer/attention"], description="Blocks of the coarse branch, which reads completed steps only"
+    )
 
 
 class Resolutions(Record):
     fine: Fine = Fine()
     coarse: Coarse | None = Coarse()
-    fuse: Literal["cross_attention", "latest"] = Field("cross_attention", description="How a bar reads coarse steps")
+    fuse: Literal["cross_attention", "latest"] = Field(
+        "cross_attention", description="How the fine branch reads the coarse one"
+    )
 
 
 class PanelStage(Record):
     times: Count = Field(1, description="Times the blocks repeat")
-    block: Blocks = Field(["cross_entity_mixer"], description="Blocks after the branches are fused")
+    block: Blocks = Field(["cross_entity_mixer"], description="Blocks that run after the two branches are fused")
 
 
 class Readout(Record):
     gate: list[Literal["fine", "coarse", "panel"]] = Field(
-        ["fine", "panel"], min_length=1, max_length=3, description="Branches that a learned gate weighs"
+        ["fine", "panel"], min_length=1, max_length=3, description="Branches that a learned gate mixes"
     )
     pool: list[Literal["last", "mean", "attn"]] = Field(
-        ["last"], min_length=1, max_length=3, description="Summaries of the history"
+        ["last"], min_length=1, max_length=3, description="How the past bars are pooled"
     )
-    embed: list[Literal["symbol", "time", "sector"]] = Field([], max_length=3, description="Learned context")
-    head: Literal["mlp", "swiglu"] = Field("swiglu", description="From the summary to the score")
+    embed: list[Literal["symbol", "time", "sector"]] = Field([], max_length=3, description="Learned embeddings to add")
+    head: Literal["mlp", "swiglu"] = Field("swiglu", description="Output layer, which gives the score")
 
 
 class Architecture(Record):
-    width: StrictInt = Field(32, ge=16, le=512, multiple_of=16, description="Channels")
+    width: StrictInt = Field(32, ge=16, le=512, multiple_of=16, description="Hidden size, in channels")
     conv_stem: Stem | None = Stem()
     multi_resolution: Resolutions = Resolutions()
     block_repeat: PanelStage | None = PanelStage()
@@ -132,9 +143,11 @@ class Architecture(Record):
 
 class Loss(Record):
     spearman_ic: float = Field(1.0, ge=0, le=100, description="Weight of the differentiable rank IC")
-    huber_csz: float = Field(0.0, ge=0, le=100, description="Weight of Huber on cross-sectional z-scores")
+    huber_csz: float = Field(0.0, ge=0, le=100, description="Weight of the Huber loss on cross-sectional z-scores")
     mse: float = Field(0.0, ge=0, le=100, description="Weight of the squared error")
-    turnover_reg: float = Field(0.0, ge=0, le=100, description="Weight of the score's change from bar to bar")
+    turnover_reg: float = Field(
+        0.0, ge=0, le=100, description="Weight of a penalty on the score's change from bar to bar"
+    )
 
     @model_validator(mode="after")
     def _has_a_target(self) -> Self:
@@ -146,8 +159,10 @@ class Loss(Record):
 class Optimizer(Record):
     kind: Literal["adamw"] = Field("adamw", description="The optimizer")
     lr: float = Field(0.005, gt=0, description="Peak learning rate")
-    weight_decay: float = Field(1.0, ge=0, description="Decoupled, on matrices alone")
-    schedule: Literal["cosine", "constant"] = Field("cosine", description="After a short warm-up")
+    weight_decay: float = Field(1.0, ge=0, description="AdamW's weight decay, applied to matrices only")
+    schedule: Literal["cosine", "constant"] = Field(
+        "cosine", description="Learning rate schedule, after a short warm-up"
+    )
 
 
 class Config(Record):

@@ -44,9 +44,15 @@ Treatment = Literal["apply", "included"]
 class Adjustments(Record):
     """The card's word on corporate actions, where the data leaves them open."""
 
-    factor: Treatment | None = Field(None, description="`apply` the adjustment factor, or it is `included` in prices")
-    splits: Treatment | None = Field(None, description="The same, for the splits")
-    dividends: Treatment | None = Field(None, description="The same, for the dividends")
+    factor: Treatment | None = Field(
+        None, description="The adjustment factor: `apply` it, or it is already `included` in the prices. Null: detect"
+    )
+    splits: Treatment | None = Field(
+        None, description="Splits: `apply` them, or they are already `included` in the prices. Null: detect"
+    )
+    dividends: Treatment | None = Field(
+        None, description="Dividends: `apply` them, or they are already `included` in the prices. Null: detect"
+    )
 
 
 def action_column(name: str) -> str | None:

@@ -24,17 +24,21 @@ Limit = Annotated[float, Field(gt=0, lt=1)]
 class LimitRule(Record):
     """One limit, for some symbols from some date."""
 
-    limit: Limit | None = Field(description="Largest move from the previous day's last price. Blank for no limit")
-    symbols: str = Field("*", description="A pattern such as `SZ30*`")
-    since: date | None = Field(None, description="First day on which it holds")
-    tick: float | None = Field(None, gt=0, description="Step that limit prices are rounded to, if not the data's")
+    limit: Limit | None = Field(
+        description="Largest move from the previous day's last price, as a fraction. Null: no limit"
+    )
+    symbols: str = Field("*", description="Symbols that it applies to, as a pattern such as `SZ30*`")
+    since: date | None = Field(None, description="First date on which it applies")
+    tick: float | None = Field(
+        None, gt=0, description="Tick size that limit prices are rounded to. Null: inferred from the prices"
+    )
 
 
 PriceLimit = Annotated[
     Limit | dict[str, Limit] | list[LimitRule] | None,
     Field(
-        description="Daily limit such as `0.1`, or by pattern, `{'SZ30*': 0.2}`, or a list of "
-        "`{limit, symbols, since, tick}`. The first match holds"
+        description="Daily price limit, at which orders fail: a fraction such as `0.1`, a fraction by symbol pattern "
+        "such as `{'SZ30*': 0.2}`, or a list of `{limit, symbols, since, tick}`. The first match applies"
     ),
 ]
 

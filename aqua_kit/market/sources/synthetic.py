@@ -23,12 +23,14 @@ Array = NDArray[np.float64]
 
 
 class Synthetic(Record):
-    seed: StrictInt = Field(0, ge=0, description="Seed of every draw")
+    seed: StrictInt = Field(0, ge=0, description="Random seed of the market")
     symbols: StrictInt = Field(50, ge=1, le=10_000, description="Number of symbols")
     bars: StrictInt = Field(2_500, ge=2, le=500_000, description="Number of bars")
-    bar_minutes: StrictInt = Field(60, ge=1, le=1_440, description="Bar size; the market never closes")
+    bar_minutes: StrictInt = Field(60, ge=1, le=1_440, description="Bar size in minutes. The market never closes")
     effects: dict[Effect, Annotated[float, Field(ge=-0.3, le=0.3)]] = Field(
-        {}, description="Planted effects: the drift, in volatilities a bar, for one deviation of the effect's signal"
+        {},
+        description="Planted effects and their strengths, such as `{reversal: 0.05}`. A signal of one standard "
+        "deviation adds that many volatilities to a bar's expected return",
     )
 
     @model_validator(mode="after")

@@ -35,6 +35,10 @@ from aqua_kit.views.display import (
 )
 
 Judgements = Mapping[str, Mapping[Split, Judgement]]
+LIMITS = (
+    "What the data can't show: whether the symbols were picked with hindsight, what real fills would cost, "
+    "whether shorts could be borrowed, and whether the effect will last."
+)
 _NOTHING = formatting.NO_SIGNAL
 _NAMES = {name: f"the {name}" for name in ("strategy", "factors", "model", "portfolios")}
 _ABSENT = {
@@ -74,23 +78,25 @@ def _outcome(verdicts: Mapping[str, Verdict]) -> str:
     return formatting.capital(said)
 
 
-def summary(metrics: ReportMetrics, seal: Seal, lead: FrozenStrategy) -> Output:
-    factors, model, verdicts = metrics.factors, metrics.model, metrics.verdicts
-    paragraphs = [formatting.SYNTHETIC] * factors.synthetic
-    if suspects := [name for name, it in verdicts.items() if it.leak_warning]:
+def warnings(metrics: ReportMetrics) -> list[str]:
+    paragraphs = []
+    if suspects := [name for name, it in metrics.verdicts.items() if it.leak_warning]:
         paragraphs.append(
             f"Warning: for {_listed(suspects)}, a leak or a fault in the data is likelier than a discovery: the IC is "
             "very high, or the signal reads a suspect field. Check when each field became known, and "
             "how prices were adjusted, before reading on."
         )
-    if not factors.sealed:
+    if not metrics.factors.sealed:
         paragraphs.append(
             "Warning: BRAIN chose the factors, on all of its own years. Where those overlap the holdout, it is no fair "
             "test of the factors, nor of anything built on them."
         )
-    start, end = seal.terms.splits.holdout, factors.holdout_end.removesuffix(" 00:00:00")
+    return paragraphs
+
+
+def on_the_strategy(metrics: ReportMetrics, lead: FrozenStrategy) -> list[str]:
+    paragraphs = []
     if (strategy := metrics.strategy) and strategy.frozen:
-        paragraphs.append(f"From {start} to {end}, it was traded as {formatting.book(lead.backtester(seal.terms))}.")
         paragraphs += [*_finding("The strategy", strategy), *_mining_added(strategy)]
         paragraphs += filter(None, [strategy.costs_are_linear])
         if strategy.sharpe_net is None and lead.book.weighting == "optimal":
@@ -101,6 +107,29 @@ def summary(metrics: ReportMetrics, seal: Seal, lead: FrozenStrategy) -> Output:
     elif strategy:
         said = f"The strategy {formatting.idle(lead.book)}. {strategy.declined}"
         paragraphs.append(said if strategy.declined else formatting.NO_TRADING)
+    return paragraphs
+
+
+def on_the_others(metrics: ReportMetrics) -> list[str]:
+    subjects = {
+        "factors": f"The combination of {formatting.plural(metrics.factors.frozen, 'factor')}",
+        "model": "The model",
+        "portfolios": f"The blend of the top {formatting.plural(metrics.portfolios.frozen, 'portfolio')}",
+    }
+    paragraphs = []
+    for name, subject in subjects.items():
+        it = metrics.verdicts[name]
+        paragraphs += _finding(subject, it) if it.frozen else [_ABSENT[name][it.enabled]]
+    return paragraphs
+
+
+def summary(metrics: ReportMetrics, seal: Seal, lead: FrozenStrategy) -> Output:
+    factors, model = metrics.factors, metrics.model
+    paragraphs = [formatting.SYNTHETIC] * factors.synthetic + warnings(metrics)
+    start, end = seal.terms.splits.holdout, factors.holdout_end.removesuffix(" 00:00:00")
+    if metrics.strategy and metrics.strategy.frozen:
+        paragraphs.append(f"From {start} to {end}, it was traded as {formatting.book(lead.backtester(seal.terms))}.")
+    paragraphs += on_the_strategy(metrics, lead)
     variants = f" and {formatting.plural(model.trials, 'model variant')}" * model.enabled
     searched = metrics.history and metrics.history.searched_until
     paragraphs.append(
@@ -110,20 +139,10 @@ def summary(metrics: ReportMetrics, seal: Seal, lead: FrozenStrategy) -> Output:
     if searched:
         fresh = searched.removesuffix(" 00:00:00")
         paragraphs.append(f"Some of them saw the holdout's dates. A holdout from {fresh} on would be a fair test.")
-    subjects = {
-        "factors": f"The combination of {formatting.plural(factors.frozen, 'factor')}",
-        "model": "The model",
-        "portfolios": f"The blend of the top {formatting.plural(metrics.portfolios.frozen, 'portfolio')}",
-    }
-    for name, subject in subjects.items():
-        it = verdicts[name]
-        paragraphs += _finding(subject, it) if it.frozen else [_ABSENT[name][it.enabled]]
+    paragraphs += on_the_others(metrics)
     if metrics.candidates:
-        paragraphs.append(
-            "What the data can't show: whether the symbols were picked with hindsight, what real fills would cost, "
-            "whether shorts could be borrowed, and whether the effect will last. These dates have had "
-            f"{formatting.plural(metrics.history.looks if metrics.history else 1, 'look')}."
-        )
+        looks = formatting.plural(metrics.history.looks if metrics.history else 1, "look")
+        paragraphs.append(f"{LIMITS} These dates have had {looks}.")
     return prose(*paragraphs, heading=headline(metrics))
 
 

@@ -57,11 +57,19 @@ _METRICS: MappingProxyType[str, Callable[[_Signal], float]] = MappingProxyType(
 
 
 def compute(formula: str, panel: Panel) -> pd.DataFrame:
-    """A formula's values, as a DataFrame of bars × symbols. A value is missing until its windows are full.
+    """Compute a formula's values on a panel.
 
-    >>> import aqua_kit as aq
-    >>> aq.compute("rank(-ts_delta(close, 5))", aq.read_panel("sample")).shape
-    (8313, 20)
+    Args:
+        formula: An expression such as `"rank(-ts_delta(close, 5))"`.
+        panel: The bars, from `read_panel`.
+
+    Returns:
+        Bars × symbols. A value is NaN until the formula's rolling windows are full.
+
+    Examples:
+        >>> import aqua_kit as aq
+        >>> aq.compute("rank(-ts_delta(close, 5))", aq.read_panel("sample")).shape
+        (8313, 20)
     """
     [tree], panel = parse_signals([formula], panel)
     return panel.frame(Engine(panel).compute(tree))
@@ -79,23 +87,37 @@ def score(
     overnight: bool = False,
     cost_bps: float = 5.0,
 ) -> pd.DataFrame:
-    """A row per signal, in order, and a column per metric. A score that can't be computed is NaN.
+    """Score signals against forward returns, by IC, Sharpe ratio or turnover.
 
-    A signal is a formula, or a DataFrame of bars × symbols that is aligned by its labels. A dict names the rows.
-    So does a file of formulas, as text, CSV or YAML. A bad one in it gives a warning with its line, and a row of NaN.
+    The forward return of bar t is `price[t + delay + horizon] / price[t + delay] - 1`. Sharpe ratios and turnover are
+    of a rank-weighted long/short portfolio, held for `horizon` bars.
 
-    The label of bar t is `price[t + delay + horizon] / price[t + delay] - 1`, and on intraday bars it spans no night
-    unless `overnight`. `metrics` are among rank_ic, ic, ts_ic, ts_rank_ic, timing_ic, r2, turnover, sharpe_gross,
-    sharpe_net and fitness; the default is rank_ic, or timing_ic under 5 symbols. The book is long/short, weighted by
-    rank and held for `horizon` bars, and pays `cost_bps` on the value traded. `workers` threads change no result.
+    It uses every bar of `panel` and records no trial, so leave your holdout's dates out while you are still choosing.
 
-    Nothing here is sealed or counted: a formula chosen by these scores has seen every bar of `panel`.
+    Args:
+        formulas: One signal, a list, a dict of names to signals, or a text, CSV or YAML file of formulas. A signal is
+            a formula, or a DataFrame of bars × symbols that is aligned by its index and columns. A bad formula in a
+            file gives a warning with its line, and a row of NaN.
+        panel: The bars, from `read_panel`.
+        horizon: Length of the forward return, in bars.
+        delay: Bars from the signal to the entry.
+        metrics: Any of `rank_ic`, `ic`, `ts_ic`, `ts_rank_ic`, `timing_ic`, `r2`, `turnover`, `sharpe_gross`,
+            `sharpe_net` and `fitness`. None means `rank_ic`, or `timing_ic` with fewer than 5 symbols.
+        workers: Number of threads. It changes no result.
+        price: Price of entry and exit: `"close"`, `"open"` or `"vwap"`.
+        overnight: On intraday bars, whether to keep forward returns that span a night.
+        cost_bps: Cost of each purchase and each sale, in basis points of the value traded.
 
-    >>> import aqua_kit as aq
-    >>> panel = aq.read_panel("sample")
-    >>> signals = {"formula": "-returns", "pandas": -panel["close"].pct_change()}
-    >>> aq.score(signals, panel, horizon=5)["rank_ic"].round(3).nunique()
-    1
+    Returns:
+        A row for each signal, in order, and a column for each metric. A score that can't be computed is NaN.
+
+    Examples:
+        >>> import aqua_kit as aq
+        >>> panel = aq.read_panel("sample")
+        >>> signals = {"formula": "-returns", "pandas": -panel["close"].pct_change()}
+        >>> scores = aq.score(signals, panel, horizon=5, metrics=["rank_ic", "sharpe_net"])
+        >>> scores.shape, scores["rank_ic"].round(3).nunique()
+        ((2, 2), 1)
     """
     given = with_files(formulas)
     if given is not formulas and isinstance(panel, Panel):

@@ -5,14 +5,17 @@ from difflib import get_close_matches
 
 
 class AquaError(Exception):
-    """Base of every error that the user can mend. Its message names the cause and the remedy.
+    """Base class of every error that you can fix, such as bad data, a bad formula or a bad setting.
 
-    >>> import aqua_kit as aq
-    >>> try:
-    ...     aq.open_study("nowhere")
-    ... except aq.AquaError as error:
-    ...     print(error)
-    nowhere is not a study: it has no params.yaml. Make one with init_study.
+    Its message names the cause and the remedy.
+
+    Examples:
+        >>> import aqua_kit as aq
+        >>> try:
+        ...     aq.open_study("nowhere")
+        ... except aq.AquaError as error:
+        ...     print(error)
+        nowhere is not a study: it has no params.yaml. Make one with init_study.
     """
 
 

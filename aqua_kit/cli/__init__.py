@@ -25,26 +25,40 @@ app.add_typer(fetch.app, name="fetch")
 app.add_typer(brain.app, name="brain")
 app.add_typer(exports.qlib, name="qlib")
 
-_DATA_HELP = "A CSV, Parquet, Excel or zip file, a folder or glob, a Qlib folder, a card, `sample` or `synthetic`."
+_DATA_HELP = (
+    "The bars: a CSV, Parquet, Excel or zip file, a folder or glob of them, a Qlib folder, a data card "
+    "(market.yaml), `sample` or `synthetic`."
+)
 Assignments = Annotated[
     list[str] | None,
-    typer.Option("--set", metavar="KEY=VALUE", help="A key of params.yaml, or of the data card as data.KEY."),
+    typer.Option(
+        "--set",
+        metavar="KEY=VALUE",
+        help="Set a key of params.yaml, as in label.horizon=10, or of the data card, as in data.timezone=UTC. Repeat "
+        "it for more keys.",
+    ),
 ]
-Folder = Annotated[Path, typer.Argument(metavar="[DIR]", help="The study.", show_default=False)]
+Folder = Annotated[
+    Path,
+    typer.Argument(metavar="[DIR]", help="The study's folder. The default is the current one.", show_default=False),
+]
 
 
 @app.callback()
 def _about() -> None:
-    """Sealed, reproducible factor research."""
+    """Search for trading signals, combine them into a strategy, and test it on data that the search never saw.
+
+    Start with `aqua-kit init my-study --data bars.csv`, then run `dvc repro` in that folder.
+    """
 
 
 @app.command("init")
 def _init(
-    folder: Annotated[Path, typer.Argument(metavar="DIR")],
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new or empty folder.")],
     data: Annotated[str, typer.Option(metavar="PATH", help=_DATA_HELP)] = "sample",
     assignments: Assignments = None,
 ) -> None:
-    """Make a new study, ready for `dvc repro`."""
+    """Create a study from your data. Then check its params.yaml, and run `dvc repro` in it."""
     from aqua_kit.study.init import init
 
     about_data = [it for it in assignments or [] if it.startswith(("data.", "data="))]
@@ -61,7 +75,7 @@ def _init(
 def _inspect(
     path: Annotated[str, typer.Argument(metavar="PATH", help=_DATA_HELP)], assignments: Assignments = None
 ) -> None:
-    """Show how data is read, and its quality report."""
+    """Show how each column of your data is read, and any faults found in it."""
     [card] = _settings(assignments, "data")
     print(terminal.inspection(read_market(path, **card)))
 
@@ -69,17 +83,23 @@ def _inspect(
 # A formula may start with a minus sign.
 @app.command("eval", context_settings={"ignore_unknown_options": True})
 def _eval(
-    formulas: Annotated[list[str], typer.Argument(metavar="FORMULA...", help="Or files of them: text, CSV or YAML.")],
+    formulas: Annotated[
+        list[str], typer.Argument(metavar="FORMULA...", help="Formulas, or text, CSV or YAML files of them.")
+    ],
     data: Annotated[
-        str | None, typer.Option(metavar="PATH", help=f"Score all its bars, outside any study. {_DATA_HELP}")
+        str | None,
+        typer.Option(metavar="PATH", help=f"Score on all of this data instead, outside any study. {_DATA_HELP}"),
     ] = None,
     assignments: Assignments = None,
     valid: Annotated[
-        bool, typer.Option(help="Score on valid too, coarsely, from the budget door.valid_scores.")
+        bool, typer.Option(help="In a study, score on valid too. Each formula then uses one of door.valid_scores.")
     ] = True,
     as_json: door.AsJson = False,
 ) -> None:
-    """Score formulas. In a study, that is on train and valid, beside the pool, and the trials are counted."""
+    """Score formulas by IC, Sharpe ratio and turnover.
+
+    In a study they are scored on train and valid, with their gain over the pool of factors, and count as trials.
+    """
     if data is None:
         if assignments:
             raise SettingsError("In a study, formulas are scored on its sealed terms, so --set needs --data.")
@@ -105,7 +125,7 @@ def _eval(
 def _run(
     stage: Annotated[str, typer.Argument(metavar="STAGE", help="A stage of dvc.yaml, such as mine.")],
 ) -> None:
-    """Run one stage's notebook. This is what dvc.yaml calls."""
+    """Run one stage's notebook. DVC calls this; use `dvc repro STAGE` yourself."""
     from aqua_kit.study.runner import run_stage
 
     run_stage(StudyFolder.around(Path()), stage)
@@ -113,7 +133,7 @@ def _run(
 
 @app.command("verify")
 def _verify(folder: Folder = Path()) -> None:
-    """Recompute a study's claims from its data and ledgers. The exit status is 1 if one fails."""
+    """Recompute a study's results from its data and ledgers. The exit status is 1 if one differs."""
     from aqua_kit.evidence.verify import verify
 
     for line in verify(StudyFolder.around(folder)):
@@ -122,7 +142,7 @@ def _verify(folder: Folder = Path()) -> None:
 
 @app.command("upgrade")
 def _upgrade(folder: Folder = Path()) -> None:
-    """Bring a study that an earlier aqua-kit made up to date. Its results and history stay as they are."""
+    """Update a study that an earlier aqua-kit made. Its results and history stay as they are."""
     from aqua_kit.study.upgrade import upgrade
 
     for line in upgrade(StudyFolder.around(folder)):
@@ -131,7 +151,7 @@ def _upgrade(folder: Folder = Path()) -> None:
 
 @app.command("publish")
 def _publish(folder: Folder = Path()) -> None:
-    """Write the study's evidence to site/, as static pages that need no network."""
+    """Write the study's results to site/, as a static website that needs no network."""
     from aqua_kit.evidence.publish import MANIFEST, Manifest, publish
     from aqua_kit.stages.looks import statement
 

@@ -10,17 +10,20 @@ from aqua_kit.errors import AquaError
 from aqua_kit.runtime.folder import StudyFolder
 from aqua_kit.views.terminal import printable
 
-app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Work with WorldQuant BRAIN.")
+app = typer.Typer(
+    no_args_is_help=True, rich_markup_mode=None, help="Export, simulate and submit alphas for WorldQuant BRAIN."
+)
 
 Assignments = Annotated[
-    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A key of mine.brain, for this command alone.")
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=VALUE", help="Set a key of mine.brain for this command only, as in decay=4."),
 ]
 AlphaId = Annotated[str, typer.Argument(metavar="ALPHA", help="BRAIN's id of a simulated alpha.")]
 
 
 @app.command("export", context_settings=TAKES_A_FORMULA)
 def _export(formula: AnyFormula = None, assignments: Assignments = None) -> None:
-    """Print a formula as FASTEXPR, or with none, every factor of the study's frozen pool."""
+    """Print a formula in BRAIN's FASTEXPR. With no formula, print all of the study's factors."""
     from aqua_kit.study import brain
 
     print_exports(formula, lambda study: brain.exporter(study, assignments or []))
@@ -29,10 +32,12 @@ def _export(formula: AnyFormula = None, assignments: Assignments = None) -> None
 @app.command("simulate", context_settings=TAKES_A_FORMULA)
 def _simulate(
     formula: Annotated[str, typer.Argument(metavar="FORMULA", help=FORMULA_HELP)],
-    remote: Annotated[bool, typer.Option("--remote", help="On BRAIN itself, instead of on train and valid.")] = False,
+    remote: Annotated[
+        bool, typer.Option("--remote", help="Simulate on BRAIN itself, not locally on train and valid.")
+    ] = False,
     assignments: Assignments = None,
 ) -> None:
-    """Simulate a formula as an alpha, with its grade and submission checks. The trial is counted."""
+    """Simulate a formula as a BRAIN alpha, with its grade and submission checks. It counts as a trial."""
     from aqua_kit.study import brain
     from aqua_kit.views import alphas, formatting
 

@@ -14,7 +14,7 @@ from aqua_kit.views import terminal
 if TYPE_CHECKING:
     from aqua_kit.study.door.door import Door
 
-AsJson = Annotated[bool, typer.Option("--json", help="Print a JSON list, with an object for each.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print the results as a JSON list of objects.")]
 
 
 def door_here() -> "Door":
@@ -46,18 +46,24 @@ def evaluate(formulas: list[str] | dict[str, str], valid: bool, as_json: bool) -
 
 def ask(
     topic: Annotated[str, typer.Argument(metavar="TOPIC", help="brief, factors, next_parent, lineage or variants.")],
-    name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="For lineage, an artifact such as f12.")] = None,
+    name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="For lineage, a name such as f12.")] = None,
 ) -> None:
-    """Print what an agent may read of the study, as JSON."""
+    """Print what an outside agent may know of the study, as JSON. Start with `brief`."""
     print_json(door_here().ask(topic, name))
 
 
 def propose(
-    file: Annotated[str, typer.Argument(metavar="FILE", help="JSON, JSON Lines, YAML or CSV; - for standard input.")],
-    origin: Annotated[str, typer.Option(metavar="NAME", help="Who proposes them, for the ledger.")] = "user",
+    file: Annotated[
+        str,
+        typer.Argument(metavar="FILE", help="The ideas, as JSON, JSON Lines, YAML or CSV. Use - for standard input."),
+    ],
+    origin: Annotated[str, typer.Option(metavar="NAME", help="The author's name, for the ledger.")] = "user",
     as_json: AsJson = False,
 ) -> None:
-    """Put ideas to the study's reviewer and admission. Each has a hypothesis, a formula or diff, and any parent."""
+    """Submit your own ideas, which face the same tests as the search's.
+
+    Each has a `hypothesis` in words, a `formula` (or a `diff` of the network's config), and optionally a `parent`.
+    """
     from aqua_kit.study.door.files import read_ideas
 
     door = door_here()
@@ -73,12 +79,16 @@ def propose(
 
 
 def mcp(
-    folder: Annotated[Path, typer.Argument(metavar="[DIR]", help="The study.", show_default=False)] = Path(),
+    folder: Annotated[
+        Path,
+        typer.Argument(metavar="[DIR]", help="The study's folder. The default is the current one.", show_default=False),
+    ] = Path(),
     origin: Annotated[
-        str | None, typer.Option(metavar="NAME", help="The agent, for the ledger. The default is its client's name.")
+        str | None,
+        typer.Option(metavar="NAME", help="The agent's name, for the ledger. The default is the MCP client's."),
     ] = None,
 ) -> None:
-    """Serve the study to an agent over MCP, on standard input and output."""
+    """Let an AI agent work on the study: run an MCP server on standard input and output."""
     from aqua_kit.study.door.server import server
 
     server(StudyFolder.around(folder).folder.resolve(), origin).run()

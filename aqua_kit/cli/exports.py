@@ -12,11 +12,11 @@ from aqua_kit.formula.tree import Node
 from aqua_kit.runtime.folder import StudyFolder
 from aqua_kit.views.terminal import printable
 
-qlib = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Work with Qlib.")
+qlib = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Export formulas for Qlib.")
 
 # A formula may start with a minus sign.
 TAKES_A_FORMULA = {"ignore_unknown_options": True}
-FORMULA_HELP = "It may name a frozen factor, such as f12."
+FORMULA_HELP = "A formula. A name such as f12 stands for that factor of the study."
 AnyFormula = Annotated[str | None, typer.Argument(metavar="[FORMULA]", help=FORMULA_HELP)]
 
 
@@ -37,5 +37,5 @@ def print_exports(formula: str | None, export_in: Callable[[StudyFolder | None],
 
 @qlib.command("export", context_settings=TAKES_A_FORMULA)
 def _export(formula: AnyFormula = None) -> None:
-    """Print a formula as a Qlib expression, or with none, every factor of the study's frozen pool."""
+    """Print a formula as a Qlib expression. With no formula, print all of the study's factors."""
     print_exports(formula, lambda _: qlib_export.export)

@@ -13,14 +13,18 @@ app = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Download ma
 
 @app.command("binance")
 def _binance(
-    folder: Annotated[Path, typer.Argument(metavar="DIR")],
+    folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new folder, or that of an earlier download.")],
     symbols: Annotated[list[str], typer.Argument(metavar="SYMBOL...", help="Such as BTCUSDT ETHUSDT.")],
     start: Annotated[str, typer.Option(metavar="DATE", help="The first day, such as 2024-01-01, in UTC.")],
-    end: Annotated[str, typer.Option(metavar="DATE", help="The last day.")],
+    end: Annotated[str, typer.Option(metavar="DATE", help="The last day, included.")],
     interval: Annotated[str, typer.Option(metavar="SIZE", help="Bar size, from 1m to 1d.")] = "5m",
     market: Annotated[str, typer.Option(metavar="NAME", help="`futures` (USD-margined) or `spot`.")] = "futures",
-    extras: Annotated[bool, typer.Option(help="For futures, also metrics, funding and the premium index.")] = True,
-    url: Annotated[str, typer.Option("--url", metavar="URL", help="Or a mirror.")] = "https://data.binance.vision",
+    extras: Annotated[
+        bool, typer.Option(help="For futures, also open interest, long-short ratios, funding and the premium index.")
+    ] = True,
+    url: Annotated[
+        str, typer.Option("--url", metavar="URL", help="Base URL, if you use a mirror.")
+    ] = "https://data.binance.vision",
 ) -> None:
     """Download Binance's public archives into a data folder. Repeat it to resume, or to add symbols or dates."""
     from aqua_kit.market.sources.binance import Order, fetch

@@ -14,19 +14,22 @@ from aqua_kit.views import terminal
 Data = Annotated[
     str | None, typer.Option(metavar="PATH", help="The study's bars with the new ones appended. The default is data/.")
 ]
-AsOf = Annotated[str | None, typer.Option(metavar="DATE", help="Refuse bars that end long before this date or time.")]
+AsOf = Annotated[
+    str | None, typer.Option(metavar="DATE", help="Today's date or time. Data that ends long before it is refused.")
+]
 
 
 def orders(
-    capital: Annotated[float, typer.Option(help="The size of the book, in the currency of the prices.")],
+    capital: Annotated[float, typer.Option(help="Size of the portfolio, in the currency of the prices.")],
     holdings: Annotated[
-        Path | None, typer.Option(metavar="FILE", help="A table of symbol and shares. The default is no holdings.")
+        Path | None,
+        typer.Option(metavar="FILE", help="A file with the columns symbol and shares. The default is no holdings."),
     ] = None,
     data: Data = None,
-    lot: Annotated[float | None, typer.Option(help="Shares in a lot. The default is trade.lot.")] = None,
+    lot: Annotated[float | None, typer.Option(help="Lot size, in shares. The default is trade.lot.")] = None,
     as_of: AsOf = None,
 ) -> None:
-    """Print, as CSV, the orders that lead from your holdings to the strategy's latest book."""
+    """Print, as CSV, the orders that take your holdings to the strategy's latest portfolio."""
     from aqua_kit.study.study import open_study
 
     study, held = at.StudyFolder.around(Path()), read_holdings(holdings) if holdings else {}
@@ -37,7 +40,7 @@ def orders(
 
 
 def monitor(data: Data = None, as_of: AsOf = None) -> None:
-    """Compare the bars since the verdict with what the holdout led one to expect. It is no look."""
+    """Compare live performance with the holdout's. It does not count as a look at the holdout."""
     from aqua_kit.study.study import open_study
 
     study = at.StudyFolder.around(Path())

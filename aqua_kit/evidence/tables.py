@@ -71,13 +71,17 @@ class Tables:
 
     @property
     def factors(self) -> pd.DataFrame:
-        """The frozen pool by name, largest weight first. The weights' sizes add up to 1.
+        """The pool: the factors that the search kept, indexed by name, with the largest weight first.
 
-        `warnings` names the reviewer's audits that a factor failed. Valid admitted each, so `valid_ic` flatters it.
+        - `weight`: the factor's weight in the combined signal. The absolute weights add up to 1.
+        - `formula`, `mechanism`, `hypothesis`: what it computes, the kind of effect, and why it should work.
+        - `train_ic`, `valid_ic`: its own IC. Both splits helped to select it, so both are biased upward.
+        - `warnings`: the reviewer's checks that it failed.
 
-        >>> best = study.factors.sort_values("valid_ic", ascending=False)
-        >>> best.columns.tolist()
-        ['weight', 'formula', 'mechanism', 'train_ic', 'valid_ic', 'warnings', 'hypothesis']
+        Examples:
+            >>> best = study.factors.sort_values("valid_ic", ascending=False)
+            >>> best.columns.tolist()
+            ['weight', 'formula', 'mechanism', 'train_ic', 'valid_ic', 'warnings', 'hypothesis']
         """
         study = self._study
         pool = read_frozen(study, at.FACTORS, Factors, study.seal().hash).factors if self._has(at.FACTORS) else []
@@ -86,23 +90,36 @@ class Tables:
 
     @property
     def artifacts(self) -> pd.DataFrame:
-        """Every proposal of the search by name, with its best formula, the `parent` that it built on and its `outcome`.
+        """Every hypothesis that the search tested, accepted or not, indexed by a name such as `"f12"`.
 
-        `reward`, from 0 to 10, is what the scheduler was told. A proposal that gave no formula has no ICs.
-        `origin` is "policy", "model:NAME", "outside:NAME" for `propose`, or "rule" for the study's own files.
-        What was proposed since `mine` ran is here already, and reaches `factors` at the next run.
+        Ideas from `propose` appear here at once, and in `factors` after the next run.
 
-        >>> sorted(study.artifacts.query("in_pool").index) == sorted(study.factors.index)
-        True
+        - `formula`, `train_ic`, `valid_ic`: its best formula and that formula's ICs, if it had one.
+        - `parent`: the earlier proposal that it built on.
+        - `outcome`, `in_pool`, `vetoed`: why it was admitted or rejected, and whether it is in the pool now.
+        - `reward`: its score from 0 to 10, which steers what the search builds on next.
+        - `origin`: `"policy"` for the built-in search, `"model:NAME"` for a language model, `"outside:NAME"` for
+          `propose`, or `"rule"` for the study's own files.
+
+        Examples:
+            >>> sorted(study.artifacts.query("in_pool").index) == sorted(study.factors.index)
+            True
         """
         return _artifacts(self._lineages().rows.values() if self._has(at.LEDGER) else [])
 
     def lineage(self, name: str) -> pd.DataFrame:
-        """The rows of `artifacts` that led to this one, such as "f12", from its first ancestor down to itself.
+        """Trace how a factor was found.
 
-        >>> name = study.factors.index[0]
-        >>> study.lineage(name).index[-1] == name
-        True
+        Args:
+            name: A name from `factors` or `artifacts`, such as `"f12"`.
+
+        Returns:
+            The rows of `artifacts` that led to it, from its first ancestor down to itself.
+
+        Examples:
+            >>> name = study.factors.index[0]
+            >>> study.lineage(name).index[-1] == name
+            True
         """
         self._need("mine", at.LEDGER)
         lineages = self._lineages()
@@ -115,13 +132,19 @@ class Tables:
 
     @property
     def trials(self) -> pd.DataFrame:
-        """Every score of a formula by these results' `mine` and `leap` stages, and by you (`stage` is "user").
+        """Every score of a formula behind the current results, in the order that they were made.
 
-        `horizon` is in bars. `gain` is the partial IC over the pool as it then was, `correlation` is with the nearest
-        factor, and `sharpe` is annualised and before costs. A `derived` trial is another with its sign flipped.
+        - `stage`: `"mine"`, `"leap"`, or `"user"` for your own.
+        - `ic`, `t`: the IC at `horizon` bars, and its t-statistic.
+        - `gain`, `gain_t`: the partial IC, given the pool at that time.
+        - `sharpe`: the annualised Sharpe ratio before costs.
+        - `coverage`: the fraction of labels for which the formula has a value.
+        - `correlation`: the highest absolute correlation with a factor of the pool.
+        - `derived`: true for a trial that only flips another's sign.
 
-        >>> sorted(study.trials.query("stage == 'mine'")["split"].unique())
-        ['train', 'valid']
+        Examples:
+            >>> sorted(study.trials.query("stage == 'mine'")["split"].unique())
+            ['train', 'valid']
         """
         ledgers = {"mine": self._ledger(at.LEDGER) + self._unreplayed(), "leap": self._ledger(at.LEAP_LEDGER)}
         ledgers["user"] = History(self._study).own_trials()
@@ -131,13 +154,18 @@ class Tables:
 
     @property
     def variants(self) -> pd.DataFrame:
-        """Every model that `train` tried, by number, as a `change` to its `parent`. Parent 0 is `train.start`.
+        """Every network config that `train` tried, indexed by number.
 
-        They are ranked by `target_ic`, the mean IC of their `seeds` with the return target on valid. `valid_ic` is the
-        factors' IC, and `ts_ic` and `r2` are AQuA's per-stock IC and R². One that gave no signal has a `failure`.
+        - `parent`, `change`, `reason`: the variant that it built on (0 is `train.start`), what changed, and why.
+        - `target_ic`: its correlation with the return target on valid, averaged over its `seeds`. This ranks them.
+        - `valid_ic`: its IC on valid, comparable with the factors'.
+        - `ts_ic`, `r2`: the time-series IC and R², averaged over symbols.
+        - `frozen`: true for the winner.
+        - `failure`: why it gave no signal, if so.
 
-        >>> int(study.variants["frozen"].sum()) <= 1
-        True
+        Examples:
+            >>> int(study.variants["frozen"].sum()) <= 1
+            True
         """
         knowledge = Knowledge(self._ledger(at.TRAIN_LEDGER))
         winner = knowledge.winner
@@ -162,12 +190,15 @@ class Tables:
 
     @property
     def leaps(self) -> pd.DataFrame:
-        """Every leap that was tried, by step: the `cycle` that it left from, and its `horizon` in cycles.
+        """Every leap that the `leap` stage tried, indexed by step. A leap does several cycles' work in one step.
 
-        `confidence` is the predictor's, from 0 to 1. One that was rolled back has the `gate` that stopped it.
+        - `cycle`, `horizon`: the cycle that it started from, and the number of cycles that it covered.
+        - `confidence`: the predicted probability that it would be accepted.
+        - `committed`: whether it was accepted. If not, `gate` and `reason` say which check it failed.
 
-        >>> study.leaps.columns.tolist()
-        ['cycle', 'horizon', 'confidence', 'committed', 'gate', 'reason']
+        Examples:
+            >>> study.leaps.columns.tolist()
+            ['cycle', 'horizon', 'confidence', 'committed', 'gate', 'reason']
         """
         rows = (
             {"step": number, "cycle": step.parent.cycle, "committed": step.committed, **dict(step.outcome.leap)}
@@ -179,15 +210,19 @@ class Tables:
 
     @property
     def verdict(self) -> pd.DataFrame:
-        """The report's claims and holdout figures, by candidate.
+        """The report's conclusions and holdout performance, with a row for each candidate.
 
-        `predictive` claims that the book earned before costs, and `profitable` after them. The claims allow for every
-        look and search on record, even those since the report. `withheld` says why one that the figures would support
-        is not made. Sharpe ratios and returns are annual, `turnover` is a bar's, and p-values are one-sided.
-        `frozen` counts a candidate's factors, models or portfolios, and is 0 where its stage was skipped.
+        The conclusions allow for every holdout look and search on record, even those made since the report.
 
-        >>> bool(study.verdict.loc["factors", "predictive"])
-        True
+        - `predictive`, `profitable`: whether the mean return is significantly above 0, before and after costs.
+        - `withheld`: why a significant result is not claimed, such as bid-ask bounce.
+        - `sharpe_gross`, `sharpe_net`, `annual_return_net`: annualised. `turnover` is per bar.
+        - `gross_p_value`, `net_p_value`: one-sided.
+        - `frozen`: the number of factors, models or portfolios in it. It is 0 if the stage was skipped or found none.
+
+        Examples:
+            >>> bool(study.verdict.loc["factors", "predictive"])
+            True
         """
         if not self._has(at.REPORT_METRICS):
             return table([], _VERDICT)

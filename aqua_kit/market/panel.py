@@ -21,16 +21,21 @@ Mask = NDArray[np.bool_]
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Panel:
-    """Bars × symbols of every field, as made by `read_panel`.
+    """Market data: a table of bars × symbols for each field. Get one from `read_panel`.
 
-    `panel["close"]` is a DataFrame. `panel.fields`, `panel.symbols` and `panel.times` name its contents.
-    `panel.frame(panel.traded_price)` and `panel.frame(panel.traded_value)` are the unadjusted close and the value
-    traded. The other attributes are internal.
+    `panel["close"]` gives a field as a DataFrame. `panel.frame(panel.traded_price)` gives the unadjusted close, and
+    `panel.frame(panel.traded_value)` the value traded. Other members than those named here are internal.
 
-    >>> import aqua_kit as aq
-    >>> panel = aq.read_panel("sample")
-    >>> panel.fields, panel["close"].shape
-    (('close', 'returns'), (8313, 20))
+    Attributes:
+        fields: The names of its fields, which formulas can use.
+        symbols: The symbols, in column order.
+        times: The bars' timestamps, in row order.
+
+    Examples:
+        >>> import aqua_kit as aq
+        >>> panel = aq.read_panel("sample")
+        >>> panel.fields, panel["close"].shape
+        (('close', 'returns'), (8313, 20))
     """
 
     times: pd.DatetimeIndex
@@ -65,6 +70,7 @@ class Panel:
 
     @property
     def fields(self) -> tuple[str, ...]:
+        """The names of the fields, in alphabetical order."""
         return tuple(sorted(self.grids))
 
     @property
@@ -92,13 +98,13 @@ class Panel:
 
     @property
     def traded_price(self) -> Grid:
-        """The close before any adjustment that the data tells of. `panel.frame(panel.traded_price)` is a DataFrame."""
+        """The unadjusted close, as far as the data shows it. It is an array: pass it to `frame` for a DataFrame."""
         close, scale = self.grid("close"), self.trading.get("price_scale")
         return close if scale is None else by_rows(np.divide, close, scale)
 
     @property
     def traded_value(self) -> Grid | None:
-        """The data's own column of it, or else close times volume. None if it has neither."""
+        """The value traded in each bar: the data's own column, or else close × volume. None if it has neither."""
         if own := next((name for name in ROLES["amount"] if name in self), None):
             return self.grid(own)
         return by_rows(np.multiply, self.grid("close"), self.grid("volume")) if "volume" in self else None
@@ -115,6 +121,7 @@ class Panel:
         return self.grids[field.lower()]
 
     def frame(self, values: NDArray[Any]) -> pd.DataFrame:
+        """Label an array of bars × symbols with the panel's times and symbols."""
         return pd.DataFrame(values, index=self.times, columns=pd.Index(self.symbols, name="symbol"), copy=False)
 
     def bars(self, start: int = 0, stop: int | None = None) -> "Panel":

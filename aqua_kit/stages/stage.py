@@ -111,10 +111,14 @@ def check_stage(name: str) -> None:
 
 
 class Stage:
-    """The result of one stage, as `Study.execute` returns it. `views` lists the names that `show` takes.
+    """The result of one stage, as `Study.execute` returns it.
 
-    >>> study.execute("seal").views
-    ['summary', 'splits', 'market', 'quality']
+    Attributes:
+        views: The names of its charts, tables and summaries, which `show` takes.
+
+    Examples:
+        >>> study.execute("seal").views
+        ['summary', 'splits', 'market', 'quality']
     """
 
     def __init__(self, name: str, result: object):
@@ -125,10 +129,17 @@ class Stage:
         return f"The {self._name} stage's result. It can show {', '.join(self.views)}."
 
     def show(self, view: str) -> Output:
-        """A chart, a table or some sentences, which a notebook draws as a cell's last line.
+        """Get one of the stage's charts, tables or summaries.
 
-        >>> study.execute("seal").show("summary")  # doctest: +ELLIPSIS
-        Development has 12 symbols and ...
+        Args:
+            view: One of the names in `views`.
+
+        Returns:
+            An object that a notebook shows when it is the last line of a cell.
+
+        Examples:
+            >>> study.execute("seal").show("summary")  # doctest: +ELLIPSIS
+            Development has 12 symbols and ...
         """
         if view not in self.views:
             raise SettingsError(f"There is no view {view}.{suggest(str(view), self.views)} {self!r}")

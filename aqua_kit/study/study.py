@@ -54,17 +54,22 @@ _RESULTS = {"seal": _SEAL, "trade": at.STRATEGY, "report": at.REPORT_METRICS} | 
 
 
 class Study(Tables):
-    """A study's folder, as `init_study` and `open_study` return it. It is always current with its files.
+    """A study: one folder with its data, parameters and results. Get one from `init_study` or `open_study`.
 
-    `folder` is its path. Its tables are DataFrames, and each is empty until its stage has run. An IC is the rank IC, or
-    under 5 symbols the timing IC. A `candidate` is a row of `verdict`: "factors", "model", "portfolios" or, if the
-    study has one, "strategy". The default is the lead candidate: the strategy if there is one, else the factors.
+    It reads its files on each call, so it is never out of date. Its tables are DataFrames, and each is empty until its
+    stage has run. "IC" means the rank IC, or the timing IC on a panel of fewer than 5 symbols.
 
-    In the examples of its methods, `study` has been made from the DataFrame `bars` and run, and `panel` has those bars
-    and later ones.
+    A *candidate* is a signal that the study has frozen and the report judges: `"strategy"`, `"factors"`, `"model"` or
+    `"portfolios"`. Methods that take one default to the strategy, or to the factors if the study has no strategy.
 
-    >>> study.folder.name
-    'my-study'
+    In the examples, `study` was made from the DataFrame `bars` and has run. `panel` has those bars and later ones.
+
+    Attributes:
+        folder: The study's folder, as an absolute path.
+
+    Examples:
+        >>> study.folder.name
+        'my-study'
     """
 
     def __repr__(self) -> str:
@@ -88,14 +93,22 @@ class Study(Tables):
         return printable("\n".join(lines))
 
     def run(self, *stages: str) -> Self:
-        """Run these stages, and any that they depend on, through DVC. It prints its progress and returns the study.
+        """Run stages through DVC and print their progress. Stages that are up to date are skipped.
 
-        Stages that are up to date are skipped. With no stage named it runs them all, and `report` looks at the holdout,
-        so name the stages until you have finished choosing. After an interrupt or a failure, call it again to resume.
+        After an interrupt or a failure, call it again to resume.
 
-        >>> study.run("seal", "mine").factors.empty  # doctest: +ELLIPSIS
-        Stage 'seal' didn't change...
-        False
+        Args:
+            *stages: Any of `"seal"`, `"mine"`, `"train"`, `"leap"`, `"trade"` and `"report"`. The stages that they
+                depend on run too. With none, all run, and `report` looks at the holdout. Each look makes a claim
+                harder to pass, so name the stages until you have finished experimenting.
+
+        Returns:
+            The study itself.
+
+        Examples:
+            >>> study.run("seal", "mine").factors.empty  # doctest: +ELLIPSIS
+            Stage 'seal' didn't change...
+            False
         """
         for stage in stages:
             check_stage(stage)
@@ -103,22 +116,35 @@ class Study(Tables):
         return self
 
     def execute(self, stage: str) -> Stage:
-        """Do one stage's work in this process, whether or not it is up to date. This is what its notebook calls.
+        """Run one stage in this process, even if it is up to date. This is what the stage's notebook calls.
 
-        DVC does not record it, so use `run` for anything else. Its trials and looks are counted all the same.
+        DVC does not record the run, so use `run` everywhere else. Its trials and holdout looks are still counted.
 
-        >>> study.execute("seal")
-        The seal stage's result. It can show summary, splits, market, quality.
+        Args:
+            stage: The stage's name, as in `run`.
+
+        Returns:
+            The stage's result, whose `show` method gives its charts and tables.
+
+        Examples:
+            >>> study.execute("seal")
+            The seal stage's result. It can show summary, splits, market, quality.
         """
         return execute(stage, self._runnable())
 
     def verify(self) -> pd.DataFrame:
-        """Recompute a finished study's claims from its data and ledgers, and raise `AquaError` at any that fails.
+        """Recompute a finished study's results from its data and ledgers, and check that they agree.
 
-        It returns a row for each check, with a `status` of "ok", "corrected" or "unchecked". The last two are printed.
+        Returns:
+            A row for each check, with its `detail` and a `status` of `"ok"`, `"corrected"` (this version gives other
+                figures for an older study) or `"unchecked"` (a part can't be recomputed). The last two are printed too.
 
-        >>> study.verify().loc["report", "status"]
-        'ok'
+        Raises:
+            AquaError: At the first check that fails. The message names the file and what differs.
+
+        Examples:
+            >>> study.verify().loc["report", "status"]
+            'ok'
         """
         self._need("report", at.REPORT_METRICS)
         rows = []
@@ -130,82 +156,122 @@ class Study(Tables):
         return table(rows, columns(check=str, status=str, detail=str))
 
     def publish(self) -> Path:
-        """Write the study's evidence as static pages that need no network, and return their folder. It is not a look.
+        """Write the study's results as a static website that needs no network. It reads no holdout bar.
 
-        >>> (study.publish() / "index.html").is_file()
-        True
+        Returns:
+            The site's folder, `site/` in the study. Open its `index.html`.
+
+        Examples:
+            >>> (study.publish() / "index.html").is_file()
+            True
         """
         self._need("mine", at.FACTORS)
         return publish(self._study)
 
     def explore(self) -> "Explorer":
-        """The explorer, which a notebook draws: the search tree, beliefs, pool, models and leaps. It reads no holdout.
+        """Browse the search tree, factors, models and leaps in a Jupyter notebook. It reads no holdout bar.
 
-        >>> study.explore().tabs.titles[0]
-        'Lineages'
+        Returns:
+            A widget. Make it the last line of a cell to show it.
+
+        Examples:
+            >>> study.explore().tabs.titles[0]
+            'Lineages'
         """
         from aqua_kit.study.explore import explore  # the widgets are slow to import
 
         return explore(str(self.folder))
 
     def evaluate(self, formulas: str | Path | Iterable[str] | Mapping[str, str], valid: bool = True) -> pd.DataFrame:
-        """Score formulas on train and valid, a row each. A dict names the rows, and "f12" stands for that factor.
+        """Score your own formulas on train and valid, and measure what each would add to the pool of factors.
 
-        A file of formulas, as text, CSV or YAML, may stand for them.
+        Each score is recorded as a trial, and the report counts it. To limit overfitting, figures on valid are rounded
+        to whole standard errors, and each formula uses one of the `door.valid_scores` in `params.yaml`.
 
-        Each score is a trial, which the report counts. `gain` is the partial IC on train: the formula's correlation
-        with the search's target once the pool is regressed out of both. `nearest` is the factor that it correlates
-        with most, either way. `coverage` is the share of train's labels that it has a value for. A formula that can't
-        be scored has its message in `error`, and is no trial.
+        Args:
+            formulas: One formula, a list, a dict of names to formulas, or a text, CSV or YAML file of them. In a
+                formula, a name such as `f12` stands for that factor.
+            valid: Whether to score on valid too. False uses none of the budget. Once the budget is spent, the
+                figures on valid are NaN.
 
-        Figures on valid are rounded to whole standard errors, and each formula spends one of `door.valid_scores`.
-        They are missing once that is spent, or with `valid=False`, which spends none.
+        Returns:
+            A row for each formula. Among its columns:
 
-        >>> scores = study.evaluate(["-returns", "ts_mean(returns)"])
-        >>> (scores["train_ic"] > 0).tolist(), (scores["error"] == "").tolist()
-        ([True, False], [True, False])
+                - `train_ic`, `train_t`, `valid_ic`, `valid_t`: the IC and its t-statistic.
+                - `gain`, `gain_t`, `valid_gain`, `valid_gain_t`: the partial IC, on train and on valid. It is the
+                  correlation with the search's target, once the pool is regressed out of both.
+                - `nearest`, `correlation`: the factor with the highest absolute correlation to it.
+                - `coverage`: the fraction of train's labels for which it has a value.
+                - `error`: why it could not be scored. It is then no trial, and the others are still scored.
+
+        Examples:
+            >>> scores = study.evaluate(["-returns", "ts_mean(returns)"])
+            >>> (scores["train_ic"] > 0).tolist(), (scores["error"] == "").tolist()
+            ([True, False], [True, False])
         """
         self._need("seal", _SEAL)
         return table(self._door.evaluate(with_files(formulas), valid), scoring.COLUMNS)
 
     def propose(self, ideas: Ideas, origin: str = USER) -> pd.DataFrame:
-        """Put ideas to the search's own evaluator, reviewer and admission, in order, and return a row for each.
+        """Submit your own ideas for the pool. They face the same tests and review as the search's own.
 
-        An idea is a dict, or a DataFrame's row, with a `hypothesis` and a `formula` whose higher values should mean
-        higher returns. It may have a `parent` such as "f12", a `reason` and a `mechanism`. Each spends one of
-        `door.proposals`. With a `diff` in place of the formula, it is queued for `train`. `origin` names its author.
+        Ideas are saved in `proposals/`, and the next `run` adds them to the results. If `mine` has not run, it runs
+        first. Each formula uses one of the `door.proposals` in `params.yaml`.
 
-        A row has the new artifact's `name`, whether it was `admitted`, the `reason` and the reviewer's `warnings`, or
-        else an `error`. Ideas are kept in proposals/, and the next `run` replays them into the results. If `mine` has
-        not run, it runs first.
+        Args:
+            ideas: A dict, a list of dicts or a DataFrame. Each has a `hypothesis` in words, and a `formula` whose
+                higher values should mean higher returns. Optional keys are `parent` (such as `"f12"`), `reason` and
+                `mechanism`. With a `diff` of the network's config in place of the formula, it is queued for `train`.
+            origin: The author's name, for the ledger.
 
-        >>> idea = {"hypothesis": "Yesterday's losers recover.", "formula": "-returns"}
-        >>> study.propose([idea, {"formula": "-returns"}])["error"].tolist()
-        ['', 'The idea: The key hypothesis is missing.']
+        Returns:
+            A row for each idea, in order: its new `name`, whether it was `admitted`, the `reason` and the reviewer's
+                `warnings`. An invalid idea has an `error` instead.
+
+        Examples:
+            >>> idea = {"hypothesis": "Yesterday's losers recover.", "formula": "-returns"}
+            >>> study.propose([idea, {"formula": "-returns"}])["error"].tolist()
+            ['', 'The idea: The key hypothesis is missing.']
         """
         self._need("seal", _SEAL)
         return table(self._door.propose(ideas, origin), ANSWER_COLUMNS)
 
     def ask(self, topic: str, name: str | None = None) -> Any:
-        """What an outside agent may read, as dicts and lists. It includes proposals that the results do not have yet.
+        """Read what an outside agent is allowed to know of the study, including proposals made since the last run.
 
-        The topics are "brief", "factors", "next_parent", "variants", and "lineage" with the `name` of an artifact.
+        Args:
+            topic: `"brief"` (the goal, label, fields, operators and budget), `"factors"` (the pool), `"next_parent"`
+                (what to build on next), `"lineage"` (a proposal's ancestors) or `"variants"` (the networks tried).
+            name: For `"lineage"`, a proposal's name, such as `"f12"`.
 
-        >>> study.ask("brief")["label"]
-        'the close-to-close return over 2 bars, entered 1 bar after the signal'
+        Returns:
+            Plain dicts and lists, ready for JSON.
+
+        Examples:
+            >>> study.ask("brief")["label"]
+            'the close-to-close return over 2 bars, entered 1 bar after the signal'
         """
         self._need("seal", _SEAL)
         return self._door.ask(topic, name)
 
     def backtest(self, split: Split = "test", candidate: str | None = None) -> Backtest:
-        """A candidate's book on "train", "valid", "test" or "holdout", with the `book` and `costs` of params.yaml.
+        """Backtest a candidate on one split, with the `book` and `costs` of `params.yaml`.
 
-        Where that book is `optimal` or `topk`, candidates other than the strategy are traded in a rank book.
-        The holdout opens only once the report has judged this very candidate there, with these trading terms.
+        If `book.weighting` is `optimal` or `topk`, only the strategy uses it. Other candidates are weighted by rank.
 
-        >>> result = study.backtest("holdout", "factors")
-        >>> bool(abs(result.summary["sharpe_net"] - study.verdict.loc["factors", "sharpe_net"]) < 1e-4)
-        True
+        Args:
+            split: `"train"`, `"valid"`, `"test"` or `"holdout"`. The holdout is available only after the report has
+                judged this candidate on it, with the same `book` and `costs`.
+            candidate: `"strategy"`, `"factors"`, `"model"` or `"portfolios"`. None means the strategy, or the factors
+                if there is none.
+
+        Returns:
+            The returns, weights and summary on that split.
+
+        Examples:
+            >>> result = study.backtest("holdout", "factors")
+            >>> bool(abs(result.summary["sharpe_net"] - study.verdict.loc["factors", "sharpe_net"]) < 1e-4)
+            True
         """
         if str(split) not in (splits := get_args(Split)):
             raise SettingsError(f"There is no split {split}.{suggest(str(split), splits)} There are {some(splits)}.")
@@ -220,27 +286,42 @@ class Study(Tables):
         return Backtest.of(weights, panel, terms, start)
 
     def signal(self, panel: Panel, candidate: str | None = None) -> pd.DataFrame:
-        """The frozen signal, bars × symbols. It is missing everywhere if the stage froze nothing.
+        """Compute a candidate's signal on any panel, such as one with newer bars.
 
-        Give a panel with the study's fields and bar size. One that is too short for the candidate's windows is refused,
-        with the number of bars needed. Unless it starts where the study does, the signal is missing until all are full.
-        The strategy is refitted as it goes, so it needs every bar since the study's first.
+        Args:
+            panel: Bars with the study's fields and bar size. The strategy is refitted walk-forward, so it needs every
+                bar since the study's first. For other candidates the panel may start on another bar, and the signal is
+                then NaN until every rolling window is full.
+            candidate: As in `backtest`.
 
-        >>> study.signal(panel).shape == panel["close"].shape
-        True
+        Returns:
+            Bars × symbols. Higher means a higher expected return. It is all NaN if the stage found nothing.
+
+        Raises:
+            AquaError: If the panel is too short. The message gives the number of bars needed.
+
+        Examples:
+            >>> study.signal(panel).shape == panel["close"].shape
+            True
         """
         signal = signal_on(panel, self._candidate(candidate))
         return panel.frame(signal)
 
     def weights(self, panel: Panel, candidate: str | None = None) -> pd.DataFrame:
-        """The whole book that `backtest` trades, bars × symbols, as shares of capital.
+        """Compute a candidate's portfolio weights on any panel. They are the weights that `backtest` trades.
 
-        Row t is decided at the close of bar t, and filled `label.delay` bars later. The panel is as for `signal`, with
-        `book.holding` more bars for the tranches.
+        Args:
+            panel: As in `signal`. A rank, quantile or threshold book needs its holding period in further bars.
+            candidate: As in `backtest`.
 
-        >>> tested = study.backtest("test", "factors").weights
-        >>> study.weights(panel, "factors").loc[tested.index].equals(tested)
-        True
+        Returns:
+            Bars × symbols, as fractions of capital. Row t is the whole portfolio, decided at the close of bar t and
+                filled `label.delay` bars later.
+
+        Examples:
+            >>> tested = study.backtest("test", "factors").weights
+            >>> study.weights(panel, "factors").loc[tested.index].equals(tested)
+            True
         """
         return panel.frame(book_on(panel, self._candidate(candidate))[1])
 
@@ -253,15 +334,29 @@ class Study(Tables):
         lot: float | None = None,
         as_of: str | pd.Timestamp | None = None,
     ) -> pd.DataFrame:
-        """The orders that lead from `holdings`, in shares by symbol, to the last row of `weights(panel)`.
+        """List the orders that take your holdings to the latest portfolio, the last row of `weights(panel)`.
 
-        A row has the `shares` to buy (or sell, if negative) in multiples of `lot`, which defaults to `trade.lot`. The
-        traded `price`, the order's `value` and its expected `cost` are in the currency of `capital`. Stale bars are
-        refused: those that end before the study's own, or long before `as_of`.
+        Args:
+            panel: The study's bars, with the new ones appended.
+            holdings: Shares held, by symbol, as a dict or Series. Short positions are negative.
+            capital: Size of the portfolio, in the currency of the prices.
+            lot: Orders are multiples of this many shares, except that a position is closed in full. None means
+                `trade.lot` in `params.yaml`.
+            as_of: Today's date or time, to guard against old data. None skips that check.
 
-        >>> orders = study.orders(panel, {"S0003": 100}, capital=1e6)
-        >>> orders.columns.tolist(), float(orders.loc["S0003", "held"])
-        (['shares', 'price', 'value', 'cost', 'held', 'target_weight', 'note'], 100.0)
+        Returns:
+            A row for each symbol that is held or ordered: the `shares` to buy (or sell, if negative), the unadjusted
+                `price`, the order's `value` and expected `cost` in currency, the shares `held`, the `target_weight`,
+                and a `note` if the order was capped or the symbol did not trade.
+
+        Raises:
+            AquaError: If the bars end before the study's own or long before `as_of`, if most symbols lack the last
+                bar, or if a holding is not in the panel.
+
+        Examples:
+            >>> orders = study.orders(panel, {"S0003": 100}, capital=1e6)
+            >>> orders.columns.tolist(), float(orders.loc["S0003", "held"])
+            (['shares', 'price', 'value', 'cost', 'held', 'target_weight', 'note'], 100.0)
         """
         chosen, params = self._candidate(None), self._study.params
         check_market(panel, self._study.seal())
@@ -270,13 +365,22 @@ class Study(Tables):
         return trader.to_reach(book_on(panel, chosen)[1][-1], params.costs)
 
     def monitor(self, panel: Panel, *, as_of: str | pd.Timestamp | None = None) -> pd.DataFrame:
-        """The lead candidate on the bars after the holdout, beside what the holdout led one to expect. It is no look.
+        """Compare live performance, on the bars after the holdout, with performance on the holdout.
 
-        Each figure has its `holdout` and `live` value, and the range from `low` to `high` of 95% of stretches of the
-        holdout as long as the live one. Returns, volatility and Sharpe ratios are annual.
+        It follows the strategy, or the factors if there is none. It does not count as a look at the holdout.
 
-        >>> study.monitor(panel).loc["sharpe_net", "live_bars"].item()
-        200
+        Args:
+            panel: The study's bars, with the new ones appended.
+            as_of: As in `orders`.
+
+        Returns:
+            A row each for the annual net return, net Sharpe ratio, volatility, maximum drawdown, turnover, gross
+                exposure and IC, with its `holdout` and `live` values. `low` and `high` bound 95% of block-bootstrap
+                samples of the holdout that are as long as the `live_bars`. `unusual` marks a live value outside them.
+
+        Examples:
+            >>> study.monitor(panel).loc["sharpe_net", "live_bars"].item()
+            200
         """
         self._need("report", at.REPORT_METRICS)
         chosen, seal, params = self._candidate(None), self._study.seal(), self._study.params
@@ -289,12 +393,19 @@ class Study(Tables):
         return live.monitor(*book_on(panel, chosen), panel, terms, first, stop)
 
     def decay(self, panel: Panel, candidate: str | None = None) -> pd.DataFrame:
-        """The IC on the holdout, on the panel's bars after it, and the change, each with its 95% interval.
+        """Test whether a candidate's IC has changed since the holdout ended.
 
-        `significant` says whether an interval lies wholly on one side of 0.
+        Args:
+            panel: As in `signal`, with bars after the holdout.
+            candidate: As in `backtest`.
 
-        >>> study.decay(panel)["significant"].to_dict()
-        {'holdout': True, 'since': True, 'change': False}
+        Returns:
+            The rows `holdout`, `since` and `change`. Each has an `ic`, the `low` and `high` ends of its 95% confidence
+                interval, and `significant`, which is true if that interval excludes 0.
+
+        Examples:
+            >>> study.decay(panel)["significant"].to_dict()
+            {'holdout': True, 'since': True, 'change': False}
         """
         candidate = candidate or (self._lead() if self._candidate(None).size else "factors")
         signal, terms = signal_on(panel, self._candidate(candidate)), self._study.seal().terms
@@ -354,11 +465,18 @@ class Study(Tables):
 
 
 def open_study(folder: str | Path = ".") -> Study:
-    """The study in a folder, whether or not it has run. The default is the current folder.
+    """Open an existing study, whether or not it has run.
 
-    >>> import aqua_kit as aq
-    >>> aq.open_study("my-study").factors.index.name
-    'name'
+    Args:
+        folder: The study's folder, which holds its `params.yaml`. The default is the current folder.
+
+    Returns:
+        The study.
+
+    Examples:
+        >>> import aqua_kit as aq
+        >>> aq.open_study("my-study").factors.index.name
+        'name'
     """
     if not (Path(folder).expanduser() / "params.yaml").is_file():
         raise SettingsError(f"{folder} is not a study: it has no params.yaml. Make one with init_study.")
@@ -368,15 +486,24 @@ def open_study(folder: str | Path = ".") -> Study:
 def init_study(
     folder: str | Path, data: str | Path | pd.DataFrame = "sample", settings: Mapping[str, Any] | None = None
 ) -> Study:
-    """Make a study in a new or empty folder: a git repository with a copy of the data, ready to `run`.
+    """Create a study: a git repository with a copy of the data, `params.yaml` and the stages' notebooks.
 
-    `data` is whatever `read_panel` takes. `settings` are keys of params.yaml, and of the data card under `data`, either
-    dotted or nested. The others get defaults that suit the market. Set your own `costs`: the defaults are placeholders.
-    A bad key or file raises `AquaError`, and leaves the folder as it was.
+    Args:
+        folder: A new or empty folder.
+        data: The bars, in any form that `read_panel` takes. The default is the built-in sample of real daily prices.
+        settings: Keys of `params.yaml`, dotted or nested, with the data card's keys under `data`. The rest get defaults
+            that suit the data. Set your own `costs`, since the defaults are only placeholders.
 
-    >>> import aqua_kit as aq
-    >>> aq.init_study("another", data=bars, settings={"label.horizon": 10, "costs": {"sell_bps": 15}})
-    Study another. It has not run.
+    Returns:
+        The study, ready to `run`.
+
+    Raises:
+        AquaError: If a setting or a file is invalid. The folder is left as it was.
+
+    Examples:
+        >>> import aqua_kit as aq
+        >>> aq.init_study("another", data=bars, settings={"label.horizon": 10, "costs": {"sell_bps": 15}})
+        Study another. It has not run.
     """
     keys = nested({} if settings is None else settings)
     if not isinstance(card := keys.pop("data", {}), dict):

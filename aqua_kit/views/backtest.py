@@ -32,21 +32,18 @@ _HEADLINE = {
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Backtest:
-    """What a book earned. It prints its summary, and draws itself in a notebook.
+    """The result of a backtest. It prints its summary, and in a notebook shows its equity curve and drawdown.
 
-    Everything is a share of a constant capital, so returns add up and do not compound.
+    Returns and weights are fractions of a constant capital, so returns add up and do not compound.
 
-    - `returns`: by bar, `gross`, `cost` (of trading, borrowing and funding), `net` (gross less cost), `benchmark`
-      (a long-only book's index or equal-weight market, after funding; else 0) and `turnover` (the value traded).
-    - `weights`: bars × symbols, the whole book. Row t is decided at the close of bar t, and filled `delay` bars later,
-      except in a symbol that is halted or locked at its limit.
-    - `summary`: annualised `sharpe_gross`, `sharpe_net`, `annual_return_gross`, `annual_return_net` and
-      `annual_volatility`; `max_drawdown`; `turnover` a bar over gross exposure; and `gross_exposure`. For a long-only
-      book these are over the benchmark.
+    Attributes:
+        weights: Bars × symbols. Row t is the whole portfolio, decided at the close of bar t and filled `delay` bars
+            later, except in a symbol that is halted or locked at its price limit.
 
-    >>> import aqua_kit as aq
-    >>> aq.backtest("-ts_sum(returns, 5)", aq.read_panel("sample")).returns.columns.tolist()
-    ['gross', 'cost', 'net', 'benchmark', 'turnover']
+    Examples:
+        >>> import aqua_kit as aq
+        >>> aq.backtest("-ts_sum(returns, 5)", aq.read_panel("sample")).returns.columns.tolist()
+        ['gross', 'cost', 'net', 'benchmark', 'turnover']
     """
 
     weights: pd.DataFrame
@@ -61,10 +58,24 @@ class Backtest:
 
     @property
     def returns(self) -> pd.DataFrame:
+        """A row for each bar, in fractions of capital.
+
+        - `gross`, `cost`, `net`: the return before costs; the cost of trading, borrowing and funding; the difference.
+        - `benchmark`: for a long-only portfolio, the return of its index or of the equal-weighted universe, after
+          funding. Otherwise 0.
+        - `turnover`: the value bought plus the value sold.
+        """
         return self._result.table
 
     @property
     def summary(self) -> pd.Series:
+        """Performance over the whole backtest. For a long-only portfolio, returns are in excess of the benchmark.
+
+        - `sharpe_gross`, `sharpe_net`, `annual_return_gross`, `annual_return_net`, `annual_volatility`: annualised.
+        - `max_drawdown`: after costs, as a negative fraction of capital.
+        - `turnover`: the value bought plus sold per bar, divided by the gross exposure.
+        - `gross_exposure`: the mean sum of absolute weights.
+        """
         return pd.Series(self._result.figures)
 
     def __repr__(self) -> str:
@@ -110,20 +121,32 @@ def backtest(
     *,
     price: str = "close",
 ) -> Backtest:
-    """Trade a signal, a formula or a DataFrame of bars × symbols, on every bar of a panel.
+    """Backtest a signal as a portfolio, after trading costs.
 
-    Each bar's signal is traded `delay` bars later at `price`, and held for `horizon` bars. `book` and `costs` take the
-    keys of `params.yaml`. The defaults are a long/short book weighted by rank, with a gross exposure of 1, that pays 5
-    basis points a side, and the panel's `funding_paid` if it has one.
-    A DataFrame is aligned by its labels, and its row t must be known at the close of bar t.
+    It uses every bar of `panel` and records no trial, so leave your holdout's dates out while you are still choosing.
 
-    Nothing here is sealed or counted: a signal chosen by its backtest has seen every bar of `panel`.
+    Args:
+        signal: A formula, or a DataFrame of bars × symbols that is aligned by its index and columns. Higher should
+            mean a higher return. A DataFrame's row t must be known at the close of bar t, which can't be checked.
+        panel: The bars, from `read_panel`.
+        horizon: Holding period, in bars.
+        delay: Bars from the signal to the trade.
+        book: Keys of the `book` block of `params.yaml`, such as `{"weighting": "optimal"}`. None means a rank-weighted
+            long/short portfolio with a gross exposure of 1.
+        costs: Keys of the `costs` block of `params.yaml`, such as `{"sell_bps": 15}`. None means 5 basis points a
+            side, plus the panel's `funding_paid` if it has that field.
+        price: The price that trades fill at: `"close"`, `"open"` or `"vwap"`.
 
-    >>> import aqua_kit as aq
-    >>> panel = aq.read_panel("sample")
-    >>> result = aq.backtest(-panel["close"].pct_change(5), panel, book={"side": "long_only"}, costs={"sell_bps": 15})
-    >>> round(float(result.weights.iloc[-1].sum()), 4)
-    1.0
+    Returns:
+        The returns, weights and summary.
+
+    Examples:
+        >>> import aqua_kit as aq
+        >>> panel = aq.read_panel("sample")
+        >>> reversal = -panel["close"].pct_change(5)
+        >>> result = aq.backtest(reversal, panel, book={"side": "long_only"}, costs={"sell_bps": 15})
+        >>> round(float(result.weights.iloc[-1].sum()), 4)
+        1.0
     """
     [tree], panel = parse_signals([signal], panel)
     label = {"horizon": horizon, "delay": delay, "price": price}

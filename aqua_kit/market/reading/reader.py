@@ -64,17 +64,27 @@ class Market:
 
 
 def read_panel(source: Source, **card: Any) -> Panel:
-    """Read bars into a `Panel`.
+    """Read market data into a `Panel`, applying any splits and dividends that it lists.
 
-    `source` is a CSV, Parquet, Feather, JSON, Excel or zip file, a folder or glob of them, a Qlib folder, a data card
-    or its folder, a DataFrame, `"sample"` or `"synthetic"`. A long table has a row per time and symbol. A wide one has
-    a column of closes per symbol. The keywords are the keys of the data card.
+    A long table has a row for each time and symbol. A wide one has a column of closing prices for each symbol.
 
-    >>> import aqua_kit as aq
-    >>> import pandas as pd
-    >>> closes = pd.DataFrame({"AAA": [10, 11, 12], "BBB": [20, 19, 21]}, pd.bdate_range("2024-01-01", periods=3))
-    >>> aq.read_panel(closes, timezone="America/New_York").symbols
-    ('AAA', 'BBB')
+    Args:
+        source: A CSV, Parquet, Feather, JSON, Excel or zip file; a folder or glob of them; a Qlib folder; a data card
+            (`market.yaml`) or its folder; a DataFrame; `"sample"` for the built-in real prices; or `"synthetic"`.
+        **card: Keys of the data card, such as `timezone`, `columns`, `sectors` or `universe`.
+
+    Returns:
+        The panel. Prices are adjusted, so that `returns` is what a holder earned.
+
+    Raises:
+        AquaError: If the data is unreadable or ambiguous. The message names the cause, and any key that settles it.
+
+    Examples:
+        >>> import aqua_kit as aq
+        >>> import pandas as pd
+        >>> closes = pd.DataFrame({"AAA": [10, 11, 12], "BBB": [20, 19, 21]}, pd.bdate_range("2024-01-01", periods=3))
+        >>> aq.read_panel(closes, timezone="America/New_York").symbols
+        ('AAA', 'BBB')
     """
     return read_market(source, **card).panel()
 

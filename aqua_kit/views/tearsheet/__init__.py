@@ -33,8 +33,13 @@ class _Options(Record):
 
 @dataclass(frozen=True, eq=False, repr=False)
 class TearSheet(Diagnosis):
-    """It shows itself in a notebook. Its figures are the Series `summary` and the DataFrames in `tables`, and `notes`
-    says why a table is absent. The other attributes are internal.
+    """The result of `tear_sheet`. In a notebook it shows its charts. Other members than those named here are internal.
+
+    Attributes:
+        summary: A Series of headline figures, such as `ic`, `ic_t`, `coverage`, `sharpe_net` and `break_even_bps`.
+        tables: The charts' data, as DataFrames by name: `ic`, `months`, `horizons`, `quantiles`, `turnover`, `returns`
+            and `costs`, and where the data allows them `quantile_returns`, `sectors`, `styles` and `symbols`.
+        notes: Why a table is absent, by its name.
     """
 
     formula: Node
@@ -109,17 +114,32 @@ def tear_sheet(
     horizons: Iterable[int] | None = None,
     quantiles: int = 5,
 ) -> TearSheet:
-    """A signal's IC, quantile returns, turnover, sectors, styles, and returns before and after costs.
+    """Analyse one signal: its IC, quantile returns, turnover, sector and style exposure, and returns after costs.
 
-    The signal, label and book are as in `score`. The IC is also given at each of `horizons`; the default is 1 bar,
-    and a half, twice and four times `horizon`. Under 5 symbols it is the timing IC.
+    The forward return and the portfolio are as in `score`. With fewer than 5 symbols, the IC is the timing IC.
 
-    Nothing here is sealed or counted: a formula chosen by its tear sheet has seen every bar of `panel`.
+    It uses every bar of `panel` and records no trial, so leave your holdout's dates out while you are still choosing.
 
-    >>> import aqua_kit as aq
-    >>> sheet = aq.tear_sheet("rank(-ts_delta(close, 5))", aq.read_panel("sample"), horizons=[1, 5])
-    >>> sheet.tables["horizons"].index.tolist()
-    [1, 5]
+    Args:
+        formula: A formula, or a DataFrame of bars × symbols that is aligned by its index and columns.
+        panel: The bars, from `read_panel`.
+        horizon: Length of the forward return, and the holding period, in bars.
+        delay: Bars from the signal to the entry.
+        price: Price of entry and exit: `"close"`, `"open"` or `"vwap"`.
+        overnight: On intraday bars, whether to keep forward returns that span a night.
+        cost_bps: Cost of each purchase and each sale, in basis points of the value traded.
+        horizons: Other horizons at which to give the IC, in bars, up to 20 of them. None means 1 bar, and a half,
+            twice and four times `horizon`.
+        quantiles: Number of groups that the symbols are sorted into, from 2 to 20.
+
+    Returns:
+        The tear sheet, which a notebook shows as charts. Its figures are in `summary` and `tables`.
+
+    Examples:
+        >>> import aqua_kit as aq
+        >>> sheet = aq.tear_sheet("rank(-ts_delta(close, 5))", aq.read_panel("sample"), horizons=[1, 5])
+        >>> sheet.tables["horizons"].index.tolist()
+        [1, 5]
     """
     [tree], panel = parse_signals([formula], panel)
     label = {"horizon": horizon, "delay": delay, "price": price, "overnight": overnight}

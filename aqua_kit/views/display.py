@@ -13,12 +13,19 @@ import vl_convert
 from aqua_kit.views.terminal import printable
 
 WIDTH = 720
-INK, ACCENT, MUTED, GOOD = "#1f4e79", "#d9822b", "#9aa5b1", "#2e8b57"
+# A stored chart is drawn on white, or by Vega's dark theme on #333. These colours show on both, and the theme gives
+# the background and the colour of titles and labels.
+INK, ACCENT, MUTED, GOOD, BAD = "#3f84c6", "#d47a1f", "#8b959f", "#35a065", "#dc5a54"
+FAINT = "rgba(136,136,136,0.22)"
 VEGA_LITE = "application/vnd.vegalite.v5+json"
 STYLE = {
     "view": {"stroke": None},
-    "axis": {"gridColor": "#eef1f4", "labelLimit": 260},
-    "title": {"anchor": "start", "fontSize": 14, "subtitleColor": "#52606d"},
+    "axis": {"gridColor": FAINT, "labelLimit": 260},
+    "title": {"anchor": "start", "fontSize": 14},
+    "rule": {"color": MUTED},
+    "text": {"color": MUTED},
+    # At the side, a legend would be cut off in a window 1280 pixels wide.
+    "legend": {"orient": "top", "offset": 8, "labelLimit": 260, "gradientThickness": 10},
 }
 _MAX_POINTS, _MAX_ROWS = 500, 100
 # MathJax would otherwise typeset whatever lies between two dollar signs in a name or a hypothesis.

@@ -18,7 +18,7 @@ from aqua_kit.views.display import ACCENT, GOOD, INK, MUTED, WIDTH, Output, char
 _ORDINARY, _COMMITTED = "ordinary cycle", "committed leap"
 _LANES = {_ORDINARY: MUTED, _COMMITTED: GOOD} | {f"rolled back at {gate}": ACCENT for gate in m.GATES}
 _IDLE, _NO_LEAP = "The loop did not run.", "No leap was tried."
-_VALID = "#7b5ea7"
+_VALID = "#9a78cf"
 _BINS = 10
 
 

@@ -13,10 +13,23 @@ from aqua_kit.sandbox.splits import Split
 from aqua_kit.sandbox.store import Seal
 from aqua_kit.sandbox.trading import Chain, FrozenStrategy
 from aqua_kit.views import formatting
-from aqua_kit.views.display import ACCENT, GOOD, INK, MUTED, WIDTH, Output, chart, over_time, prose, return_axes, table
+from aqua_kit.views.display import (
+    ACCENT,
+    BAD,
+    GOOD,
+    INK,
+    MUTED,
+    WIDTH,
+    Output,
+    chart,
+    over_time,
+    prose,
+    return_axes,
+    table,
+)
 
 _NOTHING = "The strategy does not trade here, so there is nothing to show."
-_LOSS, _THIRD = "#b5403c", WIDTH // 3 - 45
+_THIRD = WIDTH // 3 - 45
 
 
 def summary(frozen: FrozenStrategy, seal: Seal) -> Output:
@@ -110,7 +123,7 @@ def book(analysis: Analysis | None) -> Output:
     traded = exposures["traded"].rolling(max(len(exposures) // 50, 1), 1).mean()
     return chart(
         alt.vconcat(
-            _lines(dict(legs.items()), "Long and short legs over the market, before costs", [GOOD, _LOSS], 170),
+            _lines(dict(legs.items()), "Long and short legs over the market, before costs", [GOOD, BAD], 170),
             _lines(dict(exposures[["gross", "net"]].items()), "Exposure over any benchmark's", [INK, ACCENT], 110),
             _lines({"bought and sold": traded}, "Turnover a bar, smoothed", [INK], 90),
         ).resolve_scale(color="independent")
@@ -159,7 +172,7 @@ def _bars(frame: pd.DataFrame, key: str, title: str, kind: str) -> Any:
     frame = frame[["name", key]].assign(sign=np.where(frame[key] >= 0, "gain", "loss"))
     names = alt.Y("name:N", title=None, sort=frame["name"].tolist(), axis=alt.Axis(labels=key == "return"))
     style = ".2f" if (kind, key) == ("styles", "exposure") else ".1%"
-    by_sign = alt.Color("sign:N", legend=None, scale=alt.Scale(domain=["gain", "loss"], range=[GOOD, _LOSS]))
+    by_sign = alt.Color("sign:N", legend=None, scale=alt.Scale(domain=["gain", "loss"], range=[GOOD, BAD]))
     colour = by_sign if key == "return" else alt.ColorValue(INK)
     bars = alt.Chart(frame, title=title, width=WIDTH // 2 - 60, height=alt.Step(15)).mark_bar()
     return bars.encode(alt.X(f"{key}:Q", title=None, axis=alt.Axis(format=style, tickCount=5)), names, colour)

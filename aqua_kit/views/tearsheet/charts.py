@@ -10,11 +10,10 @@ import pandas as pd
 
 from aqua_kit.portfolio.diagnosis import Diagnosis, Examiner
 from aqua_kit.views import formatting
-from aqua_kit.views.display import ACCENT, GOOD, INK, MUTED, bars_a_point, over_time
+from aqua_kit.views.display import ACCENT, BAD, GOOD, INK, MUTED, bars_a_point, over_time
 from aqua_kit.views.live import tooltips
 
 _WIDTH, _HEIGHT = 370, 160
-_LOSS = "#b5403c"
 _MAX_SECTORS = 24
 _CURVE_POINTS = 1_250
 """In one chart, over all its curves."""
@@ -67,8 +66,8 @@ class Charts:
         layers = [_rule(y=0), lines]
         if self.valid_from is not None:
             edge = alt.Chart(over_time(pd.Series([0], pd.DatetimeIndex([self.valid_from])))).encode(when)
-            name = edge.mark_text(text="valid", align="left", baseline="top", dx=3, y=0, color="#52606d", fontSize=10)
-            layers += [edge.mark_rule(strokeDash=[3, 3], color="#52606d"), name]
+            name = edge.mark_text(text="valid", align="left", baseline="top", dx=3, y=0, fontSize=10)
+            layers += [edge.mark_rule(strokeDash=[3, 3]), name]
         return alt.layer(*layers)
 
     def _smooth(self, series: pd.Series) -> pd.Series:
@@ -131,7 +130,7 @@ class Charts:
     def _quantile_curves(self) -> Any:
         totals = self.tables["quantile_returns"].fillna(0).cumsum() / self.examiner.label.horizon
         shares = np.linspace(0, 1, totals.shape[1])
-        stops = np.array([list(bytes.fromhex(colour[1:])) for colour in (_LOSS, "#c9ced4", INK)])
+        stops = np.array([list(bytes.fromhex(colour[1:])) for colour in (BAD, "#c9ced4", INK)])
         blends = np.column_stack([np.interp(shares, [0, 0.5, 1], channel) for channel in stops.T])
         colours = [f"#{blend.astype(np.uint8).tobytes().hex()}" for blend in blends]
         curves = self._curves({f"Q{name}": curve for name, curve in totals.items()}, colours, "~%")
@@ -145,7 +144,7 @@ class Charts:
     def _drawdown(self) -> Any:
         depth = self.tables["returns"]["drawdown"]
         troughs = depth.rolling(bars_a_point(depth), min_periods=1).min()  # so that thinning skips none
-        curve = self._curves({"drawdown": troughs}, [_LOSS], "~%", area=True)
+        curve = self._curves({"drawdown": troughs}, [BAD], "~%", area=True)
         return _titled(curve, "Drawdown", f"After costs. The worst is {self.summary['max_drawdown']:.1%}.")
 
     def _turnover(self) -> Any:
@@ -154,7 +153,7 @@ class Charts:
         held = formatting.plural(self.examiner.label.horizon, "bar")
         about = f"For a quantile, the share of its symbols that are new after {held}."
         return _titled(
-            self._curves(curves, [GOOD, INK, _LOSS], ".3~%"),
+            self._curves(curves, [GOOD, INK, BAD], ".3~%"),
             "Turnover",
             about if len(curves) > 1 else "Value traded a bar, over the book's mean size.",
         )
@@ -212,7 +211,7 @@ def _rule(colour: str = MUTED, **at: float) -> Any:
 
 
 def _by_sign(field: str) -> Any:
-    return alt.ColorValue(INK, condition={"test": f"datum.{field} < 0", "value": _LOSS})
+    return alt.ColorValue(INK, condition={"test": f"datum.{field} < 0", "value": BAD})
 
 
 def _columns(table: pd.DataFrame, key: str, field: str, title: str) -> Any:

@@ -139,7 +139,7 @@ class Stage:
 
         Examples:
             >>> study.execute("seal").show("summary")  # doctest: +ELLIPSIS
-            Development has 12 symbols and ...
+            The development data, which is everything before the holdout, has 12 symbols and ...
         """
         if view not in self.views:
             raise SettingsError(f"There is no view {view}.{suggest(str(view), self.views)} {self!r}")

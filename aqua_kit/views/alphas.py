@@ -52,7 +52,11 @@ def simulation(alphas: Sequence[Alpha]) -> str:
     first = alphas[0]
     figures = pd.DataFrame({alpha.split or "BRAIN": _figures(alpha) for alpha in alphas})
     years = f"\nFitness by year: {', '.join(f'{it:.2f}' for it in first.by_year)}" * bool(first.by_year)
-    note = f"Its id on BRAIN is {first.id}. {UNSEALED}" if first.id else "The checks are of train. No figure has costs."
+    note = (
+        f"Its id on BRAIN is {first.id}. {UNSEALED}"
+        if first.id
+        else "The checks use train. All figures are before costs."
+    )
     counted = "The trial is on record in trials.jsonl, and the report counts it."
     return f"{first.formula}\n\n{figures.to_string()}{years}\n\n{checks(first.checks)}\n\n{note}\n{counted}"
 

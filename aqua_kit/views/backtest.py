@@ -22,10 +22,10 @@ from aqua_kit.views.display import ACCENT, INK, MUTED, WIDTH, Output, chart, ove
 _HEADLINE = {
     "sharpe_gross": ("Sharpe, gross", ".2f"),
     "sharpe_net": ("Sharpe, net", ".2f"),
-    "annual_return_net": ("Net return a year", ".1%"),
+    "annual_return_net": ("Annual net return", ".1%"),
     "annual_volatility": ("Volatility", ".1%"),
-    "max_drawdown": ("Worst drawdown", ".1%"),
-    "turnover": ("Turnover a bar", ".1%"),
+    "max_drawdown": ("Max drawdown", ".1%"),
+    "turnover": ("Turnover per bar", ".1%"),
     "gross_exposure": ("Gross exposure", ".2f"),
 }
 
@@ -103,7 +103,7 @@ def performance(result: Result, where: str = "") -> Output:
     over = " over the benchmark" * bool(result.benchmark.any())
     curves = {"before costs": result.gross, "after costs": result.net}
     frame = pd.concat(over_time(pd.Series(np.cumsum(it), result.times), curve=name) for name, it in curves.items())
-    title = alt.Title(f"Cumulative return{over}{where}", subtitle="As a share of constant capital, not compounded.")
+    title = alt.Title(f"Cumulative return{over}{where}", subtitle="In per cent of a constant capital, not compounded.")
     colour = alt.Color("curve:N", title=None, scale=alt.Scale(domain=list(curves), range=[MUTED, INK]))
     equity = alt.Chart(frame, title=title, width=WIDTH, height=240).mark_line(strokeWidth=1.5)
     falls = over_time(pd.Series(drawdowns(result.net), result.times))

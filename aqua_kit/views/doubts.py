@@ -9,39 +9,39 @@ from aqua_kit.views import formatting
 from aqua_kit.views.display import Output, table
 
 CAUSES = {
-    "suspect field": "a field that seems to hold the future",
+    "suspect field": "a field that seems to contain future data",
     "price level": "the level of prices that may have been adjusted backwards",
     "bounce": "bid-ask bounce",
     "drift": "the market's drift",
     "few bars": "a few bars",
     "few symbols": "a few symbols",
-    "searched": "dates that were searched on",
+    "searched": "dates that a search has already used",
 }
 _REASONS = {
-    "suspect field": f"It reads {{names}}, which seems to hold the future. {REMEDY}",
+    "suspect field": f"It reads {{names}}, which seems to contain future data. {REMEDY}",
     "price level": (
-        "It rests on the level of a price or volume, in {names}. Vendors adjust old prices for later splits and "
-        "dividends, so a low level tells of later gains. Give traded prices with their splits and dividends, or use "
+        "It depends on the level of a price or volume, in {names}. Vendors adjust old prices for later splits and "
+        "dividends, so a low level reveals later gains. Give unadjusted prices with their splits and dividends, or use "
         "ratios of prices."
     ),
     "bounce": (
-        "It rests on bid-ask bounce, in {names}. Their last price flips between bid and ask, which looks like "
+        "It depends on bid-ask bounce, in {names}. Their last price flips between bid and ask, which looks like "
         "reversal and can't be earned. Give mid prices as the close, or keep to liquid symbols with the card key "
         "`universe`."
     ),
     "drift": "It comes from being long or short on average while the market drifted, and not from timing.",
     "few bars": (
-        "It hangs on extreme moves or on a few bars, such as {names}. Check the prices there for bad ticks and "
+        "It depends on extreme moves or on a few bars, such as {names}. Check the prices there for bad ticks and "
         "unadjusted splits."
     ),
-    "few symbols": "It hangs on {names}. Check those symbols' prices.",
+    "few symbols": "It depends on {names}. Check those symbols' prices.",
 }
 _RETESTS = {
     "suspect field": "Without the suspect fields",
-    "price level": "With each symbol's prices starting at 1",
+    "price level": "With each symbol's prices rebased to start at 1",
     "bounce": "Without bid-ask bounce",
-    "drift": "Without the average position",
-    "few bars": "Without extreme moves, and the best and worst bars",
+    "drift": "Without the return of the average position",
+    "few bars": "Without extreme moves or the best and worst bars",
     "few symbols": "Without the best and worst symbols",
 }
 
@@ -54,7 +54,9 @@ def _names(retest: Retest) -> str:
 def reasons(verdict: Verdict) -> list[str]:
     """A sentence or two for each cause of withholding, with its remedy."""
     said = [_REASONS[it.doubt].format(names=_names(it)) for it in verdict.retests if it.doubt in verdict.withheld]
-    searched = "A search has seen some of the holdout's dates, so they are no fair test. Start the holdout after them."
+    searched = (
+        "A search has used some of the holdout's dates, so they are not out of sample. Start the holdout after them."
+    )
     return said + [searched] * ("searched" in verdict.withheld)
 
 
@@ -78,10 +80,10 @@ def retests(verdicts: Mapping[str, Verdict]) -> Output:
         return {
             "Candidate": name,
             "Test": test,
-            "Return a year, net": formatting.share(it.annual_return_net, 1),
+            "Annual net return": formatting.share(it.annual_return_net, 1),
             "p, before costs": formatting.figure(it.gross_p_value, 3),
             "p, after costs": formatting.figure(it.net_p_value, 3),
-            "In doubt": names,
+            "Affected": names,
         }
 
     rows = []
@@ -95,8 +97,12 @@ def carriers(verdicts: Mapping[str, Verdict]) -> Output:
     rows = [
         {
             "Candidate": name,
-            "Largest single moves": some(f"{it.symbol} on {it.time}: {it.earned:+.2%}" for it in verdict.largest_moves),
-            "Largest symbols": some(f"{it.symbol}: {it.earned:+.2%}" for it in verdict.largest_symbols),
+            "Largest single-bar gains and losses": some(
+                f"{it.symbol} on {it.time}: {it.earned:+.2%}" for it in verdict.largest_moves
+            ),
+            "Largest gains and losses by symbol": some(
+                f"{it.symbol}: {it.earned:+.2%}" for it in verdict.largest_symbols
+            ),
         }
         for name, verdict in verdicts.items()
         if verdict.largest_moves

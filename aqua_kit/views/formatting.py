@@ -11,11 +11,11 @@ from aqua_kit.portfolio.book import Book
 from aqua_kit.sandbox.store import Terms
 
 SYNTHETIC = "This market is synthetic. Its figures say nothing about any real one."
-POLICY_ALONE = "The built-in policy played every role; no language model ran."
+POLICY_ALONE = "No language model was used: the built-in policy made every decision."
 NO_SIGNAL = "There is no signal to show."
-NO_TRAINING = "Model development was skipped, since train.enabled is false."
+NO_TRAINING = "No model was trained, since train.enabled is false."
 NO_TRADING = "No strategy was built, since trade.enabled is false."
-NO_LEAPING = "The dual loop was skipped, since leap.enabled is false."
+NO_LEAPING = "The leap stage was skipped, since leap.enabled is false."
 
 
 def plural(count: int, noun: str) -> str:
@@ -79,7 +79,10 @@ def idle(it: Book) -> str:
 
 
 def leak(fields: Iterable[str], reader: str) -> str:
-    return f"Warning: {some(fields)} seems to hold the future, as the seal's report says. No {reader} reads it."
+    return (
+        f"Warning: {some(fields)} seems to contain future data (look-ahead): see the seal stage's quality report. No "
+        f"{reader} reads it."
+    )
 
 
 def figure(value: float | None, digits: int, interval: tuple[float, float] | None = None) -> str:

@@ -17,14 +17,14 @@ from aqua_kit.views.display import ACCENT, GOOD, INK, MUTED, WIDTH, Output, char
 
 _ORDINARY, _COMMITTED = "ordinary cycle", "committed leap"
 _LANES = {_ORDINARY: MUTED, _COMMITTED: GOOD} | {f"rolled back at {gate}": ACCENT for gate in m.GATES}
-_IDLE, _NO_LEAP = "The loop did not run.", "No leap was tried."
+_IDLE, _NO_LEAP = "The leap stage did not run.", "No leap was tried."
 _VALID = "#9a78cf"
 _BINS = 10
 
 
 def skipped(enabled: bool) -> str:
     if enabled:
-        return "The mine stage froze no factor, so the dual loop had nothing to start from."
+        return "The mine stage found no factor, so the leap stage had nothing to start from."
     return formatting.NO_LEAPING
 
 
@@ -44,13 +44,13 @@ def summary(history: LeapHistory, seal: Seal) -> Output:
     start, end = (it.composites for it in (history.opening, history.state))
     return prose(
         *[formatting.SYNTHETIC] * seal.synthetic,
-        f"The loop took {formatting.plural(len(history.steps), 'step')} and "
+        f"The leap stage took {formatting.plural(len(history.steps), 'step')} and "
         f"{formatting.plural(history.trials, 'trial')}. It started from the pool's "
         f"{formatting.plural(len(history.opening.holdings), 'factor')}, and its last portfolio holds "
         f"{len(history.state.holdings)}, with {formatting.plural(len(history.new_factors), 'new factor')}.",
         f"The net Sharpe ratio went from {start['train'].sharpe_net:.2f} to {end['train'].sharpe_net:.2f} on train, "
-        f"and from {start['valid'].sharpe_net:.2f} to {end['valid'].sharpe_net:.2f} on valid. Those splits chose each "
-        "change, so a rise there is no evidence.",
+        f"and from {start['valid'].sharpe_net:.2f} to {end['valid'].sharpe_net:.2f} on valid. Those splits selected "
+        "each change, so a rise there proves nothing.",
         f"It tried {formatting.plural(len(leaps), 'leap')}: {len(committed)} committed, and "
         f"{len(leaps) - len(committed)} rolled back."
         if leaps
@@ -88,8 +88,8 @@ def timeline_chart(history: LeapHistory, stop: int | None = None) -> alt.VConcat
     cycles = alt.Scale(domain=[0, max(history.state.cycle, 1)], nice=False)
     width = WIDTH - 130
     title = alt.Title(
-        "The portfolio's net Sharpe ratio, and each step",
-        subtitle="Train and valid chose each change, so both flatter. A leap's width is the budget that it used up.",
+        "The portfolio's net Sharpe ratio by cycle, and the outcome of each step",
+        subtitle="Both lines are biased upward by selection. A leap's width is the number of cycles that it covers.",
     )
     curves = alt.Chart(alt.Data(values=points)).encode(
         alt.X("cycle:Q", scale=cycles, title=None),
@@ -135,12 +135,15 @@ def calibration(history: LeapHistory) -> Output:
     brier, rate = ((frame.confidence - frame.committed) ** 2).mean(), frame.committed.mean()
     groups = frame.groupby((frame.confidence * _BINS).astype(int).clip(upper=_BINS - 1))
     title = alt.Title(
-        "Forecast confidence against the share that committed",
-        subtitle=f"Brier score {brier:.3f}. Always saying {rate:.0%}, the share in hindsight, would give "
+        "Calibration of the leap predictor",
+        subtitle=f"Brier score {brier:.3f}; lower is better. Always predicting {rate:.0%} would give "
         f"{rate * (1 - rate):.3f}.",
     )
     unit = alt.Scale(domain=[0, 1])
-    axes = alt.X("confidence:Q", scale=unit), alt.Y("committed:Q", scale=unit, title="share committed")
+    axes = (
+        alt.X("confidence:Q", scale=unit, title="predicted probability of committing"),
+        alt.Y("committed:Q", scale=unit, title="fraction that committed"),
+    )
     ideal = alt.Chart(pd.DataFrame({"confidence": [0, 1], "committed": [0, 1]})).mark_line(
         color=MUTED, strokeDash=[3, 3]
     )
@@ -161,7 +164,9 @@ def progress(history: LeapHistory) -> Output:
         for step, total in zip(history.steps, spent, strict=True)
     ]
     opening = {"evaluations": 0, "sharpe": round(history.opening.quality.portfolio, 3)}
-    title = alt.Title("Net Sharpe ratio against the evaluations spent", subtitle="The lesser of train and valid.")
+    title = alt.Title(
+        "Net Sharpe ratio by number of evaluations", subtitle="The lower of its values on train and on valid."
+    )
     axes = alt.X("evaluations:Q"), alt.Y("sharpe:Q", title=None, scale=alt.Scale(zero=False))
     lanes = {name: colour for name, colour in _LANES.items() if any(it["step"] == name for it in points)}
     line = alt.Chart(alt.Data(values=[opening, *points])).mark_line(interpolate="step-after", color=INK, strokeWidth=1)
@@ -187,7 +192,9 @@ def savings(history: LeapHistory) -> Output:
     rows = [
         row(name, Cost.total(steps), len(steps), sum(step.admitted for step in steps)) for name, steps in kinds.items()
     ]
-    saved = f"Saved, if the leaps' factors would have taken {history.cycles_earned:.0f} ordinary cycles"
+    saved = (
+        f"Estimated saving, against the {history.cycles_earned:.0f} ordinary cycles that would admit as many factors"
+    )
     return table([*rows, row(saved, history.saved)])
 
 
@@ -208,7 +215,10 @@ def metrics(history: LeapHistory) -> Output:
     ]
     if not cells:
         return prose(_IDLE)
-    title = alt.Title("Active metrics", subtitle="Coloured by their correlation with training Sharpe over the library.")
+    title = alt.Title(
+        "Metrics used to rank the factors, by cycle",
+        subtitle="The colour is a metric's correlation, across factors, with the net Sharpe ratio on train.",
+    )
     # As plain values, since a long run has more rows than Altair takes in a frame.
     bars = alt.Chart(alt.Data(values=cells), title=title, width=WIDTH - 220, height=alt.Step(14)).mark_bar()
     return chart(

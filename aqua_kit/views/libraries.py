@@ -42,20 +42,21 @@ def summary(baselines: Sequence[Baseline], mined: Mined, seal: Seal) -> Output:
     for it in baselines:
         source = library(it.library)
         levels = (
-            f" {it.price_levels} of them read the level of a price or volume, which may flatter them on adjusted data."
+            f" {it.price_levels} of them read the level of a price or volume, which on adjusted data can leak later "
+            "splits."
         )
         paragraphs.append(
             f"{source.title} ({source.credit[0].lower()}{source.credit[1:]}): this data allows {it.formulas} of its "
             f"{len(source.formulas)} formulas.{levels * bool(it.price_levels)} The best on train is {it.best_formula}."
         )
-    return prose(*paragraphs or ["This data allows no formula of any library."])
+    return prose(*paragraphs or ["No formula of any library can be computed from this data."])
 
 
 def _against(ours: Performance | None, theirs: Performance) -> str:
     if ours is None or ours.ic is None or theirs.ic is None:
-        return "The search has no signal to set against it."
+        return "The search found no signal to compare with it."
     said = f"The mined factors have {formatting.figure(ours.ic, 4, ours.ic_interval)}, which is "
-    said += "more" if ours.ic > theirs.ic else "no more"
+    said += "higher" if ours.ic > theirs.ic else "no higher"
     spans = [it for it in (ours.ic_interval, theirs.ic_interval) if it]
     overlap = len(spans) < 2 or max(low for low, _ in spans) <= min(high for _, high in spans)
     return f"{said}{', though the intervals overlap' * overlap}."
@@ -80,7 +81,8 @@ def comparison(baselines: Sequence[Baseline], mined: Mined, seal: Seal) -> Outpu
         marks.mark_point(filled=True, size=70, opacity=1).encode(x="ic:Q", tooltip=["signal:N", "ic:Q"]),
     )
     title = alt.Title(
-        f"The {formatting.ic(seal.terms)} of the mined factors and of the libraries, with 95% intervals",
+        f"{formatting.capital(formatting.ic(seal.terms))} of the mined factors and of the factor libraries, with 95% "
+        "confidence intervals",
         subtitle="A library's best formula is chosen on train, and its combination is fitted on train and valid.",
     )
     columns = alt.Column("split:N", sort=list(_SPLITS), title=None)

@@ -16,8 +16,8 @@ def by_split(judgements: Mapping[Split, Judgement], seal: Seal) -> Output:
             formatting.capital(formatting.ic(seal.terms)): formatting.figure(it.ic, 4, it.ic_interval),
             "Sharpe, gross": formatting.figure(it.sharpe_gross, 2, it.sharpe_gross_interval),
             "Sharpe, net": formatting.figure(it.sharpe_net, 2, it.sharpe_net_interval),
-            "Net return a year": formatting.share(it.annual_return_net, 1),
-            "Turnover a bar": formatting.share(it.turnover),
+            "Annual net return": formatting.share(it.annual_return_net, 1),
+            "Turnover per bar": formatting.share(it.turnover),
         }
         for split, judgement in judgements.items()
         if (it := judgement.performance).ic is not None

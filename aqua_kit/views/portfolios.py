@@ -9,6 +9,7 @@ from aqua_kit.views.display import INK, MUTED, WIDTH, Output, chart, prose, tabl
 from aqua_kit.views.leaps import skipped
 
 _NOTHING = "There is no portfolio to show."
+_STATISTICS = {"median": "Median", "mean": "Mean", "least": "Lowest", "most": "Highest"}
 
 
 def top(frozen: Portfolios) -> Output:
@@ -19,7 +20,7 @@ def top(frozen: Portfolios) -> Output:
             "Factors": len(it.factors),
             "Valid Sharpe, net": formatting.figure(it.valid_sharpe_net, 2),
             "Test Sharpe, net": formatting.figure(it.test_sharpe_net, 2),
-            "Less the pool's": formatting.figure(None if pool is None else it.test_sharpe_net - pool, 2),
+            "Test Sharpe minus the pool's": formatting.figure(None if pool is None else it.test_sharpe_net - pool, 2),
         }
         for it in frozen.portfolios
     ]
@@ -39,22 +40,23 @@ def holdout_summary(figures: PortfolioFigures) -> Output:
         f"Held long only, the median one returns {excess.median:+.1%} a year over the equal-weight market before "
         f"costs, and {excess_net.median:+.1%} after."
         if excess and excess_net
-        else "The panel is too narrow to rank, so no long-only book can be set against the market.",
+        else "There are too few symbols to rank, so no long-only book can be compared with the market.",
         f"They were chosen on test, where their net Sharpe ratios run from {on_test.least:.2f} to {on_test.most:.2f}. "
-        f"With no skill, the best of the {figures.backtested:,} that were backtested would show "
-        f"{formatting.figure(figures.chance_sharpe, 2)} there. That treats them as independent, which is harsh.",
+        f"By luck alone, the best of the {figures.backtested:,} that were backtested would show "
+        f"{formatting.figure(figures.chance_sharpe, 2)} there. That is a high bar, since it treats them as "
+        "independent.",
     )
 
 
 def holdout_table(figures: PortfolioFigures) -> Output:
     def row(name: str, spread: Spread, form: str) -> dict[str, str]:
-        cells = {key.capitalize(): format(getattr(spread, key), form) for key in ("median", "mean", "least", "most")}
+        cells = {heading: format(getattr(spread, key), form) for key, heading in _STATISTICS.items()}
         return {"On the holdout": name, **cells, "Above zero": f"{spread.positive:.0%}"}
 
     kinds = {
         "sharpe": ("Sharpe", ".2f"),
-        "return": ("Return a year", ".1%"),
-        "excess": ("Long side over market", ".1%"),
+        "return": ("Annual return", ".1%"),
+        "excess": ("Long side's excess return", ".1%"),
     }
     rows = [
         row(f"{name}, {costs}", spread, form)
@@ -78,11 +80,14 @@ def holdout_decline(frozen: Portfolios, figures: PortfolioFigures) -> Output:
     ]
     if not points:
         return prose(_NOTHING)
-    title = alt.Title("Each top portfolio's Sharpe ratio", subtitle="Grey splits chose them, so they flatter them.")
+    title = alt.Title(
+        "Each top portfolio's Sharpe ratio",
+        subtitle="The grey splits selected these portfolios, so their figures are biased upward.",
+    )
     chose = alt.FieldOneOfPredicate(field="split", oneOf=["valid, net", "test, net"])
     ticks = alt.Chart(pd.DataFrame(points)).mark_tick(thickness=2, opacity=0.7)
     marks = ticks.encode(
-        alt.X("sharpe:Q", title=None),
+        alt.X("sharpe:Q", title="Sharpe ratio"),
         alt.Y("split:N", title=None, sort=None),
         color=alt.condition(chose, alt.value(MUTED), alt.value(INK)),
         tooltip=["cycle", "sharpe"],

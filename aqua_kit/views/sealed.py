@@ -15,29 +15,30 @@ from aqua_kit.sandbox.store import Store
 from aqua_kit.views import formatting
 from aqua_kit.views.display import ACCENT, GOOD, INK, WIDTH, Output, chart, over_time, prose, table, time_axis
 
+_USES = ("searching and fitting", "selecting and weighting", "comparing experiments")
+
 
 def summary(store: Store) -> Output:
     terms = store.seal.terms
     return prose(
         *[formatting.SYNTHETIC] * store.seal.synthetic,
-        f"Development has {formatting.market(store.panel)}. Its fields are {', '.join(store.panel.fields)}.",
-        f"Signals are scored by {formatting.ic(terms)} against {formatting.label(terms.label)}. Whatever `book` and "
-        f"`costs` say, the Sharpe ratios of mine and train are of {formatting.book(store.backtester)}.",
-        f"Seal: {store.seal.hash}",
+        f"The development data, which is everything before the holdout, has {formatting.market(store.panel)}. Its "
+        f"fields are {', '.join(store.panel.fields)}.",
+        f"Signals are scored by {formatting.ic(terms)} against the label: {formatting.label(terms.label)}. The mine "
+        f"and train stages ignore `book` and `costs`. Their Sharpe ratios are of {formatting.book(store.backtester)}.",
+        f"Hash of the sealed data, splits and label: {store.seal.hash}",
     )
 
 
 def splits(store: Store) -> Output:
     rows = []
-    for split, audience in zip(DEVELOPMENT, ["every agent", "admission and combination", "no agent"], strict=True):
+    for split, audience in zip(DEVELOPMENT, _USES, strict=True):
         panel, start = store.through(split)
         labels = np.isfinite(forward_returns(panel, store.seal.terms.label)[start:]).sum()
         first, last = (panel.calendar.stamp(time) for time in panel.times[[start, -1]])
         rows.append([split, first, last, f"{len(panel.times) - start:,}", f"{labels:,}", audience])
-    rows.append(["holdout", store.seal.terms.splits.holdout, "sealed", "sealed", "sealed", "the report alone"])
-    return table(
-        [dict(zip(["Split", "From", "To", "Bars", "Labels", "Who sees its scores"], row, strict=True)) for row in rows]
-    )
+    rows.append(["holdout", store.seal.terms.splits.holdout, "sealed", "sealed", "sealed", "the final verdict"])
+    return table([dict(zip(["Split", "From", "To", "Bars", "Labels", "Used for"], row, strict=True)) for row in rows])
 
 
 def market(store: Store) -> Output:
@@ -46,13 +47,15 @@ def market(store: Store) -> Output:
     # This notebook is published, and the growth of one symbol, or of a few, is as good as their prices.
     wide = returns.count(axis=1) >= MIN_PAIRS
     if wide.any():
-        first = {"Equal-weight market, growth of 1": (1 + returns.mean(axis=1).where(wide, 0)).cumprod()}
+        first = {
+            "Equal-weight market: growth of 1, on a log scale": (1 + returns.mean(axis=1).where(wide, 0)).cumprod()
+        }
     else:
         window = max(len(returns) // 50, 20)
         variance = (returns**2).mean(axis=1).rolling(window, window // 2).mean() * panel.calendar.bars_per_year
-        first = {f"Annual volatility over {window:,} bars": variance.where(variance > 0) ** 0.5}
+        first = {f"Annualised volatility, over a rolling {window:,} bars": variance.where(variance > 0) ** 0.5}
     curves = first | {
-        "Symbols that can be traded": panel.frame(tradable(panel, "close") & panel.universe).sum(axis=1),
+        "Number of tradable symbols": panel.frame(tradable(panel, "close") & panel.universe).sum(axis=1),
     }
     spans = {split: slice(*store.seal.terms.splits.span(split, panel.times)) for split in DEVELOPMENT}
     colour = alt.Color("split:N", title=None, scale=alt.Scale(domain=list(DEVELOPMENT), range=[INK, ACCENT, GOOD]))
@@ -74,7 +77,7 @@ def market(store: Store) -> Output:
 
 def findings(quality: Iterable[Finding], bars: str) -> Output:
     rows = [
-        {"Finding": it.check, "Count": f"{it.count:,}", "What it means": it.meaning, "Such as": some(it.examples)}
+        {"Finding": it.check, "Count": f"{it.count:,}", "What it means": it.meaning, "Examples": some(it.examples)}
         for it in quality
     ]
     return table(rows, if_empty=f"No faults were found in the {bars} bars.")

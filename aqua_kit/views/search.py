@@ -35,7 +35,7 @@ def players(research: Research) -> str:
         for role, player in roles.items()
     )
     sent = (f" From outside, {name} made {formatting.plural(count, 'proposal')}." for name, count in guests.items())
-    return f"The roles were played so: {', '.join(cast)}.{''.join(sent)}"
+    return f"The search's roles were filled as follows: {', '.join(cast)}.{''.join(sent)}"
 
 
 def summary(research: Research, seal: Seal) -> Output:
@@ -45,10 +45,10 @@ def summary(research: Research, seal: Seal) -> Output:
     return prose(
         *[formatting.SYNTHETIC] * seal.synthetic,
         *[f"Goal: {goal}"] * bool(goal),
-        f"In {formatting.plural(len(research.records), 'run')}, the team tested "
+        f"In {formatting.plural(len(research.records), 'run')}, the search tested "
         f"{formatting.plural(len(research.outcomes), 'proposal')} "
         f"from {formatting.plural(len(mechanisms), 'mechanism')}, which took "
-        f"{formatting.plural(research.trials, 'trial')}. The reviewer vetoed {vetoes or 'none'}. The frozen pool has "
+        f"{formatting.plural(research.trials, 'trial')}. The reviewer vetoed {vetoes or 'none'}. The final pool has "
         f"{formatting.plural(len(research.pool), 'factor')}.",
         players(research),
         *[formatting.leak(leaks, "factor")] * bool(leaks),
@@ -62,8 +62,8 @@ def progress(research: Research, seal: Seal) -> Output:
         for split, ic in {"train": record.train_ic, "valid": record.valid_ic}.items()
     ]
     title = alt.Title(
-        f"Combined {scored_by(research.charter.settings, seal)} by run",
-        subtitle="Weights are fitted on train. Valid admits factors, so it flatters too.",
+        f"{formatting.capital(scored_by(research.charter.settings, seal))} of the combined factors, after each run",
+        subtitle="Both lines are biased upward: train fits the weights, and valid selects the factors.",
     )
     lines = alt.Chart(pd.DataFrame(points), title=title, width=WIDTH, height=220).mark_line(point=True)
     colour = alt.Color("split:N", title=None, scale=alt.Scale(range=[INK, ACCENT]))
@@ -80,9 +80,9 @@ def progress(research: Research, seal: Seal) -> Output:
 def fates(research: Research) -> Output:
     counts = Counter(outcome.reason.split(",")[0].replace("_", " ") for outcome in research.outcomes.values())
     if not counts:
-        return prose("There was no proposal.")
+        return prose("No hypothesis was tested.")
     frame = pd.DataFrame(counts.most_common(), columns=["fate", "proposals"])
-    bars = alt.Chart(frame, title="What became of the proposals", width=WIDTH - 200).mark_bar()
+    bars = alt.Chart(frame, title="Proposals by outcome", width=WIDTH - 200).mark_bar()
     colour = alt.condition(alt.datum.fate == "admitted", alt.value(GOOD), alt.value(MUTED))
     return chart(
         bars.encode(
@@ -110,7 +110,7 @@ def events(research: Research) -> Output:
     rule = base.mark_rule(color=MUTED).encode(y=alt.datum(0))
     title = alt.Title(
         "Mean return after each event, on train",
-        subtitle="Net of the market, where the panel is wide. Counts are in brackets.",
+        subtitle="In excess of the market, if there are enough symbols. The number of events is in brackets.",
     )
     return chart(
         alt.layer(rule, line, data=frame)
@@ -135,8 +135,8 @@ def beliefs(research: Research) -> Output:
     if not cells:
         return prose("No mechanism was tested.")
     title = alt.Title(
-        "Confidence in the most tried mechanisms",
-        subtitle="It starts at 0.5. A blank cell is a mechanism not yet tried.",
+        "Confidence in the most tested mechanisms, after each run",
+        subtitle="It starts at 0.5, and rises with supporting evidence. A blank means not yet tested.",
     )
     colour = alt.Color("confidence:Q", scale=alt.Scale(scheme="redblue", domain=[0, 1]))
     grid = alt.Chart(pd.DataFrame(cells), title=title, width=WIDTH - 220, height=alt.Step(16)).mark_rect(stroke="white")

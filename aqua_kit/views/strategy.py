@@ -24,8 +24,8 @@ def results(strategy: Strategy | None, model: Figures, seal: Seal, split: str) -
     )
     figures = {
         formatting.capital(formatting.ic(seal.terms)): formatting.figure(model.ic, 4),
-        "Per-stock IC": formatting.figure(model.ts_ic, 4),
-        "Per-stock R², the mean squared IC": formatting.share(model.r2, 2),
+        "Time-series IC, averaged over symbols": formatting.figure(model.ts_ic, 4),
+        "Time-series R², the mean of its square": formatting.share(model.r2, 2),
         f"Net Sharpe, {book}": formatting.figure(it.threshold_book, 2),
         f"… with volatility targeting over {rule.volatility_days} days": formatting.figure(it.volatility_targeted, 2),
         "… with every parameter chosen by walk-forward": formatting.figure(it.walk_forward, 2),
@@ -45,8 +45,8 @@ def equity(strategy: Strategy | None, split: str) -> Output:
         return prose(_NOTHING)
     frame = pd.concat(over_time(curve, book=name) for name, curve in strategy.curves.items())
     title = alt.Title(
-        f"The model's strategy on {split}, compounded and after costs",
-        subtitle="Buy and hold is the universe in equal sums. It is long only, so its risk is not comparable."
+        f"The model's threshold strategy on {split}, compounded and after costs",
+        subtitle="Buy and hold puts equal sums in every symbol. It is long-only, so its risk is not comparable."
         * (len(strategy.curves) > 2),
     )
     colour = alt.Color("book:N", title=None, scale=alt.Scale(domain=list(strategy.curves), range=[INK, ACCENT, MUTED]))

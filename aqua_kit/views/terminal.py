@@ -65,9 +65,9 @@ def _timing(market: Market, rules: Rules, panel: Panel) -> Iterator[str]:
         yield from _readings(f"Resampled to {card.resample}", {name: rule_for(name) for name in own})
     for side in market.sides:
         terms = side.terms
-        when = f"known {terms.lag} after {'the end of its date' if side.dated else 'its stamp'}"
+        when = "its timestamp"
         life = f"for {terms.expires}" if terms.expires else "until the next"
-        how = "added up within its bar" if terms.sum else f"stands {life}"
+        how = "added up within its bar" if terms.sum else f"is carried forward {life}"
         yield from _readings(f"Extra {side.name}: each row is {when}, and {how}", side.rows.readings)
 
 
@@ -76,7 +76,7 @@ def new_study(
 ) -> str:
     splits = terms.splits
     return _page(
-        f"Development: {formatting.market(development)}",
+        f"Data before the holdout: {formatting.market(development)}",
         f"Splits: valid from {splits.valid}, test from {splits.test}, holdout from {splits.holdout}",
         f"Label: {formatting.label(terms.label)}",
         f"Book: {formatting.book(book)}",
@@ -105,14 +105,16 @@ def trial(seal: Seal, formula: Node, row: Mapping[str, Any], valid: Trial | None
 
     lines = [line("train", "gain", row["coverage"], "{:>10.4f}{:>7.1f}{:>10.4f}{:>7.1f}")]
     lines += [line("valid", "valid_gain", valid.coverage, "{:>10g}{:>7.0f}{:>10g}{:>7.0f}")] if valid else []
-    nearest = [f"The nearest factor is {row['nearest']}, at {row['correlation']:.2f}."] if row["nearest"] else []
+    nearest = (
+        [f"The most correlated factor is {row['nearest']}, at {row['correlation']:.2f}."] if row["nearest"] else []
+    )
     return _page(
         f"{formula}\nlookback {formula.lookback}, complexity {formula.complexity}; against "
         f"{formatting.label(seal.terms.label)}",
         f"\n{'':<6}{seal.terms.method:>10}{'t':>7}{'gain':>10}{'t':>7}{'coverage':>10}",
         *lines,
         f"\nQuantile book on train: Sharpe {book.sharpe_gross:.2f} gross and {book.sharpe_net:.2f} net, "
-        f"turnover {book.turnover:.0%} a bar.",
+        f"turnover {book.turnover:.0%} per bar.",
         *nearest,
         *[row["warning"]] * bool(row["warning"]),
     )
@@ -121,7 +123,7 @@ def trial(seal: Seal, formula: Node, row: Mapping[str, Any], valid: Trial | None
 def trials(seal: Seal, pages: list[str], count: int) -> str:
     return _page(
         "\n\n".join(pages),
-        "The gain is over the pool. Valid's figures are rounded to whole standard errors.",
+        "The gain is the partial IC, given the pool of factors. Figures on valid are rounded to whole standard errors.",
         f"Your {formatting.plural(count, 'trial')} so far are on record in trials.jsonl, and the report counts them.",
         synthetic=seal.synthetic,
     )
@@ -135,7 +137,7 @@ def proposals(answers: list[dict[str, Any]]) -> str:
             lines.append(f"  On train, IC {it['train_ic']:.4f}, and gain {it['gain']:.4f} with t {it['gain_t']:.1f}.")
         lines += [f"  {it['warnings']}"] * bool(it["warnings"])
     taken = any(it["name"] for it in answers)
-    return _page(*lines, *["\nThey are kept in proposals/. `dvc repro` puts them in the results."] * taken)
+    return _page(*lines, *["\nThey are saved in proposals/. Run `dvc repro` to add them to the results."] * taken)
 
 
 def scores(table: pd.DataFrame, panel: Panel, label: Label, synthetic: bool) -> str:
@@ -144,7 +146,11 @@ def scores(table: pd.DataFrame, panel: Panel, label: Label, synthetic: bool) -> 
         lines.append(f"{formula}\non {formatting.market(panel)}\nagainst {formatting.label(label)}\n")
         lines += [f"{name:<14}{formatting.figure(None if pd.isna(it) else it, 4):>9}" for name, it in row.items()]
         lines.append("")
-    return _page(*lines, "This used every bar, with no holdout, and no study counts it.", synthetic=synthetic)
+    return _page(
+        *lines,
+        "This used every bar, with no holdout, and is not recorded as a trial in any study.",
+        synthetic=synthetic,
+    )
 
 
 def as_csv(table: pd.DataFrame) -> str:
@@ -164,8 +170,8 @@ def orders(table: pd.DataFrame, panel: Panel) -> str:
 def monitor(table: pd.DataFrame) -> str:
     unusual = some(table.index[table["unusual"]]) or "none"
     return _page(
-        f"{formatting.plural(int(table['live_bars'].iloc[0]), 'live bar')}. 95% of such stretches of the holdout lie "
-        "between low and high.\n",
+        f"{formatting.plural(int(table['live_bars'].iloc[0]), 'live bar')}. In 95% of bootstrap samples of the "
+        "holdout of that length, each figure is between low and high.\n",
         table[["holdout", "live", "low", "high"]].to_string(float_format="{:.4f}".format, index_names=False),
         f"\nOutside that range: {unusual}.",
     )

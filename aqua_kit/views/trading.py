@@ -38,18 +38,21 @@ def summary(frozen: FrozenStrategy, seal: Seal) -> Output:
     paragraphs = [formatting.SYNTHETIC] * seal.synthetic
     if recipe := frozen.recipe:
         counts = pd.Series([it.group for it in recipe.inputs]).value_counts(sort=False)
-        names = {"plain": f"{counts.get('plain')} plain features", "factors": f"{counts.get('factors')} mined factors"}
+        names = {
+            "plain": f"{counts.get('plain')} standard features",
+            "factors": f"{counts.get('factors')} mined factors",
+        }
         names["leaps"] = f"{counts.get('leaps')} more from the leap stage"
         listed = ", ".join(names.get(it, f"the {it}") for it in counts.index)
         paragraphs += [
-            f"The forecast stacks ridge regressions and LightGBM over {listed}. "
-            f"It aims at the return over {', '.join(map(str, recipe.horizons))} bars, and each refit reads only labels "
-            "that have ended. A mined input is used only after the last bar that chose it.",
+            f"The forecast stacks ridge regressions and LightGBM, fitted on {listed}. Its target is the return over "
+            f"{', '.join(map(str, recipe.horizons))} bars. It is refitted walk-forward, using only the returns known "
+            "at the time. A mined input is used only after the period that selected it.",
             f"It is traded as {formatting.book(frozen.backtester(seal.terms))}.",
         ]
     if frozen.declined:
         return prose(*paragraphs, frozen.declined, heading=f"The strategy {formatting.idle(frozen.book)}.")
-    return prose(*paragraphs, heading="The strategy trades: development shows an edge after costs.")
+    return prose(*paragraphs, heading="The strategy trades: before the holdout, it shows an edge after costs.")
 
 
 def against_plain(full: Mapping[Split, Judgement], plain: Mapping[Split, Judgement]) -> Output:
@@ -61,11 +64,11 @@ def against_plain(full: Mapping[Split, Judgement], plain: Mapping[Split, Judgeme
             "IC": formatting.figure(it.ic, 4),
             "Sharpe, gross": formatting.figure(it.sharpe_gross, 2),
             "Sharpe, net": formatting.figure(it.sharpe_net, 2, it.sharpe_net_interval),
-            "Net return a year": formatting.share(it.annual_return_net, 1),
-            "Turnover a bar": formatting.share(it.turnover),
+            "Annual net return": formatting.share(it.annual_return_net, 1),
+            "Turnover per bar": formatting.share(it.turnover),
         }
         for split in plain
-        for name, judgements in {"all": full, "plain features alone": plain}.items()
+        for name, judgements in {"all": full, "standard features only": plain}.items()
         if (it := judgements[split].performance).ic is not None
     ]
     return table(rows, if_empty=_NOTHING)
@@ -73,14 +76,14 @@ def against_plain(full: Mapping[Split, Judgement], plain: Mapping[Split, Judgeme
 
 def curves(full: Mapping[Split, Judgement], plain: Mapping[Split, Judgement]) -> Output:
     """Over the splits that `plain` has."""
-    chains = {"all inputs": full, "plain features alone": plain}
+    chains = {"all inputs": full, "standard features only": plain}
     if not any(it[split].book.exposure.any() for it in chains.values() for split in plain):
         return prose(_NOTHING)
     nets = {
         name: pd.concat(pd.Series(it[split].book.net, it[split].book.times) for split in plain).cumsum()
         for name, it in chains.items()
     }
-    where = "on the holdout" if "holdout" in plain else "in development, out of sample"
+    where = "on the holdout" if "holdout" in plain else "before the holdout, walk-forward"
     return chart(_lines(nets, f"Cumulative return after costs, {where}", [INK, MUTED], 240))
 
 
@@ -92,7 +95,7 @@ def inputs(chain: Chain | None, limit: int = 15) -> Output:
             "Input": name if it["group"] != "plain" else "",
             "Group": it["group"],
             "Formula": it["formula"] if isinstance(it["formula"], str) else "",
-            "Share of the forecast": formatting.share(it["importance"], 1),
+            "Importance": formatting.share(it["importance"], 1),
         }
         for name, it in chain.forecast.inputs.head(limit).iterrows()
     ]
@@ -108,8 +111,8 @@ def years(analysis: Analysis | None) -> Output:
             "Costs": f"{it.cost:.1%}",
             "Net": f"{it.net:.1%}",
             "Sharpe, net": formatting.figure(it.sharpe_net, 2),
-            "Worst drawdown": f"{it.max_drawdown:.1%}",
-            "Turnover a bar": formatting.share(it.turnover),
+            "Max drawdown": f"{it.max_drawdown:.1%}",
+            "Turnover per bar": formatting.share(it.turnover),
         }
         for it in (analysis.tables["years"].itertuples() if analysis else [])
     ]
@@ -123,9 +126,19 @@ def book(analysis: Analysis | None) -> Output:
     traded = exposures["traded"].rolling(max(len(exposures) // 50, 1), 1).mean()
     return chart(
         alt.vconcat(
-            _lines(dict(legs.items()), "Long and short legs over the market, before costs", [GOOD, BAD], 170),
-            _lines(dict(exposures[["gross", "net"]].items()), "Exposure over any benchmark's", [INK, ACCENT], 110),
-            _lines({"bought and sold": traded}, "Turnover a bar, smoothed", [INK], 90),
+            _lines(
+                dict(legs.items()),
+                "Cumulative return of the long and short legs, in excess of the market, before costs",
+                [GOOD, BAD],
+                170,
+            ),
+            _lines(
+                dict(exposures[["gross", "net"]].items()),
+                "Gross and net exposure, relative to any benchmark",
+                [INK, ACCENT],
+                110,
+            ),
+            _lines({"bought and sold": traded}, "Turnover per bar, smoothed", [INK], 90),
         ).resolve_scale(color="independent")
     )
 
@@ -137,7 +150,7 @@ def attribution(analysis: Analysis | None) -> Output:
     for name, exposure in {"inputs": "", "styles": "Mean exposure, in z-scores", "sectors": "Mean net weight"}.items():
         frame = analysis.tables[name].dropna(subset="return").round(5).rename_axis("name").reset_index()
         if len(frame):
-            titles = {"return": f"Return a year by {name[:-1]}, before costs", "exposure": exposure}
+            titles = {"return": f"Annual return by {name[:-1]}, before costs", "exposure": exposure}
             drawings.append(alt.hconcat(*(_bars(frame, key, title, name) for key, title in titles.items() if title)))
     return chart(alt.vconcat(*drawings)) if drawings else prose("There is no return to attribute.")
 
@@ -145,8 +158,8 @@ def attribution(analysis: Analysis | None) -> Output:
 def sensitivity(analysis: Analysis | None) -> Output:
     if analysis is None:
         return prose(_NOTHING)
-    axes = {"costs": "Fee a side, in bps (same trades)", "delays": "Bars of delay (same weights)"}
-    axes |= {"capitals": "Capital, with impact (book rebuilt)"}
+    axes = {"costs": "Fee per side, in bps (same trades)", "delays": "Delay, in bars (same weights)"}
+    axes |= {"capitals": "Capital, with impact (rebuilt)"}
     drawings = list[Any]()
     for name, title in axes.items():
         if len(frame := analysis.tables[name]["sharpe_net"].fillna(0).round(3).rename_axis("x").reset_index()):
@@ -157,7 +170,7 @@ def sensitivity(analysis: Analysis | None) -> Output:
             drawings.append(line.encode(x, y, tooltip=["x", "sharpe_net"]))
     if not drawings:
         return prose(_NOTHING)
-    title = "Net Sharpe against cost, delay and capital. A book that holds nothing has 0"
+    title = "Net Sharpe ratio by fee, delay and capital (0 if nothing is held)"
     return chart(alt.hconcat(*drawings, title=title).resolve_scale(y="shared"))
 
 

@@ -30,24 +30,25 @@ def summary(knowledge: Knowledge, model: FrozenModel, seal: Seal) -> Output:
         return prose(formatting.NO_TRAINING)
     player, failures = charter.settings.roles.propose, len(knowledge.variants) - len(knowledge.ranking)
     paragraphs = [
-        f"{formatting.plural(len(knowledge.variants), 'variant')} had up to {charter.steps:,} steps each, and "
-        f"{failures or 'none'} failed. "
+        f"{formatting.plural(len(knowledge.variants), 'variant')} of the network trained for up to {charter.steps:,} "
+        f"steps each, and {failures or 'none'} failed. "
         + ("The built-in policy" if player == POLICY else f"The language model {player}")
-        + " proposed the diffs."
-        + f" {formatting.plural(knowledge.refusals, 'turn')} gave no usable diff." * bool(knowledge.refusals)
+        + " proposed the changes."
+        + f" {formatting.plural(knowledge.refusals, 'turn')} gave no usable change." * bool(knowledge.refusals)
     ]
     if best and best.result and model.winner:
         paragraphs.append(
-            f"Variant {best.number} is frozen: the mean of {formatting.plural(len(best.seed_ics), 'network')} of "
+            f"Variant {best.number} won. It is the mean of {formatting.plural(len(best.seed_ics), 'network')} of "
             f"{best.result.parameters:,} weights over {len(model.winner.inputs.features)} features, with a "
             f"{formatting.ic(seal.terms)} of {best.ic:.4f} on valid. "
-            + "The mined factors are among its features, and valid admitted them. " * charter.settings.mined_factors
+            + "The mined factors are among its features, and were selected on valid. " * charter.settings.mined_factors
             + _closest_rival(knowledge)
         )
         if (schedule := model.winner.schedule) and schedule.period_seconds:
             paragraphs.append(
-                f"For the strategy, the networks were fitted afresh {formatting.plural(len(schedule.refits), 'time')}, "
-                f"each on earlier bars alone, and first on the bars up to {schedule.refits[0].until[:10]}."
+                "For the strategy, the networks were refitted walk-forward "
+                f"{formatting.plural(len(schedule.refits), 'time')}, each time on earlier bars only. The first fit "
+                f"used the bars up to {schedule.refits[0].until[:10]}."
             )
     if charter.leaking_fields:
         paragraphs.append(formatting.leak(charter.leaking_fields, "feature"))
@@ -72,12 +73,12 @@ def curves(knowledge: Knowledge) -> Output:
     if not points:
         return prose(_NOTHING)
     title = alt.Title(
-        "The IC on the stopping slice",
-        subtitle="Of each variant's first seed, which keeps its best step's weights. The thick line won on valid.",
+        "Learning curves: IC on the early-stopping set",
+        subtitle="For each variant's first seed. The best step's weights are kept. The thick line is the winner.",
     )
     lines = alt.Chart(pd.DataFrame(points), title=title, width=WIDTH, height=240).mark_line()
     thickness = alt.condition(alt.datum.frozen, alt.value(3.5), alt.value(1.2))
-    axes = alt.X("step:Q", axis=alt.Axis(tickCount=8)), alt.Y("ic:Q", title=None)
+    axes = alt.X("step:Q", title="training step", axis=alt.Axis(tickCount=8)), alt.Y("ic:Q", title="IC")
     return chart(lines.encode(*axes, alt.Color("variant:N"), strokeWidth=thickness, tooltip=["variant", "step", "ic"]))
 
 
@@ -85,7 +86,7 @@ def _scored(name: dict[str, str], valid: Figures, test: Figures, seal: Seal) -> 
     return name | {
         f"Valid {formatting.ic(seal.terms)}": formatting.figure(valid.ic, 4),
         f"Test {formatting.ic(seal.terms)}": formatting.figure(test.ic, 4),
-        "Test per-stock IC": formatting.figure(test.ts_ic, 4),
+        "Test time-series IC": formatting.figure(test.ts_ic, 4),
         "Test R²": formatting.share(test.r2, 2),
     }
 
@@ -120,7 +121,8 @@ def comparison_chart(knowledge: Knowledge, valid: Figures, test: Figures, seal: 
     if not bars:
         return prose(_NOTHING)
     title = alt.Title(
-        f"The {formatting.ic(seal.terms)} by model", subtitle="Valid chose the variant, so it flatters it."
+        f"{formatting.capital(formatting.ic(seal.terms))} by model",
+        subtitle="The network's figure on valid is biased upward, since valid selected it.",
     )
     colour = alt.Color("split:N", title=None, scale=alt.Scale(domain=["valid", "test"], range=[MUTED, INK]))
     base = alt.Chart(pd.DataFrame(bars), title=title, width=WIDTH - 80, height=alt.Step(14)).mark_bar()

@@ -42,9 +42,9 @@ LIMITS = (
 _NOTHING = formatting.NO_SIGNAL
 _NAMES = {name: f"the {name}" for name in ("strategy", "factors", "model", "portfolios")}
 _ABSENT = {
-    "factors": ("", "No formula added enough on train and then held on valid."),
+    "factors": ("", "No factor was found: no formula passed the tests on both train and valid."),
     "model": (formatting.NO_TRAINING, "No model variant gave a signal."),
-    "portfolios": (formatting.NO_LEAPING, "The dual loop built no portfolio."),
+    "portfolios": (formatting.NO_LEAPING, "The leap stage built no portfolio."),
 }
 
 
@@ -67,11 +67,16 @@ def _outcome(verdicts: Mapping[str, Verdict]) -> str:
     )
     causes = dict.fromkeys(doubts.CAUSES[doubt] for it in verdicts.values() for doubt in it.withheld)
     if not predictive and causes:
-        return f"No claim is made: the result on the holdout rests on {' and on '.join(causes)}."
+        return f"No claim is made: the result on the holdout depends on {' and on '.join(causes)}."
     if not predictive:
-        return "What was found is not significant on the holdout: it is shown neither to predict nor to profit."
+        return (
+            "What was found is not significant on the holdout: there is no evidence that it predicts returns or "
+            "makes money."
+        )
     if not profitable:
-        said = f"{_listed(predictive)} predicted returns on the holdout, but nothing is shown to profit after costs."
+        said = (
+            f"{_listed(predictive)} predicted returns on the holdout, but there is no significant profit after costs."
+        )
     else:
         earners = "" if profitable == predictive else f"{_listed(profitable)} "
         said = f"{_listed(predictive)} predicted returns on the holdout, and {earners}made money after costs."
@@ -82,14 +87,14 @@ def warnings(metrics: ReportMetrics) -> list[str]:
     paragraphs = []
     if suspects := [name for name, it in metrics.verdicts.items() if it.leak_warning]:
         paragraphs.append(
-            f"Warning: for {_listed(suspects)}, a leak or a fault in the data is likelier than a discovery: the IC is "
-            "very high, or the signal reads a suspect field. Check when each field became known, and "
+            f"Warning: for {_listed(suspects)}, a leak or a data error is more likely than a discovery. The IC is "
+            "very high, or the signal reads a field suspected of look-ahead. Check when each field became known, and "
             "how prices were adjusted, before reading on."
         )
     if not metrics.factors.sealed:
         paragraphs.append(
-            "Warning: BRAIN chose the factors, on all of its own years. Where those overlap the holdout, it is no fair "
-            "test of the factors, nor of anything built on them."
+            "Warning: BRAIN chose the factors, using all of its own history. Where that overlaps the holdout, the "
+            "holdout is not out of sample for the factors, nor for anything built on them."
         )
     return paragraphs
 
@@ -101,8 +106,8 @@ def on_the_strategy(metrics: ReportMetrics, lead: FrozenStrategy) -> list[str]:
         paragraphs += filter(None, [strategy.costs_are_linear])
         if strategy.sharpe_net is None and lead.book.weighting == "optimal":
             paragraphs.append(
-                "The optimiser stands aside while the skill that it has measured among liquid symbols would not pay "
-                "for its costs."
+                "The optimiser takes no position while the signal's record on liquid symbols is too weak to cover "
+                "its costs."
             )
     elif strategy:
         said = f"The strategy {formatting.idle(lead.book)}. {strategy.declined}"
@@ -128,7 +133,9 @@ def summary(metrics: ReportMetrics, seal: Seal, lead: FrozenStrategy) -> Output:
     paragraphs = [formatting.SYNTHETIC] * factors.synthetic + warnings(metrics)
     start, end = seal.terms.splits.holdout, factors.holdout_end.removesuffix(" 00:00:00")
     if metrics.strategy and metrics.strategy.frozen:
-        paragraphs.append(f"From {start} to {end}, it was traded as {formatting.book(lead.backtester(seal.terms))}.")
+        paragraphs.append(
+            f"From {start} to {end}, the strategy was traded as {formatting.book(lead.backtester(seal.terms))}."
+        )
     paragraphs += on_the_strategy(metrics, lead)
     variants = f" and {formatting.plural(model.trials, 'model variant')}" * model.enabled
     searched = metrics.history and metrics.history.searched_until
@@ -138,11 +145,14 @@ def summary(metrics: ReportMetrics, seal: Seal, lead: FrozenStrategy) -> Output:
     )
     if searched:
         fresh = searched.removesuffix(" 00:00:00")
-        paragraphs.append(f"Some of them saw the holdout's dates. A holdout from {fresh} on would be a fair test.")
+        paragraphs.append(
+            f"Some of those trials used dates that are now in the holdout. A holdout from {fresh} on would be a fair "
+            "test."
+        )
     paragraphs += on_the_others(metrics)
     if metrics.candidates:
         looks = formatting.plural(metrics.history.looks if metrics.history else 1, "look")
-        paragraphs.append(f"{LIMITS} These dates have had {looks}.")
+        paragraphs.append(f"{LIMITS} The holdout's dates have had {looks}.")
     return prose(*paragraphs, heading=headline(metrics))
 
 
@@ -150,10 +160,10 @@ def _mining_added(strategy: StrategyVerdict) -> list[str]:
     if strategy.plain is None or strategy.sharpe_net is None:
         return []
     if (plain := strategy.plain.sharpe_net) is None:
-        return ["With plain features alone, the same chain never traded."]
+        return ["With only the standard features and nothing mined, the same strategy never traded."]
     return [
-        f"With plain features alone, the same chain has a net Sharpe ratio of {plain:.2f}, so the mined inputs "
-        f"changed it by {strategy.sharpe_net - plain:+.2f}."
+        f"With only the standard features and nothing mined, the same strategy has a net Sharpe ratio of {plain:.2f}. "
+        f"So mining changed it by {strategy.sharpe_net - plain:+.2f}."
     ]
 
 
@@ -198,7 +208,7 @@ def figures(metrics: ReportMetrics, seal: Seal) -> Output:
             formatting.capital(formatting.ic(seal.terms)): formatting.figure(it.ic, 4, it.ic_interval),
             "Sharpe, gross": formatting.figure(it.sharpe_gross, 2, it.sharpe_gross_interval),
             "Sharpe, net": formatting.figure(it.sharpe_net, 2, it.sharpe_net_interval),
-            "Turnover a bar": formatting.share(it.turnover),
+            "Turnover per bar": formatting.share(it.turnover),
             "Predictive": _answer(it.predictive, bool(it.withheld)),
             "Profitable": _answer(it.profitable, bool(it.withheld) and passes(it.net_p_value, it.tests)),
         }
@@ -223,10 +233,15 @@ def method(
         f"The label is {formatting.label(terms.label)}. The factors, the model and the portfolios are each traded as "
         f"{formatting.book(book)}.",
         aim(mining),
-        "A candidate is predictive if its book's mean return is above zero before trading costs, and profitable if it "
-        f"also is after them. With {formatting.plural(tests, 'candidate')} judged on these dates, in all looks, each "
-        f"claim needs a one-sided p under {LEVEL / tests:.2g}, here and in every retest below. Intervals are 95%.",
-        *["The verdict is on the strategy. The other candidates explain it, and claim no more than it does."]
+        "A candidate is predictive if its book's mean return is significantly above zero before trading costs, and "
+        f"profitable if it also is after them. The significance level of {LEVEL:.0%} is divided among the "
+        f"{formatting.plural(tests, 'candidate')} judged on these dates, in all looks at the holdout. So each claim "
+        f"needs a one-sided p under {LEVEL / tests:.2g}, here and in every robustness test below. Confidence "
+        "intervals are 95%.",
+        *[
+            "The verdict is on the strategy. The other candidates are shown to explain it, and can claim no more "
+            "than it does."
+        ]
         * bool(metrics.strategy and metrics.strategy.frozen),
         f"{who} took part: {'; '.join(cast)}. The built-in policy played any other role."
         if cast
@@ -238,19 +253,18 @@ def luck(result: FactorsVerdict) -> Output:
     paragraphs = []
     if result.deflated_sharpe is not None:
         paragraphs += [
-            f"With no skill, the best of {formatting.plural(result.trials, 'trial')} would have a "
-            f"Sharpe ratio of {formatting.figure(result.chance_sharpe, 2)} on train. The pool's best single factor has "
+            f"By luck alone, the best of {formatting.plural(result.trials, 'trial')} would have a Sharpe ratio of "
+            f"{formatting.figure(result.chance_sharpe, 2)} on train. The pool's best single factor has "
             f"{formatting.figure(result.best_factor_sharpe, 2)} before costs. Its deflated Sharpe ratio, the "
             f"probability that it beats luck there, is {result.deflated_sharpe:.2f}.",
-            "That is harsh, since the trials are not independent. It can't be applied to the combination, since "
-            "enough lucky factors together clear any such hurdle.",
+            "That test is conservative, since it treats the trials as independent. It can't be applied to the "
+            "combined signal, since enough lucky factors together would always pass it.",
         ]
     if result.overfitting_probability is not None:
         paragraphs.append(
-            f"The probability of backtest overfitting is {result.overfitting_probability:.2f}. That is how often the "
-            f"best of up to {SAMPLED} trials, drawn at random and chosen on half of train and valid, is no better than "
-            "their median on the other half. Noise gives about 0.5. The search saw these bars, so it is on "
-            "the low side."
+            f"The probability of backtest overfitting is {result.overfitting_probability:.2f}. Among up to {SAMPLED} "
+            "trials drawn at random, that is how often the best on one half of train and valid is no better than the "
+            "median on the other half. Noise gives about 0.5. The search saw these bars, so the figure is biased low."
         )
     return prose(*paragraphs or [_NOTHING])
 
@@ -269,7 +283,7 @@ def equity(judgements: Judgements) -> Output:
         for name, book in books.items()
         for costs, returns in {"after costs": book.net, "before costs": book.gross}.items()
     )
-    title = alt.Title("Cumulative return on the holdout", subtitle="As a share of constant capital, not compounded.")
+    title = alt.Title("Cumulative return on the holdout", subtitle="In per cent of a constant capital, not compounded.")
     lines = alt.Chart(frame, title=title, width=WIDTH, height=280).mark_line(strokeWidth=1.4)
     faint = alt.Opacity("costs:O", title=None, scale=alt.Scale(range=[1, 0.3]))
     return chart(lines.encode(*return_axes(), _colour([*books]), faint))
@@ -285,8 +299,9 @@ def decline(judgements: Judgements, seal: Seal) -> Output:
     if not rows:
         return prose(_NOTHING)
     title = alt.Title(
-        f"The {formatting.ic(seal.terms)} by split, with 95% intervals",
-        subtitle="Train and valid chose every candidate, and test chose the portfolios, so those splits flatter them.",
+        f"{formatting.capital(formatting.ic(seal.terms))} by split, with 95% confidence intervals",
+        subtitle="Biased upward on train and valid, which selected every candidate, and for the portfolios on test "
+        "too.",
     )
     frame = pd.DataFrame(rows)
     base = alt.Chart(frame).encode(
@@ -294,6 +309,6 @@ def decline(judgements: Judgements, seal: Seal) -> Output:
         alt.YOffset("candidate:N"),
         _colour(list(frame["candidate"].unique())),
     )
-    spans = base.mark_rule(strokeWidth=2).encode(alt.X("low:Q", title=None), x2="high:Q")
+    spans = base.mark_rule(strokeWidth=2).encode(alt.X("low:Q", title=formatting.ic(seal.terms)), x2="high:Q")
     points = base.mark_point(filled=True, size=70, opacity=1).encode(x="ic:Q", tooltip=list(frame))
     return chart(alt.layer(zero_line("ic"), spans, points, title=title, width=WIDTH - 40, height=220))

@@ -70,7 +70,7 @@ class TearSheet(Diagnosis):
 
     def _texts(self) -> list[Output]:
         terms = self.examiner.terms
-        level = "Warning: it reads the level of a price or volume. If they are adjusted, that encodes later splits."
+        level = "Warning: it reads the level of a price or volume, which on adjusted data can leak later splits."
         leak = "Warning: an IC this high is more often a leak or a fault in the data than a discovery."
         about = prose(
             f"Scored on {formatting.market(self.examiner.panel)}, against {formatting.label(terms.label)}. "
@@ -88,17 +88,17 @@ class TearSheet(Diagnosis):
         def shown(key: str, style: str) -> str:
             return "–" if np.isnan(self.summary[key]) else format(self.summary[key], style)
 
-        left = {"IC left by styles": shown("remainder_ic", ".4f")} if "styles" in self.tables else {}
+        left = {"Style-neutral IC": shown("remainder_ic", ".4f")} if "styles" in self.tables else {}
         return {
             formatting.capital(ic): shown("ic", ".4f"),
-            "t": shown("ic_t", ".1f"),
+            "t-statistic": shown("ic_t", ".1f"),
             **left,
             "Coverage": shown("coverage", ".0%"),
             "Sharpe, gross": shown("sharpe_gross", ".2f"),
             "Sharpe, net": shown("sharpe_net", ".2f"),
-            "Net return a year": shown("annual_return_net", ".1%"),
-            "Worst drawdown": shown("max_drawdown", ".1%"),
-            "Turnover a bar": shown("turnover", ".0%"),
+            "Annual net return": shown("annual_return_net", ".1%"),
+            "Max drawdown": shown("max_drawdown", ".1%"),
+            "Turnover per bar": shown("turnover", ".0%"),
         }
 
 

@@ -75,10 +75,10 @@ class Charts:
 
     def _through_time(self) -> Any:
         ic = self.tables["ic"]["ic"]
-        curves = {f"mean of the last {self.window:,} bars": self._smooth(ic)}
-        curves["mean so far"] = ic.expanding(min(self.window, ic.count())).mean()
+        curves = {f"rolling mean of {self.window:,} bars": self._smooth(ic)}
+        curves["expanding mean"] = ic.expanding(min(self.window, ic.count())).mean()
         about = f"Its mean is {self.summary['ic']:.4f}."
-        return _titled(self._curves(curves, [INK, ACCENT], ".3~f"), f"{self.ic} through time", about)
+        return _titled(self._curves(curves, [INK, ACCENT], ".3~f"), f"{self.ic} over time", about)
 
     def _by_month(self) -> Any:
         months = self.tables["months"].reset_index().tail(1_200).round(4)
@@ -110,21 +110,25 @@ class Charts:
             alt.Y("bars:Q", title="bars"),
             tooltip=tooltips("from:Q", "to:Q", "bars:Q"),
         )
-        about = f"Positive at {self.summary['ic_positive']:.0%} of the bars. The line is the mean."
-        return _titled(bars + _rule(ACCENT, x=round(self.summary["ic"], 5)), f"{self.ic} bar by bar", about)
+        about = f"Positive on {self.summary['ic_positive']:.0%} of the bars. The line is the mean."
+        return _titled(
+            bars + _rule(ACCENT, x=round(self.summary["ic"], 5)),
+            f"Distribution of the {formatting.ic(self.examiner.terms)}",
+            about,
+        )
 
     def _by_horizon(self) -> Any:
         about = "With 95% intervals." if self.valid_from is None else "On train, with 95% intervals."
-        columns = _columns(self.tables["horizons"], "horizon", "ic", "bars held")
+        columns = _columns(self.tables["horizons"], "horizon", "ic", "horizon, in bars")
         return _titled(columns, f"{self.ic} by horizon", about)
 
     def _by_quantile(self) -> Any:
         wide = self.examiner.method == "rank_ic"
         in_bps = self.tables["quantiles"].drop(columns="t").rename(columns={"return": "bps"}) * 1e4
-        by = "quantile, from the lowest signal" if wide else "normal quantile of the signal's z-score"
+        by = "signal quantile (1 is the lowest)" if wide else "normal quantile of the signal's z-score"
         held = formatting.plural(self.examiner.label.horizon, "bar")
         about = f"In bps over {held}{', net of the market' * wide}, with 95% intervals."
-        about += " Ties empty some." * bool(wide and in_bps["bps"].isna().any())
+        about += " Ties leave some empty." * bool(wide and in_bps["bps"].isna().any())
         return _titled(_columns(in_bps, "quantile", "bps", by), "Mean return by quantile", about)
 
     def _quantile_curves(self) -> Any:
@@ -139,7 +143,7 @@ class Charts:
     def _equity(self) -> Any:
         totals = self.tables["returns"].cumsum()
         curves = self._curves({"before costs": totals["gross"], "after costs": totals["net"]}, [MUTED, INK], "~%")
-        return _titled(curves, "Equity", "As a share of constant capital, not compounded.")
+        return _titled(curves, "Cumulative return", "In per cent of a constant capital, not compounded.")
 
     def _drawdown(self) -> Any:
         depth = self.tables["returns"]["drawdown"]
@@ -148,42 +152,45 @@ class Charts:
         return _titled(curve, "Drawdown", f"After costs. The worst is {self.summary['max_drawdown']:.1%}.")
 
     def _turnover(self) -> Any:
-        names = {"book": "book, a bar", "top": "top quantile", "bottom": "bottom quantile"}
+        names = {"book": "book, per bar", "top": "top quantile", "bottom": "bottom quantile"}
         curves = {names[key]: self._smooth(series) for key, series in self.tables["turnover"].items()}
         held = formatting.plural(self.examiner.label.horizon, "bar")
-        about = f"For a quantile, the share of its symbols that are new after {held}."
+        about = f"For a quantile: the fraction of its symbols replaced after {held}."
         return _titled(
             self._curves(curves, [GOOD, INK, BAD], ".3~%"),
             "Turnover",
-            about if len(curves) > 1 else "Value traded a bar, over the book's mean size.",
+            about if len(curves) > 1 else "Value traded per bar, divided by the mean gross exposure.",
         )
 
     def _by_cost(self) -> Any:
         costs, even = self.examiner.terms.costs, self.summary["break_even_bps"]
         line = alt.Chart(self.tables["costs"].reset_index().round(3)).mark_line(color=INK)
         line = line.encode(
-            alt.X("cost_bps:Q", title="bps on the value traded", scale=alt.Scale(nice=False)),
+            alt.X("cost_bps:Q", title="cost, in bps of the value traded", scale=alt.Scale(nice=False)),
             alt.Y("sharpe_net:Q", title=None),
             tooltip=tooltips("cost_bps:Q", "sharpe_net:Q"),
         )
         about = f"It breaks even at {even:.1f} bps." if even > 0 else "It loses even when trading is free."
         layers = _rule(y=0) + line + _rule(ACCENT, x=(costs.buy_bps + costs.sell_bps) / 2)
-        return _titled(layers, "Net Sharpe against cost", f"{about} The orange line is the cost assumed.")
+        return _titled(layers, "Net Sharpe ratio by trading cost", f"{about} The orange line is the cost assumed.")
 
     def _styles(self) -> Any:
         styles = self.tables["styles"]["correlation"]
         names = [name + " (too little history)" * bool(np.isnan(value)) for name, value in styles.items()]
         bars = _bars(pd.DataFrame({"style": names, "correlation": styles.fillna(0)}), "style", "correlation", [-1, 1])
-        return _titled(bars, "Exposure to styles", "The mean rank correlation at a bar.", height=110)
+        return _titled(bars, "Exposure to styles", "Mean cross-sectional rank correlation.", height=110)
 
     def _remainder(self) -> Any:
-        keys = {"as written": "ic", "styles removed": "remainder_ic"}
+        keys = {"raw signal": "ic", "styles removed": "remainder_ic"}
         rows = [[self.summary[key + end] for end in ("", "_t", "_low", "_high")] for key in keys.values()]
         frame = pd.DataFrame(rows, pd.Index(keys, name="signal"), ["ic", "t", "low", "high"])
         share = self.summary["style_share"]
-        about = f"They explain {share:.0%} of its ranks; chance gives {self.summary['style_share_by_chance']:.0%}."
+        about = (
+            f"Styles explain {share:.0%} of its rank variance; noise would give "
+            f"{self.summary['style_share_by_chance']:.0%}."
+        )
         about = "No bar has enough symbols." if np.isnan(share) else about
-        return _titled(_intervals(frame, "signal"), f"{self.ic} left by the styles", about, height=110)
+        return _titled(_intervals(frame, "signal"), f"{self.ic} with and without styles", about, height=110)
 
     def _sectors(self) -> Iterator[Any]:
         every = self.tables["sectors"]
@@ -192,9 +199,9 @@ class Charts:
         about = f"The {len(shown)} largest of {len(every):,}. " * (len(shown) < len(every))
         height = max(15 * len(shown), 60)
         ics = _intervals(shown.drop(columns="weight"), "sector")
-        yield _titled(ics, f"{self.ic} within sectors", f"{about}Blank under 5 symbols.", height)
+        yield _titled(ics, f"{self.ic} within sectors", f"{about}Blank for a sector of under 5 symbols.", height)
         weights = _bars(shown.reset_index()[["sector", "weight"]], "sector", "weight", style="~%")
-        yield _titled(weights, "Net weight by sector", "The book's mean, as a share of capital.", height)
+        yield _titled(weights, "Net weight by sector", "The mean over time, in per cent of capital.", height)
 
 
 def _titled(drawing: Any, title: str, about: str, height: int = _HEIGHT) -> Any:

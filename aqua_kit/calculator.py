@@ -133,7 +133,7 @@ def score(
     label = {"horizon": horizon, "delay": delay, "price": price, "overnight": overnight}
     terms = backtester_for(panel, "score", label, costs={"buy_bps": cost_bps, "sell_bps": cost_bps})
     if not isinstance(plain(workers), int) or workers < 1:
-        raise SettingsError(f"workers is {workers!r}. It should be a whole number from 1.")
+        raise SettingsError(f"workers is {workers!r}. It should be a whole number, 1 or more.")
     engine = Engine(panel)
     with ThreadPoolExecutor(workers) as threads:
         if set(names) <= set(_BY_BAR):
@@ -220,7 +220,7 @@ def _metric_names(metrics: Iterable[str] | None, symbols: int) -> list[str]:
             raise SettingsError(f"Unknown metric {name}.{suggest(str(name), _METRICS)} There are {some(_METRICS, 20)}.")
         if name in ("rank_ic", "ic") and symbols < MIN_PAIRS:
             raise DataError(
-                f"{name} compares symbols across a bar, so it needs at least {MIN_PAIRS} symbols, and the panel has "
-                f"{symbols}. Use timing_ic."
+                f"{name} is a cross-sectional correlation, so it needs at least {MIN_PAIRS} symbols, and the panel "
+                f"has {symbols}. Use timing_ic."
             )
     return [*names]

@@ -86,5 +86,5 @@ class Client:
 
 def path_of(alpha: str) -> str:
     if not re.fullmatch(ALPHA_ID, alpha):
-        raise SettingsError(f"{alpha[:80]!r} is no id of an alpha. `aqua-kit brain simulate --remote` prints one.")
+        raise SettingsError(f"{alpha[:80]!r} is not an alpha's id. `aqua-kit brain simulate --remote` prints one.")
     return f"/alphas/{alpha}"

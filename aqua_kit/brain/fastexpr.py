@@ -43,7 +43,7 @@ def export(formula: Node, names: Mapping[str, str]) -> str:
     """`names` are BRAIN's for fields of ours."""
     faults = []
     if operators := sorted(set(_lacking(formula))):
-        faults.append(f"FASTEXPR has no twin of {some(operators)} on a basic account.")
+        faults.append(f"FASTEXPR has no equivalent of {some(operators)} on a basic account.")
     groups = {it for node in formula.walk() for it in node.literals if isinstance(it, str)} - set(GROUPINGS)
     if fields := unknown_fields(formula.fields | groups, names):
         faults.append(f"BRAIN has no field known as {some(fields)}. Give its name there under mine.brain.fields.")

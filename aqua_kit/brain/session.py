@@ -160,7 +160,10 @@ class Session:
         import requests
 
         if unset := [name for name in (URL, EMAIL, PASSWORD) if not os.environ.get(name)]:
-            raise self.stop(f"research/brain has no reply to this, and asking BRAIN needs {', '.join(unset)} set.")
+            raise self.stop(
+                "research/brain has no recorded reply to this request. To send it to BRAIN, set these environment "
+                f"variables: {', '.join(unset)}."
+            )
         self._url, email = self._address(), os.environ[EMAIL].strip()
         kept = cookies.recall(file := cookies.file_of(self._url, email))
         if self._http is None:
@@ -197,8 +200,8 @@ class Session:
 
     def _wants_a_person(self, inquiry: str) -> AquaError:
         return self.stop(
-            f"BRAIN wants to see who you are. Open {self._url}{inquiry} in a browser and finish its check, then repeat "
-            "the command."
+            f"BRAIN asks for an identity check. Open {self._url}{inquiry} in a browser and finish it, then repeat the "
+            "command."
         )
 
     def _address(self) -> str:

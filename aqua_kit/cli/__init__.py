@@ -29,6 +29,10 @@ _DATA_HELP = (
     "The bars: a CSV, Parquet, Excel or zip file, a folder or glob of them, a Qlib folder, a data card "
     "(market.yaml), `sample` or `synthetic`."
 )
+_CARD_HINT = (
+    "\nA card key says how to read your data. Give it to `init` or `inspect` as `--set data.KEY=VALUE`, or write it in "
+    "the study's data/market.yaml."
+)
 Assignments = Annotated[
     list[str] | None,
     typer.Option(
@@ -181,4 +185,4 @@ def main() -> None:
     try:
         app()
     except (AquaError, OSError) as error:
-        sys.exit(terminal.printable(str(error)))
+        sys.exit(terminal.printable(str(error) + _CARD_HINT * ("card key" in str(error))))

@@ -239,7 +239,9 @@ class Tables:
         stored, seal = read_report(study), study.seal().hash
         frozen = (name for name in CANDIDATES if self._has(CANDIDATES[name].file))
         if stored.ledgers != ledger_heads(Candidate.read(study, name, seal) for name in frozen):
-            raise IntegrityError("The report is of other results than the stages now have. Run `study.run()`.")
+            raise IntegrityError(
+                "The report is out of date: it describes other results than the stages now have. Run `study.run()`."
+            )
         history = History(study)
         return stored.allowing_for(looks.tally(history, stored.look)) if looks.lapsed(history, stored) else stored
 
@@ -267,7 +269,9 @@ class Tables:
 
     def _check_seal(self, file: str, seal: str) -> None:
         if seal != self._study.seal().hash:
-            raise IntegrityError(f"{file} is of other data or terms than are now sealed. Run `study.run()`.")
+            raise IntegrityError(
+                f"{file} comes from other data, splits or label than the study now has. Run `study.run()`."
+            )
 
 
 def _artifacts(rows: Iterable[Row]) -> pd.DataFrame:

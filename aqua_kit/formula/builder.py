@@ -81,7 +81,7 @@ class Builder:
             and (only := statements[0]).data == "assign"
             and _token(only).casefold() in _USUAL_FIELDS
         ):
-            raise self.fault(only, "This only gives a field's name to a formula. Equality is written ==.")
+            raise self.fault(only, "This only assigns to a field's name. Equality is written ==.")
         for statement in statements:
             value = self.build(statement.children[1] if statement.data == "assign" else statement, 0)
             if statement.data == "assign":
@@ -167,7 +167,9 @@ class Builder:
             raise self.fault(token, qlib.POINT_IN_TIME)
         if not is_readable(name):
             raise self.fault(
-                token, f"No formula may read {short(token)}: an adjustment or a clock tells of later bars."
+                token,
+                f"No formula may read {short(token)}: adjustment factors and timestamps leak information about later "
+                "bars.",
             )
         hint = suggest(name, fields)
         raise self.fault(token, f"Unknown field {short(token)}.{hint} The panel has {some(fields, 20)}.")
@@ -199,7 +201,7 @@ class Builder:
             kinds = calls.assign(form, given, named)
             for kind, place, value in zip(kinds, places, values, strict=True):
                 if kind == "more" and place.data == "name" and _token(place).casefold() in FLAGS:
-                    raise Misfit(f"In {form.usage}, only formulas go without a name.")
+                    raise Misfit(f"In {form.usage}, the arguments that are not formulas must be given by name.")
                 converted = self.argument(form, kind, value)
                 bound[kind] = (*bound.get(kind, ()), converted) if kind == "more" else converted
             place = syntax

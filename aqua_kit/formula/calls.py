@@ -99,7 +99,8 @@ def series(value: Value) -> Node:
         return value.node
     if isinstance(value, Clock):
         raise Misfit(
-            "ts_step serves only as the x of ts_regression or ts_corr. A clock would let a formula learn dates."
+            "ts_step may only be the x of ts_regression or ts_corr. Anywhere else, a time index would let a formula "
+            "memorise dates."
         )
     raise Misfit(f"This is {'text' if isinstance(value, str) else 'a grouping'}, where a formula is needed.")
 
@@ -110,15 +111,15 @@ def literal(usage: str, kind: str, given: Value) -> float:
     value = given.value
     if kind == "lag" and value < 0:
         raise Misfit(
-            f"A negative lag ({value:g}) would read a later bar, so lags start at 0. "
-            "How far ahead to predict is label.horizon in params.yaml."
+            f"A negative lag ({value:g}) would read a later bar, so lags start at 0. To predict further ahead, set "
+            "label.horizon in params.yaml."
         )
     if kind == "q" and not 0 <= value <= 1:
         raise Misfit(f"A quantile is from 0 to 1, not {value:g}.")
     if kind == "k" and value <= 0:
-        raise Misfit(f"The number of deviations must be above 0, not {value:g}.")
+        raise Misfit(f"The number of standard deviations must be above 0, not {value:g}.")
     if kind == "factor" and not 0 < value <= 1:
-        raise Misfit(f"A factor is above 0 and at most 1, not {value:g}.")
+        raise Misfit(f"The decay factor must be above 0 and at most 1, not {value:g}.")
     if kind == "span" and (value < 1 or ceil(SPANS * value) > MAX_WINDOW):
         raise Misfit(f"A span is from 1 to {MAX_WINDOW // SPANS:,} bars, not {value:g}.")
     return window(value, least=int(kind == "n")) if kind in ("n", "lag") else value

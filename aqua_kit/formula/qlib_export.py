@@ -43,7 +43,7 @@ def export(formula: Node) -> str:
     nodes = [node for node in inner.walk() if node.operator]
     names = {node.operator.name for node in nodes if node.operator}
     if lacking := sorted(names - TWINS):
-        raise FormulaError(f"Qlib's expressions have no twin of {some(lacking)}.")
+        raise FormulaError(f"Qlib's expressions have no equivalent of {some(lacking)}.")
     for node in [inner, *(node for node in nodes if not node.operator or node.operator.name not in _PYTHON)]:
         first = node.operands[0] if node.operator and node.operator.name in ("if_else", "signed_power") else node
         rolled = node.operands if node.operator and node.operator.family == "time series" else ()

@@ -145,8 +145,8 @@ def _check_names(rows: Rows, card: Card, sides: Sequence[Side]) -> None:
     own = [name for name in rows.values if name not in _TRADED]
     for name in card.lags.keys() - set(own):
         raise DataError(
-            f"The card's `lags` names {name}. It takes the bars' fields other than prices, volume and returns: "
-            f"{some(own) or 'they have none'}.{suggest(name, own)}"
+            f"The card's `lags` names {name}, but only fields other than prices, volume and returns can be lagged: "
+            f"{some(own) or 'the bars have none'}.{suggest(name, own)}"
         )
     taken = {*rows.values, *_TRADED}
     for side in sides:

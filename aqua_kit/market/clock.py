@@ -62,8 +62,8 @@ class Clock:
         clock = replace(clock, bar=bar_seconds(clock.bars(rows).kept))
         if card.resample and duration(card.resample) % clock.bar:
             raise DataError(
-                f"The card's `resample` is {card.resample}, which is no multiple of the data's bars of "
-                f"{pd.Timedelta(seconds=clock.bar)}. Choose a coarser size."
+                f"The card's `resample` is {card.resample}, which is not a multiple of the data's bar size, "
+                f"{pd.Timedelta(seconds=clock.bar)}. Choose a size that is."
             )
         clock = replace(clock, phase=clock._usual_phase(rows))
         kept = clock.bars(rows).kept
@@ -112,8 +112,8 @@ class Clock:
         bars = Bars(self.opens(rows.times), closed, off_grid, stray)
         if not bars.keeps.any() or counts[bars.stray].sum() > counts[~closed].sum() / 2:
             raise DataError(
-                f"Most rows have a stamp that under {least:.0%} of the symbols share. Put the symbols on one clock, "
-                "or lower the card key `min_coverage`."
+                f"Most rows have a timestamp that fewer than {least:.0%} of the symbols share. Put the symbols on one "
+                "clock, or lower the card key `min_coverage`."
             )
         return bars
 
@@ -177,7 +177,7 @@ class Clock:
         """NaT for a bar that opens outside every session."""
         hours = [*map(session_hours, self.card.sessions * self.intraday)] or [(0, DAY)]
         if hours != [(0, DAY)] and str(times.tz) == "UTC" and not self.card.timezone:
-            raise DataError("The stamps are in UTC. Set the card key `timezone` to the zone that `sessions` is in.")
+            raise DataError("The timestamps are in UTC. Set the card key `timezone` to the zone that `sessions` is in.")
         wall = times.tz_localize(None)
         starts = pd.DatetimeIndex(np.full(len(wall), np.datetime64("NaT", "us")))
         for start, end in hours:

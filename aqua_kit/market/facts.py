@@ -119,7 +119,7 @@ def _read_spans(path: Path, card: Card) -> pd.DataFrame:
     if not ended.empty:
         spans["end"] = pd.Series(_days(Table(table.origin, ended), "end", card), ended.index)
     if (backwards := spans["end"] < spans["start"]).any():
-        raise table.fault("end", backwards, "is before its start. Mend the span.")
+        raise table.fault("end", backwards, "is before its start. Correct the dates.")
     return spans
 
 

@@ -78,7 +78,7 @@ def suspects(quality: Iterable[Finding]) -> set[str]:
 
 def warnings(quality: Iterable[Finding]) -> list[str]:
     return [
-        f"Warning: the data seems to hold the future: {finding.meaning}. No claim may rest on such a field. {REMEDY}"
+        f"Warning: possible look-ahead in the data: {finding.meaning}. No claim may depend on such a field. {REMEDY}"
         for finding in quality
         if finding.check == _CHECK
     ]

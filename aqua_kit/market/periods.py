@@ -101,7 +101,7 @@ def _by_date(parts: list[Part], card: Card, readings: Readings) -> list[Part]:
         times = pd.DatetimeIndex((days * 1e6).astype("M8[us]"))
         times = on_clock(times, part.times, latest=False) if card.timezone else times
         changes = (wall != days) | (times.tz is None and part.times.tz is not None)
-        inference = Inference(_BY_DATE, "Write the stamps as dates.", changes, np.isin(days, shared))
+        inference = Inference(_BY_DATE, "Write the timestamps as dates.", changes, np.isin(days, shared))
         # What was inferred of the times of day no longer matters.
         kept = [it for it in part.inferences if "times and not dates" not in it.choice]
         return replace(part, times=times, utc_midnights=False, inferences=(*kept, inference))

@@ -34,7 +34,10 @@ class Label(Record):
     @model_validator(mode="after")
     def _enters_after_the_signal(self) -> Self:
         if self.price != "close" and self.delay == 0:
-            raise ValueError(f"A bar's {self.price} is past when its signal is known, so delay must be at least 1")
+            raise ValueError(
+                f"A signal is known only at its bar's close, too late to trade at that bar's {self.price}, so delay "
+                "must be at least 1"
+            )
         return self
 
     def check(self, panel: Panel) -> None:

@@ -42,8 +42,8 @@ class Styles:
     def __init__(self, panel: Panel):
         if len(panel.symbols) < MIN_SYMBOLS:
             raise DataError(
-                f"Styles are regressed out across the symbols of a bar, which takes at least {MIN_SYMBOLS}, and the "
-                f"panel has {len(panel.symbols)}."
+                f"Removing styles takes a cross-sectional regression, which needs at least {MIN_SYMBOLS} symbols, and "
+                f"the panel has {len(panel.symbols)}."
             )
         self.panel, self.formulas = panel, formulas(panel)
         engine, language = Engine(panel), Language.of(panel)

@@ -46,9 +46,15 @@ class Backtester:
         if (funding := self.costs.funding) and funding not in panel:
             raise SettingsError(f"costs.funding is {funding}, but the data has only {some(panel.fields, 20)}.")
         if self.method == "timing_ic" and self.book.long_only:
-            raise SettingsError(f"A long-only book picks among at least {MIN_PAIRS} symbols. Use book.side long_short.")
+            raise SettingsError(
+                f"A long-only book needs at least {MIN_PAIRS} symbols to choose from. Add symbols, or set book.side "
+                "to long_short."
+            )
         if self.method == "timing_ic" and self.book.weighting == "brain":
-            raise SettingsError(f"A BRAIN-style book weighs symbols against each other, so it needs {MIN_PAIRS}.")
+            raise SettingsError(
+                f"A BRAIN-style book compares symbols with each other, so it needs at least {MIN_PAIRS}. Add symbols, "
+                "or set book.weighting to rank."
+            )
         self.book.check(panel)
 
     def weights(self, signal: Grid, panel: Panel) -> Grid:

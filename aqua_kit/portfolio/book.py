@@ -89,8 +89,8 @@ class Book(TopK, Limits, _Policy):
             self.check_limits(panel, self.side)
         elif ignored := [key for key in _OPTIMISER_KEYS if getattr(self, key) is not None]:
             raise SettingsError(
-                f"book.{ignored[0]} binds the optimiser, and book.weighting is {self.weighting}. Remove it, or set "
-                "book.weighting to optimal."
+                f"book.{ignored[0]} applies only to the optimiser, and book.weighting is {self.weighting}. Remove it, "
+                "or set book.weighting to optimal."
             )
         if self.weighting == "topk":
             self.check_top_k(panel, self.side)

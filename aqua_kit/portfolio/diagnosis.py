@@ -103,7 +103,9 @@ class Examiner:
             else:
                 notes["sectors"] = "The panel has no sectors. Give them in the data card."
         if symbols < styles.MIN_SYMBOLS or self.method == "timing_ic":
-            notes["styles"] = f"Styles take at least {styles.MIN_SYMBOLS} symbols, and the panel has {symbols}."
+            notes["styles"] = (
+                f"Style exposures need at least {styles.MIN_SYMBOLS} symbols, and the panel has {symbols}."
+            )
         else:
             tables["styles"], figures = self._by_style(signal)
             summary |= figures

@@ -95,7 +95,10 @@ class Limits(Record):
                 "book.max_sector needs sectors, and the data has none. Give `sectors` in the data card."
             )
         if self.max_sector == 0 and all(len(it) == 1 for it in panel.sector_columns) and all(panel.sectors):
-            raise SettingsError("book.max_sector is 0 and each symbol is its own sector, so no view could be held.")
+            raise SettingsError(
+                "book.max_sector is 0 and each symbol is its own sector, so no position could be taken. Raise or "
+                "remove book.max_sector."
+            )
         if self.max_style is not None and count < MIN_SYMBOLS:
             raise SettingsError(f"book.max_style needs at least {MIN_SYMBOLS} symbols, and the panel has {count}.")
 

@@ -57,7 +57,10 @@ class StudyFolder:
         for steps, above in enumerate([folder.absolute(), *folder.absolute().parents]):
             if (above / "params.yaml").is_file() and (above / "dvc.yaml").is_file():
                 return cls(folder.joinpath(*[".."] * steps))
-        raise SettingsError("This folder is in no study. Go to one, or make one with `aqua-kit init DIR`.")
+        raise SettingsError(
+            "This folder is not in a study. Change to a folder that has params.yaml and dvc.yaml, or create one with "
+            "`aqua-kit init DIR`."
+        )
 
     @cached_property
     def params(self) -> Params:
@@ -137,7 +140,7 @@ def locked(path: Path, patience: float) -> Iterator[None]:
             path.parent.mkdir(exist_ok=True)
             lock.acquire()
     except Timeout:
-        raise AquaError("Another command is at work in this study. Wait for it to finish.") from None
+        raise AquaError("Another command is running in this study. Wait for it to finish.") from None
     try:
         yield
     finally:

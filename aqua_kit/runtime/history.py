@@ -216,6 +216,6 @@ def _entry(line: bytes, number: int, path: Path) -> tuple[str, Look | Search]:
     except (ValueError, AttributeError) as error:
         raise IntegrityError(
             later_keys(error, path)
-            or f"{path}, line {number}, is not a {model.__name__.lower()}. After a merge, keep the lines of both sides "
-            "and no others."
+            or f"{path}, line {number}, is not a {model.__name__.lower()}. If a git merge left a conflict, keep the "
+            "lines of both sides, and delete the conflict markers."
         ) from None

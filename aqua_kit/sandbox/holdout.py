@@ -56,8 +56,8 @@ class Panels:
         starts = rules.clock.coarse(times[len(rules.clock.bars(early.rows).kept) :][:1])
         if (starts < boundary).any():
             raise SettingsError(
-                f"splits.holdout is {holdout}, inside a bar that `resample` makes of rows on both sides of it. "
-                f'Move it to that bar\'s start, "{starts[0].isoformat(" ")}".'
+                f"splits.holdout is {holdout}, which falls inside a resampled bar, so that bar would mix in holdout "
+                f'data. Move it to that bar\'s start, "{starts[0].isoformat(" ")}".'
             )
         development, whole = early.panel(rules), market.panel(rules)
         start = len(development.times)

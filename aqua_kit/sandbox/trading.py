@@ -102,9 +102,10 @@ def reason_to_decline(chain: Chain, least_t: float | None) -> str | None:
     if best >= least_t:
         return None
     if not whole.gross.any():
-        return "Its forecast never showed enough skill in development to pay for trading."
+        return "Before the holdout, its forecast never showed enough skill to pay for trading."
     on_test = f"{test.sharpe_net:.2f} on test" if test.gross.any() else "it held nothing on test"
     return (
-        f"Development shows no edge after costs: its net Sharpe ratio out of sample is {whole.sharpe_net:.2f}, and "
-        f"{on_test}. Neither has a t of {least_t:g}, which trade.min_t asks for."
+        f"Before the holdout it shows no edge after costs: its net Sharpe ratio is {whole.sharpe_net:.2f} over the "
+        f"whole walk-forward test, and {on_test}. Neither reaches a t-statistic of {least_t:g}, which trade.min_t "
+        "requires."
     )

@@ -38,7 +38,8 @@ class TrainingData:
         self.examples = Examples.with_stopping(train, self.inputs, self.target)
         if not (self.features.features and self.examples.count):
             raise DataError(
-                "Train is too short or too flat to fit a model. Give more history, or set train.enabled to false."
+                "The train split is too short, or its data varies too little, to fit a model. Give more history, or "
+                "set train.enabled to false."
             )
         self.valid = HeldOut.of(seen, start, self.target)
 

@@ -46,8 +46,8 @@ def read_inheritance(folder: Path, seen: Panel) -> Inheritance:
     if moment(memory.last_bar, seen.times) > seen.times[-1]:
         raise SettingsError(
             f"{folder / MEMORY} has seen bars up to {memory.last_bar}, and this study's valid split ends at "
-            f"{seen.calendar.stamp(seen.times[-1])}. It would carry test or holdout into the search. Remove "
-            "it, or move the splits later."
+            f"{seen.calendar.stamp(seen.times[-1])}. It would leak test or holdout data into the search. Remove it, "
+            "or move the splits later."
         )
     ideas = memory.after(list(own), lambda text: anonymous(text, seen))
     ideas = [idea if idea.hypothesis else own.get(idea.formula, idea) for idea in ideas]

@@ -20,6 +20,6 @@ def reopen_holdout(study: at.StudyFolder, development: Store) -> Store:
             if look_at(whole, Strategy.read(study, development.seal)).name in names:
                 return whole
     raise SettingsError(
-        "The holdout stays sealed until the report has judged these results with the present `book` and `costs`. "
-        'Use split="test", or run the report with `study.run()`, which counts as a look.'
+        "The holdout stays sealed until the report has judged these results with the current `book` and `costs`. Use "
+        'split="test", or run the report with `study.run()`, which counts as a look at the holdout.'
     )

@@ -85,8 +85,8 @@ def statement(counted: Tally) -> list[str]:
         ]
     else:
         sentences = [
-            f"The holdout's dates have had {counted.looks} looks, at {plural(counted.candidates, 'candidate')} in all. "
-            f"The verdict allows for them all: a claim needs a p under {LEVEL / counted.candidates:.2g}."
+            f"The holdout's dates have had {counted.looks} looks, at {plural(counted.candidates, 'candidate')} in "
+            f"all. The verdict corrects for them all: a claim needs a p-value under {LEVEL / counted.candidates:.2g}."
         ]
     if counted.searched_until:
         start = counted.searched_until.partition(" 00:00:00")[0]

@@ -128,7 +128,7 @@ def refreeze(study: at.StudyFolder) -> Mined:
     """What the stage should have written, from its ledger and the development data. No agent or server is asked."""
     store, packets = study.development(), read_ledger(study / at.LEDGER)
     if [charter.seal for charter in bodies(packets, Charter)] != [store.seal.hash]:
-        raise IntegrityError(f"{at.LEDGER} is not of a search on this study's development data. Run `dvc repro`.")
+        raise IntegrityError(f"{at.LEDGER} comes from a search on other data than this study's. Run `dvc repro`.")
     research = Research(packets)
     settings, objective = research.charter.settings, objective_of(research.charter.settings)
     with threadpool_limits(1):

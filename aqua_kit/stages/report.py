@@ -97,7 +97,9 @@ def recompute(study: at.StudyFolder) -> Report:
     """The stored report, from the data. Any other candidates would be a new look, so the holdout stays shut to them."""
     stored, frozen, history = read_report(study), _Frozen.read(study), History(study)
     if stored.ledgers != frozen.strategy.frozen.ledgers:
-        raise IntegrityError(f"{at.REPORT_METRICS} is of other results than the stages now have. Run `dvc repro`.")
+        raise IntegrityError(
+            f"{at.REPORT_METRICS} is out of date: it describes other results than the stages now have. Run `dvc repro`."
+        )
     own_trials = history.own_trials()
     heads = [packet.hash for packet in own_trials]
     if stored.own_trials not in heads:
@@ -108,7 +110,10 @@ def recompute(study: at.StudyFolder) -> Report:
         by_hand = trials_in(own_trials[: heads.index(stored.own_trials) + 1])
         counted = least.model_copy(update={"trials": least.trials + len(by_hand)})
     elif stored.look != looks.look_at(whole, frozen.strategy).name:
-        raise IntegrityError(f"{at.REPORT_METRICS} is of another look than these results make. Run `dvc repro`.")
+        raise IntegrityError(
+            f"{at.REPORT_METRICS} is out of date: it records another look at the holdout than these results make. Run "
+            "`dvc repro`."
+        )
     elif counted.candidates < least.candidates or counted.trials < sum(it.trials for it in runs if it.stage != "train"):
         raise IntegrityError(f"{at.REPORT_METRICS}: history counts fewer candidates or trials than the ledgers have.")
     elif not {it.tried for it in runs} <= {it.tried for it in history.searches()}:

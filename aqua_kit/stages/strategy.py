@@ -44,7 +44,7 @@ class Strategy(Forecaster):
         if (frozen.seal, frozen.ledgers) != (seal.hash, heads):
             raise IntegrityError(f"{at.STRATEGY} was frozen from other data or other results. Run `dvc repro`.")
         if (frozen.enabled, frozen.book, frozen.costs) != (params.trade.enabled, *terms.values()):
-            raise IntegrityError(f"{at.STRATEGY} was frozen on other terms than params.yaml has. Run `dvc repro`.")
+            raise IntegrityError(f"{at.STRATEGY} was built with other settings than params.yaml has. Run `dvc repro`.")
         return cls(frozen, seal, candidates)
 
     @property

@@ -137,7 +137,7 @@ def _features(study: at.StudyFolder, evaluator: Evaluator) -> list[Node]:
             raise SettingsError(f"train.features:\n{error}") from None
         if read := sorted(formulas[-1].fields & leaks):
             raise SettingsError(
-                f"train.features: {text} reads {some(read)}, which seems to hold the future. {lookahead.REMEDY}"
+                f"train.features: {text} reads {some(read)}, which seems to contain future data. {lookahead.REMEDY}"
             )
     if settings.mined_factors:
         pool = read_frozen(study, at.FACTORS, Factors, evaluator.seal)

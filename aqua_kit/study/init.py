@@ -80,7 +80,7 @@ def init(
         with _as_file(source) as file:
             return init(folder, file, card_keys, settings, origin)
     if folder.is_symlink() and not folder.exists():
-        raise SettingsError(f"{folder} is a link to nothing. Name a new folder.")
+        raise SettingsError(f"{folder} is a broken link. Name a new folder.")
     # `absent/../project` does not exist as it is written, and is `project` once `absent` has been made.
     folder = Path(os.path.realpath(folder))
     _check_empty(folder)

@@ -55,8 +55,8 @@ def signal_on(panel: Panel, candidate: Candidate | Strategy, held: Backtester | 
         return signal
     if seal.terms.method == "timing_ic":
         warnings.warn(
-            "On a market this narrow, signals are scaled by their whole past, and the panel starts on another bar than "
-            "the study. Give it the study's history too, for the very signal that was tested.",
+            "With so few symbols, each signal is scaled by its whole history, and this panel starts on another bar "
+            "than the study. To get exactly the signal that was tested, start the panel at the study's first bar.",
             stacklevel=3,
         )
     # The study had every factor on these bars, and a blend would count those that are still missing as zero.

@@ -412,7 +412,7 @@ class Study(Tables):
         self._need("report", at.REPORT_METRICS)
         verdict = self._standing_report().verdicts[candidate]
         if verdict.ic is None or verdict.ic_interval is None:
-            raise SettingsError(f"The report has no IC for {candidate}, so there is nothing to decay.")
+            raise SettingsError(f"The report has no IC for {candidate}, so its decay can't be measured.")
         start = int(panel.times.searchsorted(moment(verdict.holdout_end, panel.times), side="right"))
         by_bar = Target(panel, terms.label, start).by_bar(terms.method, signal) if start < len(signal) else np.empty(0)
         since = estimate(by_bar, terms.label.horizon)

@@ -17,7 +17,7 @@ from benchmarks.faults.processes import Event, Run
 from tests.studies import contents
 
 AIMS = ("any time", "work", "write", "result")
-_REFUSALS = ("Another command is at work", "is busy, it is being blocked", "Unable to acquire lock")
+_REFUSALS = ("Another command is running", "is busy, it is being blocked", "Unable to acquire lock")
 _FULL = ("Make room on its disk", "No space left on device", "File too large")
 
 

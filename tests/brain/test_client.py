@@ -58,7 +58,7 @@ def test_replies_replay_with_no_server_and_hold_no_secret(server, tmp_path, monk
     assert (everything(Client(tmp_path)), len(server.log)) == (first, asked)
     stored = b"".join(contents(tmp_path).values()).decode()
     assert not [secret for secret in (EMAIL, PASSWORD, "secret-cookie", "XY12345", "127.0.0.1") if secret in stored]
-    with pytest.raises(AquaError, match="has no reply to this.*AQUA_KIT_BRAIN_URL set"):
+    with pytest.raises(AquaError, match="has no recorded reply.* variables: .*AQUA_KIT_BRAIN_URL"):
         Client(tmp_path).simulate("rank(open)", SETTINGS)
 
 
@@ -311,7 +311,11 @@ def test_a_request_that_brain_did_not_take_waits_for_another_command(server, cli
 def test_what_fails_a_check_now_or_is_no_id_is_not_submitted(server, client, alpha):
     assert not any(check.failed for check in client.checks(alpha))
     server.alphas[alpha]["is"]["checks"][2]["result"] = "FAIL"
-    for name, says in {alpha: "fails SELF_CORRELATION", "../simulations": "is no id", "unknown": "404"}.items():
+    for name, says in {
+        alpha: "fails SELF_CORRELATION",
+        "../simulations": "is not an alpha's id",
+        "unknown": "404",
+    }.items():
         with pytest.raises(AquaError, match=says):
             submit(client, name)
     assert "POST submit" not in server.log

@@ -49,9 +49,9 @@ def test_known_exports(ours, theirs):
 
 
 def test_what_has_no_twin_is_named():
-    with pytest.raises(aq.AquaError, match="no twin of ts_max, ts_r2 on.* no field known as short_interest"):
+    with pytest.raises(aq.AquaError, match="no equivalent of ts_max, ts_r2 on.* no field known as short_interest"):
         export(LANGUAGE.parse("ts_r2(close, 5) * rank(ts_max(short_interest, 3))"), {})
-    with pytest.raises(aq.AquaError, match="no twin of trade_when with a limit of bars, ts_hump on"):
+    with pytest.raises(aq.AquaError, match="no equivalent of trade_when with a limit of bars, ts_hump on"):
         export(LANGUAGE.parse("trade_when(returns, ts_hump(close, 2, 252), -1, 20)"), {})
 
 

@@ -242,7 +242,7 @@ def test_the_commands_print_what_python_returns(study, mined, tmp_path, monkeypa
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(json.dumps([GOOD, {}]).encode())))
     assert json.loads(command("propose", "-", "--json")) == records(study.propose([GOOD, {}]))
     assert json.loads(command("ask", "lineage", "f4")) == study.ask("lineage", "f4")
-    assert "The nearest factor is f4" in command("eval", "bad(", "f4", "--no-valid", status=1)
+    assert "The most correlated factor is f4" in command("eval", "bad(", "f4", "--no-valid", status=1)
     pd.DataFrame([GOOD, NOISE]).to_csv("ideas.csv", index=False)
     assert "f5: refuted" in command("propose", "ideas.csv")
 

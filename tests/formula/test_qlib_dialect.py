@@ -91,7 +91,7 @@ def test_only_a_dollar_marks_the_dialect():
         ("max($close, 5)", "max", "means different things"),
         ("RANK($close, 5)", "RANK", "means different things"),
         ("$close / open", "open", "Write $open"),
-        ("$close / $factor", "$factor", "tells of later bars"),
+        ("$close / $factor", "$factor", "leak information about later bars"),
         ("$clsoe", "$clsoe", "Did you mean close?"),
         ("Maen($close, 5)", "Maen", "Did you mean Mean?"),
         ("$close ^ 2", "^", "x ** y"),
@@ -133,7 +133,7 @@ def test_known_exports(ours, theirs):
 
 @pytest.mark.parametrize(
     ("formula", "says"),
-    [("rank(close) * ts_product(open, 2)", "no twin of rank, ts_product"), ("close * log(2)", "plain number")],
+    [("rank(close) * ts_product(open, 2)", "no equivalent of rank, ts_product"), ("close * log(2)", "plain number")],
 )
 def test_what_qlib_cannot_compute_is_named(formula, says):
     with pytest.raises(aq.AquaError, match=says):

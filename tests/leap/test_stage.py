@@ -149,7 +149,7 @@ def test_the_report_gets_the_holdout_of_each_portfolio_and_of_the_blend(done):
     years = 105 / leapt.seal.calendar.bars_per_year
     assert figures.chance_sharpe == pytest.approx(expected_best_sharpe(figures.backtested, 1 / years), abs=1e-5)
     assert f"{net:.2f} after" in portfolios.holdout_summary(figures).bundle["text/plain"]
-    assert "Long side over market" in portfolios.holdout_table(figures).bundle["text/plain"]
+    assert "Long side's excess return" in portfolios.holdout_table(figures).bundle["text/plain"]
 
 
 def test_the_notebook_s_views_show_the_run(done, monkeypatch):

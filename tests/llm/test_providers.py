@@ -171,7 +171,7 @@ def test_the_manual_has_a_sound_example_of_each_provider():
         ({"provider": "azure"}, "needs your resource's url"),
         ({}, "needs a provider or a url"),
         ({"url": "http://127.0.0.1/v1?api-version=1&key=secret"}, "keep secrets out"),
-        ({"command": "anything"}, "names no command.*AQUA_KIT_COMMAND_NAME"),
+        ({"command": "anything"}, "may not hold a command.*AQUA_KIT_COMMAND_NAME"),
     ],
 )
 def test_an_endpoint_that_cannot_work_is_refused(keys, says):

@@ -293,7 +293,7 @@ def test_a_repeat_overwrites_no_rows_that_it_cant_write_again(server, fetch, tmp
         (tmp_path / "data/.archives/klines/AAUSDT/2024-01.zip").unlink()
     before = path.read_bytes()
     server.publish(MONTHLY, "AAUSDT-12h-2024-02", klines("2024-02"))
-    with pytest.raises(aq.AquaError, match="AAUSDT.parquet is not as a fetch left it"):
+    with pytest.raises(aq.AquaError, match="AAUSDT.parquet was edited since it was fetched"):
         fetch("--start", "2024-02-01", "--end", "2024-02-29")
     assert (path.read_bytes(), path.is_symlink()) == (before, change == "linked")
 

@@ -208,7 +208,7 @@ def test_one_markets_closing_times_are_kept_and_several_are_marked():
 
 def test_a_zone_that_only_the_holdout_has_may_not_restamp_earlier_bars():
     late = WEEKDAYS[-50:] + pd.Timedelta("6h")
-    with pytest.raises(aq.AquaError, match=r"only rows of the holdout show .* Write the stamps as dates"):
+    with pytest.raises(aq.AquaError, match=r"only rows of the holdout show .* Write the timestamps as dates"):
         read_market(rows(A=WEEKDAYS + pd.Timedelta("21h"), B=late)).before("2024-03-01")
     frame = rows(A=WEEKDAYS, B=late)
     assert_holdout_changes_nothing(frame, "2024-03-01", frame[frame["time"] < "2024-03-01"])
@@ -324,7 +324,7 @@ def test_the_holdout_starts_with_its_first_trading_day(size):
             early = frame[np.repeat(dates < boundary, 2)]
             assert len(early) < 2 * len(days)
             assert_holdout_changes_nothing(frame, boundary, early, resample=size)
-        with pytest.raises(SettingsError, match="inside a bar"):
+        with pytest.raises(SettingsError, match="inside a resampled bar"):
             Panels.of(read_market(frame, resample=size), "2023-04-05 12:00")
 
 

@@ -109,7 +109,7 @@ def test_daily_bars_at_midnight_in_utc_keep_their_dates(write, zone, spelling):
 def test_midnights_in_utc_that_are_no_dates_stay_times(write, tmp_path):
     zone, bars = "America/New_York", BARS.assign(date=BARS["date"].dt.tz_localize("UTC"))
     assert str(aq.read_panel(bars, timezone=zone, stamps="close").times[0]) == "2024-01-01 19:00:00-05:00"
-    with pytest.raises(aq.AquaError, match="If its days are UTC's, set the card key `timezone` to UTC"):
+    with pytest.raises(aq.AquaError, match="If its days are UTC days, set the card key `timezone` to UTC"):
         aq.read_panel(bars, timezone=zone, sessions="00:00-24:00")
     write("A.csv", "time,close\n2024-01-02T23:00Z,1\n2024-01-03T00:00Z,2\n")
     write("B.csv", "time,close\n2024-01-03T00:00Z,3\n")

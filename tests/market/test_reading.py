@@ -135,7 +135,7 @@ def test_clocks_and_adjustments_are_never_fields(read):
             r"row 3 and .*row 6 are duplicates that disagree: BB .* close 20.25 and 20.5",
         ),
         (CLEAN.replace("close", "settle"), r"no close column .*columns: \{close: NAME\}"),
-        (CLEAN.replace("15,AA", "15,aa"), "The symbols 'AA' and 'aa' look like one"),
+        (CLEAN.replace("15,AA", "15,aa"), "The symbols 'AA' and 'aa' look like the same symbol"),
         ("date,X.open,X.close,X.volume\n2024-01-02,1,2,3\n", "no close column"),
         ("date,AA,BB,Remarks\n2024-01-02,1,2,fine\n", r"set `ignore: \[Remarks\]`"),
         (CLEAN.replace("date", "when"), "no timestamp column"),

@@ -100,7 +100,7 @@ def test_a_metrics_row_is_invisible_for_five_minutes(tmp_path):
     panel = aq.read_panel(tmp_path, timezone="Asia/Shanghai")
     assert column(panel, "sum_open_interest") == [1, 1, 3, 3, 3, 3]
     assert column(panel, "count_long_short_ratio") == [None, None, 0.5, 0.6, 0.6, 0.6]
-    assert "known 5min after its stamp, and stands for 1h" in inspection(read_market(tmp_path))
+    assert "known 5min after its timestamp, and is carried forward for 1h" in inspection(read_market(tmp_path))
     long_frame(pd.date_range(MINUTES[0], periods=6, freq="min"), close=np.ones((6, 1))).to_csv(tmp_path / "bars.csv")
     # The bar that opens at 00:04 is the first to close at 00:05.
     assert column(aq.read_panel(tmp_path), "sum_open_interest") == [None] * 4 + [1, 1]
@@ -173,7 +173,7 @@ def test_a_field_of_the_bars_can_be_late():
         (None, {"lag": "-1d"}, "extras.x.lag is '-1d'"),
         (None, {"columns": {"eps": "EPSS"}}, "names a column EPSS.*Did you mean eps"),
         (None, {"card": {"lags": {"close": "1d"}}}, "`lags` names close"),
-        (None, {"card": {"resample": "1h"}}, "no multiple of the data's bars"),
+        (None, {"card": {"resample": "1h"}}, "not a multiple of the data's bar size"),
         (None, {"card": {"resample": "3d"}}, "up to 12h, or 1d or 1w"),
         (None, {"card": {"sessions": "9-5"}}, "hours such as 09:30-16:00"),
         ("filed,symbol,eps\n2024-03-05,S0000,1\n", {}, r"`extras.x.columns: \{timestamp: NAME\}`"),

@@ -63,8 +63,8 @@ def test_the_view_says_plainly_who_did_better(compared):
     def said(formula):
         return view.summary(baselines, mined(formula), store.seal).bundle["text/plain"]
 
-    assert "which is no more." in said("returns")
-    assert "which is more" in said("-returns")
-    assert "has no signal" in said("returns / 0")
+    assert "which is no higher." in said("returns")
+    assert "which is higher" in said("-returns")
+    assert "found no signal" in said("returns / 0")
     assert "Kakushadze" in said("returns")
     assert "Alpha158: 158 combined" in view.comparison(baselines, mined("-returns"), store.seal).bundle["image/svg+xml"]

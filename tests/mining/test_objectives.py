@@ -81,7 +81,7 @@ def test_a_flipped_remainder_is_exactly_what_the_reviewer_finds(searches):
         assert derived == evaluator.trial(recorder, -formula).model_copy(update={"derived": True})
 
 
-@pytest.mark.parametrize(("symbols", "says"), [(8, "takes at least 10"), (3, "too few symbols")])
+@pytest.mark.parametrize(("symbols", "says"), [(8, "needs at least 10"), (3, "too few symbols")])
 def test_too_few_symbols_to_remove_styles_is_said(tmp_path, symbols, says):
     with pytest.raises(aq.AquaError, match=says):
         mined(tmp_path, market(400, symbols), objective="residual_ic")
@@ -101,7 +101,7 @@ def test_refreezing_gives_what_the_stage_wrote(searches, objective):
 def test_a_ledger_of_other_data_is_not_refrozen(searches, tmp_path):
     study, _ = mined(tmp_path, market(400, 12))
     (study / "results/mine/ledger.jsonl").write_bytes((searches["ic"][0] / "results/mine/ledger.jsonl").read_bytes())
-    with pytest.raises(aq.AquaError, match="not of a search on this study's"):
+    with pytest.raises(aq.AquaError, match="a search on other data than this study's"):
         refreeze(study)
 
 

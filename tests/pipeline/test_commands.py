@@ -52,7 +52,7 @@ def test_eval_in_a_study_uses_train_and_valid_and_is_counted(command, tmp_path, 
     shown = command("eval", "close")
     assert [line.split()[0] for line in shown.splitlines() if line.endswith("100%")] == ["train", "valid"]
     assert "Your 4 trials" in shown
-    assert "encodes later splits" in shown
+    assert "can leak later splits" in shown
 
 
 def test_the_synthetic_market_is_always_labelled(command):
@@ -66,6 +66,7 @@ def test_the_synthetic_market_is_always_labelled(command):
     [
         (["--data", "nowhere.csv"], "nowhere.csv does not exist"),
         (["--data", "no_close.csv"], "no close column"),
+        (["--data", "no_close.csv"], "Give it to `init` or `inspect` as `--set data.KEY=VALUE`"),
         (["--data", "clash.csv"], "duplicates that disagree"),
         (["--data", "short.csv"], "Too little history"),
         (["--data", "nowhere.csv", "--set", "label.horizn=3"], "Unknown key label.horizn. Did you mean label.horizon?"),
@@ -103,7 +104,7 @@ def test_init_never_touches_a_folder_in_use(command, tmp_path):
 
 def test_bad_formulas_stages_and_params_are_named(command, tmp_path, monkeypatch):
     assert "Did you mean close?" in command("eval", "rank(clse)", "--data", "bars.csv", fails=True)
-    assert "in no study" in command("run", "seal", fails=True)
+    assert "not in a study" in command("run", "seal", fails=True)
     monkeypatch.chdir(study := bare_study(tmp_path / "study", FRAME))
     assert "Did you mean mine?" in command("run", "mien", fails=True)
     good = (study / "params.yaml").read_text(encoding="utf-8")

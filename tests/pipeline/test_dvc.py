@@ -188,7 +188,7 @@ FORGERIES = {
     "a new output": lambda it: it["luck"].outputs.append(nbformat.v4.new_output("stream", text="Sharpe 9")),
     "a point": lambda it: next(iter(shown(it, "equity")[VEGA_LITE]["datasets"].values()))[9].update(value=0.5),
     "a picture": lambda it: shown(it, "equity").update({"image/png": shown(it, "decline")["image/png"]}),
-    "prose": lambda it: it["## The portfolios"].update(source="They doubled."),
+    "prose": lambda it: it["## The leap stage's portfolios"].update(source="They doubled."),
 }
 
 

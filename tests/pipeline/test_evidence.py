@@ -57,7 +57,7 @@ def test_the_report_judges_three_candidates_and_counts_every_trial(finished):
     seal = finished.seal()
     said = verdict.summary(metrics, seal, Strategy.read(finished, seal).frozen).bundle["text/plain"]
     assert said.startswith("The factors, the model and the portfolios predicted returns on the holdout")
-    assert "a leak or a fault in the data is likelier" in said
+    assert "a leak or a data error is more likely" in said
 
 
 def test_an_honest_study_verifies_and_is_left_as_it_was(study):
@@ -143,7 +143,7 @@ def test_neither_verify_nor_a_hand_run_report_shows_the_holdout_to_uncounted_res
     before = params.read_text(encoding="utf-8")
     params.write_text(before.replace("steps: 40", "steps: 3"), encoding="utf-8")
     train(study.folder), trade(study.folder)
-    fails(StudyFolder(study.folder), "is of other results than the stages now have", only="report")
+    fails(StudyFolder(study.folder), "describes other results than the stages now have", only="report")
     params.write_text(before, encoding="utf-8")
     with pytest.raises(aq.AquaError, match="other settings than params.yaml has"):
         report(study.folder)

@@ -37,7 +37,7 @@ def test_init_warns_of_a_leaking_field_and_a_lag_mends_it(tmp_path, capsys):
         options = ["--data", str(tmp_path / "bars.csv"), "--set", f"data.lags={lags}"]
         app(["init", str(tmp_path / name), *options], standalone_mode=False)
         said.append(capsys.readouterr().err)
-    assert "Warning: the data seems to hold the future: rating follows the next bar's return" in said[0]
+    assert "Warning: possible look-ahead in the data: rating follows the next bar's return" in said[0]
     assert not said[1]
 
 

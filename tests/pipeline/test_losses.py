@@ -68,7 +68,7 @@ def interrupt():
 )
 def test_init_refuses_a_folder_in_use_however_it_is_spelled(here, init, path):
     before = tree(here)
-    with pytest.raises(aq.AquaError, match="not an empty folder|link to nothing"):
+    with pytest.raises(aq.AquaError, match="not an empty folder|broken link"):
         init(path)
     assert tree(here) == before
 

@@ -67,7 +67,7 @@ def test_noise_in_the_holdout_leaves_the_search_unchanged_to_the_byte(finished, 
 def test_predictive_and_profitable_are_judged_apart(tmp_path):
     result = finish(bare_study(tmp_path, FRAME, costs={"buy_bps": 60, "sell_bps": 60}, **SETTINGS))
     assert (result.metrics.factors.predictive, result.metrics.factors.profitable) == (True, False)
-    assert "predicted returns on the holdout, but nothing is shown to profit" in said(result)
+    assert "predicted returns on the holdout, but there is no significant profit" in said(result)
 
 
 def test_factors_mined_from_noise_are_said_to_be_not_significant(tmp_path):
@@ -196,7 +196,7 @@ def test_sealing_again_clears_a_killed_write_and_leaves_the_bars_as_readable_as_
 
 @pytest.mark.parametrize("stage", [seal, mine, report])
 def test_two_stages_cannot_share_a_folder(study, stage):
-    with StudyFolder(study).journal("leap"), pytest.raises(aq.AquaError, match="Another command is at work"):
+    with StudyFolder(study).journal("leap"), pytest.raises(aq.AquaError, match="Another command is running"):
         stage(study)
 
 

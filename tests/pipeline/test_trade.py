@@ -142,7 +142,7 @@ def test_a_book_that_stood_aside_on_the_whole_holdout_says_why(folder):
         shown = verdict.summary(
             metrics.model_copy(update={"strategy": strategy}), seal, Strategy.read(study, seal).frozen
         )
-        assert ("stands aside" in shown.bundle["text/plain"]) is said
+        assert ("takes no position" in shown.bundle["text/plain"]) is said
 
 
 def test_the_strategy_s_verdict_is_held_to_the_same_digits_as_the_others():

@@ -121,7 +121,7 @@ def test_no_coarser_bar_or_late_field_carries_the_holdout_back(tmp_path, stamps)
 
 
 def test_the_holdout_cannot_start_inside_a_coarser_bar(tmp_path):
-    with pytest.raises(aq.AquaError, match='inside a bar .* "2024-01-14 04:00:00"'):
+    with pytest.raises(aq.AquaError, match='inside a resampled bar.* "2024-01-14 04:00:00"'):
         sealed(tmp_path, FINE, {"resample": "2h"}, splits=HOURS)
 
 

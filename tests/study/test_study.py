@@ -149,7 +149,7 @@ def test_a_new_fee_reruns_no_search_and_shuts_the_holdout(study):
     set_params(study.folder, costs={"sell_bps": 30})
     stale = stale_stages(StudyFolder(study.folder))
     assert "report" in stale and not stale & {"seal", "mine", "train"}
-    with pytest.raises(aq.AquaError, match="frozen on other terms"):
+    with pytest.raises(aq.AquaError, match="built with other settings"):
         study.backtest()
     after = study.backtest("test", "factors").summary
     assert after["sharpe_gross"] == before["sharpe_gross"] and after["sharpe_net"] < before["sharpe_net"]
@@ -165,9 +165,9 @@ def test_results_that_the_report_has_not_seen_get_no_verdict_and_no_holdout(stud
     assert not study.factors.equals(before)
     with pytest.raises(aq.AquaError, match="holdout stays sealed"):
         study.backtest("holdout", "factors")
-    with pytest.raises(aq.AquaError, match="report is of other results"):
+    with pytest.raises(aq.AquaError, match="report is out of date"):
         _ = study.verdict
-    assert "report is of other results" in repr(study)
+    assert "report is out of date" in repr(study)
 
 
 def test_the_verdict_drops_a_claim_that_later_looks_undo(study):

@@ -83,7 +83,7 @@ def test_the_thinned_drawdown_reaches_the_worst():
 
 
 def test_a_quantile_that_ties_leave_empty_is_explained(sheet, panel):
-    assert "Ties empty some" in drawn(tear_sheet("max(rank(returns), 0.7)", panel, horizons=[]))
+    assert "Ties leave some empty" in drawn(tear_sheet("max(rank(returns), 0.7)", panel, horizons=[]))
     assert "Ties" not in drawn(sheet)
 
 
@@ -111,8 +111,8 @@ def test_styles_explain_of_noise_what_chance_gives(panel):
 
 def test_every_chart_is_drawn_and_a_sectors_name_stays_text(sheet):
     picture = drawn(sheet)
-    titles = "through time, by month, by horizon, by quantile, Equity, Drawdown, Turnover, against cost, to styles"
-    assert all(title in picture for title in [*titles.split(", "), "left by the styles", "within sectors"])
+    titles = "over time, by month, by horizon, by quantile, compounded, Drawdown, Turnover, trading cost, to styles"
+    assert all(title in picture for title in [*titles.split(", "), "with and without styles", "within sectors"])
     assert "&lt;b&gt;odd" in picture and "<b>" not in picture
 
 

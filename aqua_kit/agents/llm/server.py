@@ -48,7 +48,9 @@ class Server:
         self.address, self._query = address_of(endpoint)
         self._key = os.environ.get(endpoint.key_variable, "").strip()
         if not (self._key.isascii() and self._key.isprintable()):
-            raise ModelError(f"{endpoint.key_variable} has characters that no key has. Copy the key again.")
+            raise ModelError(
+                f"{endpoint.key_variable} has characters that an API key can't contain. Copy the key again."
+            )
         if not self._key and endpoint.provider and endpoint.dialect.key_env:
             raise ModelError(
                 f"A reply is not on record, and asking {endpoint.provider} needs a key. Put it in "

@@ -42,8 +42,8 @@ class Endpoint(Record):
     def _holds_no_command(cls, keys: Any) -> Any:
         if isinstance(keys, dict) and COMMAND in keys:
             raise ValueError(
-                "A study names no command, or replaying a stranger's would run it. Write `provider: command`, and put "
-                f"the command in the variable {command_variable('NAME')}"
+                "params.yaml may not hold a command, or replaying someone else's study would run it. Write "
+                f"`provider: command`, and put the command in the environment variable {command_variable('NAME')}"
             )
         return keys
 

@@ -45,7 +45,11 @@ def decimal_mark(table: Table, headers: list[str], card: Card) -> str:
         either = text.str.fullmatch(_EITHER)
         if either.any() and counts["."] == counts[","]:
             marked = pd.Series(rows(header, either), table.cells.index)
-            raise table.fault(header, marked, "may have decimals or thousands. Set the card key `decimal`.")
+            raise table.fault(
+                header,
+                marked,
+                "is ambiguous: its separator may mark decimals or thousands. Set the card key `decimal`.",
+            )
         if mark == "." and table.separator != ";":  # where 1.234 needs no other row to show that it has decimals
             either &= text.str.contains(",", regex=False)
         changes |= rows(header, either)
@@ -73,10 +77,10 @@ def read_numbers(
         # A few words among numbers are placeholders, however many rows have them, and the field must not just vanish.
         placeholders = valid.any() and text[~valid].nunique() <= _MAX_PLACEHOLDERS < valid.sum()
         if not required and not placeholders and words.sum() > numbers.sum():
-            remedy = "Mend those rows, or set the card key `ignore` to the column."
+            remedy = "Correct those rows, or set the card key `ignore` to the column."
             table.inferences.append(Inference(f"the column {header} is text", remedy, numbers, words))
             return None
-        problem = "is not a number. Mend it, or leave the cell empty."
+        problem = "is not a number. Correct it, or leave the cell empty."
         if misfits[codes[bad.argmax()]]:
             problem = f"does not fit the file's decimal mark, {decimal!r}. Use one mark, or set the card key `decimal`."
         raise table.fault(header, pd.Series(bad, column.index), problem)

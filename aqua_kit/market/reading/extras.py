@@ -137,8 +137,9 @@ def read_side(name: str, terms: Extra, tables: Iterable[Table], card: Card) -> S
         rows = replace(rows, values={key: np.where(it > 0, it, np.nan) for key, it in rows.values.items()})
     if settled.lag is None:
         raise DataError(
-            f"When did the rows of `{name}` become known? Set the card key `extras.{name}.lag`: 0 if at their stamp or "
-            "by the close of their date, 1d if after that close, or such as 90d if their date ends a quarter."
+            f"When did the rows of `{name}` become known? Set the card key `extras.{name}.lag` to their publication "
+            "delay: 0 if they were known at their timestamp or by that day's close, 1d if after the close, or for "
+            "example 90d if they are dated by the quarter's end."
         )
     if not len(rows):
         raise DataError(f"The extra `{name}` holds no numbers.")

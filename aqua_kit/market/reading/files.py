@@ -85,7 +85,9 @@ def members(path: Path) -> Iterator[Member]:
             for name in [] if inside else archive.namelist():
                 _check_format(f"{path}/{name}")
             if not inside or any(it.filename.lower().endswith((".zip", ".gz")) for it in inside):
-                raise DataError(f"{path} holds {'other archives' if inside else 'no table'}. Unpack it, and look.")
+                raise DataError(
+                    f"{path} holds {'other archives' if inside else 'no table'}. Unpack it, and give the files of bars."
+                )
             if any(it.flag_bits & 1 for it in inside):
                 raise DataError(f"{path} has a password. Unpack it first.")
             for it in sorted(inside, key=lambda it: it.filename):

@@ -44,6 +44,6 @@ def check_shown_before(boundary: pd.Timestamp, reliances: Sequence[Reliance]) ->
     for it in reliances:
         if it.since is not None and it.since < boundary and it.choice not in early:
             raise DataError(
-                f"In {it.origin}, only rows of the holdout show that {it.choice}, and they may not decide how "
-                f"earlier rows are read. {it.remedy}"
+                f"In {it.origin}, only rows of the holdout show that {it.choice}. Using them to read the earlier rows "
+                f"would leak the holdout. {it.remedy}"
             )

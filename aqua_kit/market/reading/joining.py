@@ -74,7 +74,7 @@ def _dates_kept(parts: list[Part], card: Card, readings: Readings) -> list[Part]
 
     def as_times(part: Part) -> Part:
         dates = seconds(part.times) % DAY == 0
-        inference = Inference("the stamps are times and not dates", "Mend those rows.", dates, ~dates)
+        inference = Inference("the stamps are times and not dates", "Correct those rows.", dates, ~dates)
         return replace(part, inferences=(*part.inferences, inference))
 
     def as_dates(part: Part) -> Part:
@@ -83,8 +83,9 @@ def _dates_kept(parts: list[Part], card: Card, readings: Readings) -> list[Part]
         for _, end in map(session_hours, card.sessions[-1:]):
             if (seconds(times) + (end - 1) % DAY >= seconds(part.times) + DAY).any():
                 raise DataError(
-                    f"{part.origin} has daily bars from midnight in UTC, and the card's `sessions` end after the next "
-                    "one. If its days are UTC's, set the card key `timezone` to UTC. Else write its stamps as dates."
+                    f"{part.origin} has daily bars that start at midnight in UTC, but the card's `sessions` end after "
+                    "the next midnight. If its days are UTC days, set the card key `timezone` to UTC. Otherwise "
+                    "write its timestamps as dates."
                 )
         if not times.equals(part.times):
             readings["(stamps)"] = f"midnights in UTC, read as dates in {card.timezone}"
@@ -211,4 +212,6 @@ def _check_spellings(rows: Rows) -> None:
     for _, alike in symbols[folded.duplicated(keep=False)].groupby(folded):
         at = np.flatnonzero(rows.symbols.isin(alike))
         if rows.symbols[at].unique().size > 1 and np.diff(rows.starts.searchsorted(at, side="right")).all():
-            raise DataError(f"The symbols {' and '.join(map(ascii, alike))} look like one. Spell them one way.")
+            raise DataError(
+                f"The symbols {' and '.join(map(ascii, alike))} look like the same symbol. Spell them one way."
+            )

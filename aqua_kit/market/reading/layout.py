@@ -232,11 +232,11 @@ class Reading:
         symbols = read_words(table, header)
         if (blank := symbols.isna()).any():
             raise table.fault(
-                header, pd.Series(blank, table.cells.index), "should be a symbol. Mend or remove the row."
+                header, pd.Series(blank, table.cells.index), "should be a symbol. Correct or remove the row."
             )
         if (marked := symbols.categories.str.contains(_MARKUP)).any():
             bad = pd.Series(marked[symbols.codes], table.cells.index)
-            raise table.fault(header, bad, "has control characters or markup. Leave the symbol alone in its cell.")
+            raise table.fault(header, bad, "has control characters or markup. Keep only the symbol in its cell.")
         issue = next((it for it in self.rest if identifier(it) == "iid"), None)
         if issue and identifier(header) == "gvkey":  # Compustat's company, which may have several issues
             issues = pd.Series(read_words(table, issue)).astype("str").fillna("").str.zfill(2)

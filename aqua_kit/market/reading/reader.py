@@ -108,7 +108,10 @@ def read_market(source: Source, **keys: Any) -> Market:
         sides.append(read_side(name, extra, read_tables(find_files(folder / extra.source), own), keyed))
     sides += [read_side(name, *found[name], card) for name in sorted(found)]
     if clash := found.keys() & card.extras.keys():
-        raise DataError(f"Binance's {min(clash)} files lie among the bars. Give the card's extra another name.")
+        raise DataError(
+            f"Binance's {min(clash)} files are among the bars, and already become an extra of that name. Give the "
+            "card's extra another name."
+        )
     return Market(rows, card, facts, tuple(sides))
 
 

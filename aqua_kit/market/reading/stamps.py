@@ -55,7 +55,7 @@ class _Column:
 def read_times(table: Table, header: str, card: Card) -> Stamps:
     codes, distinct = table.distinct(header)
     if (codes < 0).any():
-        raise table.fault(header, table.cells[header].isna(), "should be a date. Mend or remove the row.")
+        raise table.fault(header, table.cells[header].isna(), "should be a date. Correct or remove the row.")
     column = _Column(table, header, codes)
     if is_datetime64_any_dtype(distinct):
         parsed = [(pd.Series(distinct), "stored as times")]
@@ -68,7 +68,7 @@ def read_times(table: Table, header: str, card: Card) -> Stamps:
             texts = with_plain_months(texts)
         zoned = texts.str.contains(_OFFSET)
         if zoned.nunique() > 1 and not card.timezone:
-            problem = "mixes stamps with and without a time zone. Set the card key `timezone` for those without."
+            problem = "mixes timestamps with and without a time zone. Set the card key `timezone` for those without."
             raise column.fault(zoned != zoned[0], problem)
         parsed = [_parse(texts[zoned == it], bool(it), card, column) for it in zoned.unique()]
     parts = [_in_zone(it, card, column) for it, _ in parsed]
@@ -115,11 +115,13 @@ def _parse(texts: pd.Series, zoned: bool, card: Card, column: _Column) -> tuple[
     whole = [pattern for pattern, times in readings.items() if not times.hasnans]
     if not whole:
         closest = min(readings.values(), key=lambda times: times.isna().sum())
-        raise column.fault(closest.isna(), "is not a date like the others. Mend it, or set the card key `date_format`.")
+        raise column.fault(
+            closest.isna(), "is not a date like the others. Correct it, or set the card key `date_format`."
+        )
     times = readings[whole[0]]
     for other in whole[1:]:
         if (differs := readings[other] != times).any():
-            problem = "may be day first or month first. Set the card key `date_format`, to '%d/%m/%Y' for one."
+            problem = "may be day first or month first. Set the card key `date_format`, for example to '%d/%m/%Y'."
             raise column.fault(differs, problem)
     for other in sorted(readings.keys() - {*whole, _ISO}):
         read = readings[other].notna()
@@ -165,7 +167,9 @@ def _check_short_years(texts: pd.Series, times: pd.Series, pattern: str, zoned: 
     parts = iter(["%y", "%m", "%d"])
     other = _to_times(texts, re.sub("%[dmy]", lambda _: next(parts), pattern), zoned) if "%m" in pattern else times
     if not other.hasnans and other.max() - other.min() < times.max() - times.min():
-        raise column.fault(other != times, "may be year first. Set the card key `date_format`, to '%y/%m/%d' for one.")
+        raise column.fault(
+            other != times, "may be year first. Set the card key `date_format`, for example to '%y/%m/%d'."
+        )
 
 
 def _is_compact(texts: pd.Series) -> bool:
@@ -180,7 +184,9 @@ def _epochs(texts: pd.Series, column: _Column) -> pd.Series:
     micro = (ticks // np.where(thousands == 3, 1_000, 1).astype(np.uint64)).astype(np.int64)
     times = pd.Series(pd.to_datetime(micro * 1_000 ** np.maximum(2 - thousands, 0), unit="us", utc=True), texts.index)
     if (odd := ~times.dt.year.between(1971, 2199)).any():
-        raise column.fault(odd, "is not a time since 1970 like the others. Mend it, or set the card key `date_format`.")
+        raise column.fault(
+            odd, "is not a Unix timestamp like the others. Correct it, or set the card key `date_format`."
+        )
     return times
 
 

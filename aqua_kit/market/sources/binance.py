@@ -140,7 +140,7 @@ def fetch(order: Order, folder: Path) -> Fetched:
             if symbols:
                 _write_card(order, folder)
     except Timeout:
-        raise AquaError(f"Another fetch is at work in {folder}. Wait for it to finish.") from None
+        raise AquaError(f"Another fetch is running in {folder}. Wait for it to finish.") from None
     if unknown := [symbol for symbol in order.symbols if symbol not in symbols]:
         raise DataError(
             f"Binance has no {order.market} klines of {some(unknown)} from {order.start} to {order.end}. Check the "
@@ -237,7 +237,7 @@ def _unpack(kind: Kind, symbol: str, order: Order, folder: Path) -> None:
     path = folder / kind.name / f"{symbol}.parquet"
     if path.is_symlink() or (path.exists() and not _may_replace(path, frame)):
         raise DataError(
-            f"{path} is not as a fetch left it, or has rows whose archives are gone, and writing it anew would lose "
+            f"{path} was edited since it was fetched, or has rows whose archives are gone. Rewriting it would lose "
             "them. Move it out of the folder, and repeat the command."
         )
     frame.attrs[_MARK] = _digest(frame)

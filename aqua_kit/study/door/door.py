@@ -251,7 +251,9 @@ class Door:
         if self._search is None:
             packets = read_ledger(study / at.LEDGER)
             if (charter := packets[0].read(Charter)).seal != store.seal.hash:
-                raise IntegrityError("mine ran on other data or terms than are now sealed. Run `dvc repro mine`.")
+                raise IntegrityError(
+                    "mine ran on other data, splits or label than the study now has. Run `dvc repro mine`."
+                )
             self._search = OpenSearch(study, self._history, store, self._evaluator_for(charter.settings), packets)
         with self._or_forget():
             self._search.follow(proposals)

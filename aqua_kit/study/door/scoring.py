@@ -26,10 +26,13 @@ COLUMNS = (
 )
 COMMAND = "evaluate"
 """Starts the address of a batch in trials.jsonl."""
-_LEVEL = "It reads the level of a price or volume. If they are adjusted, that encodes later splits."
+_LEVEL = "It reads the level of a price or volume, which on adjusted data can leak later splits."
 HEDGE = "Its gain has the sign opposite to its effect alone, so it only hedges the pool, and is not admitted."
 _EMPTY = "It is constant, or missing wherever there is a label."
-_SPENT = "The budget of scores on valid is spent, so this is on train alone. The owner can raise door.valid_scores."
+_SPENT = (
+    "The budget of scores on valid is spent, so this is scored on train only. The study's owner can raise "
+    "door.valid_scores in params.yaml."
+)
 
 
 @dataclass(frozen=True)
@@ -112,7 +115,9 @@ class Scorer:
         evaluator = self._evaluator
         formula = evaluator.language.naming(self._factors).parse(text)
         if leaks := sorted(formula.fields & evaluator.leaking_fields):
-            raise FormulaError(f"The seal suspects {some(leaks)} of holding the future. Use other fields.")
+            raise FormulaError(
+                f"{some(leaks)} seems to contain future data (look-ahead), so no formula may read it. Use other fields."
+            )
         if formula.lookback >= evaluator.train_bars:
             raise FormulaError(
                 f"It looks back {formula.lookback:,} bars, and train has {evaluator.train_bars:,}. Use shorter windows."

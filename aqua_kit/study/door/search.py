@@ -75,8 +75,8 @@ class OpenSearch:
     def check_current(self) -> None:
         if not self._is_current:
             raise SettingsError(
-                f"params.yaml or {at.RESEARCH}/ has changed since mine ran, so a proposal would meet another pool when "
-                "it is replayed. Run `dvc repro mine` first."
+                f"params.yaml or {at.RESEARCH}/ has changed since mine ran, so the pool that a proposal is tested "
+                "against is out of date. Run `dvc repro mine` first."
             )
 
     def follow(self, proposals: Sequence[Proposed]) -> None:

@@ -65,7 +65,7 @@ def _timing(market: Market, rules: Rules, panel: Panel) -> Iterator[str]:
         yield from _readings(f"Resampled to {card.resample}", {name: rule_for(name) for name in own})
     for side in market.sides:
         terms = side.terms
-        when = "its timestamp"
+        when = f"known {terms.lag} after {'the end of its date' if side.dated else 'its timestamp'}"
         life = f"for {terms.expires}" if terms.expires else "until the next"
         how = "added up within its bar" if terms.sum else f"is carried forward {life}"
         yield from _readings(f"Extra {side.name}: each row is {when}, and {how}", side.rows.readings)

@@ -234,10 +234,9 @@ def method(
         f"{formatting.book(book)}.",
         aim(mining),
         "A candidate is predictive if its book's mean return is significantly above zero before trading costs, and "
-        f"profitable if it also is after them. The significance level of {LEVEL:.0%} is divided among the "
-        f"{formatting.plural(tests, 'candidate')} judged on these dates, in all looks at the holdout. So each claim "
-        f"needs a one-sided p under {LEVEL / tests:.2g}, here and in every robustness test below. Confidence "
-        "intervals are 95%.",
+        f"profitable if it also is after them. With {formatting.plural(tests, 'candidate')} judged on these dates, "
+        f"over all looks at the holdout, each claim needs a one-sided p-value under {LEVEL / tests:.2g}, here and in "
+        "every robustness test below. Confidence intervals are 95%.",
         *[
             "The verdict is on the strategy. The other candidates are shown to explain it, and can claim no more "
             "than it does."

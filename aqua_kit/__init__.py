@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from aqua_kit.errors import AquaError
+from aqua_kit.imports import collector_paused, defer_iri_checker
 
 if TYPE_CHECKING:
     from aqua_kit.calculator import compute, score
@@ -40,11 +41,14 @@ _SLOW_TO_IMPORT = {
     "tear_sheet": "aqua_kit.views.tearsheet",
 }
 
+defer_iri_checker()
+
 
 def __getattr__(name: str) -> Any:
     if name not in _SLOW_TO_IMPORT:
         raise AttributeError(f"module 'aqua_kit' has no attribute {name!r}")
-    return getattr(import_module(_SLOW_TO_IMPORT[name]), name)
+    with collector_paused():
+        return getattr(import_module(_SLOW_TO_IMPORT[name]), name)
 
 
 def __dir__() -> list[str]:

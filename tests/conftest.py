@@ -1,9 +1,3 @@
-import sys
-
-from aqua_kit.study.runner import NEEDLESS_IMPORT
-
-sys.modules.setdefault(NEEDLESS_IMPORT, None)
-
 _SLOWEST = ("test_dvc.py", "test_faults.py", "test_leaks.py", "test_browser.py")
 
 

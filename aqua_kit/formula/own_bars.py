@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from aqua_kit.formula.kernels.common import NAN, frozen, kernel
 from aqua_kit.formula.kernels.layouts import Columns, Scratch
-from aqua_kit.formula.kernels.memory import prefetch
+from aqua_kit.formula.kernels.memory import full, prefetch
 from aqua_kit.market.panel import Grid, Mask
 
 Counts = NDArray[np.intp]
@@ -67,7 +67,7 @@ class OwnBars:
 
 @kernel
 def _walk_back(shut: Mask, columns: Columns, needed: Counts, first: int) -> Counts:
-    starts, left, t = np.full(len(columns), first), needed.sum(), first
+    starts, left, t = full(len(columns), first), needed.sum(), first
     while left:
         t -= 1
         for k in range(len(columns)):

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from aqua_kit.formula.kernels.common import Lanes, frozen, helper, kernel
 from aqua_kit.formula.kernels.lanes import WIDTH, bits_of, double, first_bit, running_total, single, total, where, whole
-from aqua_kit.formula.kernels.memory import gather, load, store
+from aqua_kit.formula.kernels.memory import full, gather, load, store
 from aqua_kit.formula.kernels.ranking import Sorter, Work, place_bar, rank, sorter, workspace
 from aqua_kit.market.grids import allocate, by_rows
 from aqua_kit.market.panel import Grid, Mask
@@ -40,7 +40,7 @@ class RankedLabels:
 
 @kernel
 def _spearman(signal: Grid, ranked: Ranked, plan: Sorter) -> Series:
-    work, out = workspace(plan), np.empty(len(signal))
+    work, out = workspace(plan), full(len(signal), 0.0)
     for t in range(len(signal)):
         out[t] = spearman_of_bar(work, place_bar(work, signal, ranked[1], t, plan, ranked[0]), ranked, t)
     return out
@@ -110,7 +110,7 @@ def _count_lost(below: Grid, lost: Grid, gaps: int, symbols: int) -> None:
 
 @kernel
 def pearson_by_row(x: Grid, y: Grid) -> Series:
-    out = np.full(x.shape[0], np.nan)
+    out = full(x.shape[0], np.nan)
     for t in range(x.shape[0]):
         pairs, x_sum, y_sum = 0, 0.0, 0.0
         for j in range(x.shape[1]):

@@ -6,7 +6,8 @@ import numpy as np
 from pydantic import Field, StrictBool, StrictInt, model_validator
 
 from aqua_kit.errors import SettingsError, some
-from aqua_kit.formula.kernels.common import NAN, frozen, kernel
+from aqua_kit.formula.kernels.common import NAN, frozen, helper, kernel
+from aqua_kit.formula.kernels.memory import full
 from aqua_kit.market.grids import allocate, by_rows
 from aqua_kit.market.panel import Grid, Mask, Panel
 from aqua_kit.storage import Record
@@ -78,7 +79,7 @@ def forward_returns(panel: Panel, label: Label, stop: int | None = None) -> Grid
 
 @kernel
 def _returns(out: Grid, price: Grid, close: Grid, traded: Mask, member: Mask, delay: int, reach: int) -> None:
-    reopens, leaves_at = np.zeros(out.shape[1], np.intp), np.full(out.shape[1], NAN)
+    reopens, leaves_at = full(out.shape[1], 0), full(out.shape[1], NAN)
     for t in range(len(out)):
         entry, end, stuck = t + delay, t + reach, False
         for j in range(out.shape[1]):
@@ -93,7 +94,7 @@ def _returns(out: Grid, price: Grid, close: Grid, traded: Mask, member: Mask, de
                 out[t, j] = np.float64(leaves_at[j]) / price[entry, j] - 1
 
 
-@kernel
+@helper
 def _next_sale(price: Grid, close: Grid, traded: Mask, j: int, end: int) -> tuple[int, float]:
     """The first bar from `end` on at which symbol `j` trades, and its price. With none, the last close."""
     for t in range(end, len(price)):

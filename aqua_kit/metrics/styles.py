@@ -1,12 +1,14 @@
 """Well-known styles, and what is left of a signal once they are regressed out of each bar."""
 
+from functools import partial
+
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from aqua_kit.errors import DataError
 from aqua_kit.formula.engine import Engine
-from aqua_kit.formula.kernels.common import NAN, frozen
+from aqua_kit.formula.kernels.common import NAN, frozen, helper, kernel
+from aqua_kit.formula.kernels.memory import full
 from aqua_kit.formula.parser import Language
 from aqua_kit.market.columns import ROLES
 from aqua_kit.market.panel import Grid, Panel
@@ -70,15 +72,12 @@ class Styles:
 
 
 # Reassociation lets the sums vectorise. Unlike the rest of fastmath, it leaves NaN alone.
-_summing = njit(cache=True, nogil=True, error_model="numpy", fastmath={"reassoc"})
-
-
-@_summing
+@partial(kernel, fastmath={"reassoc"})
 def _residuals(values: Grid, exposures: Grid) -> Grid:
     """Gram-Schmidt in each bar, which passes over a style that is blank or repeats the others."""
     bars, styles, symbols = exposures.shape
-    out = np.full(values.shape, NAN)
-    rows, squares = np.empty((styles + 2, symbols)), np.empty(styles + 2)
+    out = full(values.shape, NAN)
+    rows, squares = full((styles + 2, symbols), 0.0), full(styles + 2, 0.0)
     present, left = rows[0], rows[-1]
     for t in range(bars):
         for j in range(symbols):
@@ -102,7 +101,7 @@ def _residuals(values: Grid, exposures: Grid) -> Grid:
     return out
 
 
-@_summing
+@partial(helper, fastmath={"reassoc"})
 def _dot(x: NDArray[np.float64], y: NDArray[np.float64]) -> float:
     total = 0.0
     for j in range(len(x)):
@@ -110,7 +109,7 @@ def _dot(x: NDArray[np.float64], y: NDArray[np.float64]) -> float:
     return total
 
 
-@_summing
+@partial(helper, fastmath={"reassoc"})
 def _project_out(row: NDArray[np.float64], basis: NDArray[np.float64], square: float) -> None:
     slope = _dot(row, basis) / square if square else 0.0
     for j in range(len(row)):

@@ -3,6 +3,7 @@
 import numpy as np
 
 from aqua_kit.formula.kernels.common import NAN, frozen, kernel
+from aqua_kit.formula.kernels.memory import full
 from aqua_kit.market.grids import allocate
 from aqua_kit.market.panel import Grid
 from aqua_kit.metrics.correlation import Series
@@ -21,7 +22,7 @@ def standardized_signal(signal: Grid) -> Grid:
 
 @kernel
 def _standardize_signal(out: Grid, signal: Grid) -> None:
-    count, mean, spread = np.zeros(signal.shape[1]), np.zeros(signal.shape[1]), np.zeros(signal.shape[1])
+    count, mean, spread = full(signal.shape[1], 0.0), full(signal.shape[1], 0.0), full(signal.shape[1], 0.0)
     for t in range(signal.shape[0]):
         for j in range(signal.shape[1]):
             out[t, j] = NAN
@@ -48,7 +49,7 @@ def standardized_labels(labels: Grid, label: Label) -> Grid:
 @kernel
 def _standardize_labels(out: Grid, labels: Grid, reach: int, horizon: int) -> None:
     out[:] = NAN
-    count, total, squares = np.zeros(out.shape[1]), np.zeros(out.shape[1]), np.zeros(out.shape[1])
+    count, total, squares = full(out.shape[1], 0.0), full(out.shape[1], 0.0), full(out.shape[1], 0.0)
     for t in range(reach, len(out)):
         for j in range(out.shape[1]):
             ended = np.float64(labels[t - reach, j])
@@ -62,7 +63,7 @@ def _standardize_labels(out: Grid, labels: Grid, reach: int, horizon: int) -> No
 
 @kernel
 def mean_product_by_row(x: Grid, y: Grid) -> Series:
-    out = np.empty(x.shape[0])
+    out = full(x.shape[0], 0.0)
     for t in range(x.shape[0]):
         total = pairs = 0.0
         for j in range(x.shape[1]):

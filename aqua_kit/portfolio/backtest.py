@@ -7,6 +7,7 @@ import numpy as np
 
 from aqua_kit.errors import DataError, SettingsError, some
 from aqua_kit.formula.kernels.common import frozen, kernel
+from aqua_kit.formula.kernels.memory import full
 from aqua_kit.market.grids import allocate, by_rows
 from aqua_kit.market.panel import Grid, Mask, Panel
 from aqua_kit.market.reading.extras import FUNDING_PAID
@@ -127,7 +128,7 @@ def with_known_funding(panel: Panel, costs: Costs) -> tuple[Panel, int]:
 
 @kernel
 def _known_lately(out: Mask, known: Mask, member: Mask, bars: int) -> None:
-    latest = np.full(known.shape[1], -bars)
+    latest = full(known.shape[1], -bars)
     for t in range(len(known)):
         for j in range(known.shape[1]):
             latest[j] = t if known[t, j] else latest[j]

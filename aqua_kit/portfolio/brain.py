@@ -3,7 +3,8 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from aqua_kit.formula.kernels.common import NAN, frozen, kernel
+from aqua_kit.formula.kernels.common import NAN, frozen, helper, kernel
+from aqua_kit.formula.kernels.memory import full
 from aqua_kit.formula.registry import OPERATORS
 from aqua_kit.market.panel import Grid, Mask, Panel
 from aqua_kit.metrics.correlation import MIN_PAIRS, Series
@@ -25,8 +26,8 @@ def positions(signal: Grid, panel: Panel, treatment: Treatment) -> Grid:
 
 @kernel
 def _positions(signal: Grid, eligible: Mask, groups: NDArray[np.int64], neutral: bool, cap: float) -> Grid:
-    out, row = np.full(signal.shape, NAN), np.empty(len(groups))
-    sums, counts = np.empty(groups.max() + 1), np.empty(groups.max() + 1)
+    out, row = full(signal.shape, NAN), full(len(groups), 0.0)
+    sums, counts = full(groups.max() + 1, 0.0), full(groups.max() + 1, 0.0)
     for t in range(len(signal)):
         sums[:], counts[:], row[:] = 0, 0, np.nan
         for j in range(len(row)):
@@ -51,7 +52,7 @@ def _positions(signal: Grid, eligible: Mask, groups: NDArray[np.int64], neutral:
     return out
 
 
-@kernel
+@helper
 def _truncate(row: Series, side: float, cap: float) -> None:
     """Spread what is over the cap among the rest of the same side, so that a neutral book stays neutral.
 

@@ -5,7 +5,7 @@ from numpy.typing import NDArray
 
 from aqua_kit.formula.kernels.common import INF, NAN, Lanes, frozen, helper, kernel, slots
 from aqua_kit.formula.kernels.lanes import WIDTH, double, magnitude, single, sqrt, total, where, whole
-from aqua_kit.formula.kernels.memory import get, load, load_bytes, put, store
+from aqua_kit.formula.kernels.memory import full, get, load, load_bytes, put, store
 from aqua_kit.market.grids import allocate, by_rows
 from aqua_kit.market.panel import Grid, Mask, Panel
 from aqua_kit.metrics.correlation import Series
@@ -71,7 +71,7 @@ def _trade(
     `max_stale` bars it stops counting as exposure, and it still takes the move if the symbol reopens.
     """
     bars, strips = len(price), -(-price.shape[1] // WIDTH)
-    out = np.zeros((bars, 7))
+    out = full((bars, 7), 0.0)
     positions, debts = slots(strips, 0.0), slots(strips, 0.0)
     marks, closes, ages = slots(strips, NAN), slots(strips, NAN), slots(strips, NAN)
     ages[:] = 0
@@ -109,7 +109,8 @@ def _trade(
             put(ages, k, age)
             if gains.shape[1]:
                 store(gains, t, j, single(gain - paid))
-        out[t] = total(gross), total(bought), total(sold), total(funded), total(long), total(short), total(cost)
+        for i, sums in enumerate((gross, bought, sold, funded, long, short, cost)):
+            out[t, i] = total(sums)
     return out
 
 

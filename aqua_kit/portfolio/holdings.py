@@ -4,6 +4,7 @@ import numpy as np
 
 from aqua_kit.errors import DataError
 from aqua_kit.formula.kernels.common import frozen, kernel
+from aqua_kit.formula.kernels.memory import full
 from aqua_kit.market.grids import allocate, by_rows
 from aqua_kit.market.panel import Grid, Mask, Panel
 from aqua_kit.metrics.labels import Label, tradable
@@ -93,18 +94,22 @@ def index_weights(panel: Panel, field: str | None = None, max_stale: int = 20) -
 
 @kernel
 def _carry_forward(out: Grid, given: Grid, close: Grid, live: Mask) -> None:
-    sizes, marks, moves = np.zeros(out.shape[1]), np.full(out.shape[1], np.nan), np.zeros(out.shape[1])
+    sizes, marks, moves = full(out.shape[1], 0.0), full(out.shape[1], np.nan), full(out.shape[1], 0.0)
     for t in range(len(out)):
         _drift(sizes, marks, moves, close[t])
         if (given[t] > 0).any():
             for j in range(len(sizes)):
                 # A halted symbol may have no row, and so no weight, though the index still holds it.
                 sizes[j] = given[t, j] if np.isfinite(given[t, j]) else sizes[j] * np.isnan(close[t, j])
-        out[t] = sizes * live[t]
+        for j in range(len(sizes)):
+            out[t, j] = sizes[j] * live[t, j]
 
 
 @kernel
 def _shares(out: Grid, sizes: Grid) -> None:
     for t in range(len(out)):
-        row = sizes[t].astype(np.float64)
-        out[t] = row / max(row.sum(), 1e-300)
+        total = 0.0
+        for j in range(out.shape[1]):
+            total += sizes[t, j]
+        for j in range(out.shape[1]):
+            out[t, j] = sizes[t, j] / max(total, 1e-300)

@@ -9,7 +9,7 @@ import numpy as np
 
 from aqua_kit.formula.kernels.common import Lanes, helper, kernel
 from aqua_kit.formula.kernels.lanes import WIDTH, double, largest, single, total, where
-from aqua_kit.formula.kernels.memory import load, store
+from aqua_kit.formula.kernels.memory import full, load, store
 from aqua_kit.formula.kernels.ranking import rank
 from aqua_kit.market.calendar import DAY
 from aqua_kit.market.grids import allocate, by_rows
@@ -130,7 +130,7 @@ def over_closures(signal: Grid, panel: Panel) -> tuple[Grid, Panel]:
 
 @kernel
 def _carry(signal: Grid, traded: Mask, shut: Mask, most: int) -> None:
-    ages = np.zeros(signal.shape[1], np.int64)
+    ages = full(signal.shape[1], 0)
     for t in range(1, len(signal)):
         for j in range(signal.shape[1]):
             ages[j] = ages[j] + 1 if shut[t, j] else 0
@@ -152,7 +152,7 @@ def in_tranches(books: Grid, terms: Terms) -> Grid:
 
 @kernel
 def _trailing_mean(out: Grid, books: Grid, bars: int) -> None:
-    sums = np.zeros(books.shape[1])
+    sums = full(books.shape[1], 0.0)
     for t in range(len(books)):
         for j in range(books.shape[1]):
             sums[j] += np.float64(books[t, j]) - (books[t - bars, j] if t >= bars else 0.0)

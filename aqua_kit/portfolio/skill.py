@@ -14,6 +14,8 @@ from scipy.linalg import toeplitz
 from scipy.optimize import nnls
 
 from aqua_kit.formula.kernels.common import frozen, kernel
+from aqua_kit.formula.kernels.memory import full
+from aqua_kit.formula.kernels.order import median
 from aqua_kit.market.grids import allocate, by_rows
 from aqua_kit.market.panel import Grid, Mask
 from aqua_kit.metrics.correlation import MIN_PAIRS
@@ -50,18 +52,33 @@ def scores(signal: Grid, eligible: Mask) -> Grid:
 @kernel
 def _standardize_rows(out: Grid, signal: Grid) -> None:
     """Outliers are cut first, at a distance that they can't widen."""
-    out[:] = 0
+    values, spare, columns = full(out.shape[1], 0.0), full(out.shape[1], 0.0), full(out.shape[1], 0)
     for t in range(len(out)):
-        columns = np.flatnonzero(~np.isnan(signal[t]))
-        if len(columns) < 2:
+        count = 0
+        for j in range(out.shape[1]):
+            out[t, j] = 0
+            if not np.isnan(signal[t, j]):
+                values[count], spare[count], columns[count] = signal[t, j], signal[t, j], j
+                count += 1
+        if count < 2:
             continue
-        values = signal[t][columns].astype(np.float64)
-        values -= np.median(values)
-        if not values.any():
+        centre, off_centre = median(spare, count), 0
+        for i in range(count):
+            values[i] -= centre
+            if values[i] != 0:
+                spare[off_centre] = abs(values[i])
+                off_centre += 1
+        if not off_centre:
             continue
-        limit = _SCORE_LIMIT * np.median(np.abs(values[values != 0])) / 0.6745
-        values = np.minimum(np.maximum(values, -limit), limit)
-        out[t][columns] = (values - values.mean()) / values.std()
+        limit, total, squares = _SCORE_LIMIT * median(spare, off_centre) / 0.6745, 0.0, 0.0
+        for i in range(count):
+            values[i] = min(max(values[i], -limit), limit)
+            total += values[i]
+        for i in range(count):
+            values[i] -= total / count
+            squares += values[i] * values[i]
+        for i in range(count):
+            out[t, columns[i]] = values[i] / np.sqrt(squares / count)
 
 
 @dataclass(frozen=True)
@@ -84,7 +101,7 @@ class Forecast:
 
 @kernel
 def _lagged_sum(scores: Grid, weights: Vector, bar: int) -> Vector:
-    out = np.zeros(scores.shape[1])
+    out = full(scores.shape[1], 0.0)
     for lag in range(min(len(weights), bar + 1)):
         for j in range(len(out)):
             out[j] += weights[lag] * scores[bar - lag, j]

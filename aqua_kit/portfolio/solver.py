@@ -10,7 +10,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from aqua_kit.formula.kernels.common import helper, kernel
+from aqua_kit.formula.kernels.common import array_helper, helper, kernel
+from aqua_kit.formula.kernels.memory import full
 
 Vector = NDArray[np.float64]
 Matrix = NDArray[np.float64]
@@ -66,28 +67,40 @@ def solve(problem: Problem, prices: Vector) -> Vector:
     """The best weights. `prices` has one for each row, then gross and turnover. It is the start, and is updated."""
     p, count = problem, len(problem.gain)
     reach = _reach(p)
-    dual = _Dual(
-        np.append(p.floor, np.full(2, -np.inf)),
-        np.append(p.ceiling, np.array([p.gross, p.turnover])),
-        np.maximum(np.append(p.softness, np.zeros(2)), _GIVE * reach),
-    )
-    dual.softness[-1] = _TURNOVER_GIVE * reach[-1]
+    dual = _dual(p, reach)
     for i in range(len(prices)):
         if not np.isfinite(dual.ceiling[i] if prices[i] > 0 else dual.floor[i]):
             prices[i] = 0
-    weights, slopes, pull, change = np.empty(count), np.empty(count), np.empty(count), np.empty(count)
+    weights, slopes, pull, change = full(count, 0.0), full(count, 0.0), full(count, 0.0), full(count, 0.0)
     for _ in range(_MAX_STEPS):
         _charge(pull, p, prices)
         for j in range(count):
             weights[j], slopes[j] = _best(p, j, p.gain[j] - pull[j], prices[-2], prices[-1])
         excess, bounds = _excess(p, dual, prices, weights)
-        if np.abs(excess).max() <= TOLERANCE:
+        if _is_met(excess):
             break
-        step = _newton_step(_hessian(p, weights, slopes, dual.softness + _DAMPING * reach), excess, prices, dual)
+        step = _newton_step(_hessian(p, weights, slopes, dual.softness, reach), excess, prices, dual)
         _charge(change, p, step)
         if not _advance(p, dual, prices, step, bounds, pull, change, _dot(step, excess)):
             break
     return weights
+
+
+@array_helper
+def _dual(p: Problem, reach: Vector) -> _Dual:
+    floor, ceiling, softness = full(len(reach), -np.inf), full(len(reach), p.gross), full(len(reach), 0.0)
+    for i in range(len(p.floor)):
+        floor[i], ceiling[i], softness[i] = p.floor[i], p.ceiling[i], max(p.softness[i], _GIVE * reach[i])
+    ceiling[-1], softness[-2], softness[-1] = p.turnover, _GIVE * reach[-2], _TURNOVER_GIVE * reach[-1]
+    return _Dual(floor, ceiling, softness)
+
+
+@helper
+def _is_met(excess: Vector) -> bool:
+    met = True
+    for i in range(len(excess)):
+        met &= abs(excess[i]) <= TOLERANCE
+    return met
 
 
 @helper
@@ -125,7 +138,7 @@ def _trade(edge: float, curvature: float, impact: float) -> tuple[float, float]:
     return root * root, root / (curvature * root + 0.75 * impact)
 
 
-@kernel
+@helper
 def _charge(out: Vector, p: Problem, prices: Vector) -> None:
     for j in range(len(out)):
         total = 0.0
@@ -134,22 +147,26 @@ def _charge(out: Vector, p: Problem, prices: Vector) -> None:
         out[j] = total
 
 
-@kernel
+@array_helper
 def _reach(p: Problem) -> Vector:
     """How far a unit of price would move each exposure, if nothing held the weights back."""
-    out = np.zeros(len(p.floor) + 2)
+    out = full(len(p.floor) + 2, 0.0)
     for j in range(len(p.gain)):
         out[-1] += 1 / p.curvature[j]
         for k in range(p.rows.shape[1]):
             out[p.rows[j, k]] += p.loadings[j, k] ** 2 / p.curvature[j]
     out[-2] = out[-1]
-    return np.where(out > 0, out, 1.0)
+    for i in range(len(out)):
+        out[i] = out[i] if out[i] > 0 else 1.0
+    return out
 
 
-@kernel
+@array_helper
 def _excess(p: Problem, dual: _Dual, prices: Vector, weights: Vector) -> tuple[Vector, Vector]:
     """The dual's gradient, and the bound that each row presses on."""
-    out, bounds = -dual.softness * prices, np.zeros(len(prices))
+    out, bounds = full(len(prices), 0.0), full(len(prices), 0.0)
+    for i in range(len(out)):
+        out[i] = -dual.softness[i] * prices[i]
     for j in range(len(weights)):
         out[-2] += abs(weights[j])
         out[-1] += abs(weights[j] - p.held[j])
@@ -158,14 +175,18 @@ def _excess(p: Problem, dual: _Dual, prices: Vector, weights: Vector) -> tuple[V
     for i in range(len(out)):
         nearest = min(max(out[i], dual.floor[i]), dual.ceiling[i])
         bounds[i] = dual.ceiling[i] if prices[i] > 0 else dual.floor[i] if prices[i] < 0 else nearest
-    return out - bounds, bounds
+        out[i] -= bounds[i]
+    return out, bounds
 
 
-@kernel
-def _hessian(p: Problem, weights: Vector, slopes: Vector, diagonal: Vector) -> Matrix:
-    out, width = np.zeros((len(diagonal), len(diagonal))), p.rows.shape[1]
-    rows, loadings = np.arange(len(diagonal) - width - 2, len(diagonal)), np.empty(width + 2)
-    for j in np.flatnonzero(slopes):
+@array_helper
+def _hessian(p: Problem, weights: Vector, slopes: Vector, softness: Vector, reach: Vector) -> Matrix:
+    size, width = len(reach), p.rows.shape[1]
+    out, rows, loadings = full((size, size), 0.0), full(width + 2, size - 1), full(width + 2, 0.0)
+    rows[-2] = size - 2
+    for j in range(len(slopes)):
+        if slopes[j] == 0:
+            continue
         for k in range(width):
             rows[k], loadings[k] = p.rows[j, k], p.loadings[j, k]
         loadings[-2], loadings[-1] = np.sign(weights[j]), np.sign(weights[j] - p.held[j])
@@ -174,25 +195,42 @@ def _hessian(p: Problem, weights: Vector, slopes: Vector, diagonal: Vector) -> M
             row[rows[a]] += scaled * loadings[a] / 2
             for b in range(a):
                 row[rows[b]] += scaled * loadings[b]
-    return out + out.T + np.diag(diagonal)
+    for i in range(size):
+        for k in range(i):
+            out[i, k] = out[k, i] = out[i, k] + out[k, i]
+        out[i, i] = 2 * out[i, i] + (softness[i] + _DAMPING * reach[i])
+    return out
 
 
-@kernel
+@array_helper
 def _newton_step(hessian: Matrix, excess: Vector, prices: Vector, dual: _Dual) -> Vector:
     """The step in the prices that may move. A limit's price leaves 0 only towards the bound that is broken."""
-    two_sided = dual.floor == dual.ceiling
-    moving = two_sided | (prices != 0) | (excess != 0)
+    moving, count = full(len(prices), 0), 0
+    for i in range(len(prices)):
+        if dual.floor[i] == dual.ceiling[i] or prices[i] != 0 or excess[i] != 0:
+            moving[count] = i
+            count += 1
     while True:
-        step, chosen = np.zeros(len(prices)), np.flatnonzero(moving)
-        step[chosen] = _solve_positive(hessian[chosen][:, chosen], excess[chosen])
-        wrong = ~two_sided & (prices == 0) & (step * excess < 0)
-        if not wrong.any():
+        matrix, moves = full((count, count), 0.0), full(count, 0.0)
+        for a in range(count):
+            moves[a] = excess[moving[a]]
+            for b in range(count):
+                matrix[a, b] = hessian[moving[a], moving[b]]
+        _solve_positive(matrix, moves)
+        step, kept = full(len(prices), 0.0), 0
+        for a in range(count):
+            i = moving[a]
+            step[i] = moves[a]
+            if not (dual.floor[i] != dual.ceiling[i] and prices[i] == 0 and step[i] * excess[i] < 0):
+                moving[kept] = i
+                kept += 1
+        if kept == count:
             return step
-        moving &= ~wrong
+        count = kept
 
 
-@kernel
-def _solve_positive(matrix: Matrix, x: Vector) -> Vector:
+@helper
+def _solve_positive(matrix: Matrix, x: Vector) -> None:
     """Cholesky's method, in place. LAPACK's last bits would depend on the number of threads."""
     for i in range(len(x)):
         for k in range(i):
@@ -203,7 +241,6 @@ def _solve_positive(matrix: Matrix, x: Vector) -> Vector:
         x[i] /= matrix[i, i]
         for k in range(i):
             x[k] -= matrix[i, k] * x[i]
-    return x
 
 
 @helper
@@ -214,7 +251,7 @@ def _dot(x: Vector, y: Vector) -> float:
     return total
 
 
-@kernel
+@array_helper
 def _advance(
     p: Problem, dual: _Dual, prices: Vector, step: Vector, bounds: Vector, pull: Vector, change: Vector, rise: float
 ) -> bool:
@@ -222,12 +259,17 @@ def _advance(
 
     `rise` is the dual's slope at the start. It says whether any price moved.
     """
-    stops = np.where((dual.floor != dual.ceiling) & (prices * step < 0), -prices / step, np.inf)
-    farthest = stops.min()
+    stops, tried, farthest = full(len(step), np.inf), full(len(step), 0.0), np.inf
+    for i in range(len(step)):
+        if dual.floor[i] != dual.ceiling[i] and prices[i] * step[i] < 0:
+            stops[i] = -prices[i] / step[i]
+            farthest = min(farthest, stops[i])
     low, high, at_low, at_high, length = 0.0, np.inf, rise, 0.0, min(1.0, farthest)
     for trial in range(_MAX_TRIALS):
-        tried = prices + length * step
-        slope = -_dot(step, bounds + dual.softness * tried)
+        slope = 0.0
+        for i in range(len(step)):
+            tried[i] = prices[i] + length * step[i]
+            slope -= step[i] * (bounds[i] + dual.softness[i] * tried[i])
         for j in range(len(pull)):
             weight, _ = _best(p, j, p.gain[j] - pull[j] - length * change[j], tried[-2], tried[-1])
             slope += change[j] * weight + step[-2] * abs(weight) + step[-1] * abs(weight - p.held[j])
@@ -244,7 +286,8 @@ def _advance(
             length = (low + high) / 2
         else:
             length = low + (high - low) * at_low / (at_low - at_high)
-    moved = np.where(stops <= low, 0.0, prices + low * step)
-    changed = (moved != prices).any()
-    prices[:] = moved
+    changed = False
+    for i in range(len(step)):
+        moved = 0.0 if stops[i] <= low else prices[i] + low * step[i]
+        changed, prices[i] = changed | (moved != prices[i]), moved
     return changed

@@ -4,6 +4,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from aqua_kit.formula.kernels.common import NAN, frozen, kernel
+from aqua_kit.formula.kernels.memory import full
+from aqua_kit.formula.kernels.order import median
 from aqua_kit.market.grids import allocate, by_rows
 from aqua_kit.market.panel import Grid, Mask, Panel
 
@@ -31,7 +33,7 @@ def bar_returns(panel: Panel, price: str = "close") -> Grid:
 
 @kernel
 def _bar_returns(out: Grid, price: Grid, traded: Mask) -> None:
-    last = np.full(price.shape[1], np.nan)
+    last = full(price.shape[1], np.nan)
     for t in range(len(price)):
         for j in range(price.shape[1]):
             out[t, j] = NAN
@@ -48,15 +50,19 @@ def volatility(returns: Grid) -> Grid:
 @kernel
 def _volatility(out: Grid, returns: Grid) -> None:
     kept = 0.5 ** (1 / _VOLATILITY_HALF_LIFE)
-    squares, counts, variances = np.zeros(out.shape[1]), np.zeros(out.shape[1]), np.full(out.shape[1], np.inf)
+    squares, counts, variances = full(out.shape[1], 0.0), full(out.shape[1], 0.0), full(out.shape[1], np.inf)
+    of_moved = full(out.shape[1], 0.0)
     for t in range(len(out)):
+        moved = 0
         for j in range(out.shape[1]):
             if not np.isnan(returns[t, j]):
                 square = np.float64(returns[t, j]) ** 2
                 squares[j] = kept * squares[j] + min(square, _OUTLIER**2 * variances[j])
                 counts[j] = kept * counts[j] + 1
-        moved = squares > 0
-        typical = np.median(squares[moved] / counts[moved]) if moved.any() else np.nan
+            if squares[j] > 0:
+                of_moved[moved] = squares[j] / counts[j]
+                moved += 1
+        typical = median(of_moved, moved) if moved else np.nan
         for j in range(out.shape[1]):
             variance = (squares[j] + _PRIOR_BARS * typical) / (counts[j] + _PRIOR_BARS)
             out[t, j], variances[j] = np.sqrt(variance), variance if variance > 0 else np.inf
@@ -82,7 +88,7 @@ def trailing_mean(values: Grid, panel: Panel) -> Grid:
 
 @kernel
 def _trailing_mean(out: Grid, values: Grid, kept: float) -> None:
-    totals, counts = np.zeros(out.shape[1]), np.zeros(out.shape[1])
+    totals, counts = full(out.shape[1], 0.0), full(out.shape[1], 0.0)
     for t in range(len(out)):
         for j in range(out.shape[1]):
             if np.isfinite(values[t, j]):
@@ -98,7 +104,7 @@ def lately(happened: Mask, bars: int) -> Mask:
 
 @kernel
 def _lately(out: Mask, happened: Mask, bars: int) -> None:
-    latest = np.full(out.shape[1], -bars)
+    latest = full(out.shape[1], -bars)
     for t in range(len(out)):
         for j in range(out.shape[1]):
             latest[j] = t if happened[t, j] else latest[j]
@@ -121,7 +127,7 @@ def open_bars(panel: Panel) -> Mask:
 
 @kernel
 def _close_usual_gaps(is_open: Mask, absent: Mask, slots: NDArray[np.intp]) -> None:
-    gaps = np.full((slots.max() + 1, absent.shape[1]), _CLOSURE_GAPS, np.int8)
+    gaps = full((slots.max() + 1, absent.shape[1]), np.int8(_CLOSURE_GAPS))
     for t in range(len(absent)):
         for j in range(absent.shape[1]):
             if is_open[t, j]:
@@ -141,8 +147,8 @@ def liquid(panel: Panel, returns: Grid, deviations: Grid) -> Mask:
 @kernel
 def _liquid(out: Mask, returns: Grid, deviations: Grid, is_open: Mask) -> None:
     kept, count = 0.5 ** (1 / _SCREEN_HALF_LIFE), out.shape[1]
-    bars, stale, changes, products, squares, last = np.zeros((6, count))
-    passes, missed = np.ones(count, np.bool_), np.zeros(count, np.int64)
+    bars, stale, changes, products, squares, last = full((6, count), 0.0)
+    passes, missed = full(count, True), full(count, 0)
     for t in range(len(out)):
         for j in range(count):
             move = returns[t, j]

@@ -19,8 +19,8 @@ from aqua_kit.runtime.graph import notebook
 _MENDABLE = {error.__name__ for family in (AquaError, OSError) for error in (family, *family.__subclasses__())}
 
 
-def execute(study: at.StudyFolder, stage: str, first_line: str) -> str:
-    """The text of the executed notebook. The kernel runs `first_line` before any cell."""
+def execute(study: at.StudyFolder, stage: str) -> str:
+    """The text of the executed notebook."""
     with tempfile.TemporaryDirectory() as sockets:
 
         class OwnKernel(AsyncKernelManager):
@@ -45,7 +45,7 @@ def execute(study: at.StudyFolder, stage: str, first_line: str) -> str:
                 stderr_file=sys.stderr,
                 start_timeout=300,
                 # The kernel would log the interrupt that precedes every shutdown as an error.
-                extra_arguments=["--IPKernelApp.log_level=CRITICAL", f"--IPKernelApp.exec_lines={first_line}"],
+                extra_arguments=["--IPKernelApp.log_level=CRITICAL"],
             )
         except papermill.PapermillExecutionError as error:
             if error.ename in _MENDABLE:

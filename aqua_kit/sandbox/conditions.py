@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 
 from aqua_kit.formula.kernels.common import kernel
+from aqua_kit.formula.kernels.memory import full
 from aqua_kit.market.grids import allocate, by_rows
 from aqua_kit.market.panel import Grid, Mask
 from aqua_kit.metrics.correlation import Series, mean_of
@@ -68,7 +69,7 @@ def event_path(frame: Frame, onsets: Mask, reach: int) -> dict[int, float]:
 @kernel
 def _around(moves: Series, onsets: Mask, reach: int) -> Series:
     """The sum over events of the move at each distance from them."""
-    sums = np.zeros(2 * reach + 1)
+    sums = full(2 * reach + 1, 0.0)
     for t in range(reach, len(onsets) - reach):
         for j in range(onsets.shape[1]):
             for k in range(len(sums) if onsets[t, j] else 0):

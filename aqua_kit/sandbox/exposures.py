@@ -1,11 +1,10 @@
 """Formulas on one split as exposures, a byte a cell, so that a whole pool stays in memory and in cache."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Literal
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from aqua_kit.forecast.target import horizons_around, targets_in_stretches
@@ -182,7 +181,7 @@ def _expose_z(out: Bytes, z: Grid, scored: Mask) -> int:
 
 
 # Reassociation lets the sums vectorise. Unlike the rest of fastmath, it leaves NaN alone.
-@njit(cache=True, nogil=True, fastmath={"reassoc"})
+@partial(kernel, fastmath={"reassoc"})
 def _row_products(exposures: Bytes, values: Grid) -> Series:
     out = np.empty(len(exposures))
     for t in range(len(exposures)):

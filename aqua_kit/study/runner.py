@@ -1,7 +1,5 @@
 """Run one stage, as `dvc.yaml` does."""
 
-import sys
-
 from aqua_kit.errors import SettingsError, some, suggest
 from aqua_kit.market import lookahead
 from aqua_kit.runtime import folder as at
@@ -11,8 +9,6 @@ from aqua_kit.runtime.package import follow_package, link_package
 from aqua_kit.runtime.params import Params
 from aqua_kit.storage import read_record, write_text
 
-NEEDLESS_IMPORT = "rfc3987_syntax"
-"""jsonschema loads it if it can, to check IRIs, of which notebooks and charts have none. That takes over a second."""
 FORMAT: int = Params.model_fields["format"].default
 
 
@@ -62,16 +58,14 @@ def run_stage(study: at.StudyFolder, stage: str) -> None:
     except SettingsError:
         _restore_outputs(study, stage)
         raise
-    sys.modules.setdefault(NEEDLESS_IMPORT, None)  # type: ignore[arg-type]
     from aqua_kit.runtime.kernel import execute
 
     with study.locked(at.RUN_LOCK):
         follow_package(study.folder)
-        first_line = f"import sys; sys.modules.setdefault({NEEDLESS_IMPORT!r}, None)"
-        executed = execute(study, stage, first_line)
+        executed = execute(study, stage)
         # Another experiment may have looked meanwhile, and DVC will take this report to have allowed for that.
         if stage == "report" and _has_lapsed(study):
-            executed = execute(study, stage, first_line)
+            executed = execute(study, stage)
         write_text(study / executed_notebook(stage), executed)
         with study.locked(at.STAGE_LOCK):
             study.discard_journals(stage)

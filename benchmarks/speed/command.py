@@ -13,7 +13,7 @@ from pathlib import Path
 
 from threadpoolctl import threadpool_limits
 
-from benchmarks.speed import alphas, memory, mining, operators, scaling, stage
+from benchmarks.speed import alphas, first, memory, mining, operators, scaling, stage
 from benchmarks.speed.peers import PEERS
 
 SECTIONS = {
@@ -23,6 +23,7 @@ SECTIONS = {
     "mining": mining.run,
     "scaling": scaling.run,
     "memory": memory.run,
+    "first": first.run,
     "eval": stage.time_eval,
     "stage": stage.time_mine,
 }
@@ -56,7 +57,7 @@ def _parse(arguments: list[str] | None) -> argparse.Namespace:
     add("--seed", type=int, default=0)
     add("--large", nargs=2, type=_positive, default=[100_000, 3000], metavar=("BARS", "SYMBOLS"), help="for memory")
     add("--study", type=Path, metavar="DIR", help="a sealed study for stage, which works on a copy")
-    add("--released", type=Path, metavar="DIR", help=f"the code of {stage.RELEASE} for stage; from git by default")
+    add("--released", type=Path, metavar="DIR", help=f"the code of {stage.RELEASE} for first and stage; else from git")
     options = parser.parse_args(arguments)
     if unknown := set(options.sections) - set(SECTIONS):
         parser.error(f"there is no section {min(unknown)}. Choose from {', '.join(SECTIONS)}.")

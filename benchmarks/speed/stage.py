@@ -90,7 +90,7 @@ def time_mine(options: Namespace) -> None:
         return
     study = at.StudyFolder(options.study)
     with TemporaryDirectory() as folder:
-        release = _mine_with_release(options.released or _unpack_release(Path(folder)), options.study, Path(folder))
+        release = _mine_with_release(options.released or unpack_release(Path(folder)), options.study, Path(folder))
         ours = _mine(_ROOT, _STAGES, options.study, Path(folder, "ours"))
     panel = study.development().panel
     if {"close", "volume"} <= set(panel.fields):
@@ -104,7 +104,7 @@ def time_mine(options: Namespace) -> None:
     print(f"By CPU time, which a busy machine disturbs less: {more * release.cpu / ours.cpu:.3g}×")
 
 
-def _unpack_release(folder: Path) -> Path:
+def unpack_release(folder: Path) -> Path:
     subprocess.run(["git", "archive", "--output", folder / "release.tar", RELEASE], cwd=_ROOT, check=True)
     shutil.unpack_archive(folder / "release.tar", folder / "release", filter="data")
     return folder / "release"

@@ -3,17 +3,11 @@
 from typing import Any
 
 import numpy as np
-from numba import njit
 
+from aqua_kit.formula.kernels.compiling import array_helper, helper, kernel, routine  # noqa: F401
 from aqua_kit.formula.kernels.lanes import WIDTH, magnitude, single, where
-from aqua_kit.formula.kernels.memory import load, prefetch, store
+from aqua_kit.formula.kernels.memory import full, load, prefetch, store
 from aqua_kit.market.panel import Grid
-
-kernel = njit(cache=True, nogil=True, error_model="numpy")
-# Helpers allocate nothing, so they need no reference counting, which would cost more than their arithmetic.
-helper = njit(forceinline=True, error_model="numpy", _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
-# A helper too long to compile again for each kernel that calls it.
-routine = njit(cache=True, error_model="numpy", _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
 
 NAN = np.float32(np.nan)
 INF = np.float32(np.inf)
@@ -62,9 +56,7 @@ def recall(grid: Grid, t: int, j: int) -> Lanes:
     return load(grid, t, j)
 
 
-@kernel
+@array_helper
 def slots(count: int, fill: Any) -> Any:
     """Scratch for `count` lanes of the type of `fill`, aligned to cache lines."""
-    memory = np.full((count + 1) * WIDTH, fill)
-    skip = (-np.int64(memory.ctypes.data) % 64) // memory.itemsize
-    return memory[skip : skip + count * WIDTH]
+    return full(count * WIDTH, fill)

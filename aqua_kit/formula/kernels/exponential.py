@@ -6,7 +6,7 @@ import numpy as np
 
 from aqua_kit.formula.kernels.common import INF, NAN, Lanes, emit, helper, kernel, read_ahead, slots
 from aqua_kit.formula.kernels.lanes import REGISTER, WIDTH, double, where, zeros_like
-from aqua_kit.formula.kernels.memory import get_register, load_register, prefetch, put
+from aqua_kit.formula.kernels.memory import full, get_register, load_register, prefetch, put
 from aqua_kit.market.panel import Grid
 
 SPANS = 7
@@ -32,7 +32,7 @@ def _observed(x: Grid, t: int, j: int) -> tuple[Lanes, Lanes]:
 @kernel
 def _weighted(out: Grid, x: Grid, n: int, factor: float, least: int) -> None:
     """Over the values that the window has. It is missing if they are under `least`, or the current one is missing."""
-    powers = np.cumprod(np.full(n, factor))
+    powers = np.cumprod(full(n, factor))
     tails = slots(3 * (n + 1), 0.0)
     # The first block begins before the first bar, and has no tail.
     for start in range(-1, len(x), n):

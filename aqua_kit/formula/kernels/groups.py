@@ -6,10 +6,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from aqua_kit.formula.kernels import ranking
-from aqua_kit.formula.kernels.common import INF, NAN, finite, frozen, kernel
+from aqua_kit.formula.kernels.common import INF, NAN, finite, frozen, helper, kernel
 from aqua_kit.formula.kernels.elementwise import Cells, Operand
 from aqua_kit.formula.kernels.lanes import WIDTH, where
-from aqua_kit.formula.kernels.memory import load, store
+from aqua_kit.formula.kernels.memory import full, load, store
 from aqua_kit.market.panel import Grid
 
 Codes = NDArray[np.uint32]
@@ -37,8 +37,8 @@ def subdivide(codes: Codes, by: Grid) -> None:
     bits = 2
     while 1 << bits < 4 * codes.shape[1]:
         bits += 1
-    keys, found = np.zeros(1 << bits, np.uint64), np.zeros(1 << bits, np.uint32)
-    used, mask = np.zeros(codes.shape[1], np.uint64), np.uint64((1 << bits) - 1)
+    keys, found = full(1 << bits, np.uint64(0)), full(1 << bits, np.uint32(0))
+    used, mask = full(codes.shape[1], np.uint64(0)), np.uint64((1 << bits) - 1)
     for t in range(len(codes)):
         count = 0
         for j in range(codes.shape[1]):
@@ -61,7 +61,7 @@ def subdivide(codes: Codes, by: Grid) -> None:
 
 @kernel
 def mean(out: Grid, x: Grid, weights: Grid, codes: Codes) -> None:
-    sums, results = np.zeros((x.shape[1] + 1, 2)), np.full(x.shape[1] + 1, NAN)
+    sums, results = full((x.shape[1] + 1, 2), 0.0), full(x.shape[1] + 1, NAN)
     for t in range(len(x)):
         for j in range(x.shape[1]):
             term = np.float64(x[t, j]) * weights[t, j]
@@ -78,8 +78,8 @@ def mean(out: Grid, x: Grid, weights: Grid, codes: Codes) -> None:
 @kernel
 def summary(out: Grid, x: Grid, codes: Codes, kind: int) -> None:
     symbols, extreme = x.shape[1], LEAST <= kind <= GREATEST
-    counts, centres, units = np.zeros(symbols + 1), np.zeros(symbols + 1), np.zeros(symbols + 1)
-    own, side = np.zeros(symbols, np.uint32), -1.0 if kind == LEAST else 1.0
+    counts, centres, units = full(symbols + 1, 0.0), full(symbols + 1, 0.0), full(symbols + 1, 0.0)
+    own, side = full(symbols, np.uint32(0)), -1.0 if kind == LEAST else 1.0
     for t in range(len(x)):
         values, groups, stop = x[t], codes[t], codes[t].max() + 1
         counts[:stop], centres[:stop], units[:stop] = 0, -np.inf if extreme else 0, 0
@@ -99,7 +99,7 @@ def summary(out: Grid, x: Grid, codes: Codes, kind: int) -> None:
         _give(out[t], values, groups, units if kind == DEVIATION else centres, units, kind)
 
 
-@kernel
+@helper
 def _give(out: Cells, values: Cells, groups: Codes, centres: Any, units: Any, kind: int) -> None:
     if kind == NEUTRAL:
         for j in range(len(out)):
@@ -123,9 +123,9 @@ def _ordered(out: Grid, x: Grid, codes: Codes, median: bool) -> None:
     """`out` comes with each symbol's place in the bar, which ties share."""
     symbols = x.shape[1]
     # The symbols at each place, as linked lists that end in `symbols`.
-    heads: Any = np.empty(symbols, np.uint32)
-    links: Any = np.empty(symbols, np.uint32)
-    sizes, seen, middles = np.zeros(symbols + 1, np.int32), np.zeros(symbols + 1, np.int32), np.zeros(symbols + 1)
+    heads: Any = full(symbols, np.uint32(0))
+    links: Any = full(symbols, np.uint32(0))
+    sizes, seen, middles = full(symbols + 1, np.int32(0)), full(symbols + 1, np.int32(0)), full(symbols + 1, 0.0)
     for t in range(len(x)):
         places, groups, stop = out[t], codes[t], codes[t].max() + 1
         heads[:], sizes[:stop], seen[:stop], middles[:stop] = symbols, 0, 0, 0
@@ -152,7 +152,7 @@ def _ordered(out: Grid, x: Grid, codes: Codes, median: bool) -> None:
                 places[j] = places[j] / np.float32(size - 1) if size > 1 else places[j] + np.float32(0.5)
 
 
-@kernel
+@helper
 def _share(places: Cells, groups: Codes, links: Codes, seen: Any, tied: Any, first: int) -> None:
     """Give the ties of each group the mean of their places. `tied` is scratch, all 0 before and after."""
     for step in range(3):

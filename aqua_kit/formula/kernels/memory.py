@@ -1,13 +1,14 @@
-"""Moving `Lanes` to and from memory. Nothing here checks that a row or a slot exists."""
+"""Scratch arrays, and moving `Lanes` to and from memory. Nothing here checks that a row or a slot exists."""
 
 from collections.abc import Callable
-from functools import partial
+from functools import partial, reduce
 from typing import Any
 
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic
+from numba.np.arrayobj import populate_array
 
 from aqua_kit.formula.kernels.lanes import INT, REGISTER, SINGLE, WIDTH, Lanes, call, shuffle, splat, suffix
 
@@ -172,3 +173,47 @@ def _prefetcher(locality: int) -> Any:
 
 prefetch, prefetch_near = _prefetcher(2), _prefetcher(3)
 """Start bringing a cell into the second cache, or the nearest. It is only a hint, so the cell need not exist."""
+
+
+def _array(context: Any, builder: Any, kind: Any, data: Any, shape: list[Any], memory: Any) -> Any:
+    array, size = context.make_array(kind)(context, builder), context.get_constant(types.intp, _bytes(kind.dtype))
+    strides = [size]
+    for length in shape[:0:-1]:
+        strides.insert(0, builder.mul(strides[0], length))
+    return populate_array(array, builder.bitcast(data, array.data.type), shape, strides, size, memory)._getvalue()
+
+
+def _bytes(dtype: Any) -> int:
+    return getattr(dtype, "bitwidth", 8) // 8
+
+
+@intrinsic
+def full(_: Any, shape: Any, fill: Any) -> Any:
+    """`np.full`, aligned to cache lines. Numba's own takes a fifth of a second to compile for each type."""
+    flat = isinstance(shape, types.Integer)
+    kind = types.Array(fill, 1 if flat else len(shape), "C")
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        given = [(values[0], shape)] if flat else zip(cgutils.unpack_tuple(builder, values[0]), shape, strict=True)
+        lengths = [context.cast(builder, *length, types.intp) for length in given]
+        cells = reduce(builder.mul, lengths)
+        memory = context.nrt.meminfo_alloc_aligned(builder, builder.mul(cells, cells.type(_bytes(fill))), 64)
+        data = builder.bitcast(context.nrt.meminfo_data(builder, memory), context.get_data_type(fill).as_pointer())
+        with cgutils.for_range(builder, cells) as cell:
+            context.pack_value(builder, fill, values[1], builder.gep(data, [cell.index]))
+        return _array(context, builder, kind, data, lengths, memory)
+
+    return kind(shape, fill), emit
+
+
+@intrinsic
+def viewed(_: Any, flat: Any, dtype: Any) -> Any:
+    """`flat.view(dtype)`, for a helper: the view holds no reference. It is far quicker to compile."""
+    kind = types.Array(dtype.instance_type, 1, "C")
+
+    def emit(context: Any, builder: Any, _: Any, values: Any) -> Any:
+        array = context.make_array(flat)(context, builder, values[0])
+        length = builder.udiv(builder.mul(array.nitems, array.itemsize), array.nitems.type(_bytes(kind.dtype)))
+        return _array(context, builder, kind, array.data, [length], None)
+
+    return (kind(flat, dtype), emit) if flat.layout == "C" else None

@@ -1,6 +1,7 @@
-"""Order statistics through time. They cost O(n) a cell, in loops without branches."""
+"""Order statistics. Through time they cost O(n) a cell, in loops without branches."""
 
 import numpy as np
+from numpy.typing import NDArray
 
 from aqua_kit.formula.kernels.common import INF, NAN, Lanes, emit, helper, kernel, read_ahead, slots
 from aqua_kit.formula.kernels.lanes import REGISTER, WIDTH, double, single, where, whole
@@ -70,3 +71,26 @@ def ts_percentile(out: Grid, x: Grid, n: int, q: float) -> None:
                 low = double(get(windows, first + lower))
                 value = low + (get(windows, first + upper) - low) * np.float64(share)
                 emit(out, t, j, where(get(windows, first + n - 1) < INF, value, NAN))
+
+
+@helper
+def median(values: NDArray[np.float64], count: int) -> float:
+    """Of the first `count` values, which it reorders, by Hoare's selection. `np.median` takes seconds to compile."""
+    middle, low, high = count >> 1, 0, count - 1
+    while low < high:
+        pivot, i, j = values[middle], low, high
+        while i <= j:
+            while values[i] < pivot:
+                i += 1
+            while values[j] > pivot:
+                j -= 1
+            if i <= j:
+                values[i], values[j] = values[j], values[i]
+                i, j = i + 1, j - 1
+        low, high = i if j < middle else low, j if middle < i else high
+    if count & 1:
+        return values[middle]
+    below = values[0]
+    for i in range(1, middle):
+        below = max(below, values[i])
+    return (below + values[middle]) / 2

@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from aqua_kit.formula.kernels.common import INF, NAN, frozen, helper, kernel, routine, slots
+from aqua_kit.formula.kernels.common import INF, NAN, array_helper, frozen, helper, kernel, routine, slots
 from aqua_kit.formula.kernels.keys import Bits, Columns, find_groups, gauge, pack, slot_of, unpack
 from aqua_kit.formula.kernels.lanes import REGISTER, WIDTH, single
-from aqua_kit.formula.kernels.memory import load, prefetch, store, transpose
+from aqua_kit.formula.kernels.memory import full, load, prefetch, store, transpose, viewed
 from aqua_kit.formula.kernels.sorting import Network, network, row_network, slot, sort
 from aqua_kit.formula.kernels.ties import DIGITS, Items, settle
 from aqua_kit.market.panel import Grid, Mask
@@ -67,7 +67,7 @@ def _rank(out: Grid, x: Grid, member: Mask, plan: Sorter, scaled: bool) -> None:
 @kernel
 def _rank_few(out: Grid, x: Grid, member: Mask, scaled: bool) -> None:
     """Counting is quicker than sorting."""
-    row = np.full(_FEW, NAN)
+    row = full(_FEW, NAN)
     for t in range(len(x)):
         count = 0
         for j in range(x.shape[1]):
@@ -81,15 +81,15 @@ def _rank_few(out: Grid, x: Grid, member: Mask, scaled: bool) -> None:
             out[t, j] = (np.float32(halves) * np.float32(0.5) + lone) / span if halves >= 0 else NAN
 
 
-@kernel
+@array_helper
 def workspace(plan: Sorter) -> Work:
     _, bars, size, column_bits = plan
     places, sorted_places, columns = slots(size // WIDTH, NAN), slots(size // WIDTH, NAN), slots(size // WIDTH, NAN)
     spare, gauges = slots(size // WIDTH + 1, NAN), slots(2, NAN)
     keys = slots(slot_of(column_bits + 1, 0, bars) + 1, INF)
     # Whole words of bits, with a clear one after the last place.
-    alike = np.zeros(size // 64 * 4 + 4, np.uint16)
-    edges, items = np.empty(size + 1, np.uint32), np.empty(DIGITS + 2 * size, np.int64)
+    alike = full(size // 64 * 4 + 4, np.uint16(0))
+    edges, items = full(size + 1, np.uint32(0)), full(DIGITS + 2 * size, 0)
     return Work(places, spare, gauges, keys, sorted_places, columns, alike, edges, items)
 
 
@@ -100,12 +100,12 @@ def place_bar(work: Work, x: Grid, member: Mask, t: int, plan: Sorter, wanted: G
     Bars must come in order from 0, as several may be sorted at once.
     """
     (places, spare, gauges, keys, sorted_places, _, alike, edges, items), (_, bars, size, column_bits) = work, plan
-    columns = work.sorted_columns.view(np.uint32)
+    columns = viewed(work.sorted_columns, np.uint32)
     k = t & bars - 1
     if k == 0:
         _sort_bars(keys, gauges, x, member, t, plan)
     count = unpack(sorted_places, work.sorted_columns, alike, keys, k, bars, column_bits)
-    found = find_groups(edges, alike.view(np.uint64))
+    found = find_groups(edges, viewed(alike, np.uint64))
     if found:
         settle(sorted_places, columns, x[t], edges[:found], spare, items)
     for j in range(0, size, WIDTH):

@@ -10,7 +10,7 @@ import numpy as np
 from aqua_kit.formula.kernels.common import INF, NAN, Lanes, emit, helper, kernel, read_ahead, recall, slots
 from aqua_kit.formula.kernels.elementwise import multiply
 from aqua_kit.formula.kernels.lanes import WIDTH, double, single, where
-from aqua_kit.formula.kernels.memory import get, load, prefetch, put, store
+from aqua_kit.formula.kernels.memory import full, get, load, prefetch, put, store
 from aqua_kit.market.panel import Grid
 
 _PART = 12
@@ -101,7 +101,7 @@ def extreme(out: Grid, x: Grid, n: int, side: int, as_age: bool) -> None:
 
 @kernel
 def ts_backfill(out: Grid, x: Grid, n: int) -> None:
-    latest, age = np.full(x.shape[1], NAN, np.float32), np.zeros(x.shape[1], np.int32)
+    latest, age = full(x.shape[1], NAN), full(x.shape[1], np.int32(0))
     for t in range(x.shape[0]):
         for j in range(x.shape[1]):
             absent = np.isnan(x[t, j])

@@ -98,46 +98,39 @@ def _comparisons(kind: int, first: int, count: int) -> Pairs:
         yield from _comparisons(_MERGE, k, half)
 
 
-def _step(kind: int, count: int) -> Any:
-    """A step on `count` slots `stride` apart, half of them from `low` on and half from `high` on."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        data, (low, high, stride) = context.make_array(signature.args[0])(context, builder, values[0]).data, values[1:]
-        start = builder.bitcast(data, SINGLE.vector.as_pointer())
-        offsets = [builder.mul(stride, stride.type(k)) for k in range(count // 2)]
-        places = [builder.gep(start, [builder.add(half, offset)]) for half in (low, high) for offset in offsets]
-        # A register's worth of lanes at a time, so that the places all stay in registers.
-        width = REGISTER
-        floats, integers = ir.VectorType(ir.FloatType(), width), ir.VectorType(INT, width)
-        with cgutils.for_range(builder, INT(WIDTH // width)) as part:
-            pointers = [builder.gep(builder.bitcast(place, floats.as_pointer()), [part.index]) for place in places]
-            keys = [builder.load(pointer, align=4) for pointer in pointers]
-            for i, j in _comparisons(kind, 0, count):
-                # Keys are positive, so they order alike as floats and as integers. One of each keeps a CPU busier.
-                bits = [builder.bitcast(key, integers) for key in (keys[i], keys[j])]
-                keys[i] = call(builder, f"llvm.minnum.v{width}f32", floats, keys[i], keys[j])
-                keys[i].fastmath.add("nnan")
-                keys[j] = builder.bitcast(call(builder, f"llvm.smax.v{width}i32", integers, *bits), floats)
-            for key, pointer in zip(keys, pointers, strict=True):
-                builder.store(key, pointer, align=4)
-
-    return intrinsic(lambda _, keys, low, high, stride: (types.void(keys, types.intp, types.intp, types.intp), emit))
+def _step(kind: int, count: int, context: Any, builder: Any, signature: Any, values: Any) -> None:
+    """Emit a step on `count` slots `stride` apart, half of them from `low` on and half from `high` on."""
+    data, (low, high, stride) = context.make_array(signature.args[0])(context, builder, values[0]).data, values[1:]
+    start = builder.bitcast(data, SINGLE.vector.as_pointer())
+    offsets = [builder.mul(stride, stride.type(k)) for k in range(count // 2)]
+    places = [builder.gep(start, [builder.add(half, offset)]) for half in (low, high) for offset in offsets]
+    # A register's worth of lanes at a time, so that the places all stay in registers.
+    width = REGISTER
+    floats, integers = ir.VectorType(ir.FloatType(), width), ir.VectorType(INT, width)
+    with cgutils.for_range(builder, INT(WIDTH // width)) as part:
+        pointers = [builder.gep(builder.bitcast(place, floats.as_pointer()), [part.index]) for place in places]
+        keys = [builder.load(pointer, align=4) for pointer in pointers]
+        for i, j in _comparisons(kind, 0, count):
+            # Keys are positive, so they order alike as floats and as integers. One of each keeps a CPU busier.
+            bits = [builder.bitcast(key, integers) for key in (keys[i], keys[j])]
+            keys[i] = call(builder, f"llvm.minnum.v{width}f32", floats, keys[i], keys[j])
+            keys[i].fastmath.add("nnan")
+            keys[j] = builder.bitcast(call(builder, f"llvm.smax.v{width}i32", integers, *bits), floats)
+        for key, pointer in zip(keys, pointers, strict=True):
+            builder.store(key, pointer, align=4)
 
 
 def _across(lanes: int) -> Any:
-    """A step across the lanes of two places that mirror each other among their sixteen.
+    """A step across the lanes of each two places that mirror each other, among the sixteen from `run` on.
 
     It begins to join sorted halves of so many `lanes`. With 0, it goes on with a join that began between places.
     """
     # Key `2 * lane` is the first place's and the next is the second's. A key meets the one that differs in these bits.
     layers = [2 * lanes - 1, *(bit for bit in (8, 4, 2) if bit < lanes)] if lanes else [16, 8, 4, 2]
 
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
-        data, integers = (
-            context.make_array(signature.args[0])(context, builder, values[0]).data,
-            ir.VectorType(INT, WIDTH),
-        )
-        pointers = [builder.gep(builder.bitcast(data, integers.as_pointer()), [place]) for place in values[1:]]
+    def step(builder: Any, data: Any, places: list[Any]) -> None:
+        integers = ir.VectorType(INT, WIDTH)
+        pointers = [builder.gep(builder.bitcast(data, integers.as_pointer()), [place]) for place in places]
         pair = [builder.load(pointer, align=4) for pointer in pointers]
         held = at_rest = [*range(0, 2 * WIDTH, 2), *range(1, 2 * WIDTH, 2)]
 
@@ -157,53 +150,66 @@ def _across(lanes: int) -> Any:
         for keys, pointer in zip(arranged(at_rest), pointers, strict=True):
             builder.store(keys, pointer, align=4)
 
-    step = intrinsic(lambda _, keys, one, other: (types.void(keys, types.intp, types.intp), emit))
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        data, run = context.make_array(signature.args[0])(context, builder, values[0]).data, values[1]
+        last = builder.add(run, run.type(15))
+        with cgutils.for_range(builder, run.type(8)) as pair:
+            step(builder, data, [builder.add(run, pair.index), builder.sub(last, pair.index)])
 
-    @helper
-    def sweep(keys: Grid, first: int, stop: int) -> None:
-        for run in range(slot(first), slot(first) + stop - first, 16):
-            for offset in range(8):
-                step(keys, run + offset, run + 15 - offset)
-
-    return sweep
+    return intrinsic(lambda _, keys, run: (types.void(keys, types.intp), emit))
 
 
-def _pass(kind: int, count: int) -> Any:
-    step = _step(kind, count)
+def _steps(kind: int, count: int) -> Any:
+    """`width` steps side by side. A join pairs each low place with its mirror image among the high ones."""
 
-    @helper
-    def sweep(keys: Grid, stride: int, first: int, stop: int) -> None:
-        run, apart = first, slot(stride)
-        while run < stop:
-            for part in range(0, stride, _IN_CACHE):
-                # Within so many places, slots are consecutive.
-                low, width = slot(run + part), min(stride, _IN_CACHE)
-                high = slot(run + count // 2 * stride + (stride - 1 - part if kind == _JOIN else part))
-                for offset in range(width):
-                    step(keys, low + offset, high - offset if kind == _JOIN else high + offset, apart)
-            run += count * stride
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> None:
+        keys, low, high, stride, width = values
+        with cgutils.for_range(builder, width) as step:
+            partner = (builder.sub if kind == _JOIN else builder.add)(high, step.index)
+            _step(kind, count, context, builder, signature, [keys, builder.add(low, step.index), partner, stride])
 
-    return sweep
+    return intrinsic(lambda _, keys, low, high, stride, width: (types.void(keys, *[types.intp] * 4), emit))
 
 
-_sort_16, _merge_16 = _step(_SORT, 16), _step(_MERGE, 16)
-_merge = _pass(_MERGE, 16)
-_join_2, _join_4, _join_8, _join_16 = (_pass(_JOIN, count) for count in (2, 4, 8, 16))
+_sort_16, _merge_16 = _steps(_SORT, 16), _steps(_MERGE, 16)
+_join_2, _join_4, _join_8, _join_16 = (_steps(_JOIN, count) for count in (2, 4, 8, 16))
 _across_all, _across_2, _across_4, _across_8, _across_16 = (_across(lanes) for lanes in (0, 2, 4, 8, 16))
 
 
 @helper
+def _sweep(keys: Grid, kind: int, count: int, stride: int, first: int, stop: int) -> None:
+    run, apart = first, slot(stride)
+    while run < stop:
+        for part in range(0, stride, _IN_CACHE):
+            # Within so many places, slots are consecutive.
+            low, width = slot(run + part), stride if stride < _IN_CACHE else _IN_CACHE
+            high = slot(run + (count >> 1) * stride + (stride - 1 - part if kind == _JOIN else part))
+            if kind == _MERGE:
+                _merge_16(keys, low, high, apart, width)
+            elif count == 2:
+                _join_2(keys, low, high, apart, width)
+            elif count == 4:
+                _join_4(keys, low, high, apart, width)
+            elif count == 8:
+                _join_8(keys, low, high, apart, width)
+            else:
+                _join_16(keys, low, high, apart, width)
+        run += count * stride
+
+
+@helper
 def _compare_across(keys: Grid, lanes: int, first: int, stop: int) -> None:
-    if lanes == 0:
-        _across_all(keys, first, stop)
-    elif lanes == 2:
-        _across_2(keys, first, stop)
-    elif lanes == 4:
-        _across_4(keys, first, stop)
-    elif lanes == 8:
-        _across_8(keys, first, stop)
-    else:
-        _across_16(keys, first, stop)
+    for run in range(slot(first), slot(first) + stop - first, 16):
+        if lanes == 0:
+            _across_all(keys, run)
+        elif lanes == 2:
+            _across_2(keys, run)
+        elif lanes == 4:
+            _across_4(keys, run)
+        elif lanes == 8:
+            _across_8(keys, run)
+        else:
+            _across_16(keys, run)
 
 
 @helper
@@ -225,7 +231,7 @@ def sort(keys: Grid, passes: Network, values: Grid, member: Mask) -> None:
         if kind == _SORT:
             for run in range(slot(first), slot(first) + stop - first, 16):
                 cell = _fetch(values, member, _fetch(values, member, cell))
-                _sort_16(keys, run, run + 8, 1)
+                _sort_16(keys, run, run + 8, 1, 1)
         elif kind == _ACROSS:
             _compare_across(keys, count, first, stop)
         elif kind == _MIRROR:
@@ -236,14 +242,6 @@ def sort(keys: Grid, passes: Network, values: Grid, member: Mask) -> None:
         elif stride == 1:
             for run in range(slot(first), slot(first) + stop - first, 16):
                 cell = _fetch(values, member, cell)
-                _merge_16(keys, run, run + 8, 1)
-        elif kind == _MERGE:
-            _merge(keys, stride, first, stop)
-        elif count == 2:
-            _join_2(keys, stride, first, stop)
-        elif count == 4:
-            _join_4(keys, stride, first, stop)
-        elif count == 8:
-            _join_8(keys, stride, first, stop)
+                _merge_16(keys, run, run + 8, 1, 1)
         else:
-            _join_16(keys, stride, first, stop)
+            _sweep(keys, kind, count, stride, first, stop)

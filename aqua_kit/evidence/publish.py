@@ -3,11 +3,13 @@
 import os
 import shutil
 import sys
+import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Annotated
 
 import nbformat
+import pandas as pd
 from pydantic import Field
 from threadpoolctl import threadpool_limits
 from tqdm import tqdm
@@ -21,18 +23,19 @@ from aqua_kit.evidence.trials import Bench
 from aqua_kit.findings import ReportMetrics
 from aqua_kit.formula.parser import Language
 from aqua_kit.ledger.chain import read_ledger
-from aqua_kit.market import lookahead
 from aqua_kit.runtime import folder as at
 from aqua_kit.runtime.graph import STAGES, executed_notebook, notebook
 from aqua_kit.runtime.history import History
+from aqua_kit.sandbox.store import Store
 from aqua_kit.stages import looks
+from aqua_kit.stages.curves import Curves
 from aqua_kit.stages.report import read_report
 from aqua_kit.stages.strategy import Strategy
 from aqua_kit.storage import DRAFT, Record, file_digest, read_record, write_record
-from aqua_kit.views import verdict
-from aqua_kit.views.display import prose
+from aqua_kit.views.formatting import plural
 from aqua_kit.views.markup import asset
 from aqua_kit.views.site import Site
+from aqua_kit.views.site.overview import Judged, Overview
 from aqua_kit.views.site.redaction import Redactor
 from aqua_kit.views.tearsheet import TearSheet
 
@@ -40,6 +43,7 @@ SITE, MANIFEST = at.SITE, "manifest.json"
 _SCRATCH = f"{at.SCRATCH}/{SITE}{DRAFT}"
 _WORD = Field(pattern=r"^[\w.+!-]{1,40}$")
 _LEDGERS = (at.LEDGER, at.TRAIN_LEDGER, at.LEAP_LEDGER)
+_UPGRADE = "Run `aqua-kit upgrade`, then `dvc repro`."
 _LITTER = (".DS_Store", "Thumbs.db")
 """What file browsers leave in a folder that was only looked at."""
 
@@ -99,9 +103,15 @@ def files(study: at.StudyFolder, commit: str, versions: dict[str, str]) -> Itera
     """The name and content of each file of the site but its manifest."""
     variables = [*(it.key_variable for it in study.params.llm.models.values()), session.EMAIL, session.PASSWORD]
     keys = [os.environ.get(name, "").strip() for name in variables]
-    redactor = Redactor(keys, [study.folder.resolve(), study.folder.absolute(), Path.home(), at.PACKAGE])
+    development = study.trading()
+    redactor = Redactor(keys, _local_folders(study), development.panel.fields)
     with threadpool_limits(1):
-        yield from _gather(study, commit, versions).files(redactor)
+        yield from _gather(study, development, commit, versions).files(redactor)
+
+
+def _local_folders(study: at.StudyFolder) -> set[Path]:
+    folders = [study.folder, study / at.DATA, Path.home(), at.PACKAGE, Path(sys.prefix), Path(tempfile.gettempdir())]
+    return {path for folder in folders for path in (folder.absolute(), folder.resolve())}
 
 
 def _executed(study: at.StudyFolder) -> dict[str, Path]:
@@ -115,14 +125,15 @@ def shown_report(study: at.StudyFolder) -> ReportMetrics | None:
 def _current_report(study: at.StudyFolder) -> ReportMetrics | None:
     metrics, history = shown_report(study), History(study)
     if metrics and (metrics.history != looks.tally(history, metrics.look) or looks.lapsed(history, metrics)):
-        raise IntegrityError(f"The report does not allow for every look and trial that is on record. {looks.UPDATE}")
+        remedy = f"An earlier aqua-kit made it. {_UPGRADE}" if metrics.format == 1 else looks.UPDATE
+        raise IntegrityError(f"The report does not allow for every look and trial that is on record. {remedy}")
     return metrics
 
 
-def _gather(study: at.StudyFolder, commit: str, versions: dict[str, str]) -> Site:
+def _gather(study: at.StudyFolder, development: Store, commit: str, versions: dict[str, str]) -> Site:
     paths = _executed(study)
     pool, bench = read_record(study / at.FACTORS, Factors), Bench(study)
-    seal, language = study.seal(), Language.of(bench.examiner.panel)
+    seal, language = development.seal, Language.of(bench.examiner.panel)
     heads = {
         name: packets[-1].hash
         for name in _LEDGERS
@@ -136,16 +147,10 @@ def _gather(study: at.StudyFolder, commit: str, versions: dict[str, str]) -> Sit
         return TearSheet.of(language.parse(factor.formula), bench.examiner, (), bench.valid_from)
 
     if metrics := shown_report(study):
-        findings = [verdict.summary(metrics, seal, Strategy.read(study, seal).frozen), verdict.figures(metrics, seal)]
         heads[at.TRIALS] = metrics.own_trials
-        looked = looks.statement(metrics.history) if metrics.history else []
-    else:
-        findings = [prose("The report stage has not run on these results.", heading="There is no verdict yet.")]
-        looked = [f"These results have not met the holdout. Any looks by earlier ones are in {at.LOOKS}."]
     return Site(
         seal=seal,
-        verdict=[*findings[:1], *map(prose, lookahead.warnings(seal.quality)), *findings[1:]],
-        looks=looked,
+        overview=_overview(study, development, pool, metrics),
         pins={
             "Commit": commit,
             "Data, as DVC hashes it": pins.data_hash(study),
@@ -159,6 +164,24 @@ def _gather(study: at.StudyFolder, commit: str, versions: dict[str, str]) -> Sit
         lineages=Lineages(study / at.LEDGER),
         tear_sheet=tear_sheet,
     )
+
+
+def _overview(study: at.StudyFolder, development: Store, pool: Factors, metrics: ReportMetrics | None) -> Overview:
+    if metrics and metrics.history:
+        curves = pd.DataFrame(read_record(study / at.CURVES["report"], Curves).points)
+        judged = Judged(metrics, Strategy.read(study, development.seal).frozen, curves)
+        return Overview.of(development, pool, judged, looks.statement(metrics.history))
+    if not (study / at.REPORT_METRICS).exists():
+        why = "The report stage has not run on these results."
+    elif read_report(study).format == 1:
+        why = "The study's report is left out: an earlier aqua-kit made it, and did not allow for every look and trial."
+    else:
+        why = "The study's report is left out, since it has no executed notebook to tie it to these results."
+    count = len(History(study).looks())
+    looked = (
+        f"The study has {plural(count, 'look')} at a holdout on record." if count else "The holdout has had no look."
+    )
+    return Overview.unjudged(development, pool, why, [looked])
 
 
 def read_notebook(path: Path) -> nbformat.NotebookNode:

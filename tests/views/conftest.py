@@ -3,6 +3,7 @@
 import shutil
 
 import nbformat
+import pandas as pd
 import pytest
 from nbformat.v4 import new_code_cell, new_markdown_cell, new_notebook, new_output
 
@@ -10,11 +11,12 @@ from aqua_kit.evidence.publish import publish
 from aqua_kit.runtime.folder import StudyFolder
 from aqua_kit.stages.mine import mine
 from aqua_kit.stages.seal import seal
-from aqua_kit.views import sealed
+from aqua_kit.stages.stage import execute
+from aqua_kit.views import display, sealed
 from tests.llm.server import PROPOSAL, Server
 from tests.markets import ohlcv
-from tests.studies import ROOT, bare_study
-from tests.views.texts import KEY, MARKUP, PATHS
+from tests.studies import ROOT, bare_study, set_params
+from tests.views.texts import KEY, MARKUP, PATHS, QUOTIENTS
 
 SECTORS = {True: MARKUP, False: "Other"}
 GIVEN = "# two sound formulas, and one that reads a later price\nreturns\nts_std_dev(returns, 5)\nhint"
@@ -29,10 +31,11 @@ def mined(tmp_path_factory):
         patch.setenv("AQUA_KIT_API_KEY", KEY)
         patch.setitem(PROPOSAL, "hypothesis", f"Moves are given back. {MARKUP}")
         patch.setitem(PROPOSAL, "mechanism", "<img src=x onerror=window.ran=1>")
-        patch.setitem(PROPOSAL, "reason", f"My key is {KEY}, and I read\n{PATHS[0]} and {PATHS[1]}.")
+        patch.setitem(PROPOSAL, "reason", f"My key is {KEY}, and I read\n{PATHS[0]} and {PATHS[1]}. {QUOTIENTS}")
         server = Server()
         search = {"runs": 2, "pipelines": 4, "in_flight": 1, "candidates": 4, "widening": 1, "min_train_t": 0}
-        search |= {"min_valid_t": -100, "goal": f"{MARKUP} in {folder}/notes.md", "roles": {"propose": "local"}}
+        search |= {"min_valid_t": -100, "roles": {"propose": "local"}}
+        search |= {"goal": f"{MARKUP} in {folder}/notes.md: {QUOTIENTS}"}
         models = {"local": {"url": server.url, "model": PATHS[2]}}
         bare_study(folder, frame, label={"horizon": 1}, mine=search, llm={"models": models})
         (folder / "research/formulas.txt").write_text(GIVEN)
@@ -66,3 +69,23 @@ def site(mined):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("AQUA_KIT_API_KEY", KEY)
         return publish(StudyFolder(mined))
+
+
+@pytest.fixture(scope="session")
+def judged(mined, tmp_path_factory):
+    """Published with a strategy that trades. Its last two notebooks show every view, and a table too wide to stack."""
+    folder = tmp_path_factory.mktemp("judged") / "my study"
+    study = StudyFolder(shutil.copytree(mined, folder, ignore=shutil.ignore_patterns("site")))
+    set_params(study, trade={"enabled": True, "min_t": None}, book={"weighting": "optimal"}, costs={"sell_bps": 7})
+    wide = pd.DataFrame(1.2345, range(2), pd.MultiIndex.from_product([["gross", "net"], range(2001, 2013)]))
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("AQUA_KIT_API_KEY", KEY)
+        patch.setattr(display, "pictures", lambda spec: {})  # slow, and the site has no use for them
+        execute("train", study), execute("leap", study)
+        for name in ("trade", "report"):
+            stage = execute(name, study)
+            outputs = [*map(stage.show, stage.views), display.frame(wide)]
+            cells = [new_code_cell("show()", outputs=[new_output("display_data", it.bundle)]) for it in outputs]
+            nbformat.write(new_notebook(cells=cells), study / f"results/notebooks/{name}.ipynb")
+        publish(StudyFolder(folder))
+    return folder

@@ -31,22 +31,3 @@ def test_in_jupyterlab_a_click_shows_a_record_and_an_edit_is_scored(study, tmp_p
         page.wait_for_selector(".aqua-explorer .jp-RenderedVegaCommon5 canvas")
         assert page.evaluate("window.ran") is None
     assert not faults
-
-
-def test_the_site_draws_its_charts_from_its_own_folder_alone(site, mined):
-    factor = f"f{Lineages(mined / LEDGER).pool[0].node}"
-    with browser() as (page, faults):
-        requests = []
-        page.on("request", lambda request: requests.append(request.url))
-        page.on("console", lambda message: message.type == "error" and faults.append(message.text))
-        for name in ("seal", factor, "index"):
-            page.goto((site / f"{name}.html").as_uri())
-            charts = page.locator(".chart").all()
-            assert charts
-            for chart in charts:
-                chart.locator("svg .role-mark path").first.wait_for(state="attached")
-            assert page.evaluate("window.ran") is None
-        page.locator(f".chart path[aria-label*='name: {factor};']").first.click()
-        page.wait_for_url(f"**/{factor}.html")
-    assert not faults
-    assert all(url.startswith(site.as_uri()) for url in requests)

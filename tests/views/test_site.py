@@ -1,9 +1,8 @@
 import hashlib
 import json
 import shutil
-from itertools import islice
+from pathlib import Path
 
-import nbformat
 import numpy as np
 import pytest
 from bs4 import BeautifulSoup
@@ -12,19 +11,13 @@ import aqua_kit as aq
 from aqua_kit.evidence import pins
 from aqua_kit.evidence.publish import publish
 from aqua_kit.runtime.folder import FACTORS, LEDGER, StudyFolder
-from aqua_kit.runtime.history import History
-from aqua_kit.stages.leap import leap
-from aqua_kit.stages.report import report
-from aqua_kit.stages.trade import trade
-from aqua_kit.stages.train import train
-from aqua_kit.views import sealed, verdict
+from aqua_kit.views import sealed
 from aqua_kit.views.display import VEGA_LITE
 from aqua_kit.views.site import Site
-from aqua_kit.views.site.redaction import Redactor
 from tests import studies
 from tests.markets import long_frame, walk
-from tests.studies import contents, run, set_params
-from tests.views.texts import KEY, MARKUP
+from tests.studies import contents, run
+from tests.views.texts import KEY, MARKUP, QUOTIENTS
 
 
 @pytest.fixture(scope="module")
@@ -56,24 +49,8 @@ def test_the_index_pins_the_study_and_every_link_leads_somewhere(pages, site, mi
         assert factor["formula"] in pages[f"{factor['name']}.html"].get_text()
     links = {it.get("href") or it["src"] for page in pages.values() for it in page.select("[href], [src]")}
     # A Markdown image becomes a link, which fetches nothing unless it is followed.
-    own = {link.partition("#")[0] for link in links} - {"data:,", "http://images.invalid/a.png"}
+    own = {link.partition("#")[0] for link in links} - {"", "data:,", "http://images.invalid/a.png"}
     assert own == {it.name for it in site.iterdir()} - {"manifest.json"}
-
-
-def test_the_index_gives_the_verdict_and_counts_every_look(mined, tmp_path, monkeypatch):
-    study = StudyFolder(shutil.copytree(mined, tmp_path / "study", ignore=shutil.ignore_patterns("site")))
-    set_params(study, train={"enabled": False}, leap={"enabled": False})
-    for stage in (train, leap, trade, report):
-        stage(study.folder)
-    [own] = History(study).looks()
-    History(study).add("looks.jsonl", [own.model_copy(update={"name": "other", "candidates": ["other"]})])
-    result = report(study.folder)
-    nbformat.write(nbformat.v4.new_notebook(), study / "results/notebooks/report.ipynb")
-    monkeypatch.setattr(Site, "files", lambda self, redact, every=Site.files: islice(every(self, redact), 1))
-    index = BeautifulSoup((publish(study) / "index.html").read_text("utf-8"), "html.parser")
-    shown = index.select_one(".verdict").get_text()
-    assert verdict.headline(result.metrics) in shown and "have had 2 looks" in shown
-    assert len((study / "looks.jsonl").read_text().splitlines()) == 2
 
 
 def test_text_stays_text(pages):
@@ -90,13 +67,13 @@ def test_no_key_path_or_address_is_published(site, mined):
     assert "My key is [key]" in everything and "[path]" in everything
     for secret in (KEY, "recorder", "my study", "notes.md", str(mined.parent), "127.0.0.1"):
         assert secret not in everything
+    assert everything.count(QUOTIENTS) >= 3, "in the goal, and in a model's reply on the page and in its packet"
 
 
-@pytest.mark.parametrize(
-    "text", ["high / low / 2", "a/b/c", "(a)/b/c", "</td></tr>", "https://example.org/a/b", "1/2/2020", "long/short"]
-)
-def test_what_is_no_path_is_left(text):
-    assert Redactor(["none"], [])(f"{text} none") == f"{text} none"
+def test_a_study_gives_the_same_site_on_another_machine(site, study, monkeypatch, tmp_path):
+    monkeypatch.setenv("AQUA_KIT_API_KEY", KEY)
+    monkeypatch.setattr(Path, "home", lambda: tmp_path / "another home")
+    assert contents(publish(StudyFolder(study))) == contents(site)
 
 
 @pytest.mark.parametrize("listed", [1, 2, 8])

@@ -4,6 +4,7 @@ from bs4 import BeautifulSoup
 
 MARKUP = """</script>'"><script>window.ran=1</script><img src="http://images.invalid/b.png" onerror="window.ran=1">"""
 KEY = "sk-not-a-real-key"
+QUOTIENTS = "close /volume/adv20 earns 5%/day/stock"
 PATHS = ("/srv/recorder/prices.csv", r"C:\Users\recorder\prices.csv", "/opt/recorder/model.gguf")
 
 

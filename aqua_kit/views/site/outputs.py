@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import json
+import re
 from html import escape
 from typing import Any
 
@@ -11,6 +12,9 @@ from markdown_it import MarkdownIt
 from markupsafe import Markup
 
 from aqua_kit.views.markup import render
+from aqua_kit.views.site.redaction import Redactor
+
+_TERMINAL_COLOUR = re.compile(r"\x1b\[[0-9;]*m")
 
 
 def chart(spec: dict[str, Any]) -> Markup:
@@ -20,7 +24,8 @@ def chart(spec: dict[str, Any]) -> Markup:
 
 
 class Outputs:
-    def __init__(self) -> None:
+    def __init__(self, redact: Redactor):
+        self._redact = redact
         self.pictures: dict[str, bytes] = {}
         """The files that the HTML so far refers to."""
         self._markdown = MarkdownIt("js-default").disable("image")
@@ -46,5 +51,6 @@ class Outputs:
         if "text/html" in bundle:
             return Markup(nh3.clean(bundle["text/html"], tags=nh3.ALLOWED_TAGS - {"img"}))
         if "text/markdown" in bundle:
-            return Markup(self._markdown.render(bundle["text/markdown"]))
-        return Markup("<pre>{}</pre>").format(bundle.get("text/plain", ""))
+            # Before it is rendered, since Markdown would cut a path or a key at its underscores and backslashes.
+            return Markup(self._markdown.render(self._redact.text(bundle["text/markdown"])))
+        return Markup("<pre>{}</pre>").format(_TERMINAL_COLOUR.sub("", bundle.get("text/plain", "")))

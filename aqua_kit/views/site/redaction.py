@@ -3,32 +3,49 @@
 import html
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from markupsafe import escape
+from aqua_kit.views.site.paths import LocalPaths, any_of, spellings
 
 _SHORTEST_KEY = 8
 """Local servers take a word such as `none` for a key, and blanking that everywhere would garble the page."""
-# Not in a tag, a URL or a quotient. In JSON, a line starts after the letter of an escape.
-_START = r"(?:(?<![A-Za-z0-9_./<)\]])|(?<=\\[nt]))"
-_REST = r"(?:(?:/|\\++(?!\"|&#34;))[\w.@+~=-]*)*"
-_ANY_PATH = r"file://|~(?=/\w)|/[A-Za-z][\w.-]*(?=/[\w.])|[A-Za-z]:(?=\\+\w|/\w)"
+_TAG = re.compile(r"""(</?[a-zA-Z](?:[^<>"']++|"[^"]*+"|'[^']*+')*+>)""")
+_ATTRIBUTE = re.compile(r"""(?P<name>[\w-]+=)?(?P<quote>["'])(?P<value>.*?)(?P=quote)""", re.DOTALL)
+_JSON_STRING = re.compile(r'"(?:[^"\\]++|\\.)*+"')
 
 
 class Redactor:
-    def __init__(self, keys: Iterable[str], folders: Iterable[Path]):
-        """Any absolute path is blanked. `folders` are blanked whole even if their names have spaces."""
-        self._keys = re.compile(_spellings(key for key in keys if len(key) >= _SHORTEST_KEY))
-        known = _spellings(str(folder) for folder in folders if folder.name)
-        self._paths = re.compile(rf"{_START}(?:(?:{known})(?!\w)|{_ANY_PATH}){_REST}")
+    def __init__(self, keys: Iterable[str], folders: Iterable[Path], fields: Iterable[str] = ()):
+        """`folders` and `fields` are as in `LocalPaths`."""
+        self._keys = re.compile(any_of(form for key in keys if len(key) >= _SHORTEST_KEY for form in spellings(key)))
+        self._paths = LocalPaths(folders, fields)
 
     def __call__(self, page: str) -> str:
-        return self._paths.sub("[path]", self._keys.sub("[key]", page))
+        """Each text is judged as a reader sees it, without its escapes, and the markup around it stays as it is."""
+        pieces = _TAG.split(page)
+        pieces[::2] = [_unescaped(text, self.text) for text in pieces[::2]]
+        pieces[1::2] = [_ATTRIBUTE.sub(self._attribute, tag) for tag in pieces[1::2]]
+        return "".join(pieces)
+
+    def text(self, text: str) -> str:
+        text = self._keys.sub("[key]", text)
+        return self._paths.blank(text) if re.search(r"[/\\]|%2F|%5C", text) else text
+
+    def _attribute(self, found: re.Match[str]) -> str:
+        name, quote = found["name"] or "", found["quote"]
+        value = _unescaped(found["value"], self._chart if name == "data-spec=" else self.text)
+        return name + quote + value.replace(quote, html.escape(quote)) + quote
+
+    def _chart(self, spec: str) -> str:
+        strings = {it: json.loads(it) for it in set(_JSON_STRING.findall(spec))}
+        changed = {it: new for it, old in strings.items() if (new := self.text(old)) != old}
+        return _JSON_STRING.sub(
+            lambda it: json.dumps(changed[it[0]], ensure_ascii=False) if it[0] in changed else it[0], spec
+        )
 
 
-def _spellings(texts: Iterable[str]) -> str:
-    """A pattern for these texts as a page would hold them, the longest first."""
-    quoted = {form for text in texts for form in (text, json.dumps(text, ensure_ascii=False)[1:-1])}
-    forms = {form for text in quoted for form in (str(escape(text)), html.escape(text, quote=False))}
-    return "|".join(map(re.escape, sorted(forms, key=lambda form: (-len(form), form)))) or "(?!)"
+def _unescaped(escaped: str, redact: Callable[[str], str]) -> str:
+    text = html.unescape(escaped)
+    redacted = redact(text)
+    return escaped if redacted == text else html.escape(redacted, quote=False)

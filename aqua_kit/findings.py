@@ -20,7 +20,7 @@ class FactorsVerdict(Overfitting, Verdict):
 
 
 class ModelVerdict(Verdict):
-    """Its `trials` are variants. Its Sharpe ratios are of the study's own book, as the others' are."""
+    """The verdict on the network. Its `trials` count variants, and it is traded in the same book as the factors."""
 
     ts_ic: float | None
     r2: float | None
@@ -36,9 +36,9 @@ class StrategyVerdict(Verdict):
 
     declined: str | None
     plain: Performance | None
-    """Of the same chain with plain features alone."""
+    """The performance of the same strategy with plain features only."""
     costs_are_linear: str | None
-    """Why, if they do not grow with size."""
+    """If costs include no market impact, a sentence that says why."""
     fingerprint: str | None
 
 
@@ -50,7 +50,7 @@ class Tally(Record):
     """Looks at dates that overlap the holdout's, and the distinct candidates that they judged."""
     trials: int
     variants: int
-    """Of formulas, and of models."""
+    """`trials` counts scores of formulas, and `variants` counts network configs."""
     searched_until: str | None = None
     """If a search saw any of the holdout's dates, the earliest start of a holdout that none saw."""
 
@@ -67,7 +67,7 @@ class ReportMetrics(Record):
     ledgers: str
     """A hash over the heads of the three stages' ledgers."""
     own_trials: str
-    """The head that trials.jsonl had."""
+    """The hash of the last packet in trials.jsonl when the report was made."""
     history: Tally | None = None
     """Null in format 1, which allowed for its own look and its own run's trials alone."""
 
@@ -78,10 +78,10 @@ class ReportMetrics(Record):
         return self
 
     def allowing_for(self, history: Tally) -> Self:
-        """With every claim decided for these looks and searches.
+        """The report with each claim decided, after correcting for these holdout looks and searches.
 
-        A strategy that trades takes the whole level, and the other candidates claim no more than it does. Whether it
-        trades is decided on development, so if it does not, they can share the level instead.
+        A strategy that trades gets the whole significance level, and the other candidates claim no more than it does.
+        Whether it trades is decided before the holdout, so if it does not, they can divide the level among them.
         """
         tests, searched = history.candidates, history.searched_until is not None
         decided = {name: it.allowing_for(tests, searched) for name, it in self.verdicts.items()}

@@ -1,4 +1,4 @@
-"""A study's results recomputed for `verify`, and the line between a correction, another CPU and a forgery."""
+"""Recompute a study's results for `verify`, and tell tampering from a corrected bug or another CPU's rounding."""
 
 from functools import cached_property
 from pathlib import Path

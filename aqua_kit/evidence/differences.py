@@ -114,7 +114,7 @@ def _column(keys: Keys) -> Keys:
 
 
 def _excerpts(one: str, other: str) -> tuple[str, str]:
-    """From shortly before where they part."""
+    """Excerpts of two texts, starting shortly before their first difference."""
     same = next((place for place, (a, b) in enumerate(zip_longest(one, other)) if a != b), 0)
     return one[max(same - 40, 0) :], other[max(same - 40, 0) :]
 

@@ -57,7 +57,7 @@ class Examples:
     inputs: Inputs
     wide: bool
     target: Grid
-    """Of the bars that are fitted."""
+    """The target on the bars that are fitted."""
     stopping: HeldOut | None = None
 
     @classmethod

@@ -14,7 +14,7 @@ Rows = NDArray[np.int8]
 Values = NDArray[np.floating]
 
 UNIT = 32
-"""The byte for one deviation, so inputs are clipped at about four."""
+"""The int8 value of one standard deviation, so inputs are clipped at about four."""
 _ROWS_AT_ONCE = 2**13
 _TREES = {
     "learning_rate": 0.1,
@@ -83,7 +83,7 @@ class Ridge:
 
     @property
     def deviations(self) -> Values:
-        """Of each penalty's forecasts, on the rows so far."""
+        """The standard deviation of each penalty's forecasts, on the rows so far."""
         variances = (self.weights * (self._products @ self.weights)).sum(axis=0) / (max(self._count, 1) * UNIT**2)
         return np.sqrt(np.maximum(variances, 0))
 
@@ -93,7 +93,7 @@ class Ridge:
 
 
 class Trees:
-    """LightGBM, held back for targets that are nearly all noise."""
+    """LightGBM, heavily regularised for targets that are nearly all noise."""
 
     def __init__(self, rounds: int, seed: int, **changes: Any):
         """`changes` are LightGBM's own parameters."""

@@ -83,7 +83,7 @@ def shortened(formula: str) -> str:
 
 
 def size_formulas(language: Language) -> list[Node]:
-    """What ranks lose: how large a move was, and what the whole market did. These are in deviations already."""
+    """Features for what ranks discard: the size of a move, and the market's own move. They are standardised already."""
     return list(parsed(_SIZES, language))
 
 

@@ -23,7 +23,7 @@ from aqua_kit.storage import Record
 PLAIN, TREES, NETWORK = "plain", "trees", "network"
 """The group of the plain features, and the parts of a forecast that the trees and the network give."""
 FIRST_SHARE = 0.3
-"""Of development's bars, before the first forecast."""
+"""The fraction of the development bars that come before the first forecast."""
 _REFITS, _MIN_REFIT_BARS, _MIN_LEARNED_BARS = 40, 20, 20
 _MIN_LOOKBACK = 40
 """Plain features that read no more bars are kept, however short the panel."""
@@ -38,7 +38,7 @@ class Input(Record):
     chosen_until: str | None = None
     """The time of the last bar that was read to choose it. The forecast uses it only after that."""
     scaled: bool = False
-    """Whether it is in deviations already. Any other is ranked at its bar or, for timing, z-scored through time."""
+    """Whether it is standardised already. Any other is ranked across symbols or, for timing, z-scored through time."""
 
 
 class Recipe(Record):
@@ -80,11 +80,11 @@ class Recipe(Record):
 
     @property
     def mixers(self) -> list[str]:
-        """The learners beside ridge. Their parts of the forecast can't be split by group."""
+        """The learners other than ridge. They mix their inputs, so their forecasts can't be split by input group."""
         return [TREES, *[NETWORK] * self.network]
 
     def plain(self) -> "Recipe":
-        """The same chain with plain features alone."""
+        """The same recipe with plain features only, and no network."""
         return self.model_copy(update={"inputs": [it for it in self.inputs if it.group == PLAIN], "network": False})
 
 

@@ -1,4 +1,4 @@
-"""Weights for the learners, from what each forecast out of sample."""
+"""Stacking: weights for the learners, fitted to their out-of-sample forecasts."""
 
 import numpy as np
 

@@ -14,7 +14,7 @@ Scorer = Callable[[Rows], Values]
 _ROWS_AT_ONCE, _MAX_TREE_ROWS = 2**17, 1_000_000
 _PENALTIES = (0.001, 0.01, 0.1, 1, 10)
 _TREES = {"learning_rate": 0.05, "lambda_l2": 100, "max_bin": 63, "extra_trees": False}
-"""Less held back than the forecast's, since these stop early."""
+"""Less regularised than the strategy's trees, since these stop early."""
 _TREES_A_CHECK, _MAX_CHECKS, _PATIENCE = 20, 30, 3
 
 

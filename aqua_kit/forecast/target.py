@@ -12,14 +12,14 @@ from aqua_kit.metrics.correlation import MIN_PAIRS
 from aqua_kit.metrics.labels import Label, forward_returns
 
 _LIMIT = 4
-"""In deviations. One bad tick or takeover must not set the weights."""
+"""Targets are clipped at this many standard deviations, so that one bad tick or takeover can't set the weights."""
 _WINDOW, _MIN_WINDOW = 250, 20
 _MAX_COMPONENTS, _SYMBOLS_A_COMPONENT = 10, 10
 _VOLATILITY_HALF_LIFE = 30
 
 
 def horizons_around(label: Label, bars: int) -> list[int]:
-    """A book earns the next bars most surely, but pays less to hold what lasts."""
+    """A short, a middle and a long horizon. Near returns are easier to predict, and lasting ones cheaper to trade."""
     longest = max(min(4 * label.horizon, bars // 20), label.horizon)
     return sorted({max(round(0.4 * label.horizon), 1), label.horizon, longest})
 
@@ -88,7 +88,7 @@ def _common_factors(history: Values) -> Values:
 
 
 def _through_time(returns: Values, history: Values, horizons: Sequence[int]) -> Values:
-    """Over the deviation that the symbol's recent volatility implies. No mean is taken off, and none is fitted."""
+    """Returns divided by the symbol's recent volatility. They are not demeaned, and no intercept is fitted."""
     squares = pd.DataFrame(history, dtype=float) ** 2
     variances = squares.ewm(halflife=_VOLATILITY_HALF_LIFE, min_periods=_MIN_WINDOW).mean().to_numpy()[-len(returns) :]
     variances = variances * sum(1 / max(one, other) for one in horizons for other in horizons)

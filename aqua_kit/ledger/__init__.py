@@ -1,1 +1,1 @@
-"""The one record: typed packets in a hash chain. Pools, beliefs and search trees are folds over it."""
+"""The ledger: a hash-chained log of typed messages (packets). All search state is rebuilt by replaying it."""

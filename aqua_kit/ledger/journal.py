@@ -71,7 +71,7 @@ class Ledger:
         return self._append(transaction, "committed")
 
     def roll_back(self, transaction: Transaction) -> list[Packet]:
-        """Keep a transaction on record, so that its trials still count, but out of every fold."""
+        """Keep a transaction on record, so that its trials still count, but leave it out of the replayed state."""
         return self._append(transaction, "rolled_back")
 
     def _append(self, transaction: Transaction, status: Status) -> list[Packet]:

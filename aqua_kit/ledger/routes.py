@@ -1,4 +1,4 @@
-"""Who may tell whom what."""
+"""Routes: which role may send which kind of packet to which other role."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass

@@ -1,4 +1,4 @@
-"""How alike some formulas are."""
+"""The correlation matrix of some formulas."""
 
 from collections.abc import Sequence
 

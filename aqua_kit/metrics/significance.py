@@ -1,4 +1,4 @@
-"""How sure a mean is, when its terms overlap in time."""
+"""Standard errors and p-values for the mean of an autocorrelated series, such as ICs of overlapping labels."""
 
 from dataclasses import dataclass
 

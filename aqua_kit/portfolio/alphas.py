@@ -66,17 +66,17 @@ class Run:
 
     @property
     def returns(self) -> float:
-        """A year, on half the book."""
+        """Annual return, as a fraction of half the gross book, as BRAIN defines it."""
         return 2 * self.result.annual(self.result.gross)
 
     @property
     def turnover(self) -> float:
-        """A day."""
+        """Daily turnover."""
         return float(np.nan_to_num(self.result.turnover) * self.result.calendar.bars_per_day)
 
     @property
     def drawdown(self) -> float:
-        """On half the book."""
+        """Maximum drawdown, as a fraction of half the gross book."""
         return float(-2 * drawdowns(self.result.gross).min())
 
     @property
@@ -96,7 +96,7 @@ class Run:
 
     @property
     def checks(self) -> list[Check]:
-        """Those that need nothing but this run."""
+        """The submission checks that can be made from this run alone."""
         sharpe, fitness = (1.25, 1.0) if self.delay else (2.0, 1.3)
         return [
             _check("LOW_SHARPE", self.sharpe, sharpe, self.sharpe > sharpe),

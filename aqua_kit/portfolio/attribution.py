@@ -20,7 +20,10 @@ _COSTS_BPS, _EXTRA_DELAYS = (0, 2, 5, 10, 15, 20, 30, 50), (0, 1, 2, 3, 5)
 
 @dataclass(frozen=True)
 class Attribution:
-    """Of `weights` traded from bar `start` on. Returns are a year and before trading costs, unless named net."""
+    """Return attribution for `weights`, traded from bar `start` on.
+
+    Returns are annualised and before trading costs, unless their name says net.
+    """
 
     weights: Grid
     panel: Panel
@@ -37,7 +40,7 @@ class Attribution:
 
     @cached_property
     def _held(self) -> Grid:
-        """The weights, over any benchmark's, that each bar's return is earned on."""
+        """The active weights (less any benchmark's) on which each bar's return is earned."""
         active = self.weights - self.terms.benchmark(self.weights, self.panel)
         return active[np.maximum(np.arange(self._rows.start, self._rows.stop) - self.terms.label.delay - 1, 0)]
 
@@ -106,7 +109,7 @@ class Attribution:
         )
 
     def by_cost(self) -> pd.Series:
-        """The net Sharpe of the same trades at other fees a side."""
+        """The net Sharpe ratio of the same trades, at other fees per side."""
         free = replace(self.terms, costs=self.terms.costs.model_copy(update={"buy_bps": 0.0, "sell_bps": 0.0}))
         result = free.result(self.weights, self.panel, self.start)
         sharpes = {bps: result.sharpe(result.net - result.traded * bps / 1e4) for bps in _COSTS_BPS}

@@ -98,6 +98,6 @@ class Book(TopK, Limits, _Policy):
             self.brain.check(panel)
 
     def plain(self) -> Self:
-        """For the candidates that only explain the strategy: a rank book, in place of one that follows its holdings."""
+        """The book in which the factors, model and portfolios are traded: `rank` in place of `optimal` or `topk`."""
         changes = dict.fromkeys(_OPTIMISER_KEYS) | {"weighting": "rank"}
         return self.model_copy(update=changes) if self.follows_holdings else self

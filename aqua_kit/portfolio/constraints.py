@@ -15,9 +15,12 @@ from aqua_kit.portfolio.solver import Matrix, Vector
 from aqua_kit.portfolio.trailing import usual_value
 
 _CONCENTRATION = 5
-"""With no `max_position`, a long-short book's largest position, in equal shares of the book."""
+"""With no `max_position`, a long-short book's largest position, as a multiple of an equal weight."""
 _ROOM_AT_MEDIAN = 15
-"""The screen's largest active position in a symbol of median traded value, in equal shares. Others are pro rata."""
+"""The liquidity cap on an active position, as a multiple of an equal weight, for a symbol of median traded value.
+
+It scales in proportion to traded value.
+"""
 
 
 class Bounds(NamedTuple):
@@ -54,7 +57,10 @@ class Constraints:
         *self._first_rows, self.row_count = np.cumsum([1, sectors, sectors, styles, MAX_FACTORS])
 
     def bounds(self, bar: int, held: Vector, viewed: Mask, gross: float) -> Bounds:
-        """A symbol that is not `viewed` is bound to the benchmark. `gross` is the book's usual size."""
+        """Each symbol's lowest and highest weight. One with no signal (not `viewed`) is held at its benchmark weight.
+
+        `gross` is the book's usual gross exposure.
+        """
         benchmark, cap, active = self.benchmark[bar].astype(np.float64), self.costs.cap[bar], viewed.any()
         lower, upper = self._positions(bar, benchmark, viewed, gross) if active else (benchmark, benchmark)
         least, most = held - cap, held + cap

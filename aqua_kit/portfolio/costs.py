@@ -68,9 +68,9 @@ class CostModel:
     """The largest trade. Infinite where there is no cap."""
     shortable: Mask
     funding: Grid
-    """What a long position can expect to pay a bar. The backtest charges the rates that were published."""
+    """The funding that a long position expects to pay per bar. The backtest charges the published rates instead."""
     borrow: float
-    """The fee a bar on short positions."""
+    """The borrow fee per bar on short positions."""
     linear_because: str | None
     """A sentence for the report, if costs do not grow with size."""
 
@@ -124,7 +124,7 @@ def _half_spread(panel: Panel, field: str) -> Grid:
 
 
 def _depth(usual: Grid, capital: float) -> Grid:
-    """A bar's usual traded value over capital. Until the data has any volume, costs are linear."""
+    """The average value traded per bar, divided by capital. Until the data has any volume, costs are linear."""
     return np.where((usual > 0).any(axis=1, keepdims=True), np.nan_to_num(usual / capital), np.inf)
 
 

@@ -1,4 +1,4 @@
-"""One signal from every side: the figures of a tear sheet."""
+"""The figures of a tear sheet: one signal's IC, quantile returns, turnover and exposures."""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
@@ -36,7 +36,7 @@ class Diagnosis:
 
 @dataclass(frozen=True, eq=False)
 class Examiner:
-    """A panel and the terms on which signals are examined there. It keeps what they share."""
+    """Analyses signals on one panel with one label, book and costs, and caches what they have in common."""
 
     panel: Panel
     terms: Backtester

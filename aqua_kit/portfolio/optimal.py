@@ -21,9 +21,9 @@ from aqua_kit.portfolio.solver import Matrix, Problem, Vector, solve
 from aqua_kit.portfolio.trailing import bar_returns, lately, liquid, volatility
 
 _OUTLIER = 6.0
-"""Returns count towards skill up to this many deviations."""
+"""When the signal's skill is measured, returns are clipped at this many standard deviations."""
 _VOLATILITY_FLOOR = 0.5
-"""As a share of the median symbol's. A pegged or dormant price must not draw the whole book."""
+"""The lowest volatility assumed, as a fraction of the median symbol's, or a pegged price would draw the whole book."""
 _DUST = 1e-7
 """A smaller weight is the solver's tolerance, and no position."""
 
@@ -147,7 +147,7 @@ class Optimiser:
 
 
 def _refit_bars(first: int, stop: int) -> Iterator[int]:
-    """Often while a signal is new, then every 20 bars, and less often once that is a sliver of its history."""
+    """The bars at which to refit: often at first, then every 20 bars, and less often once the history is long."""
     bar = first
     while bar < stop:
         yield bar

@@ -22,7 +22,7 @@ class Result:
     calendar: Calendar
     gross: Series
     cost: Series
-    """Of trading and borrowing."""
+    """Trading costs and borrow fees."""
     funding: Series
     """Paid, or received if negative."""
     traded: Series
@@ -46,12 +46,12 @@ class Result:
 
     @property
     def net_reversed(self) -> Series:
-        """Of the opposite book, which pays the same to trade."""
+        """The net return of the opposite book, which has the same trading costs."""
         return self.funding - self.gross - self.cost
 
     @property
     def turnover(self) -> float:
-        """Value traded a bar over gross exposure, both legs counted."""
+        """Buys plus sells per bar, divided by gross exposure."""
         return float(self.traded.sum() / self.exposure.sum()) if self.exposure.any() else np.nan
 
     @property

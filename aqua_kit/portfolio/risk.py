@@ -17,7 +17,7 @@ WINDOW = 500
 MAX_FACTORS = 20
 _MIN_BARS = 10
 _MIN_SPECIFIC = 0.2
-"""The least share of a variance that is a symbol's own, so that no hedge looks perfect."""
+"""The smallest fraction of a symbol's variance that is idiosyncratic, so that no hedge looks perfect."""
 _OUTLIER = 4.0
 
 
@@ -34,7 +34,7 @@ class Correlations:
     specific: Vector
 
     def variance(self, risks: Vector) -> float:
-        """Of a book, given as weights times volatilities."""
+        """The variance of a book, which is given as weights times volatilities."""
         held = np.flatnonzero(risks)
         common = risks[held] @ self.loadings[held]
         by_sector = np.bincount(self.sectors, risks * self.sector_loadings)

@@ -10,10 +10,10 @@ from aqua_kit.portfolio.limits import TRACKING_ERROR, Limits, Side, is_timing
 from aqua_kit.portfolio.solver import Vector
 
 _RANGE = np.log(8)
-"""How far risk aversion may go from that of a book with no costs. A target that needs more is not paid for."""
+"""The most by which risk aversion may differ from a costless book's. Beyond it, the target is missed instead."""
 _SLACK, _MAX_SOLVES = 0.05, 5
 _TIMING_GAIN, _TIMING_SHARE = 0.01, 0.5
-"""A timing book's size is its view, so only its average is steered: slowly, and to half of the cap on leverage."""
+"""A timing book's size expresses its forecast, so only its average is steered: slowly, to half of the leverage cap."""
 _ERROR_HALF_LIFE, _PRIOR_BARS, _OUTLIER = 60, 20, 5
 
 
@@ -26,7 +26,10 @@ class Solution(NamedTuple):
 
 
 class Sizing:
-    """Steers a book to `risk` a bar if it has such a target, and otherwise to `gross`, which is always a cap."""
+    """Steers a book to a volatility of `risk` per bar if that is set, and otherwise to a gross exposure of `gross`.
+
+    `gross` is a cap in both cases.
+    """
 
     def __init__(self, limits: Limits, side: Side, panel: Panel):
         yearly, self.gross = limits.volatility, limits.leverage or (np.inf if limits.volatility else 1.0)

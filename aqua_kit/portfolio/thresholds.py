@@ -21,10 +21,10 @@ MAX_LEVERAGE = 2.0
 
 class Rule(Record):
     threshold: float
-    """In deviations of the score."""
+    """In standard deviations of the score."""
     holding: int
     volatility_days: int | None
-    """Of the trailing estimate; null for no targeting."""
+    """The window of the trailing volatility estimate. Null for no volatility targeting."""
 
 
 def leverage(returns: Series, window: int, bars_a_day: int) -> Series:

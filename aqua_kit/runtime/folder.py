@@ -1,4 +1,4 @@
-"""Where a study keeps what."""
+"""The paths of a study's files, and access to its parameters and sealed data."""
 
 import hashlib
 import os
@@ -32,11 +32,11 @@ PORTFOLIOS, LOOKS, SEARCHES = "results/leap/portfolios.json", "looks.jsonl", "se
 STRATEGY, TRADE_METRICS = "results/trade/strategy.json", "results/trade/metrics.json"
 CURVES = {stage: f"results/{stage}/curves.json" for stage in ("mine", "train", "leap", "trade", "report")}
 REPLIES = {stage: f"replies/{stage}" for stage in ("mine", "train", "leap")}
-"""Apart, so that one stage's new replies leave the others up to date."""
+"""A folder for each stage, so that one stage's new replies leave the others up to date."""
 PROPOSALS = {stage: f"proposals/{stage}.jsonl" for stage in ("mine", "train")}
 SPENDING, SITE = "replies/spending.json", "site"
 RUN_LOCK, STAGE_LOCK = "run", "stage"
-"""Of a command, and of a stage's function, which a notebook that is run by hand calls too."""
+"""One lock for a command, and one for a stage's function, which a notebook that is run by hand calls too."""
 KEEP_JOURNAL = "_AQUA_KIT_KEEP_JOURNAL"
 """Set for a kernel by its runner, which discards the journal once the charts are drawn and the notebook is stored."""
 _OTHER_REPOSITORY = ("GIT_DIR", "GIT_COMMON_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE")
@@ -67,7 +67,7 @@ class StudyFolder:
         return validated(Params, read_yaml(self / "params.yaml"), "params.yaml")
 
     def seal(self) -> Seal:
-        """Of the development store, without its bars."""
+        """The development store's seal, read without loading its bars."""
         return read_record(self / DEVELOPMENT / SEAL, Seal)
 
     def write(self, records: Mapping[str, Record]) -> None:

@@ -64,7 +64,7 @@ class _LookV1(_Dated):
     candidates: int
 
     def migrated(self) -> Look:
-        """It does not say what its candidates were, so none is taken to be one of another look's."""
+        """As a look of the current format. Its candidates were not recorded, so they count as distinct from all others."""
         unknown = [digest([self.data, self.parameters, self.code, it]) for it in range(min(self.candidates, 3))]
         name = digest([self.data, self.parameters])
         return Look(format=1, name=name, first=self.first, last=self.last, candidates=unknown)
@@ -124,7 +124,7 @@ class History:
                     write_text(path, text)
 
     def gather(self) -> None:
-        """Give every copy every line, and make the link."""
+        """Merge the copies of the history so that each has every line, and link the safe copy into the study."""
         with self._locked():
             if not (self._safe / _NOTE).exists():
                 write_text(self._safe / _NOTE, _NOTE_TEXT)

@@ -9,12 +9,12 @@ from aqua_kit.storage import Record
 class Baseline(Record):
     library: LibraryName
     formulas: int
-    """Those that the panel's fields allow."""
+    """How many of the library's formulas the panel has the fields for."""
     price_levels: int
     """How many of them read the level of a price or volume, which flatters them on adjusted data."""
     best: str
-    """The name of the one with the highest IC on train, either way up."""
+    """The name of the formula with the highest absolute IC on train."""
     best_formula: str
     single: dict[Split, Performance]
     combined: dict[Split, Performance]
-    """Of them all, with weights fitted on train and valid as a pool's are."""
+    """The performance of all its formulas combined, with weights fitted on train and valid as the pool's are."""

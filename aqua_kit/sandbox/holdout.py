@@ -24,7 +24,7 @@ class Cut:
     holdout: Panel
     terms: Terms
     quality: list[Finding]
-    """Of development. Agents see it."""
+    """The quality findings of the development bars only, since agents see them."""
     holdout_quality: list[Finding]
     synthetic: bool
 
@@ -36,7 +36,7 @@ class Cut:
 
 @dataclass(frozen=True)
 class Panels:
-    """A market built twice by the rules of its development rows: up to the holdout, and to its end."""
+    """Two panels, up to the holdout and to its end. Both are cleaned by rules fitted before the holdout."""
 
     development: Panel
     whole: Panel

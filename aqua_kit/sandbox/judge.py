@@ -26,7 +26,7 @@ class Performance(Record):
     sharpe_gross: float | None = None
     sharpe_gross_interval: tuple[float, float] | None = None
     gross_p_value: float | None = None
-    """Of the mean return before trading costs. Funding is part of that return, as a dividend is."""
+    """The p-value of the mean return before trading costs. Funding is part of that return, as a dividend is."""
     sharpe_net: float | None = None
     sharpe_net_interval: tuple[float, float] | None = None
     net_p_value: float | None = None
@@ -74,7 +74,7 @@ def judge(signal: Grid, store: Store, split: Split, weights: Grid | None = None)
 
 
 def figures(signal: Grid, store: Store, split: Split, judgement: Judgement | None = None) -> Figures:
-    """A judgement in brief, with AQuA's per-stock figures beside it."""
+    """A signal's headline figures on one split, with AQuA's time-series IC and R²."""
     (panel, start), performance = store.through(split), (judgement or judge(signal, store, split)).performance
     by_stock = per_stock(Target(panel, store.seal.terms.label, start), signal[: len(panel.times)])
     return Figures.of(performance, **by_stock)

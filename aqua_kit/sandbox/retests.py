@@ -1,4 +1,4 @@
-"""What a claim must not rest on. Each doubt is taken out of the holdout's returns, and the claim is tested again."""
+"""Robustness tests. Each removes one possible artefact from the holdout's returns, and tests the claim again."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -24,7 +24,7 @@ from aqua_kit.sandbox.verdict import Contribution, Doubt, Retest
 NAMED = 5
 _FEW_BARS, _FEW_SYMBOLS = 5, 3
 _EXTREME = 15
-"""Times a symbol's median move. For normal returns that is ten deviations."""
+"""An extreme move, as a multiple of the symbol's median move. For normal returns that is ten standard deviations."""
 _BOUNCE_BARS = 1_500
 """Spreads change over the years, so bounce is measured on the holdout, or on this many last bars if that is more."""
 

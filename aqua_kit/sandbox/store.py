@@ -30,7 +30,7 @@ _DTYPES = {"F32": "<f4", "I64": "<i8", "BOOL": "?"}
 
 
 class Terms(Record):
-    """How a signal is scored. No agent can change any of it."""
+    """The splits, label and kind of IC by which every signal is scored. No agent can change them."""
 
     splits: Splits
     label: Label
@@ -46,7 +46,7 @@ class Terms(Record):
 class Seal(Record):
     format: int = 2
     hash: str = ""
-    """Over every other key."""
+    """The hash of all the other keys."""
     bars: str
     """SHA-256 of the bars' file."""
     follows: str | None
@@ -74,7 +74,7 @@ class Store:
     seal: Seal
     panel: Panel
     trading: tuple[Book, Costs] | None = None
-    """The user's own, for a stage that trades."""
+    """The user's `book` and `costs`. Only the stages that trade are given them."""
 
     @property
     def backtester(self) -> Backtester:
@@ -143,7 +143,7 @@ def open_store(folder: Path, follows: str | None = None) -> Store:
 
 
 def _from_format_1(panel: Panel, seal: Seal) -> Panel:
-    """It had no grids of trading. These give the trades that it was scored on."""
+    """Format 1 stored no masks of when a symbol could trade. Rebuild those that its results were scored with."""
     close, trading = panel.grid("close"), dict[str, NDArray[Any]]()
     if "volume" in panel:
         trading["traded"] = by_rows(lambda price, size: np.isfinite(price) & (size > 0), close, panel.grid("volume"))

@@ -27,7 +27,7 @@ class StrategyFigures(Record):
     volatility_targeted: float | None
     walk_forward: float | None
     by_year: dict[int, float | None]
-    """Of the volatility-targeted book."""
+    """The net Sharpe ratio of the volatility-targeted book in each year."""
 
 
 @dataclass(frozen=True)

@@ -35,7 +35,7 @@ class Trading(Record):
 
 
 class FrozenStrategy(Record):
-    """It holds no fitted weight. The recipe is run from the first bar, refitting as it goes."""
+    """The strategy as it is stored: its settings, with no fitted weights. It is refitted walk-forward from bar 0."""
 
     format: int = 1
     seal: str
@@ -43,7 +43,7 @@ class FrozenStrategy(Record):
     """A hash over the heads of the ledgers that its inputs were frozen from."""
     enabled: bool
     first_bar: str
-    """Of the study, from which the recipe is run."""
+    """The time of the study's first bar, where the walk-forward starts."""
     book: Book
     costs: Costs
     recipe: Recipe | None = None
@@ -67,7 +67,7 @@ class FrozenStrategy(Record):
 
 @dataclass(frozen=True)
 class Chain:
-    """A recipe run through a store's bars, and the book that it led to."""
+    """One walk-forward run of the strategy: its forecast, and the portfolio weights that follow from it."""
 
     forecast: Forecast
     weights: Grid
@@ -80,7 +80,7 @@ class Chain:
 
     @cached_property
     def fingerprint(self) -> str:
-        """Of its forecast and book, to the last bit. Another CPU may give another."""
+        """A hash of the exact bits of the forecast and the weights. Another CPU may give a different one."""
         bits = hashlib.sha256()
         for grid in (self.forecast.signal, self.weights):
             for row in grid:
@@ -92,7 +92,10 @@ class Chain:
 
 
 def reason_to_decline(chain: Chain, least_t: float | None) -> str | None:
-    """Judged on all of development's forecasts, and on test alone, before which the mined inputs are not in use."""
+    """Why the strategy should not trade, or None if its net return reaches a t-statistic of `least_t`.
+
+    The whole walk-forward may pass, or the test split alone, since the mined inputs are only in use from there.
+    """
     if least_t is None:
         return None
     panel, test_start = chain.store.through("test")

@@ -15,7 +15,7 @@ Doubt = Literal["suspect field", "price level", "bounce", "drift", "few bars", "
 
 
 class Retest(Record):
-    """The holdout's two tests again, without something that a claim must not rest on. A null p-value fails."""
+    """A robustness test: the gross and net p-values with one possible artefact removed. A null p-value fails."""
 
     doubt: Doubt
     names: list[str] = Field([])
@@ -35,7 +35,7 @@ class Contribution(Record):
 
 
 class Verdict(Performance):
-    """Holdout figures, beside what the search behind them cost."""
+    """A candidate's holdout performance and claims, with the number of trials behind it."""
 
     predictive: bool = False
     """Whether the book earned before trading costs."""
@@ -74,7 +74,10 @@ class Verdict(Performance):
 
 
 def passes(p_value: float | None, tests: int) -> bool:
-    """The holdout chose nothing, so it is corrected only for the candidates scored on it."""
+    """Whether a p-value is significant, with a Bonferroni correction for the candidates scored on the holdout.
+
+    Trials need no correction, since none of them saw it.
+    """
     return p_value is not None and p_value < LEVEL / max(tests, 1)
 
 

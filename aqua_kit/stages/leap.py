@@ -46,7 +46,7 @@ class LeapMetrics(Record):
     format: int = 1
     enabled: bool
     cycles: int
-    """Of the budget, in which a leap uses up its horizon."""
+    """The cycles used, counting each leap as its horizon."""
     leaps_tried: int
     leaps_committed: int
     leaps_rolled_back: int
@@ -55,7 +55,8 @@ class LeapMetrics(Record):
     """The Brier score of the predictor's confidence in the leaps that were tried."""
     agent_calls: int
     agent_calls_saved: int
-    """Against the ordinary cycles that would have admitted as many factors as the leaps did. It may be negative."""
+    """An estimate, against the ordinary cycles that would admit as many factors as the leaps did. It may be negative.
+    """
     evaluations: int
     evaluations_saved: int
     trials: int

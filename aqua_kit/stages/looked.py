@@ -12,7 +12,7 @@ from aqua_kit.stages.strategy import Strategy
 
 
 def reopen_holdout(study: at.StudyFolder, development: Store) -> Store:
-    """Only if a look on record had these very signals, bars and trading terms, so that it shows no more."""
+    """Open the holdout only if a recorded look had the same signals, bars, book and costs, so nothing new is seen."""
     names = {look.name for look in History(study).looks()}
     if names and (study / at.HOLDOUT / SEAL).exists() and (study / at.STRATEGY).exists():
         whole = open_holdout(study / at.HOLDOUT, development)

@@ -1,4 +1,4 @@
-"""Looks at the holdout, and what the study's whole history does to the claims of one of them."""
+"""Count the looks at the holdout, and correct a report's claims for every look and search in the study's history."""
 
 import hashlib
 from datetime import datetime
@@ -48,7 +48,7 @@ def verdict_end(history: History, first_bar: pd.Timestamp) -> str | None:
 
 
 def tally(history: History, name: str) -> Tally:
-    """What the look of this name must allow for."""
+    """The looks, candidates and trials that the look of this name must be corrected for."""
     looks, runs = history.looks(), history.searches()
     if (own := next((look for look in looks if look.name == name), None)) is None:
         raise IntegrityError(f"{at.LOOKS} lacks the look that made the report. Restore it from git.")

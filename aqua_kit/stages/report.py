@@ -62,7 +62,7 @@ class Report:
     """What the screens found in the holdout."""
     lead: FrozenStrategy
     plain: dict[Split, Judgement]
-    """The strategy's chain with plain features alone, on the holdout."""
+    """The holdout performance of the same strategy with plain features only."""
     analysis: Analysis | None
 
     @property
@@ -137,7 +137,7 @@ class _Frozen:
 
     @property
     def count(self) -> int:
-        """The candidates that share the level."""
+        """The number of candidates among which the significance level is divided."""
         return self.strategy.size or sum(bool(it.size) for it in self.strategy.candidates.values())
 
     def searches(self) -> list[Search]:

@@ -85,7 +85,10 @@ def judge_development(signal: Grid, store: Store) -> dict[Split, Judgement]:
 
 
 def finished(stage: str, store: Store, packets: list[Packet], run: str, readings: str | None = None) -> Search:
-    """Outside proposals have lines of their own, so that a rerun with more of them does not count the rest again."""
+    """The history's record of a finished search.
+
+    Outside proposals are recorded separately, so that a rerun with more of them does not count the rest again.
+    """
     terms, tried, charter = store.seal.terms, _tried(split_ledger(packets)[0]), packets[0].body
     dates, memory = _dates(store, terms.splits.holdout), dict[str, Any]()
     if stage == "mine":

@@ -82,7 +82,7 @@ class Strategy(Forecaster):
             )
 
     def chains(self, store: Store, threads: int) -> tuple[Chain, Chain]:
-        """The strategy, and the same chain with plain features alone."""
+        """Walk-forward runs of the strategy, and of the same one with plain features only."""
         full = self.frozen.recipe
         assert full is not None
         store = replace(store, trading=(self.frozen.book, self.frozen.costs))
@@ -98,7 +98,7 @@ class Strategy(Forecaster):
 
     @property
     def _model(self) -> Candidate | None:
-        """If the recipe stacks its network."""
+        """The model candidate, if the forecast includes the network."""
         return self.candidates["model"] if self.frozen.recipe and self.frozen.recipe.network else None
 
     def _forecast(self, recipe: Recipe, panel: Panel) -> Forecast:

@@ -32,7 +32,7 @@ class TradeMetrics(Record):
     valid: Performance
     test: Performance
     plain_test: Performance
-    """Of the same chain with plain features alone."""
+    """The performance on test of the same strategy with plain features only."""
     fingerprint: str | None
 
 

@@ -1,4 +1,4 @@
-"""The day after the verdict: live bars against what the holdout led one to expect."""
+"""Live monitoring: compare performance on the bars after the holdout with performance on the holdout."""
 
 import numpy as np
 import pandas as pd

@@ -26,6 +26,11 @@ def capital(text: str) -> str:
     return text[:1].upper() + text[1:]
 
 
+def listed(items: Iterable[object]) -> str:
+    *others, last = map(str, items)
+    return f"{', '.join(others)} and {last}" if others else last
+
+
 def market(panel: Panel) -> str:
     first, last = (panel.calendar.stamp(time) for time in panel.times[[0, -1]])
     bars = plural(len(panel.times), f"{panel.calendar.bar_size} bar")

@@ -33,7 +33,7 @@ def holdout_summary(figures: PortfolioFigures) -> Output:
         return prose("The portfolios never traded on the holdout." if figures.each else skipped(figures.enabled))
     excess, excess_net = figures.holdout["excess_gross"], figures.holdout["excess_net"]
     return prose(
-        f"On the holdout, the top {formatting.plural(len(figures.each), 'portfolio')} have a median Sharpe ratio of "
+        f"On the holdout, the median Sharpe ratio of the top {formatting.plural(len(figures.each), 'portfolio')} is "
         f"{gross.median:.2f} before costs and {net.median:.2f} after, and {net.positive:.0%} make money after costs. "
         f"On valid the net median was {figures.valid_sharpe_net.median:.2f}. They share many factors, so their "
         "agreement is not separate evidence.",

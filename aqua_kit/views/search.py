@@ -109,7 +109,7 @@ def events(research: Research) -> Output:
     line = base.mark_line(color=INK).encode(alt.X("bars:Q", title="bars after the event"), alt.Y("bps:Q", title="bps"))
     rule = base.mark_rule(color=MUTED).encode(y=alt.datum(0))
     title = alt.Title(
-        "Mean return after each event, on train",
+        "Mean cumulative return after each event, on train",
         subtitle="In excess of the market, if there are enough symbols. The number of events is in brackets.",
     )
     return chart(

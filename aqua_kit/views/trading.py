@@ -30,6 +30,7 @@ from aqua_kit.views.display import (
 
 _NOTHING = "The strategy does not trade here, so there is nothing to show."
 _THIRD = WIDTH // 3 - 45
+_BILLIONS = "replace(datum.label, 'G', 'B')"
 
 
 def summary(frozen: FrozenStrategy, seal: Seal) -> Output:
@@ -39,15 +40,16 @@ def summary(frozen: FrozenStrategy, seal: Seal) -> Output:
     if recipe := frozen.recipe:
         counts = pd.Series([it.group for it in recipe.inputs]).value_counts(sort=False)
         names = {
-            "plain": f"{counts.get('plain')} standard features",
+            "plain": f"{counts.get('plain')} plain features",
             "factors": f"{counts.get('factors')} mined factors",
         }
         names["leaps"] = f"{counts.get('leaps')} more from the leap stage"
-        listed = ", ".join(names.get(it, f"the {it}") for it in counts.index)
+        listed = formatting.listed(names.get(it, f"the {it}") for it in counts.index)
+        learners = formatting.listed(["ridge regressions", "LightGBM", *["the neural network"] * recipe.network])
         paragraphs += [
-            f"The forecast stacks ridge regressions and LightGBM, fitted on {listed}. Its target is the return over "
-            f"{', '.join(map(str, recipe.horizons))} bars. It is refitted walk-forward, using only the returns known "
-            "at the time. A mined input is used only after the period that selected it.",
+            f"The forecast is a weighted blend of {learners}. Its inputs are {listed}. Its target is the return over "
+            f"{formatting.listed(recipe.horizons)} bars. It is refitted walk-forward, using only the returns known at "
+            "the time. A mined input is used only after the period that selected it.",
             f"It is traded as {formatting.book(frozen.backtester(seal.terms))}.",
         ]
     if frozen.declined:
@@ -68,7 +70,7 @@ def against_plain(full: Mapping[Split, Judgement], plain: Mapping[Split, Judgeme
             "Turnover per bar": formatting.share(it.turnover),
         }
         for split in plain
-        for name, judgements in {"all": full, "standard features only": plain}.items()
+        for name, judgements in {"all": full, "plain features only": plain}.items()
         if (it := judgements[split].performance).ic is not None
     ]
     return table(rows, if_empty=_NOTHING)
@@ -76,7 +78,7 @@ def against_plain(full: Mapping[Split, Judgement], plain: Mapping[Split, Judgeme
 
 def curves(full: Mapping[Split, Judgement], plain: Mapping[Split, Judgement]) -> Output:
     """Over the splits that `plain` has."""
-    chains = {"all inputs": full, "standard features only": plain}
+    chains = {"all inputs": full, "plain features only": plain}
     if not any(it[split].book.exposure.any() for it in chains.values() for split in plain):
         return prose(_NOTHING)
     nets = {
@@ -164,7 +166,12 @@ def sensitivity(analysis: Analysis | None) -> Output:
     for name, title in axes.items():
         if len(frame := analysis.tables[name]["sharpe_net"].fillna(0).round(3).rename_axis("x").reset_index()):
             scale = alt.Scale(type="log" if name == "capitals" else "linear")
-            x = alt.X("x:Q", title=title, scale=scale, axis=alt.Axis(format="~s", values=frame["x"].tolist()))
+            x = alt.X(
+                "x:Q",
+                title=title,
+                scale=scale,
+                axis=alt.Axis(format="~s", labelExpr=_BILLIONS, values=frame["x"].tolist()),
+            )
             y = alt.Y("sharpe_net:Q", title=None if drawings else "Sharpe, net")
             line = alt.Chart(frame, width=_THIRD, height=170).mark_line(color=INK, point=alt.OverlayMarkDef(color=INK))
             drawings.append(line.encode(x, y, tooltip=["x", "sharpe_net"]))

@@ -49,8 +49,7 @@ _ABSENT = {
 
 
 def _listed(names: list[str]) -> str:
-    *others, last = (_NAMES[name] for name in names)
-    return f"{', '.join(others)} and {last}" if others else last
+    return formatting.listed(_NAMES[name] for name in names)
 
 
 def headline(metrics: ReportMetrics) -> str:
@@ -160,10 +159,10 @@ def _mining_added(strategy: StrategyVerdict) -> list[str]:
     if strategy.plain is None or strategy.sharpe_net is None:
         return []
     if (plain := strategy.plain.sharpe_net) is None:
-        return ["With only the standard features and nothing mined, the same strategy never traded."]
+        return ["With plain features only, and no mined factors or network, the same strategy never traded."]
     return [
-        f"With only the standard features and nothing mined, the same strategy has a net Sharpe ratio of {plain:.2f}. "
-        f"So mining changed it by {strategy.sharpe_net - plain:+.2f}."
+        "With plain features only, and no mined factors or network, the same strategy has a net Sharpe ratio of "
+        f"{plain:.2f}. So those additions changed it by {strategy.sharpe_net - plain:+.2f}."
     ]
 
 

@@ -1,4 +1,4 @@
-"""The dual loop's history: a fold over its ledger, which rebuilds any state without running an agent."""
+"""The leap stage's history, replayed from its ledger. It rebuilds any past state without running an agent."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence

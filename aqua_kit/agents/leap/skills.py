@@ -1,4 +1,4 @@
-"""The predictor's skills. They are a fold over the outcomes of leaps, and share nothing with the evaluators' own."""
+"""The predictor's skills: rules learned from the outcomes of recent leaps. They are separate from the evaluators'."""
 
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -29,7 +29,7 @@ class Skill:
 
 
 def pattern(trajectory: Sequence[Step]) -> str:
-    """The kind of stretch that the loop is in."""
+    """A label for the search's recent progress, by which rollbacks are grouped."""
     steps = trajectory[-4:]
     growing = sum(step.admitted for step in steps) >= len(steps)
     steady = len({step.state.metric_guidance.breadth for step in steps}) == 1

@@ -1,4 +1,4 @@
-"""The knowledge store: a fold over the train stage's ledger, and nothing else."""
+"""What the model search knows so far: its variants and their scores, replayed from the train stage's ledger."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass

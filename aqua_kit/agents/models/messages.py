@@ -58,7 +58,7 @@ class Result(Body):
     kind: ClassVar[str] = "model_result"
     variant: int
     course: LearningCurve
-    """Of its first seed, or of one that failed."""
+    """The learning curve of its first seed, or of one that failed."""
     parameters: int
     weights: str | None
     """A hash of its seeds' weights. In format 1, SHA-256 of the one seed's file."""

@@ -1,1 +1,1 @@
-"""The door for outside agents and people. Python, the commands and the MCP server are three faces of one `Door`."""
+"""The door: how people and outside agents score and propose ideas. Python, the CLI and MCP all call one `Door`."""

@@ -225,8 +225,8 @@ def _columns(table: pd.DataFrame, key: str, field: str, title: str) -> Any:
     frame = table.reset_index().round(5)
     across = alt.X(f"{key}:O", title=title, axis=alt.Axis(labelAngle=0), scale=alt.Scale(domain=frame[key].tolist()))
     base = alt.Chart(frame).encode(across, tooltip=tooltips(*frame))
-    bars = base.mark_bar(width=alt.RelativeBandSize(0.6), opacity=0.8)
-    spans = base.mark_rule().encode(alt.Y("low:Q"), alt.Y2("high:Q"))
+    bars = base.mark_bar(width=alt.RelativeBandSize(0.6), opacity=0.5)
+    spans = base.mark_rule(strokeWidth=2).encode(alt.Y("low:Q"), alt.Y2("high:Q"), color=_by_sign(field))
     return bars.encode(alt.Y(f"{field}:Q", title=None), color=_by_sign(field)) + spans
 
 

@@ -64,7 +64,7 @@ class _LookV1(_Dated):
     candidates: int
 
     def migrated(self) -> Look:
-        """As a look of the current format. Its candidates were not recorded, so they count as distinct from all others."""
+        """As a current `Look`. Its candidates were not recorded, so they count as distinct from all others."""
         unknown = [digest([self.data, self.parameters, self.code, it]) for it in range(min(self.candidates, 3))]
         name = digest([self.data, self.parameters])
         return Look(format=1, name=name, first=self.first, last=self.last, candidates=unknown)

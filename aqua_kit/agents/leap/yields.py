@@ -21,9 +21,7 @@ _HALF_LIFE, _PENALTY = 300, 10.0
 
 
 def merit(trial: Trial) -> float:
-    """How near a candidate is to being a finalist, which needs a merit of 1. Its sign is set so that its IC is
-    positive.
-    """
+    """How near a candidate is to being a finalist, which needs 1. Its sign is set so that its IC is positive."""
     nearness = min(trial.alone[1] / _MIN_OWN_T, trial.gain_t / _MIN_GAIN_T, _MAX_MERIT)
     return max(nearness, 0) * (trial.coverage >= MIN_COVERAGE)
 

@@ -28,6 +28,7 @@ ORDINARY = [
     "close /var/adv20",
     "in /book_value/close",
     "ebit /sales/assets",
+    "returns /beta/sigma/size and |x|/sigma/mu",
     "1 /2/3 and 1/2/2020, 2020/01/02 and 12 /31/2020",
     "long/short, and/or P/E, 24/7, w/o n/a",
     '"long"/short/flat and **/x/y',
@@ -58,6 +59,7 @@ PATHS = [
     "/private/var/folders/k1/x_9/T/ipykernel_71/2841.py",
     "/opt/conda/lib/python3.12/site-packages/pandas/core/frame.py",
     r"/home/ann/my\ data/bars.csv",
+    "/home/ann/2020-01-01T09:30/run#3/{name}/a,b/bars.csv",
     "/mnt/vendor/*/daily-*.csv",
     "~/vendor/bars.csv",
     "~ann/vendor",
@@ -85,6 +87,7 @@ SETTINGS = [
     "{}:12: UserWarning: long/short",
     "No such file or directory: '{}'",
     "source={}, lag=1d",
+    "数据在“{}”。",
 ]
 FORMS = {
     "plain": str,
@@ -130,6 +133,9 @@ def test_a_path_of_any_machine_is_blanked_whole_and_the_text_around_it_stays(pat
         ("cannot open /quantnas/ann", "cannot open [path]"),
         ("using /tmp/run gives close/volume", "using [path] gives close/volume"),
         ("from /tmp/run. Next see a/b", "from [path]. Next see a/b"),
+        ("**/home/ann/bars.csv** and _/srv/a.csv_", "**[path]** and _[path]_"),
+        ("cc -I/usr/include/ann", "cc -I[path]"),
+        ("/home/ann/bin/python -m dvc status", "[path] -m dvc status"),
         ("PATH=/usr/bin:/home/ann/bin", "PATH=[path]:[path]"),
         ("ann@host:/home/ann/store", "ann@host:[path]"),
         ("sqlite:////home/ann/bars.db", "sqlite:[path]"),
@@ -146,6 +152,7 @@ def test_this_machine_s_folders_are_blanked_whatever_their_names():
     assert shown(HERE, "kept /pool/ann's work, to do/notes now") == "kept [path] now"
     assert shown(HERE, "http://localhost/open?at=%2Fusr%2Flocal%2Fa") == "http://localhost/open?at=[path]"
     assert shown(HERE, "run in /old/ann's work, to do before") == "run in [path] before"
+    assert shown(HERE, "see/usr/local/a, and /usr/local.old/ann.") == "see[path], and [path]."
     windows = Redactor([], [PureWindowsPath(r"E:\ann's work, to do")])
     for folder in (r"E:\ann's work, to do\a", r"E:\\ann's work, to do\\a", "E:/ann's work, to do/a"):
         assert shown(windows, f"kept {folder} now") == "kept [path] now"

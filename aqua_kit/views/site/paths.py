@@ -43,14 +43,18 @@ _PROSE = (_CUES - {"of"}) | _words(
 
 # Text may be JSON or a Python literal, whose escapes stand for letters, spaces and slashes.
 _NAME = (
-    r"(?:[\w.@+~=$*\u0300-\u036f-]|%(?!2F)[0-9A-F]{2}|\\+u[0-9a-f]{4}|\\+ |&amp;|&(?!#?\w+;)|(?<=\w)['\u2019](?=\w)"
-    r"|\([\w ]*\)|\[[\w ]*\])++"
+    r"(?:[\w.@+~=$*\u0300-\u036f-]|\([\w ]*\)|\[[\w ]*\]|\{\w*\}"
+    r"|%(?!2F)[0-9A-F]{2}|\\+u(?!20[0-6]|30[0-3]|ff[01])[0-9a-f]{4}|\\+ |&amp;|&(?!#?\w+;)"  # but no punctuation
+    r"|(?<=\w)(?:['\u2019](?=\w)|[,:#](?=[\w.-]+/)))++"
 )
 _SLASH = r"(?:\\*+/+|%2F)"
 _EXTENSION = r"\.(?:[A-Za-z][A-Za-z0-9]{1,11}|[chmrRq])"
-_ESCAPE = r"(?<=\\[nrt])"
-_FREE = rf"(?:(?<![A-Za-z0-9_./\\<)\]}}%$€£¥°*])|{_ESCAPE})"
-_BEFORE = re.compile(r"(?:\\[nrt]|(?P<operand>\w+|[%)\]])(?P<gap>[ \t]*|[\"'\u2019\u201d]))\Z")
+_FREE = (
+    r"(?:(?<![A-Za-z0-9_./\\<)\]}%$€£¥°*])|(?<=\\[nrt])|(?<=\\u[0-9a-f]{4})"
+    rf"|(?:(?<=[*_])|(?<=-[A-Z]))(?=[A-Z]:|/(?:{'|'.join(sorted(_ROOTS))})/))"
+)
+"""Where a path can start: not in a word, a tag or a quotient, but after an escape, Markdown's emphasis or `-I`."""
+_BEFORE = re.compile(r"(?:\\[nrt]|\\u201[8c]|(?P<operand>\w+|[%)\]])(?P<gap>[ \t]*|[|\"'\u2019\u201d-]))\Z")
 _OPENS_A_LINE = re.compile(r"(?:\A|\n|\\n|: |=|[\"'`])\Z")
 _ENDS_A_LINE = r"(?=\Z|\r?\n|\\+n|\\*[\"'`])"
 _CONTEXT = 40
@@ -67,8 +71,9 @@ class LocalPaths:
         self._terms = _TERMS | {field.lower() for field in fields}
         self._starts = re.compile(
             rf"(?P<url>(?<![\w+])(?!file:|vscode:)[a-z][a-z0-9+]*+:\\*/\\*/\w(?:(?!={known})[^\s<>\"'\\]|\\/)*+)"
-            rf"|{_FREE}(?:(?:file|vscode):(?:\\*/){{2}}[\w.-]*+(?:/(?=[A-Za-z]:))?|(?:\.\./)*\.\.(?=/(?:home|Users)/))?"
-            rf"(?:(?P<known>{known})"
+            rf"|(?:{_FREE}|(?=/[^/\s]+/)(?={known}))"
+            r"(?:(?:file|vscode):(?:\\*/){2}[\w.-]*+(?:/(?=[A-Za-z]:))?|(?:\.\./)*\.\.(?=/(?:home|Users)/))?"
+            rf"(?:(?P<known>{known})(?:{_NAME})?"
             r"|(?:\\++\?\\++)?(?P<drive>[A-Za-z]:(?=(?P<back>\\++)[\w$.]|/\w))"
             r"|(?P<host>(?P<half>\\+)(?P=half)[\w.$-]++(?=(?P=half)[\w$]))"
             r"|(?:~(?:[a-z]\w*)?(?=(?:/|(?P<home>\\++))\.?[^\W\d]))"
@@ -93,15 +98,31 @@ class LocalPaths:
         backslashes = re.search(r"\\++(?!u[0-9a-f]{4})", opening)
         separator = rf"(?:{_SLASH}|{re.escape(backslashes[0])}(?!\"))" if backslashes else _SLASH
         step = rf"(?:{separator}(?:(?:{self._spaced})(?!\w))?(?:{_NAME})?)"
-        end = _past(rf"{step}*+", text, start.end())
+        steps = re.compile(f"{step}++").match(text, start.end())
+        end = (steps or start).end()
         unbroken = text[start.start() : end].rstrip(".")
         if self._is_quotient(unbroken, before) and not (start["drive"] or start["host"]):
             return None
         if start["drive"] and start["drive"].islower() and not re.search(r"\w[\\/.]+\w", unbroken):
             return None  # LaTeX's `f:\mathbb`
         end = self._past_spaces(text, end, step, before)
-        path = text[start.start() : end].rstrip(".*")
-        return start.start() + len(path) if start[0] or _has_the_shape(path, before) else None
+        path = text[start.start() : end].rstrip(".*_")
+        return start.start() + len(path) if start[0] or self._has_the_shape(path, before) else None
+
+    def _has_the_shape(self, path: str, before: str) -> bool:
+        """Of text that starts with a slash."""
+        names = [name for name in re.split(_SLASH, path) if name]
+        if not names or re.fullmatch(r"api|v\d+", names[0]):  # the end of a URL
+            return False
+        if names[0] in _ALONE or re.search(rf"\w{_EXTENSION}\Z", names[-1]):
+            return True
+        if len(names) < 2:
+            return False
+        last = _BEFORE.search(before)
+        if names[0].rstrip("0123456789") in _ROOTS or not last or not (word := last["operand"]):
+            return True
+        too_deep_for_a_quotient = len(names) > 2 and not self._is_term(word)
+        return last["gap"].isspace() and (word.lower() in _CUES or too_deep_for_a_quotient)
 
     def _is_quotient(self, text: str, before: str) -> bool:
         if re.search(r"\\|%2F|^file:", text):
@@ -120,7 +141,7 @@ class LocalPaths:
         """A name with spaces in it goes on to the next separator, to a file's extension, or to the end of a quote."""
         quoted = before.endswith(('"', "'", "`"))
         folder = re.compile(rf"(?P<words>(?:,? {_NAME}){{1,5}}?)(?P<rest>{step}++)")
-        while not re.search(rf"{_EXTENSION}\.?\Z", text[max(end - _CONTEXT, 0) : end]):
+        while not re.search(rf"{_EXTENSION}[.*_]*\Z", text[max(end - _CONTEXT, 0) : end]):
             more = folder.match(text, end)
             if not more or self._is_quotient(more["words"].rpartition(" ")[2] + more["rest"], ""):
                 return self._past_last_name(text, end, before)
@@ -135,33 +156,13 @@ class LocalPaths:
         name = re.split(r"[\\/]", text[max(end - _CONTEXT, 0) : end])[-1]
         endings = [rf"(?: [\w()\[\]-]+){{1,4}}?{_EXTENSION}(?:{_EXTENSION})?\b"]
         if _OPENS_A_LINE.search(before):
-            endings.append(rf"(?: [\w()&-]+){{1,3}}{_ENDS_A_LINE}")
+            endings.append(rf"(?: (?!-\w)[\w()&-]+){{1,3}}{_ENDS_A_LINE}")
         if name[:1].isupper():
             endings.append(r"(?: [A-Z][\w-]+)+")
         for ending in endings * (name[-1:] not in ("", ".")):
             if (more := re.compile(ending).match(text, end)) and _PROSE.isdisjoint(more[0].lower().split()):
                 return more.end()
         return end
-
-
-def _has_the_shape(path: str, before: str) -> bool:
-    """Of text that starts with a slash."""
-    names = [name for name in re.split(_SLASH, path) if name]
-    if not names or re.fullmatch(r"api|v\d+", names[0]):  # the end of a URL
-        return False
-    if names[0] in _ALONE or re.search(rf"\w{_EXTENSION}\Z", names[-1]):
-        return True
-    if len(names) < 2:
-        return False
-    last = _BEFORE.search(before)
-    if names[0].rstrip("0123456789") in _ROOTS or not last or not last["operand"]:
-        return True
-    return last["gap"].isspace() and (last["operand"].lower() in _CUES or len(names) > 2)
-
-
-def _past(pattern: str, text: str, place: int) -> int:
-    found = re.compile(pattern).match(text, place)
-    return found.end() if found else place
 
 
 def spellings(text: str) -> set[str]:

@@ -172,16 +172,16 @@ def _overview(study: at.StudyFolder, development: Store, pool: Factors, metrics:
         judged = Judged(metrics, Strategy.read(study, development.seal).frozen, curves)
         return Overview.of(development, pool, judged, looks.statement(metrics.history))
     if not (study / at.REPORT_METRICS).exists():
-        why = "The report stage has not run on these results."
+        left_out = None
     elif read_report(study).format == 1:
-        why = "The study's report is left out: an earlier aqua-kit made it, and did not allow for every look and trial."
+        left_out = "an earlier aqua-kit made it, and did not allow for every look and trial"
     else:
-        why = "The study's report is left out, since it has no executed notebook to tie it to these results."
+        left_out = "it has no executed notebook, so nothing ties it to these results"
     count = len(History(study).looks())
     looked = (
         f"The study has {plural(count, 'look')} at a holdout on record." if count else "The holdout has had no look."
     )
-    return Overview.unjudged(development, pool, why, [looked])
+    return Overview.unjudged(development, pool, left_out, [looked])
 
 
 def read_notebook(path: Path) -> nbformat.NotebookNode:

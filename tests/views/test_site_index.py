@@ -71,7 +71,7 @@ def test_it_leads_with_the_verdict_its_market_dates_and_costs_and_the_strategy_s
     assert list(index.curves) == ["strategy"] and earned.abs().max() > 0.001
     assert index.curves["strategy"].tolist() == pytest.approx(earned.tolist(), abs=2e-5)
     assert ("claims no profit" in index.chart["title"]["subtitle"]) != metrics.strategy.profitable
-    assert "synthetic" not in index.text
+    assert "leak" in index.chart["title"]["subtitle"] and "synthetic" not in index.text
     assert index.page.main.find_all(recursive=False)[-1].get_text().count(metrics.own_trials) == 1
 
 
@@ -94,9 +94,9 @@ def test_every_look_is_counted_and_a_withheld_claim_says_why(folder, index_of):
     assert "is significant" not in index.text and len(history.looks()) == 2
 
 
-@pytest.mark.parametrize("settings", [{"min_t": 1000}, {"enabled": False}])
-def test_with_no_strategy_it_says_why_and_shows_the_candidates_that_were_judged(folder, index_of, settings):
-    set_params(at.StudyFolder(folder), trade=settings)
+@pytest.mark.parametrize(("settings", "side"), [({"min_t": 1000}, "long_short"), ({"enabled": False}, "long_only")])
+def test_with_no_strategy_it_says_why_and_shows_the_candidates_that_were_judged(folder, index_of, settings, side):
+    set_params(at.StudyFolder(folder), trade=settings, book={"side": side})
     trade(folder)
     result, index = report(folder), index_of(folder)
     assert index.headline == verdict.headline(result.metrics)
@@ -105,6 +105,7 @@ def test_with_no_strategy_it_says_why_and_shows_the_candidates_that_were_judged(
     assert index.curves["factors"].iloc[-1] == pytest.approx(
         result.judgements["factors"]["holdout"].book.net.sum(), abs=2e-5
     )
+    assert ("over the benchmark" in index.chart["title"]["text"]) == (side == "long_only")
     assert "rank-weighted" in index.facts["Book and costs"] and "7 to sell" in index.facts["Book and costs"]
 
 
@@ -136,6 +137,7 @@ def test_a_report_that_is_not_shown_is_not_denied(folder, index_of):
 def test_a_verdict_of_format_1_is_never_shown_and_its_looks_are_counted(tmp_path, index_of):
     folder = shutil.copytree(ROOT / "tests/archive/format-1", tmp_path / "study")
     index = index_of(folder, with_report=False)
+    assert index.headline == "This site gives no verdict."
     assert index.chart is None and "an earlier aqua-kit" in index.findings
     assert f"{len((folder / at.LOOKS).read_text().splitlines())} look" in index.verdict
     with pytest.raises(aq.AquaError, match="aqua-kit upgrade"):

@@ -78,10 +78,12 @@ class Overview:
         )
 
     @classmethod
-    def unjudged(cls, development: Store, pool: Factors, why: str, looks: list[str]) -> "Overview":
+    def unjudged(cls, development: Store, pool: Factors, left_out: str | None, looks: list[str]) -> "Overview":
+        """`left_out` says why the study's report is not shown, if it has one."""
+        why = f"The study's report is left out: {left_out}." if left_out else "The report stage has not run yet."
         seal, searched_on = development.seal, replace(development, trading=None).backtester
         return cls(
-            headline="There is no verdict yet.",
+            headline="This site gives no verdict." if left_out else "There is no verdict yet.",
             looks=looks,
             warnings=lookahead.warnings(seal.quality),
             findings=[why, "Every figure on this site is of development, so none of them is a claim."],
@@ -92,7 +94,7 @@ class Overview:
 def _facts(development: Store, holdout: str, terms: Backtester, search: str) -> dict[str, str]:
     panel = development.panel
     first, last = (panel.calendar.stamp(time) for time in panel.times[[0, -1]])
-    zone = f", {panel.times.tz} time" if panel.times.tz else ""
+    zone = f" ({panel.times.tz})" if panel.times.tz else ""
     return {
         "Market": _market(panel, development.seal.synthetic),
         "Development": f"{first} to {last}{zone}",
@@ -124,10 +126,11 @@ def _returns(judged: Judged, seal: Seal, terms: Backtester) -> dict[str, Any] | 
     # Without their offsets, which change with summer time, the stamps are on the market's own clock.
     times = pd.DatetimeIndex([pd.Timestamp(time).tz_localize(None) for time in judged.curves["time"]])
     frame = pd.concat(over_time(judged.curves[f"{name}_net"].set_axis(times), candidate=name) for name in traded)
-    over = " over the benchmark" * (terms.book.long_only and terms.method == "rank_ic")
+    over = " over the benchmark" * terms.book.long_only
     whose = "The strategy's" if "strategy" in traded else "Each candidate's"
     unproven = [name for name, it in traded.items() if not it.profitable]
     caveats = [f"The verdict claims no profit{f' for {some(unproven)}' * (len(traded) > 1)}."] * bool(unproven)
+    caveats += ["A leak is suspected."] * any(it.leak_warning for it in traded.values())
     caveats += ["The market is synthetic."] * seal.synthetic
     title = alt.Title(
         f"{whose} cumulative return{over} on the holdout, after costs",

@@ -70,7 +70,8 @@ class Builder:
             return Misfit(message)
         return fault(self.text, span.start_pos or 0, span.end_pos or 0, str(message))
 
-    def formula(self) -> Node:
+    def formula(self, numbers: Mapping[str, int]) -> Node:
+        self.variables |= {name: Number(float(it), number(it)) for name, it in numbers.items()}
         syntax = read_syntax(self.text, self.qlib)
         statements = syntax.children if syntax.data == "start" else [syntax]
         for statement in statements[:-1]:

@@ -56,7 +56,8 @@ class Language:
     def without(self, fields: Collection[str]) -> "Language":
         return Language([it for it in self.fields if it not in fields], self.has_sectors, self.names, self.groups)
 
-    def parse(self, text: str) -> Node:
+    def parse(self, text: str, numbers: Mapping[str, int] | None = None) -> Node:
+        """`numbers` are variables of the text, so that a template is read once whatever its windows."""
         if isinstance(text, Listed):
             try:
                 return self.parse(str(text))
@@ -70,7 +71,7 @@ class Language:
         if not text.strip():
             raise FormulaError("The formula is empty. Try rank(-ts_delta(close, 5)).")
         words = Words(self.fields, (SECTOR,) * self.has_sectors + self.groups, self.names)
-        tree = Builder(words, text).formula()
+        tree = Builder(words, text).formula(numbers or {})
         # The canonical text is what goes on record, so it must parse too.
         if len(tree.text) > MAX_LENGTH:
             raise FormulaError(

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from decimal import Decimal
-from functools import reduce
+from functools import cached_property, reduce
 from itertools import pairwise
 from math import ceil
 from typing import Any
@@ -52,9 +52,11 @@ class Node:
         assert self.operator is not None
         return _window(self.operator, self.literals)
 
-    @property
+    @cached_property
     def fields(self) -> frozenset[str]:
-        return frozenset(node.text for node in self.walk() if node.operator is None and node.value is None)
+        if self.operator is None:
+            return frozenset([self.text] if self.value is None else [])
+        return frozenset().union(*(operand.fields for operand in self.operands))
 
 
 def number(value: float) -> Node:

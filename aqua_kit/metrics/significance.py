@@ -46,11 +46,29 @@ def estimate(series: Series, overlap: int) -> Estimate:
     # Student's t with few degrees of freedom allows for.
     lags = min(max(int(1.3 * np.sqrt(bars)), 6 * overlap), bars // 2)
     # Bartlett's weights are what squaring moving sums gives, in O(bars).
-    totals = np.cumsum(np.concatenate([np.zeros(lags), values - values.mean(), np.zeros(lags)]))
-    variance = np.sum((totals[lags:] - totals[:-lags]) ** 2) / (lags * bars)
+    mean, totals = float(values.sum() / bars), np.zeros(bars + 2 * lags)
+    np.subtract(values, mean, out=totals[lags:-lags])
+    totals = totals.cumsum()
+    variance = np.square(totals[lags:] - totals[:-lags]).sum() / (lags * bars)
     share = lags / bars
     lost_to_centring = 1 - share + share**2 / 3
-    return Estimate(float(values.mean()), float(np.sqrt(variance / lost_to_centring / bars)), 1.5 / share, bars)
+    return Estimate(mean, float(np.sqrt(variance / lost_to_centring / bars)), 1.5 / share, bars)
+
+
+def overlap_error(series: Series, label_autocorrelation: Series) -> float:
+    """The standard error of a mean IC that the labels' overlap alone implies. The autocorrelations start at lag 1.
+
+    It is far less noisy than Newey-West's, but blind to an effect that comes and goes, so it serves as a floor.
+    """
+    values = series[~np.isnan(series)]
+    if len(values) < 2 or not (deviations := values - values.mean()).any():
+        return np.nan
+    squares, inflation = float(deviations @ deviations), 1.0
+    if len(label_autocorrelation):
+        # The IC's autocorrelation is the label's times the signal's, and the signal's is taken to decay evenly.
+        decay = np.clip(deviations[1:] @ deviations[:-1] / squares / label_autocorrelation[0], 0, 1)
+        inflation += 2 * label_autocorrelation @ decay ** np.arange(1, len(label_autocorrelation) + 1)
+    return float(np.sqrt(inflation * squares) / len(values))
 
 
 def earning_p_value(returns: Series) -> float:

@@ -184,7 +184,7 @@ class Evaluator:
 
     def correlations(self, formula: Node, pool: Pool) -> list[float]:
         """With each of the pool's factors, on train. It involves no label either."""
-        return [score(it) for it in pool.likeness(self._expose(self._train, formula).exposures)]
+        return [score(it) for it in pool.correlations(self._expose(self._train, formula).exposures)]
 
     def combined_ic(self, pool: Pool, split: OpenSplit) -> float:
         return score(mean_of(pool.ic(split))) if pool.formulas else 0.0

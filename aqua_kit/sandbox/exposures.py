@@ -78,6 +78,13 @@ class Frame:
         return by_rows(np.nan_to_num, self.target.standardized)
 
     @cached_property
+    def label_autocorrelation(self) -> Series:
+        """From lag 1 on, if bars' returns are independent."""
+        horizons = self._horizons if self.aim == "returns" else [self.horizon]
+        weights = np.sum([(np.arange(max(horizons)) < horizon) / horizon for horizon in horizons], axis=0)
+        return np.correlate(weights, weights, "full")[len(weights) :] / (weights @ weights)
+
+    @cached_property
     def label_variance(self) -> float:
         return (
             float(by_rows(lambda part: np.square(part).sum(axis=1, dtype=float), self.labels).sum()) / self.cells or 1

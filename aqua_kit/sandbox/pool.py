@@ -13,7 +13,7 @@ from aqua_kit.market.grids import by_rows, filled
 from aqua_kit.market.panel import Grid
 from aqua_kit.metrics.combination import ridge
 from aqua_kit.metrics.correlation import Series
-from aqua_kit.metrics.significance import estimate
+from aqua_kit.metrics.significance import estimate, overlap_error
 from aqua_kit.sandbox.exposures import Bytes, Frame, add_scaled, products
 from aqua_kit.sandbox.scores import OpenSplit
 
@@ -92,7 +92,6 @@ class Pool:
         self._fits: dict[Part, _Fit] = {
             part: _Fit.of(formulas, frame, earlier._fits[part] if earlier else None) for part, frame in frames.items()
         }
-        self._penalties = _EXACT * np.eye(len(formulas))
         self._remainders: dict[Part, _Remainder] = {}
         self._sketches: dict[Part, _Sketches] = {}
 
@@ -120,13 +119,19 @@ class Pool:
         return np.abs(inverse @ targets) / np.sqrt(np.diag(inverse))
 
     def partial_t(self, places: Sequence[int]) -> Series:
-        """The t-statistic of each of these factors' gain over the others among them, on train and valid."""
-        rows, (matrix, targets, errors) = list(places), self._regression
-        inverse = np.linalg.inv((matrix + self._penalties)[np.ix_(rows, rows)])
-        spread = [estimate(series, self._frames["train"].horizon).error for series in inverse @ errors[rows]]
+        """The t-statistic of each of these factors' gain over the others among them, on train and valid.
+
+        Of thousands of trials, the best t would belong to those whose Newey-West error is too low by chance.
+        """
+        rows, (matrix, targets, errors), train = list(places), self._regression, self._frames["train"]
+        inverse = _inverse(matrix[np.ix_(rows, rows)])
+        spread = [
+            np.maximum(estimate(series, train.horizon).error, overlap_error(series, train.label_autocorrelation))
+            for series in inverse @ errors[rows]
+        ]
         return np.nan_to_num(inverse @ targets[rows] / np.array(spread)).round(3)
 
-    def correlations(self, place: int) -> Series:
+    def correlations_within(self, place: int) -> Series:
         """Of one factor with each, on train."""
         matrix = self._moments("train")[0]
         return (matrix[place] / np.sqrt(np.maximum(np.diag(matrix) * matrix[place, place], 1e-12))).round(6)
@@ -154,7 +159,7 @@ class Pool:
         scale = 1 / (np.sqrt(left) * remainder.deviation) if left > _SPANNED * variance else 0
         return by_bar * scale, float(np.max(np.abs(correlations), initial=0))
 
-    def likeness(self, on_train: Bytes) -> Series:
+    def correlations(self, on_train: Bytes) -> Series:
         """The correlation of some exposures with each factor's."""
         return self._overlap(on_train, "train")[2]
 
@@ -197,8 +202,12 @@ class Pool:
             cells = np.array([frame.sketch(exposures) for exposures in self._fits[part].exposures], np.int8)
             cells = cells.reshape(count, -1 if count else 0)
             matrix = np.array([products(cells, row) for row in cells]).reshape(count, count) / frame.sketch_cells
-            self._sketches[part] = _Sketches(cells, np.diag(matrix), np.linalg.inv(matrix + self._penalties))
+            self._sketches[part] = _Sketches(cells, np.diag(matrix), _inverse(matrix))
         return self._sketches[part]
+
+
+def _inverse(matrix: Matrix) -> Matrix:
+    return np.linalg.inv(matrix + _EXACT * np.eye(len(matrix)))
 
 
 def _fitted_on(part: Part) -> Part:

@@ -13,8 +13,12 @@ def sign_of(formula: Node) -> int:
     return -1 if formula.operator and formula.operator.name == "reverse" else 1
 
 
+def signed(formula: Node, sign: float) -> Node:
+    return formula if sign > 0 else -formula
+
+
 def unsigned(formula: Node) -> Node:
-    return formula if sign_of(formula) > 0 else -formula
+    return signed(formula, sign_of(formula))
 
 
 @dataclass(frozen=True)

@@ -23,7 +23,7 @@ def redundant(contenders: Pool, settings: Mining) -> list[int]:
     everyone = list(range(len(contenders.formulas)))
     *members, new = everyone
     before, together = contenders.partial_t(members), contenders.partial_t(everyone)
-    correlations = abs(contenders.correlations(new))
+    correlations = abs(contenders.correlations_within(new))
     twins = [place for place in members if correlations[place] > settings.max_correlation]
     if any(together[place] >= together[new] for place in twins):
         return [new]

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, replace
 
 from aqua_kit.agents.factors import messages as m
-from aqua_kit.agents.factors.claims import Claim
+from aqua_kit.agents.factors.claims import Claim, signed
 from aqua_kit.agents.factors.families import bears_on
 from aqua_kit.agents.factors.objectives import Objective
 from aqua_kit.agents.factors.roles import Brief, Proposer, Standings, read_draft
@@ -139,7 +139,7 @@ class Tournament:
         elif formula.lookback >= self._evaluator.train_bars:
             fault = "looks back further than train is long"
         else:
-            formula = formula if direction > 0 else -formula
+            formula = signed(formula, direction)
             if first is None or (likeness := self._evaluator.likeness(formula, first, self._part)) >= _MIN_FIDELITY:
                 return formula
             fault = f"strays from its hypothesis: its correlation with the draft that it revises is {likeness:.2f}"

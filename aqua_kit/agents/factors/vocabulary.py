@@ -10,7 +10,7 @@ from random import Random
 
 from aqua_kit.errors import FormulaError, SettingsError
 from aqua_kit.formula.parser import Language
-from aqua_kit.formula.tree import Node, apply
+from aqua_kit.formula.tree import Node, apply, number
 from aqua_kit.formula.units import reads_price_level
 from aqua_kit.market.columns import is_price
 from aqua_kit.sandbox.evaluator import Evaluator
@@ -159,20 +159,24 @@ class Vocabulary:
     def fill(self, template: str, rng: Random) -> Node | None:
         """A template as a formula, with {s}, {m} and {l} drawn. None if the panel lacks what it needs."""
         with suppress(FormulaError, KeyError):
-            return self.language.parse(template.format(**self._fixed, **self.draw_windows(rng)))
+            return self.written(template, rng, self.language)
         return None
+
+    def written(self, template: str, rng: Random, language: Language) -> Node:
+        windows = {f"drawn_window_{span}": bars for span, bars in self.draw_windows(rng).items()}
+        return language.parse(template.format(**self._fixed, **dict(zip(self._spans, windows, strict=True))), windows)
 
     def centred(self, formula: Node) -> Node:
         """A formula on a bounded scale around 0, ready to be multiplied or switched off."""
-        template = "rank(f) - 0.5" if self.wide else f"ts_rank(f, {self._fixed['slow']}) - 0.5"
-        return Language((), names={"f": formula}).parse(template)
+        ranked = apply("rank", formula) if self.wide else apply("ts_rank", formula, literals=(self._fixed["slow"],))
+        return apply("subtract", ranked, number(0.5))
 
     def standardized(self, formula: Node) -> Node:
         """Its z-score across symbols, or through time on a narrow panel."""
         return apply("zscore", formula) if self.wide else apply("ts_zscore", formula, literals=(self._fixed["slow"],))
 
     def gated(self, formula: Node, condition: Node) -> Node:
-        return Language((), names={"c": condition, "f": self.centred(formula)}).parse("c ? f : 0")
+        return apply("if_else", condition, self.centred(formula), number(0))
 
     def _available(self, definitions: Mapping[str, str]) -> Iterator[tuple[str, Node]]:
         for name, choices in definitions.items():

@@ -23,7 +23,9 @@ def _with_windows(formula: Node, change: Callable[[int], int]) -> Node:
     literals = formula.literals
     if formula.operator.family == "time series" and literals:
         literals = (change(int(literals[0])), *literals[1:])
-    return apply(formula.operator.name, *(_with_windows(o, change) for o in formula.operands), literals=literals)
+    operands = tuple(_with_windows(operand, change) for operand in formula.operands)
+    unchanged = (operands, literals) == (formula.operands, formula.literals)
+    return formula if unchanged else apply(formula.operator.name, *operands, literals=literals)
 
 
 def with_windows_scaled(formula: Node, factor: float) -> Node:

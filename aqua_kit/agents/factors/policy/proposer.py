@@ -6,7 +6,7 @@ from itertools import cycle
 
 from aqua_kit.agents.factors import messages as m
 from aqua_kit.agents.factors.catalogue import CORRELATION, EXPLORATION, Mechanism
-from aqua_kit.agents.factors.claims import Claim, sign_of
+from aqua_kit.agents.factors.claims import Claim, sign_of, signed
 from aqua_kit.agents.factors.families import bears_on, family_fields
 from aqua_kit.agents.factors.messages import Belief
 from aqua_kit.agents.factors.policy.mutations import retuned
@@ -60,8 +60,9 @@ class PolicyProposer:
     def draft(self, transaction: Transaction, brief: Brief, proposal: m.Proposal) -> list[Draft]:
         partners = [(brief.pool[name], measure) for name, measure in brief.measures.items()]
         variations = Variations(self.vocabulary, partners, [seen.event for seen in _telling(brief)], brief.rng)
-        makers = self._extending(brief, variations) if brief.ancestors else self._opening(brief, proposal, variations)
-        drafts, tried = [], {brief.language.parse(it.formula) for it in brief.ancestors} | {*brief.pool.values()}
+        lineage = [brief.language.parse(it.formula) for it in brief.ancestors]
+        makers = self._extending(brief, lineage, variations) if lineage else self._opening(brief, proposal, variations)
+        drafts, tried = [], {*lineage, *brief.pool.values()}
         for slot in range(brief.candidates):
             for maker in (makers[slot % len(makers)], makers[-1]):
                 if draft := self._fresh(maker, proposal, tried):
@@ -89,8 +90,8 @@ class PolicyProposer:
                 return None
             # Drafts are written without the proposal's direction, which the tournament applies.
             formula, claim = drawn
-            draft = variations.of(formula if mechanism.direction > 0 else -formula, claim, refine=False)
-            return draft and replace(draft, formula=_signed(draft.formula, mechanism.direction))
+            draft = variations.of(signed(formula, mechanism.direction), claim, refine=False)
+            return draft and replace(draft, formula=signed(_tree(draft), mechanism.direction))
 
         def crossed() -> Draft | None:
             return interaction(words, variations.average(), variations.average())
@@ -112,10 +113,11 @@ class PolicyProposer:
             return [direct]
         return [direct, direct, direct, varied]
 
-    def _extending(self, brief: Brief, variations: Variations) -> list[Maker]:
+    def _extending(self, brief: Brief, lineage: list[Node], variations: Variations) -> list[Maker]:
         def inherited() -> Draft | None:
-            ancestor = brief.rng.choices(brief.ancestors, [0.25**step for step in range(len(brief.ancestors))])[0]
-            formula, stated = brief.language.parse(ancestor.formula), ancestor.proposal
+            [step] = brief.rng.choices(range(len(lineage)), [0.25**step for step in range(len(lineage))])
+            formula, ancestor = lineage[step], brief.ancestors[step]
+            stated = ancestor.proposal
             same = {} if ancestor.reversed else {sign_of(formula): (stated.hypothesis, stated.reason)}
             claim = Claim(ancestor.measure or f"the formula of f{ancestor.node}", same)
             return variations.of(formula, claim, [it.audit for it in brief.warnings[ancestor.node]])
@@ -124,7 +126,7 @@ class PolicyProposer:
 
     def _fresh(self, make: Maker, proposal: m.Proposal, tried: set[Node]) -> Draft | None:
         drafts = (make() for _ in range(_ATTEMPTS))
-        return next((it for it in drafts if it and self._is_new(_signed(it.formula, 1), proposal, tried)), None)
+        return next((it for it in drafts if it and self._is_new(_tree(it), proposal, tried)), None)
 
     def _is_new(self, formula: Node, proposal: m.Proposal, tried: set[Node]) -> bool:
         """If it is, and sound too, it joins `tried`."""
@@ -134,9 +136,9 @@ class PolicyProposer:
         return bears_on(formula, proposal.family, proposal.fields)
 
 
-def _signed(formula: Node | str, sign: int) -> Node:
-    assert isinstance(formula, Node)
-    return formula if sign > 0 else -formula
+def _tree(draft: Draft) -> Node:
+    assert isinstance(draft.formula, Node)
+    return draft.formula
 
 
 def _telling(brief: Brief) -> list[m.Observation]:

@@ -6,13 +6,12 @@ from dataclasses import dataclass
 from random import Random
 
 from aqua_kit.agents.factors import messages as m
-from aqua_kit.agents.factors.claims import NO_REASON, Claim, sign_of, unsigned
+from aqua_kit.agents.factors.claims import NO_REASON, Claim, sign_of, signed, unsigned
 from aqua_kit.agents.factors.policy.mutations import retuned
 from aqua_kit.agents.factors.roles import Draft
 from aqua_kit.agents.factors.vocabulary import Vocabulary
 from aqua_kit.errors import FormulaError
-from aqua_kit.formula.parser import Language
-from aqua_kit.formula.tree import Node
+from aqua_kit.formula.tree import Node, apply
 
 _MAX_CHARACTERS, _MAX_WORDS = 100, 25
 """Beyond these, no reader can tell what a factor measures."""
@@ -85,7 +84,7 @@ class Variations:
         base, sign, plain = unsigned(formula), sign_of(formula), Claim(words.format(claim.measure))
         new = self._write(template, {"f": base, "centred": self.vocabulary.centred(base)})
         foreseen = {sign: (plain.hypothesis(sign)[0], reason)} if reason else {}
-        return None if new == base else Draft(new if sign > 0 else -new, False, Claim(plain.measure, foreseen))
+        return None if new == base else Draft(signed(new, sign), False, Claim(plain.measure, foreseen))
 
     def _interact(self, formula: Node, claim: Claim) -> Draft | None:
         if self.partners and self.rng.random() < 0.4:
@@ -104,8 +103,8 @@ class Variations:
         return conditioned(words, formula, claim.measure, conditions[when], when)
 
     def _write(self, template: str, names: Mapping[str, Node]) -> Node:
-        language, windows = self.vocabulary.language, self.vocabulary.draw_windows(self.rng)
-        return Language((), language.has_sectors, {**language.names, **names}).parse(template.format(**windows))
+        language = self.vocabulary.language
+        return self.vocabulary.written(template, self.rng, language.without(language.fields).naming(names))
 
 
 def interaction(vocabulary: Vocabulary, one: tuple[Node, str], other: tuple[Node, str]) -> Draft | None:
@@ -113,7 +112,7 @@ def interaction(vocabulary: Vocabulary, one: tuple[Node, str], other: tuple[Node
     (f, first), (g, second) = one, other
     if first == second:
         return None
-    names = {"a": vocabulary.standardized(unsigned(f)), "b": vocabulary.standardized(unsigned(g))}
+    product = apply("multiply", vocabulary.standardized(unsigned(f)), vocabulary.standardized(unsigned(g)))
     both = " and ".join(f"{words}," if "," in words else words for words in (first, second))
     reason = "The effect of each may depend on the other. The data set the sign."
     foreseen = {
@@ -121,11 +120,11 @@ def interaction(vocabulary: Vocabulary, one: tuple[Node, str], other: tuple[Node
         -1: (f"Symbols underperform when {both} are both high or both low.", reason),
     }
     claim = Claim(f"the product of {first} and {second}", foreseen)
-    return Draft(Language((), names=names).parse("a * b"), False, claim)
+    return Draft(product, False, claim)
 
 
 def conditioned(vocabulary: Vocabulary, formula: Node, measure: str, condition: Node, when: str) -> Draft:
     """Switched off unless the condition holds."""
     gated, plain = vocabulary.gated(unsigned(formula), condition), Claim(measure)
     foreseen = {sign: (f"{plain.hypothesis(sign)[0][:-1]}, but only {when}.", NO_REASON) for sign in (1, -1)}
-    return Draft(gated if sign_of(formula) > 0 else -gated, False, Claim(f"{measure} {when}", foreseen))
+    return Draft(signed(gated, sign_of(formula)), False, Claim(f"{measure} {when}", foreseen))

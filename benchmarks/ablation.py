@@ -146,7 +146,7 @@ def measure(arm, load, settings, seed, budgets):
     def progress(trials, evaluator, formulas):
         if trials >= budgets[len(rows)]:
             pool = evaluator.pool(formulas, settings.shrinkage)
-            weights = pool.weights("train", "valid", half_life=settings.half_life)
+            weights, _ = objective_of(settings)(evaluator, settings).combination(pool, trials)
             row = {"budget": budgets[len(rows)], "trials": trials, "factors": len(weights)}
             row["ic"] = later_ic(Blend(list(zip(pool.formulas, weights, strict=True)), Scaling("rank_ic")), stores)
             rows.append(row | {"sharpe": later_sharpe(pool.formulas, stores) if trials >= budgets[-1] else None})

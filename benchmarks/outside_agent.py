@@ -15,7 +15,7 @@ import pandas as pd
 
 from aqua_kit.agents.factors.manager import Inheritance, Manager
 from aqua_kit.agents.factors.messages import PROTOCOL
-from aqua_kit.agents.factors.objectives import objective_of
+from aqua_kit.agents.factors.objectives import Returns, objective_of
 from aqua_kit.agents.factors.settings import Mining
 from aqua_kit.agents.factors.team import Team
 from aqua_kit.forecast.blend import Blend
@@ -35,7 +35,7 @@ EVALUATED = 168
 
 
 def judged(pool, evaluator, stores, trials):
-    weights = pool.weights("train", "valid", half_life=Mining().half_life)
+    weights, _ = Returns(evaluator, Mining()).combination(pool, trials)
     blend, whole = Blend(list(zip(pool.formulas, weights, strict=True)), evaluator.scaling), stores.whole
     signal, start, terms = blend.signal(whole.panel), whole.through("test")[1], whole.seal.terms
     book = whole.backtester.backtest(signal, whole.panel, start)

@@ -20,7 +20,7 @@ _SUMMARIES = {
     "ts_delta(X, {s})": "the recent change in X",
     "ts_std_dev(X, {m})": "the variability of X",
 }
-_SHAPES = _SUMMARIES | {
+SHAPES = _SUMMARIES | {
     "ts_max(X, {m})": "the recent maximum of X",
     "ts_min(X, {m})": "the recent minimum of X",
     "ts_arg_max(X, {m})": "the age of the recent maximum of X",
@@ -93,7 +93,7 @@ def _own(vocabulary: Vocabulary) -> dict[str, Mechanism]:
         paired |= {f"ts_corr({a}, {b}, {{m}})": f"the correlation of {first} with {second}"} if a < b else {}
         paired[f"ts_corr({a}, ts_delay({b}, 1), {{m}})"] = f"the correlation of {first} with {second} a bar earlier"
     own = {
-        EXPLORATION: other("Some plain summary of the atomic features predicts returns.", applied(_SHAPES, features)),
+        EXPLORATION: other("Some plain summary of the atomic features predicts returns.", applied(SHAPES, features)),
         CORRELATION: other("The correlation of two atomic features predicts returns.", paired),
     }
     for field in vocabulary.own_fields:

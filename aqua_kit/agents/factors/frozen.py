@@ -57,7 +57,8 @@ def freeze(research: Research, objective: Objective, head: str, fitted: Pool | N
     """The pool with weights whose absolute values add up to 1. `head` ends the ledger; `fitted` only saves work."""
     evaluator = objective.evaluator
     formulas = (evaluator.language.parse(research.artifacts[node].formula) for node in research.pool)
-    weights, scaling = objective.combination(evaluator.pool(formulas, research.charter.settings.shrinkage, fitted))
+    pool = evaluator.pool(formulas, research.charter.settings.shrinkage, fitted)
+    weights, scaling = objective.combination(pool, research.trials + research.charter.inherited_trials)
     factors = []
     for node, weight in zip(research.pool, weights / (abs(weights).sum() or 1), strict=True):
         artifact = research.artifacts[node]

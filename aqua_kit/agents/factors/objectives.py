@@ -8,7 +8,7 @@ from typing import ClassVar
 import numpy as np
 
 from aqua_kit.agents.factors import messages as m
-from aqua_kit.agents.factors.redundancy import redundant
+from aqua_kit.agents.factors.redundancy import credibility, redundant
 from aqua_kit.agents.factors.settings import Mining
 from aqua_kit.brain.client import Client
 from aqua_kit.brain.remote import RemoteSimulator
@@ -135,8 +135,8 @@ class Objective:
         """Of each factor of an overfull pool, from which the lowest is evicted. `fit` fits that pool."""
         return list(fit().worth().round(6))
 
-    def combination(self, pool: Pool) -> tuple[Series, Scaling]:
-        """The weights and exposures with which the pool is frozen."""
+    def combination(self, pool: Pool, trials: int) -> tuple[Series, Scaling]:
+        """The weights and exposures with which the pool is frozen, after so many trials."""
         return pool.weights("train", "valid", half_life=self._settings.half_life), self.evaluator.scaling
 
     def close(self) -> None:
@@ -165,6 +165,10 @@ class Returns(Objective):
     def outcome(self, artifact: m.Artifact) -> tuple[float, str | None]:
         gain, refusal = super().outcome(artifact)
         return score(gain * self._kept(artifact.evidence)), refusal
+
+    def combination(self, pool: Pool, trials: int) -> tuple[Series, Scaling]:
+        weights, scaling = super().combination(pool, trials)
+        return weights * credibility(pool, trials), scaling
 
     def _kept(self, trial: Trial) -> float:
         """The share of its gain that a book keeps. In a book of many signals, their trades add up in squares."""
@@ -265,7 +269,7 @@ class Fitness(Objective):
     def worth(self, artifacts: Sequence[m.Artifact], fit: Callable[[], Pool]) -> list[float]:
         return [_alpha(it.evaluation).fitness for it in artifacts]
 
-    def combination(self, pool: Pool) -> tuple[Series, Scaling]:
+    def combination(self, pool: Pool, trials: int) -> tuple[Series, Scaling]:
         brain = self._settings.brain
         keys = brain.model_dump(include=set(Treatment.model_fields))
         # BRAIN has groups of its own, where the study's data may have none.

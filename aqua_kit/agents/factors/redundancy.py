@@ -1,8 +1,12 @@
-"""Stepwise selection: which factors a newcomer makes redundant, so that one effect is held once."""
+"""Stepwise selection: which factors a newcomer makes redundant, and how likely each that stays is to be real."""
 
 import math
 
+import numpy as np
+from scipy.special import expit
+
 from aqua_kit.agents.factors.settings import Mining
+from aqua_kit.metrics.correlation import Series
 from aqua_kit.sandbox.pool import Pool
 
 _SLACK = 1.0
@@ -39,3 +43,13 @@ def redundant(contenders: Pool, settings: Mining) -> list[int]:
     if t[new] < settings.min_train_t + _DOUBT * max(1 - math.log(len(kept), _PROVEN), 0):
         return [new]
     return [place for place in members if place not in kept]
+
+
+def credibility(pool: Pool, trials: int) -> Series:
+    """The chance that each factor is no luck, if the odds were one in `trials` before its t-statistic was seen.
+
+    The t is the larger of its own and that of its gain over the other factors.
+    """
+    places = range(len(pool.formulas))
+    t = np.maximum(pool.partial_t(places), [pool.partial_t([place])[0] for place in places])
+    return np.asarray(expit(t.clip(0) ** 2 / 2 - math.log(max(trials, 1))))

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from random import Random
 
 from aqua_kit.agents.factors import messages as m
+from aqua_kit.agents.factors.catalogue import SHAPES
 from aqua_kit.agents.factors.claims import NO_REASON, Claim, sign_of, signed, unsigned
-from aqua_kit.agents.factors.policy.mutations import retuned
+from aqua_kit.agents.factors.policy.mutations import replaced, retuned
 from aqua_kit.agents.factors.roles import Draft
 from aqua_kit.agents.factors.vocabulary import Vocabulary
 from aqua_kit.errors import FormulaError
@@ -53,6 +54,8 @@ class Variations:
             self._smooth: 1.5 + 4 * ("constants" in objections),
             self._reshape: 4 + 2 * ("evidence" in objections),
             self._interact: 4 * ("selection" not in objections or 0.3),
+            self._swap_feature: refine * 3,
+            self._summarise_otherwise: refine * 2,
             self._condition: 0.5 + 2 * ("stability" in objections),
         }
         with suppress(FormulaError):  # it needs what the panel lacks
@@ -85,6 +88,34 @@ class Variations:
         new = self._write(template, {"f": base, "centred": self.vocabulary.centred(base)})
         foreseen = {sign: (plain.hypothesis(sign)[0], reason)} if reason else {}
         return None if new == base else Draft(signed(new, sign), False, Claim(plain.measure, foreseen))
+
+    def _swap_feature(self, formula: Node, claim: Claim) -> Draft | None:
+        """The same construction on another atomic feature."""
+        words = self.vocabulary
+        named = [name for name in self._features_of(formula) if words.measures[name] in claim.measure]
+        if not named:
+            return None
+        old, new = self.rng.choice(named), self.rng.choice(list(words.features))
+        # The words must change wherever the formula does, and nowhere else.
+        uses = sum(node == words.features[old] for node in formula.walk())
+        if words.measures[new] in claim.measure or not uses == claim.measure.count(words.measures[old]) == 1:
+            return None
+        swapped = replaced(unsigned(formula), words.features[old], words.features[new])
+        return Draft(swapped, False, Claim(claim.measure.replace(words.measures[old], words.measures[new])))
+
+    def _summarise_otherwise(self, formula: Node, claim: Claim) -> Draft | None:
+        """A feature that predicts in one form may do better in another."""
+        if not (features := self._features_of(formula)):
+            return None
+        name, (shape, words) = self.rng.choice(features), self.rng.choice(list(SHAPES.items()))
+        summary = self._write(shape.replace("X", "f"), {"f": self.vocabulary.features[name]})
+        if summary == self.vocabulary.features[name]:
+            return None
+        return Draft(summary, False, Claim(words.replace("X", self.vocabulary.measures[name])))
+
+    def _features_of(self, formula: Node) -> list[str]:
+        parts = set(formula.walk())
+        return [name for name, feature in self.vocabulary.features.items() if feature in parts]
 
     def _interact(self, formula: Node, claim: Claim) -> Draft | None:
         if self.partners and self.rng.random() < 0.4:

@@ -2,7 +2,7 @@ PYTHON ?= python3
 # DVC's stages find `aqua-kit` on PATH, so the environment needs no activation.
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
-.PHONY: repro lab test lint bench
+.PHONY: repro lab test lint docs bench
 
 repro: .venv/.installed
 	.venv/bin/dvc repro
@@ -18,6 +18,9 @@ lint: .venv/.installed
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
 	.venv/bin/lint-imports
+
+docs: .venv/.installed
+	.venv/bin/zensical build --clean --strict
 
 bench: .venv/.installed
 	.venv/bin/pip install -q -c constraints.txt -e ".[bench]"

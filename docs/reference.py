@@ -54,10 +54,10 @@ def formulas():
     return [
         *parts,
         "## Shorthands",
-        "FASTEXPR's other names and options. Each is written out in the operators above. What follows a `*` is named.",
+        "FASTEXPR's other operators, defined by those above. Arguments after a `*` must be given by name.",
         table(["Shorthand", "Value"], shorthands(SHORTHANDS)),
         "## Qlib's operators",
-        table(["Beside a `$field`", "Value"], shorthands(QLIB)),
+        table(["In a formula with a `$field`", "Value"], shorthands(QLIB)),
     ]
 
 
@@ -71,7 +71,7 @@ def parameters():
         NOTE,
         "# Parameters",
         "## params.yaml",
-        "`aqua-kit init` [picks some of these](../tasks/studies.md#commands) to suit the data.",
+        "`aqua-kit init` [picks some of these](../tasks/studies.md#make-one) to suit the data.",
         table(header, [*keys(Params), *keys(Endpoint, "llm.models.NAME.")]),
         "## A model's config",
         "The keys of a diff in `train.start` and `train.diffs`. See [Models](../concepts/models.md).",

@@ -1,9 +1,6 @@
 import re
 import shlex
-from pathlib import Path
 
-import pytest
-from markdown_it import MarkdownIt
 from typer.main import get_command
 
 import aqua_kit as aq
@@ -11,15 +8,10 @@ from aqua_kit.cli import app
 from aqua_kit.market.card import Card
 from aqua_kit.runtime.params import Params
 from docs.reference import pages
+from tests.docs.pages import MANUAL, PAGES, each, tokens
+from tests.studies import ROOT
 
-ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted(ROOT.glob("docs/**/*.md"))]
-each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-
-
-def tokens(page):
-    blocks = MarkdownIt("js-default").parse(page.read_text(encoding="utf-8"))
-    return [token for block in blocks for token in [block, *(block.children or [])]]
+each_page = each(PAGES)
 
 
 def code(page):
@@ -47,12 +39,19 @@ def test_the_readme_links_to_every_page():
     assert {page.relative_to(ROOT).as_posix() for page in PAGES[1:]} <= set(links(PAGES[0]))
 
 
-@each_page
+def test_every_command_is_listed():
+    listed = " ".join(code(ROOT / "docs/reference/commands.md"))
+    assert [name for name in get_command(app).commands if f"aqua-kit {name}" not in listed] == []
+
+
+@each([*PAGES, ROOT / "CHANGELOG.md"])
 def test_links_and_anchors_exist(page):
+    within = ROOT / "docs" if page in MANUAL else ROOT  # the site holds docs/ alone
+
     def exists(link):
         name, _, anchor = link.partition("#")
-        target = page.parent / name if name else page
-        return target.exists() and (not anchor or anchor in anchors(target))
+        target = (page.parent / name if name else page).resolve()
+        return target.exists() and target.is_relative_to(within) and (not anchor or anchor in anchors(target))
 
     assert [link for link in links(page) if not exists(link)] == []
 

@@ -105,7 +105,7 @@ def test_a_cookie_serves_one_account_at_one_address(server, client, alpha, tmp_p
 
 
 def page_to_visit(server, folder):
-    with pytest.raises(AquaError, match="finish its check, then repeat") as stop:
+    with pytest.raises(AquaError, match="finish it, then repeat") as stop:
         Client(folder).simulate(CODE, SETTINGS)
     return re.search(rf"Open {server.url}(\S+)", str(stop.value))[1]
 

@@ -131,7 +131,7 @@ def test_a_remote_search_resumes_after_the_daily_limit_and_replays_with_no_serve
     assert not [code for code in codes if re.search("|".join([*NO_TWIN, "basis", "taker", "interest"]), code)]
     assert "POST submit" not in server.log
     assert [mined.research.outcomes[node].reason for node in (1, 2)] == ["no usable formula"] * 2
-    assert b"no twin of ts_max" in first["ledger.jsonl"]
+    assert b"no equivalent of ts_max" in first["ledger.jsonl"]
     assert mined.pool.factors
     for factor in mined.pool.factors:
         assert factor.alpha.fitness == server.alphas[factor.alpha.id]["is"]["fitness"]

@@ -1,6 +1,7 @@
 """The `aqua-kit` command. It handles arguments, and imports what is slow to load only when it is needed."""
 
 import json
+import shlex
 import sys
 from pathlib import Path
 from typing import Annotated, Any
@@ -73,6 +74,15 @@ def _init(
     params = StudyFolder(folder).params
     book = cut.terms.backtester(params.book, params.costs)
     print(terminal.new_study(folder, cut.development, cut.terms, book, cut.quality, cut.synthetic))
+
+
+@app.command("examples")
+def _examples(folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = Path("examples")) -> None:
+    """Copy the example notebooks into a folder. Files that are already there are kept."""
+    from aqua_kit.study.examples import copy_examples
+
+    start = f"Start with: jupyter lab {shlex.quote(str(folder / 'tutorial.ipynb'))}"
+    print(terminal.printable("\n".join([*copy_examples(folder), start])))
 
 
 @app.command("inspect")

@@ -47,7 +47,7 @@ class Notebooks:
     def check(self, stage: str, result: object, refitted: bool) -> None:
         """`result` is what the stage's function should have returned."""
         file, source = executed_notebook(stage), self.study / notebook(stage)
-        shipped = publish.read_notebook(at.shipped_notebooks() / source.name).cells
+        shipped = publish.read_notebook(at.shipped("notebooks") / source.name).cells
         outputs = _outputs(shipped, _Recomputed(self.study, result))
         known = {_text(cell) for cell in shipped} | {("code", _INJECTED)}
         own = {_text(cell) for cell in publish.read_notebook(source).cells} if source.exists() else set()

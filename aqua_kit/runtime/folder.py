@@ -147,14 +147,14 @@ def locked(path: Path, patience: float) -> Iterator[None]:
         lock.release()
 
 
-def shipped_notebooks() -> Path:
-    """A wheel carries them inside the package, and a checkout has them beside it."""
-    return (PACKAGE if (PACKAGE / "notebooks").is_dir() else PACKAGE.parent) / "notebooks"
+def shipped(folder: str) -> Path:
+    """`notebooks` or `examples`. A wheel carries them inside the package, and a checkout has them beside it."""
+    return (PACKAGE if (PACKAGE / folder).is_dir() else PACKAGE.parent) / folder
 
 
 def code_hash() -> str:
     content = hashlib.sha256()
     for path in sorted(PACKAGE.rglob("*")):
-        if path.suffix in (".py", ".yaml", ".md"):
+        if path.suffix in (".py", ".yaml", ".md") and not path.is_relative_to(PACKAGE / "examples"):
             content.update(path.read_bytes())
     return content.hexdigest()

@@ -160,7 +160,7 @@ def _write(folder: Path, params: Params) -> None:
     for name, text in (FILES | {"params.yaml": params.text()}).items():
         write_text(folder / name, text)
     start_trials(folder / at.TRIALS)
-    for path in sorted(at.shipped_notebooks().glob("*.ipynb")):
+    for path in sorted(at.shipped("notebooks").glob("*.ipynb")):
         write_text(folder / "notebooks" / path.name, path.read_text(encoding="utf-8"))
 
 

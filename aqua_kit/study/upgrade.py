@@ -153,7 +153,7 @@ def cells_hash(path: Path) -> str | None:
 
 
 def _replace_notebooks(study: at.StudyFolder, release: Release, aside: Path) -> Iterator[str]:
-    shipped, written = sorted(at.shipped_notebooks().glob("*.ipynb")), []
+    shipped, written = sorted(at.shipped("notebooks").glob("*.ipynb")), []
     for source in shipped:
         path = study / "notebooks" / source.name
         if path.exists() and (cells := cells_hash(path)) == cells_hash(source):

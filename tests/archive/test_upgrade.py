@@ -116,7 +116,7 @@ def test_untouched_files_become_those_of_a_new_study_and_nothing_else_changes(st
     assert "Your edited" not in upgraded(study)
     after = files(study)
     assert read_yaml(study / "dvc.yaml") == parse_yaml(dvc_yaml(), "dvc.yaml")
-    assert contents(study / "notebooks") == {it.name: it.read_bytes() for it in at.shipped_notebooks().glob("*.ipynb")}
+    assert contents(study / "notebooks") == {it.name: it.read_bytes() for it in at.shipped("notebooks").glob("*.ipynb")}
     assert all(f"/{name} merge=union\n".encode() in after[".gitattributes"] for name in history.FILES)
     assert at.StudyFolder(study).params == params.model_copy(update={"format": FORMAT})
     changed = {name for name in before if before[name] != after[name] and not name.startswith("notebooks")}

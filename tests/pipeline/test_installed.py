@@ -29,7 +29,13 @@ def test_the_wheel_holds_the_notebooks_and_every_data_file(wheel):
     source = {name: data for name, data in contents(ROOT / "aqua_kit").items() if "__pycache__" not in name}
     notebooks = {str(path.relative_to(ROOT)): path.read_bytes() for path in ROOT.glob("notebooks/*.ipynb")}
     assert {Path(name).stem for name in notebooks} >= set(STAGES)
-    assert contents(wheel / "aqua_kit") == source | notebooks
+    examples = {f"examples/{name}": data for name, data in contents(ROOT / "examples").items()}
+    assert contents(wheel / "aqua_kit") == source | notebooks | examples
+
+
+def test_an_installed_wheel_gives_the_examples(wheel, tmp_path):
+    run(sys.executable, "-m", "aqua_kit", "examples", cwd=tmp_path, PYTHONPATH=str(wheel), PYTHONDONTWRITEBYTECODE="1")
+    assert (tmp_path / "examples/tutorial.ipynb").read_bytes() == (ROOT / "examples/tutorial.ipynb").read_bytes()
 
 
 @pytest.mark.filterwarnings("ignore::DeprecationWarning:dvc")

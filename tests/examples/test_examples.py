@@ -1,0 +1,59 @@
+"""The example notebooks, as `aqua-kit examples` gives them, each run by nbval."""
+
+import ast
+import sys
+
+import nbformat
+import pytest
+
+import aqua_kit as aq
+from aqua_kit.study.examples import copy_examples, example_files
+from tests.studies import ROOT, contents, run
+
+NOTEBOOKS = [file for file in example_files() if file.suffix == ".ipynb"]
+CLAIMS = {
+    "tutorial": """
+assert scores["train_t"].item() > 3 > abs(scores["gain_t"].item())
+assert study.verdict.loc["strategy", "profitable"]
+""",
+    "your-own-csv": """
+assert quoted["SYN0007"].pct_change().min() < -0.45 and panel["returns"]["SYN0007"].min() > -0.2
+assert first_half.times[-1] < panel.times[len(panel.times) // 2] and sheet.summary["ic_t"] > 2
+""",
+}
+"""What each notebook's prose says of its results, as a further cell."""
+
+
+@pytest.mark.parametrize("file", NOTEBOOKS, ids=str)
+def test_it_runs_and_finds_what_it_says(file, tmp_path):
+    copy_examples(tmp_path)
+    notebook = nbformat.read(tmp_path / file, 4)
+    notebook.cells.append(nbformat.v4.new_code_cell(CLAIMS.get(file.stem, "")))
+    nbformat.write(notebook, tmp_path / file)
+    command = ["pytest", "--nbval-lax", "--nbval-current-env", "-q", file]
+    run(sys.executable, "-m", *command, cwd=tmp_path, TMPDIR=str(tmp_path))
+
+
+@pytest.mark.parametrize("file", NOTEBOOKS, ids=str)
+def test_it_holds_no_outputs_and_uses_public_names_alone(file):
+    cells = [cell for cell in nbformat.read(ROOT / "examples" / file, 4).cells if cell.cell_type == "code"]
+    assert not any(cell.outputs for cell in cells)
+    for node in (
+        node for cell in cells if not cell.source.startswith("%") for node in ast.walk(ast.parse(cell.source))
+    ):
+        if isinstance(node, ast.Import | ast.ImportFrom):
+            assert "aqua_kit." not in ast.unparse(node)
+        elif isinstance(node, ast.Attribute):
+            assert not node.attr.startswith("_") and (ast.unparse(node.value) != "aq" or node.attr in aq.__all__)
+
+
+def test_the_command_copies_them_and_keeps_the_users_changes(tmp_path):
+    mine = tmp_path / "my examples"
+    mine.mkdir()
+    (mine / "tutorial.ipynb").write_text("my work")
+    said = run(sys.executable, "-m", "aqua_kit", "examples", mine.name, cwd=tmp_path).stdout
+    shipped = {str(file): (ROOT / "examples" / file).read_bytes() for file in example_files()}
+    assert contents(mine) == shipped | {"tutorial.ipynb": b"my work"}
+    assert "Kept  my examples/tutorial.ipynb" in said and "jupyter lab 'my examples/tutorial.ipynb'" in said
+    with pytest.raises(aq.AquaError, match="is a file"):
+        copy_examples(mine / "tutorial.ipynb")

@@ -47,7 +47,7 @@ def summary(frozen: FrozenStrategy, seal: Seal) -> Output:
         listed = formatting.listed(names.get(it, f"the {it}") for it in counts.index)
         learners = formatting.listed(["ridge regressions", "LightGBM", *["the neural network"] * recipe.network])
         paragraphs += [
-            f"The forecast is a weighted blend of {learners}. Its inputs are {listed}. Its target is the return over "
+            f"The forecast is a weighted blend of {learners}. It draws on {listed}. Its target is the return over "
             f"{formatting.listed(recipe.horizons)} bars. It is refitted walk-forward, using only the returns known at "
             "the time. A mined input is used only after the period that selected it.",
             f"It is traded as {formatting.book(frozen.backtester(seal.terms))}.",

@@ -27,6 +27,8 @@ stages:
     - research
     - replies/mine
     - proposals/mine.jsonl
+    - plugins/operators.py
+    - plugins/features.py
     params:
     - seed
     - mine
@@ -48,6 +50,9 @@ stages:
     - results/mine/factors.json
     - replies/train
     - proposals/train.jsonl
+    - plugins/operators.py
+    - plugins/features.py
+    - plugins/blocks.py
     params:
     - seed
     - train
@@ -68,6 +73,8 @@ stages:
     - results/development
     - results/mine/factors.json
     - replies/leap
+    - plugins/operators.py
+    - plugins/features.py
     params:
     - seed
     - book
@@ -92,6 +99,11 @@ stages:
     - results/train/model.json
     - results/train/model.safetensors
     - results/leap/portfolios.json
+    - plugins/operators.py
+    - plugins/features.py
+    - plugins/blocks.py
+    - plugins/forecasters.py
+    - plugins/policies.py
     params:
     - seed
     - book
@@ -122,6 +134,11 @@ stages:
     - searches.jsonl
     - trials.jsonl
     - .aqua/history
+    - plugins/operators.py
+    - plugins/features.py
+    - plugins/blocks.py
+    - plugins/forecasters.py
+    - plugins/policies.py
     params:
     - book
     - costs

@@ -16,7 +16,7 @@ label:                            # The forward return that signals predict. A b
   overnight: false                # Intraday bars only: true keeps the returns that span a night, false leaves them unscored
 
 book:                             # How a signal becomes positions. Weights are fractions of capital
-  weighting: "optimal"            # Portfolio construction: optimal (the optimiser), rank, quantile, threshold, topk or brain
+  weighting: "optimal"            # Portfolio construction: optimal, rank, quantile, threshold, topk, brain or plugin/NAME
   side: "long_short"              # long_short, or long_only, whose returns are reported in excess of the benchmark
   holding: null                   # Holding period of a rank, quantile or threshold book, in bars. Null: label.horizon
   quantile: 0.2                   # Quantile book: fraction of the symbols on each side. 0.2 is the top and bottom quintiles

@@ -10,6 +10,8 @@ if TYPE_CHECKING:
     from aqua_kit.calculator import compute, score
     from aqua_kit.market.panel import Panel
     from aqua_kit.market.reading.reader import read_panel
+    from aqua_kit.plugin_checks import with_plugins
+    from aqua_kit.plugins.decorators import block, feature, forecaster, operator, policy
     from aqua_kit.study.study import Study, init_study, open_study
     from aqua_kit.views.backtest import Backtest, backtest
     from aqua_kit.views.tearsheet import tear_sheet
@@ -20,12 +22,18 @@ __all__ = [
     "Panel",
     "Study",
     "backtest",
+    "block",
     "compute",
+    "feature",
+    "forecaster",
     "init_study",
     "open_study",
+    "operator",
+    "policy",
     "read_panel",
     "score",
     "tear_sheet",
+    "with_plugins",
 ]
 
 _SLOW_TO_IMPORT = {
@@ -39,6 +47,8 @@ _SLOW_TO_IMPORT = {
     "read_panel": "aqua_kit.market.reading.reader",
     "score": "aqua_kit.calculator",
     "tear_sheet": "aqua_kit.views.tearsheet",
+    "with_plugins": "aqua_kit.plugin_checks",
+    **dict.fromkeys(["block", "feature", "forecaster", "operator", "policy"], "aqua_kit.plugins.decorators"),
 }
 
 defer_iri_checker()

@@ -47,6 +47,24 @@ class ModelError(AquaError):
     """A language model's endpoint is down or refuses, or its budget is spent. The run can be resumed."""
 
 
+class PluginError(AquaError):
+    """A plug-in failed, or broke a rule. The message starts with its file and line."""
+
+
+class UntrustedError(AquaError):
+    """Something needs a study's own Python, and the reader has not said that they trust it."""
+
+    def __init__(self, needed: object):
+        self.needed = str(needed)
+        super().__init__(self.needed)
+
+    def __str__(self) -> str:
+        return (
+            f"This needs {self.needed}, which is the study's own Python, and was not run. If you have read plugins/ "
+            "and trust it, pass --trust to the command, or trust=True to open_study."
+        )
+
+
 def suggest(name: str, known: Iterable[str]) -> str:
     """A sentence offering the known name nearest to `name`, with a leading space; empty if none is near."""
     nearest = get_close_matches(name, sorted(known), n=1)

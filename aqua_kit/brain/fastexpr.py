@@ -58,7 +58,7 @@ def _lacking(node: Node) -> Iterator[str]:
     if shorthand := _shorthand(node):
         yield from _lacking(shorthand[1])
         return
-    if node.operator.name in NO_TWIN:
+    if node.operator.name in NO_TWIN or node.operator.plugin:
         yield node.operator.name
     elif node.operator.name == "trade_when" and node.window != MEMORY:
         yield "trade_when with a limit of bars"

@@ -10,6 +10,7 @@ import typer
 
 from aqua_kit.calculator import score
 from aqua_kit.cli import brain, door, exports, fetch, live
+from aqua_kit.cli.trust import Trust
 from aqua_kit.errors import AquaError, FormulaError, SettingsError
 from aqua_kit.formula.files import passing_over, with_files
 from aqua_kit.formula.parser import Language
@@ -109,6 +110,7 @@ def _eval(
         bool, typer.Option(help="In a study, score on valid too. Each formula then uses one of door.valid_scores.")
     ] = True,
     as_json: door.AsJson = False,
+    trust: Trust = False,
 ) -> None:
     """Score formulas by IC, Sharpe ratio and turnover.
 
@@ -117,7 +119,7 @@ def _eval(
     if data is None:
         if assignments:
             raise SettingsError("In a study, formulas are scored on its sealed terms, so --set needs --data.")
-        door.evaluate(with_files(formulas), valid, as_json)
+        door.evaluate(with_files(formulas), valid, as_json, trust)
         return
     card, own_label = _settings(assignments, "data", "label")
     market = read_market(data, **card)
@@ -146,11 +148,11 @@ def _run(
 
 
 @app.command("verify")
-def _verify(folder: Folder = Path()) -> None:
+def _verify(folder: Folder = Path(), trust: Trust = False) -> None:
     """Recompute a study's results from its data and ledgers. The exit status is 1 if one differs."""
     from aqua_kit.evidence.verify import verify
 
-    for line in verify(StudyFolder.around(folder)):
+    for line in verify(StudyFolder.around(folder, trust)):
         print(terminal.printable(line), flush=True)
 
 
@@ -164,12 +166,12 @@ def _upgrade(folder: Folder = Path()) -> None:
 
 
 @app.command("publish")
-def _publish(folder: Folder = Path()) -> None:
+def _publish(folder: Folder = Path(), trust: Trust = False) -> None:
     """Write the study's results to site/, as a static website that needs no network."""
     from aqua_kit.evidence.publish import MANIFEST, Manifest, publish
     from aqua_kit.stages.looks import statement
 
-    site = publish(StudyFolder.around(folder))
+    site = publish(StudyFolder.around(folder, trust))
     report = read_record(site / MANIFEST, Manifest).report
     looks = statement(report.history) if report and report.history else []
     print(terminal.printable("\n".join([*looks, f"Open {site / 'index.html'}"])))

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from aqua_kit.cli.exports import FORMULA_HELP, TAKES_A_FORMULA, AnyFormula, print_exports
+from aqua_kit.cli.trust import Trust
 from aqua_kit.errors import AquaError
 from aqua_kit.runtime.folder import StudyFolder
 from aqua_kit.views.terminal import printable
@@ -36,12 +37,13 @@ def _simulate(
         bool, typer.Option("--remote", help="Simulate on BRAIN itself, not locally on train and valid.")
     ] = False,
     assignments: Assignments = None,
+    trust: Trust = False,
 ) -> None:
     """Simulate a formula as a BRAIN alpha, with its grade and submission checks. It counts as a trial."""
     from aqua_kit.study import brain
     from aqua_kit.views import alphas, formatting
 
-    study = StudyFolder.around(Path())
+    study = StudyFolder.around(Path(), trust)
     results = brain.simulate(study, formula, brain.settings_of(study, assignments or []), remote)
     if results[0].fault:
         raise AquaError(results[0].fault)

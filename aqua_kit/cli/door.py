@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from aqua_kit.cli.trust import Trust
 from aqua_kit.errors import FormulaError
 from aqua_kit.runtime.folder import StudyFolder
 from aqua_kit.views import terminal
@@ -17,19 +18,19 @@ if TYPE_CHECKING:
 AsJson = Annotated[bool, typer.Option("--json", help="Print the results as a JSON list of objects.")]
 
 
-def door_here() -> "Door":
+def door_here(trust: bool) -> "Door":
     from aqua_kit.study.door.door import Door
 
-    return Door(StudyFolder.around(Path()).folder)
+    return Door(StudyFolder.around(Path()).folder, trust)
 
 
 def print_json(answer: object) -> None:
     print(json.dumps(answer, indent=2, allow_nan=False))
 
 
-def evaluate(formulas: list[str] | dict[str, str], valid: bool, as_json: bool) -> None:
+def evaluate(formulas: list[str] | dict[str, str], valid: bool, as_json: bool, trust: bool) -> None:
     """`eval` in a study. For people, a bad formula is reported after the others' scores."""
-    door = door_here()
+    door = door_here(trust)
     if as_json:
         print_json(door.evaluate(formulas, valid))
         return
@@ -47,9 +48,10 @@ def evaluate(formulas: list[str] | dict[str, str], valid: bool, as_json: bool) -
 def ask(
     topic: Annotated[str, typer.Argument(metavar="TOPIC", help="brief, factors, next_parent, lineage or variants.")],
     name: Annotated[str | None, typer.Argument(metavar="[NAME]", help="For lineage, a name such as f12.")] = None,
+    trust: Trust = False,
 ) -> None:
     """Print what an outside agent may know of the study, as JSON. Start with `brief`."""
-    print_json(door_here().ask(topic, name))
+    print_json(door_here(trust).ask(topic, name))
 
 
 def propose(
@@ -59,6 +61,7 @@ def propose(
     ],
     origin: Annotated[str, typer.Option(metavar="NAME", help="The author's name, for the ledger.")] = "user",
     as_json: AsJson = False,
+    trust: Trust = False,
 ) -> None:
     """Submit your own ideas, which face the same tests as the search's.
 
@@ -66,7 +69,7 @@ def propose(
     """
     from aqua_kit.study.door.files import read_ideas
 
-    door = door_here()
+    door = door_here(trust)
     answers = door.propose(
         read_ideas(sys.stdin.buffer.read() if file == "-" else Path(file).read_bytes(), file), origin
     )
@@ -87,8 +90,9 @@ def mcp(
         str | None,
         typer.Option(metavar="NAME", help="The agent's name, for the ledger. The default is the MCP client's."),
     ] = None,
+    trust: Trust = False,
 ) -> None:
     """Let an AI agent work on the study: run an MCP server on standard input and output."""
     from aqua_kit.study.door.server import server
 
-    server(StudyFolder.around(folder).folder.resolve(), origin).run()
+    server(StudyFolder.around(folder).folder.resolve(), origin, trust).run()

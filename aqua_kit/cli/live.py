@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from aqua_kit.cli.trust import Trust
 from aqua_kit.market.facts import read_holdings
 from aqua_kit.market.reading.reader import read_panel
 from aqua_kit.runtime import folder as at
@@ -28,20 +29,22 @@ def orders(
     data: Data = None,
     lot: Annotated[float | None, typer.Option(help="Lot size, in shares. The default is trade.lot.")] = None,
     as_of: AsOf = None,
+    trust: Trust = False,
 ) -> None:
     """Print, as CSV, the orders that take your holdings to the strategy's latest portfolio."""
     from aqua_kit.study.study import open_study
 
     study, held = at.StudyFolder.around(Path()), read_holdings(holdings) if holdings else {}
     panel = read_panel(data or study / at.DATA)
-    table = open_study(study.folder).orders(panel, held, capital, lot=lot, as_of=as_of)
+    table = open_study(study.folder, trust=trust).orders(panel, held, capital, lot=lot, as_of=as_of)
     print(terminal.as_csv(table), end="")
     print(terminal.orders(table, panel), file=sys.stderr)
 
 
-def monitor(data: Data = None, as_of: AsOf = None) -> None:
+def monitor(data: Data = None, as_of: AsOf = None, trust: Trust = False) -> None:
     """Compare live performance with the holdout's. It does not count as a look at the holdout."""
     from aqua_kit.study.study import open_study
 
     study = at.StudyFolder.around(Path())
-    print(terminal.monitor(open_study(study.folder).monitor(read_panel(data or study / at.DATA), as_of=as_of)))
+    panel = read_panel(data or study / at.DATA)
+    print(terminal.monitor(open_study(study.folder, trust=trust).monitor(panel, as_of=as_of)))

@@ -1,6 +1,7 @@
 """What a study's results were made from: its commit, data, parameters and versions."""
 
 import json
+import os
 import platform
 import sys
 from collections.abc import Iterator
@@ -22,8 +23,19 @@ def commit(study: at.StudyFolder, *ignored: str) -> str:
     head = study.call("git", "rev-parse", "--verify", "--quiet", "HEAD")
     if head.returncode:
         return _NO_COMMIT
-    changes = study.call("git", "status", "--porcelain", "--", ".", *(f":!{name}" for name in ignored))
+    paths = [".", *(f":!{name}" for name in ignored)]
+    changes = study.call("git", *_without_commands(study), "status", "--porcelain", "--ignore-submodules", "--", *paths)
     return head.stdout.strip() + _CHANGED * bool(changes.stdout or changes.returncode)
+
+
+def _without_commands(study: at.StudyFolder) -> list[str]:
+    """A study that came with its .git folder may have set commands there, which `git status` would run."""
+    listed = study.call("git", "config", "--show-scope", "--name-only", "--get-regexp", r"^filter\.").stdout
+    own = [key for scope, key in (it.split("\t", 1) for it in listed.splitlines()) if scope in ("local", "worktree")]
+    settings = ["core.fsmonitor=", f"core.hooksPath={os.devnull}", *(f"{key}=" for key in own)]
+    if any("=" in key for key in own):
+        raise AquaError("The study's .git/config has a filter with = in its name. Remove it.")
+    return [word for setting in settings for word in ("-c", setting)]
 
 
 def data_hash(study: at.StudyFolder) -> str:
@@ -37,7 +49,8 @@ def stale_stages(study: at.StudyFolder) -> set[str]:
     """Those whose inputs or outputs have changed since DVC ran them."""
     if not (study / _LOCK).exists():
         return set()
-    status = study.call(sys.executable, "-m", "dvc", "status", "--json")
+    # Without -P, Python would import any module that lies in the study's folder in place of the real one.
+    status = study.call(sys.executable, "-P", "-m", "dvc", "status", "--json")
     if status.returncode:
         raise AquaError(f"`dvc status` failed: {status.stderr.strip()}")
     return set(json.loads(status.stdout))

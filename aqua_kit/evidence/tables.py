@@ -61,13 +61,13 @@ def table(rows: Iterable[Mapping[str, Any]], types: Columns) -> pd.DataFrame:
 class Tables:
     """The part of a `Study` that the stage notebooks show, and so that `verify` draws again."""
 
-    def __init__(self, folder: str | Path):
-        self.folder = Path(folder).expanduser().resolve()
+    def __init__(self, folder: str | Path, trusted: bool = False):
+        self.folder, self._trusted = Path(folder).expanduser().resolve(), trusted
 
     @property
     def _study(self) -> at.StudyFolder:
         """A new one each time, since params.yaml may have been edited."""
-        return at.StudyFolder(self.folder)
+        return at.StudyFolder(self.folder, self._trusted)
 
     @property
     def factors(self) -> pd.DataFrame:

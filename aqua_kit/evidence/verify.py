@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import closing
+from contextlib import closing, suppress
 from itertools import groupby
 from random import Random
 from types import MappingProxyType
@@ -17,7 +17,7 @@ from aqua_kit.agents.factors.research import Research
 from aqua_kit.agents.leap.frozen import Portfolios, formulas_held
 from aqua_kit.agents.models.knowledge import Knowledge
 from aqua_kit.agents.models.messages import Submission
-from aqua_kit.errors import AquaError, DataError, IntegrityError, some
+from aqua_kit.errors import AquaError, DataError, IntegrityError, UntrustedError, some
 from aqua_kit.evidence import publish, redrawing
 from aqua_kit.evidence.audit import Audit
 from aqua_kit.ledger.chain import read_ledger
@@ -27,6 +27,7 @@ from aqua_kit.ledger.routes import Protocol
 from aqua_kit.market import lookahead
 from aqua_kit.market.panel import Grid, Panel
 from aqua_kit.market.quality import Finding
+from aqua_kit.plugins.plugin import IN_FORMULAS, KINDS
 from aqua_kit.runtime import folder as at
 from aqua_kit.runtime.graph import STAGES, executed_notebook
 from aqua_kit.runtime.history import History
@@ -39,6 +40,7 @@ from aqua_kit.stages.candidates import CANDIDATES, Candidate
 from aqua_kit.stages.inputs import FORMULAS, MEMORY, READINGS, own_readings, read_inheritance
 from aqua_kit.stages.proposals import Proposed, read_proposals
 from aqua_kit.stages.seal import cut_study
+from aqua_kit.stages.strategy import Strategy, kinds_traded
 from aqua_kit.storage import read_record
 from aqua_kit.views.formatting import plural
 from aqua_kit.views.verdict import headline
@@ -64,9 +66,12 @@ def verify(study: at.StudyFolder) -> Iterator[str]:
     for name, check in CHECKS.items():
         try:
             outcome = check(audit)
+        except UntrustedError as error:
+            outcome = Outcome(f"skipped, since it needs {error.needed}.", "unchecked")
         except AquaError as error:
             raise IntegrityError(f"FAILED {name}: {error}") from None
-        yield f"{outcome.status} {name}: {outcome.text}"
+        if outcome:
+            yield f"{outcome.status} {name}: {outcome.text}"
 
 
 def _outcome(passed: str, corrections: list[str], first: str = "", refitted: bool = False) -> Outcome:
@@ -77,6 +82,25 @@ def _outcome(passed: str, corrections: list[str], first: str = "", refitted: boo
     shown = "".join(f"\n  {it}" for it in corrections[:_SHOWN])
     shown += f"\n  and {len(corrections) - _SHOWN:,} more" * (len(corrections) > _SHOWN)
     return Outcome(f"{_REFITTED}{shown}", "unchecked") if refitted else Outcome(first + _CORRECTED + shown, "corrected")
+
+
+def _plugins(audit: Audit) -> Outcome | None:
+    study = audit.study
+    if not study.plugins:
+        return None
+    for name, source in CANDIDATES.items():
+        study.check_pins(source.file, Candidate.read(study, name, study.seal().hash).frozen.plugins, source.plugins)
+    strategy = Strategy.read(study, study.seal()).frozen
+    study.check_pins(at.STRATEGY, strategy.plugins, kinds_traded(strategy.book) if strategy.enabled else ())
+    pinned = f"{some(study.plugins.hashes)} hold{'s' * (len(study.plugins.hashes) == 1)} the code that is on record"
+    if not study.trusted:
+        return Outcome(
+            f"{pinned}. It was not run, so it was not checked for look-ahead, and the checks that need it are skipped. "
+            "If you have read it and trust it, pass --trust, or trust=True to open_study.",
+            "unchecked",
+        )
+    study.development(KINDS)
+    return Outcome(f"{pinned}, and no plug-in was found to look ahead.")
 
 
 def _seal(audit: Audit) -> Outcome:
@@ -160,7 +184,8 @@ def _factors(audit: Audit) -> Outcome:
 
 
 def _research(audit: Audit) -> Outcome:
-    study, research, store = audit.study, audit.mined.research, audit.study.development()
+    study, store = audit.study, audit.study.development()
+    research = Research(read_ledger(study / at.LEDGER))
     given, charter = read_inheritance(study / at.RESEARCH, store.through("valid")[0]), research.charter
     remedy = "Put it back as it was, or run `dvc repro`."
     # A library's formulas come after the user's, and may be among them.
@@ -210,7 +235,14 @@ def _trials(audit: Audit) -> Outcome:
     count = min(max(_TRIAL_CELLS // store.panel.universe.size, _LEAST_TRIALS), len(trials))
     drawn = set(Random(packets[-1].hash).sample(list(trials), count))
     chosen = [address for address in trials if address in drawn or trials[address].formula in pooled]
-    corrections = _measure(audit, store, {address: trials[address] for address in chosen})
+    unrun = {it.name for it in store.panel.plugins.of(*IN_FORMULAS) if not it.code}
+    skipped = {address for address in chosen if unrun.intersection(re.findall(r"\w+", trials[address].formula))}
+    corrections = _measure(audit, store, {address: trials[address] for address in chosen if address not in skipped})
+    if skipped:
+        scored = f"{len(chosen) - len(skipped):,} of the search's {len(trials):,} were scored again"
+        return Outcome(
+            f"{scored}. Another {len(skipped):,} were skipped, since they need {some(sorted(unrun))}.", "unchecked"
+        )
     passed = f"{len(chosen):,} of the search's {len(trials):,} were scored again, the frozen factors' among them."
     return _outcome(passed, corrections)
 
@@ -319,14 +351,12 @@ def _notebooks(audit: Audit) -> Outcome:
         return Outcome(
             f"an earlier version drew them, and only the verdict's figures were compared. {_CORRECTED}", "unchecked"
         )
-    results = {
-        "seal": study.development(),
-        "mine": audit.mined,
-        "train": audit.trained,
-        "leap": audit.leapt,
-        "trade": audit.traded,
-        "report": audit.reported,
-    }
+    results: dict[str, object] = {"seal": study.development()}
+    recomputed = {"mine": "mined", "train": "trained", "leap": "leapt", "trade": "traded", "report": "reported"}
+    for stage, result in recomputed.items():
+        with suppress(UntrustedError):
+            results[stage] = getattr(audit, result)
+    stages, skipped = [it for it in stages if it in results], [it for it in stages if it not in results]
     checked = redrawing.Notebooks(study, audit.exact)
     for stage in stages:
         checked.check(stage, results[stage], audit.refits_differ(stage))
@@ -340,7 +370,9 @@ def _notebooks(audit: Audit) -> Outcome:
         f"{file} differs in its cells {some(cells, 20)}, as the strategy's refits on another CPU would make it."
         for file, cells in checked.refitted_cells.items()
     ]
-    if caveats:
+    if skipped:
+        caveats.append(f"Those of {some(skipped)} were skipped, since they need the study's plug-ins.")
+    elif caveats:
         caveats.append(f"The recomputed verdict is: {headline(audit.reported.metrics)}")
     if not checked.pictures_agree():
         caveats.append(
@@ -376,8 +408,9 @@ def _site(audit: Audit) -> Outcome:
     return Outcome(f"its {plural(count, 'file')} are what these results and notebooks give.")
 
 
-CHECKS: Mapping[str, Callable[[Audit], Outcome]] = MappingProxyType(
+CHECKS: Mapping[str, Callable[[Audit], Outcome | None]] = MappingProxyType(
     {
+        "plugins": _plugins,
         "seal": _seal,
         "ledgers": _ledgers,
         "factors": _factors,

@@ -13,9 +13,11 @@ from aqua_kit.forecast.plain import parsed, plain_formulas, size_formulas
 from aqua_kit.formula.engine import Engine
 from aqua_kit.formula.parser import Language
 from aqua_kit.formula.tree import Node, apply
+from aqua_kit.formula.units import reads_price_level
 from aqua_kit.market.calendar import seconds
 from aqua_kit.market.grids import allocate, chunks
 from aqua_kit.market.panel import Grid, Mask, Panel
+from aqua_kit.plugins.plugin import NO_PLUGINS, Plugins
 from aqua_kit.storage import Record
 
 # Raw bars, scaled so that they hold no price level. A network without a history reads the earlier ones as lags.
@@ -25,10 +27,11 @@ _LAGS = 5
 
 
 def standard_formulas(language: Language, wide: bool, train_bars: int) -> list[Node]:
-    """The forecast's plain features, and the last raw bars. Those that train is too short for are left out."""
+    """The plain and plug-in features, and the last raw bars. Those that train is too short for are left out."""
     bar = [*_BAR, *(f"normalize({it})" if wide else it for it in (_RETURN, _VOLUME))]
     raw = [_RETURN, _VOLUME, *bar, *(f"ts_delay({it}, {lag})" for it in bar[1:] for lag in range(1, _LAGS + 1))]
     plain = [comparable(formula, wide) for formula in plain_formulas(language, wide)]
+    plain += [comparable(formula, wide) for formula in language.features.values() if not reads_price_level(formula)]
     formulas = [*parsed(raw, language), *plain, *size_formulas(language) * wide]
     return [formula for formula in formulas if formula.lookback <= max(train_bars * 2 // 5, 20)]
 
@@ -51,6 +54,8 @@ class Inputs:
     symbols: NDArray[np.int64]
     """Each column's place among train's symbols, from 1; 0 for one that train lacks."""
     sectors: NDArray[np.int64]
+    plugins: Plugins = NO_PLUGINS
+    """The panel's, among which a network finds its blocks."""
 
     def until(self, stop: int) -> "Inputs":
         by_bar = {name: getattr(self, name)[:stop] for name in ("values", "present", "ticks", "minutes")}
@@ -114,6 +119,7 @@ class FeatureSet(Record):
             minutes=np.asarray((times.day_of_week * 24 + times.hour) * 60 + times.minute, np.int64),
             symbols=pd.Index(self.symbols, dtype="str").get_indexer(panel.symbols) + 1,
             sectors=pd.Index(self.sectors, dtype="str").get_indexer(panel.sectors) + 1,
+            plugins=panel.plugins,
         )
 
 

@@ -4,8 +4,11 @@ from abc import ABC, abstractmethod
 from pathlib import Path
 from typing import Any
 
+from pydantic import Field
+
 from aqua_kit.formula.tree import Node
 from aqua_kit.market.panel import Grid, Panel
+from aqua_kit.plugins.plugin import Pins
 from aqua_kit.storage import Record
 
 
@@ -30,6 +33,8 @@ class Frozen(Record):
     seal: str
     ledger: str
     """The hash of the ledger's last packet."""
+    plugins: Pins = Field({})
+    """Those that its stage ran with."""
 
     @property
     @abstractmethod

@@ -18,10 +18,12 @@ from aqua_kit.market.calendar import YEAR, moment
 from aqua_kit.market.panel import Panel
 from aqua_kit.metrics.labels import Label
 from aqua_kit.metrics.target import Method
+from aqua_kit.plugins.plugin import PREFIX
 from aqua_kit.storage import Record
 
 PLAIN, TREES, NETWORK = "plain", "trees", "network"
 """The group of the plain features, and the parts of a forecast that the trees and the network give."""
+FEATURES = "plug-in features"
 FIRST_SHARE = 0.3
 """The fraction of the development bars that come before the first forecast."""
 _REFITS, _MIN_REFIT_BARS, _MIN_LEARNED_BARS = 40, 20, 20
@@ -62,6 +64,8 @@ class Recipe(Record):
     """The most that one fit of the trees draws."""
     network: bool = False
     """Whether the refitted network's signal is handed over, to be stacked beside ridge and the trees."""
+    forecasters: list[str] = Field([])
+    """Plug-ins, as `plugin/NAME`. Each is refitted with the trees, and stacked too."""
     seed: int = Field(0, ge=0)
 
     @model_validator(mode="after")
@@ -81,18 +85,20 @@ class Recipe(Record):
     @property
     def mixers(self) -> list[str]:
         """The learners other than ridge. They mix their inputs, so their forecasts can't be split by input group."""
-        return [TREES, *[NETWORK] * self.network]
+        return [TREES, *self.forecasters, *[NETWORK] * self.network]
 
     def plain(self) -> "Recipe":
-        """The same recipe with plain features only, and no network."""
-        return self.model_copy(update={"inputs": [it for it in self.inputs if it.group == PLAIN], "network": False})
+        """The same recipe with plain features only, and no network or plug-in."""
+        plain = [it for it in self.inputs if it.group == PLAIN]
+        return self.model_copy(update={"inputs": plain, "network": False, "forecasters": []})
 
 
 def make_recipe(
     development: Panel, label: Label, method: Method, language: Language, inputs: Sequence[Input] = (), seed: int = 0
 ) -> Recipe:
-    """Plain features and `inputs`. Only the panel's dates are read, and formulas that read a price level are left out.
+    """Plain and plug-in features, and `inputs`. Formulas that read a price level are left out.
 
+    Only the panel's dates are read.
     `language` holds the fields that may be read: a formula among `inputs` that reads another is refused.
     The forecast starts at three tenths of the bars, which leaves a long record from which to measure its skill.
     """
@@ -102,6 +108,7 @@ def make_recipe(
     wide = method == "rank_ic"
     sizes = size_formulas(language) if wide else []
     plain = [it for it in (*plain_formulas(language, wide), *sizes) if it.lookback <= max(bars * 2 // 5, _MIN_LOOKBACK)]
+    inputs = [*(Input(name=PREFIX + name, group=FEATURES, formula=name) for name in language.features), *inputs]
     given = {it.name: language.parse(it.formula) for it in inputs}
     given = {name: formula for name, formula in given.items() if not reads_price_level(formula)}
     kept = [it for it in inputs if it.name in given]
@@ -117,6 +124,7 @@ def make_recipe(
         anchor=times[-1].isoformat(" "),
         tree_refits=_tree_refits(times, min_bars, kept),
         refit_seconds=round(max(bars // _REFITS, _MIN_REFIT_BARS) * YEAR / development.calendar.bars_per_year),
+        forecasters=[it.setting for it in language.plugins.of("forecaster")],
         seed=seed,
     )
 

@@ -5,9 +5,11 @@ from itertools import pairwise
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 from threadpoolctl import threadpool_limits
 
 from aqua_kit.forecast.learners import UNIT, Ridge, Rows, Trees, Values, as_bytes, weighted_sums
+from aqua_kit.forecast.plugins import MIN_ROWS, PluginLearner
 from aqua_kit.forecast.recipe import Recipe, bars_through, require_bars
 from aqua_kit.forecast.stack import Stack
 from aqua_kit.forecast.target import targets, z_scores
@@ -19,6 +21,7 @@ from aqua_kit.market.panel import Grid, Mask, Panel
 from aqua_kit.metrics.combination import exposure
 from aqua_kit.metrics.labels import Label
 from aqua_kit.metrics.timing import standardized_signal
+from aqua_kit.plugins.plugin import Plugin
 
 _MIN_TREE_ROWS = 5_000
 """With fewer, trees fit only noise."""
@@ -31,7 +34,7 @@ class Forecast:
     first_bar: int
     """The signal is missing before this bar, and where a symbol has no close or is outside the universe."""
     parts: dict[str, Grid]
-    """They add up to the signal: ridge's part from each group of inputs, the trees' part and any network's."""
+    """They add up to the signal: ridge's part from each group of inputs, and the part of each other learner."""
     inputs: pd.DataFrame
     """By name, the heaviest first, at the last refit: group, formula, ridge's weight and share of the trees' gain."""
     learners: pd.DataFrame
@@ -45,18 +48,22 @@ def forecast(recipe: Recipe, panel: Panel, label: Label, network: Grid | None = 
     starts = np.array([bars_through(it.chosen_until, panel.times) if it.chosen_until else 0 for it in recipe.inputs])
     ridge_refits, tree_refits = _schedule(recipe, panel.times)
     refits = sorted(bar for bar in {*ridge_refits, *tree_refits, *starts.tolist()} if bar < bars)
+    plugins = [panel.plugins.named("forecaster", name) for name in recipe.forecasters]
+    for plugin in plugins:
+        plugin.runnable()
     table = _Table(recipe, panel, network)
     parts = {name: filled(panel.shape, np.nan) for name in (*recipe.groups, *recipe.mixers)}
     signal, weights = filled(panel.shape, np.nan), {}
     # LAPACK sums in another order on another number of threads.
     with threadpool_limits(1):
-        model = _Model(recipe, table)
+        model = _Model(recipe, table, plugins)
         for now, following in pairwise([*refits, bars]):
             model.learn(panel.bars(0, now + 1), label, starts <= now)
             if now >= first_bar:
                 if now in tree_refits:
                     # Trees would overfit what a search chose on the same bars, so ridge alone reads that.
                     model.grow_trees(starts == 0, now)
+                    model.fit_plugins(starts <= now, now)
                 columns, present = model.predict(table.between(now, following)), table.present[now:following]
                 for grid, values in zip((signal, *parts.values()), (sum(columns), *columns), strict=True):
                     grid[now:following][present] = values
@@ -108,13 +115,15 @@ class _Table:
 class _Model:
     """The learners, and what they have learned so far."""
 
-    def __init__(self, recipe: Recipe, table: _Table):
+    def __init__(self, recipe: Recipe, table: _Table, plugins: list[Plugin]):
         self._recipe, self._table, self._learned_bars = recipe, table, 0
         self._ridges = ridges = len(recipe.penalties)
         self._ridge = Ridge(len(recipe.inputs), recipe.penalties)
         self._trees: Trees | None = None
         self._tree_inputs = np.zeros(len(recipe.inputs), bool)
-        prior = [0.25, 0.25] if recipe.network else [0.3]
+        self._plugins, self._fitted, self._plugin_inputs = plugins, list[PluginLearner](), self._tree_inputs
+        mixers = len(recipe.mixers)
+        prior = [0.5 / mixers] * mixers if mixers > 1 else [0.3]
         self.stack = Stack(np.append(np.full(ridges, (1 - sum(prior)) / ridges), prior))
         self._target = filled((len(table.rows),), np.nan)
         self._record = filled((len(table.rows), ridges + len(prior)), np.nan)
@@ -136,7 +145,7 @@ class _Model:
         self.stack.fit(record[scored], target[scored])
 
     def grow_trees(self, usable: Mask, now: int) -> None:
-        rows = np.flatnonzero(np.isfinite(self._target[self._table.between(0, self._learned_bars)]))
+        rows = self._labelled_rows()
         if len(rows) >= _MIN_TREE_ROWS and usable.any():
             rng = np.random.default_rng([self._recipe.seed, now])
             rows = np.sort(rng.choice(rows, min(len(rows), self._recipe.tree_rows), replace=False))
@@ -144,14 +153,29 @@ class _Model:
             self._trees.fit(self._table.rows[rows][:, usable], self._target[rows])
             self._tree_inputs = usable
 
+    def fit_plugins(self, usable: Mask, now: int) -> None:
+        labelled, self._fitted, self._plugin_inputs = self._labelled_rows(), [], usable
+        for plugin in self._plugins if len(labelled) >= MIN_ROWS else ():
+            # Drawn by its name, so that another plug-in changes nothing of it.
+            rng = np.random.default_rng([self._recipe.seed, now, *plugin.name.encode()])
+            rows = np.sort(rng.choice(labelled, min(len(labelled), plugin.rows), replace=False))
+            learner = PluginLearner(plugin, int(rng.integers(2**31)))
+            self._fitted.append(learner.fit(self._table.rows[rows][:, usable], self._target[rows]))
+
+    def _labelled_rows(self) -> NDArray[np.intp]:
+        return np.flatnonzero(np.isfinite(self._target[self._table.between(0, self._learned_bars)]))
+
     def predict(self, rows: slice) -> list[Values]:
-        """Each group's part, and then the trees' and any network's."""
+        """Each group's part, and then each mixer's."""
         inputs, record, ridges = self._table.rows[rows], self._record[rows], self._ridges
         record[:, :ridges] = self._ridge.predict(inputs)
         record[:, ridges] = self._trees.predict(inputs[:, self._tree_inputs]) if self._trees else 0
+        # The others go on ridge's scale, so that one prior suits a market with much to find and one with little.
+        scale, record[:, ridges + 1 :] = np.median(self._ridge.deviations), 0
+        for place, learner in enumerate(self._fitted, ridges + 1):
+            record[:, place] = learner.predict(inputs[:, self._plugin_inputs]) * scale
         if self._recipe.network:
-            # On ridge's scale, so that one prior suits a market with much to find and one with little.
-            record[:, -1] = self._table.network[rows] * (np.median(self._ridge.deviations) / UNIT)
+            record[:, -1] = self._table.network[rows] * (scale / UNIT)
         by_group = weighted_sums(inputs, self._linear_weights()[:, None] * self._in_group)
         return [*by_group.T, *(record[:, ridges:] * self.stack.weights[ridges:].astype(np.float32)).T]
 

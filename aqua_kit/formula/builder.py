@@ -9,14 +9,16 @@ from typing import Any, NamedTuple, cast
 
 from lark import Token, Tree
 
-from aqua_kit.errors import some, suggest
+from aqua_kit.errors import FormulaError, some, suggest
 from aqua_kit.formula import calls, qlib
 from aqua_kit.formula.calls import FLAGS, GROUPINGS, WORDS, Clock, Grouping, Misfit, Number, Shorthand, Value, series
+from aqua_kit.formula.plugins import feature_node, operator_of
 from aqua_kit.formula.registry import OPERATORS, SERIES, SPELLINGS, Operator
 from aqua_kit.formula.shorthands import DRIVERS, ON_TIME, SHORTHANDS
 from aqua_kit.formula.syntax import fault, is_qlib, read_syntax, short
 from aqua_kit.formula.tree import MARKET, SECTOR, Node, apply, column, number
 from aqua_kit.market.columns import PRICES, is_readable
+from aqua_kit.plugins.plugin import NO_PLUGINS, Plugin, Plugins
 
 MAX_DEPTH = 64
 MAX_COMPLEXITY = 1_000
@@ -47,6 +49,11 @@ class Words(NamedTuple):
     fields: tuple[str, ...]
     groupings: tuple[str, ...]
     names: Mapping[str, Value]
+    plugins: Plugins = NO_PLUGINS
+
+
+class UnknownOperator(FormulaError):
+    name = ""
 
 
 def _token(syntax: Tree) -> Token:
@@ -54,8 +61,8 @@ def _token(syntax: Tree) -> Token:
 
 
 @cache
-def _signature(operator: Operator) -> Shorthand:
-    return Shorthand(operator.usage, operator.name)
+def _signature(usage: str) -> Shorthand:
+    return Shorthand(usage, usage)
 
 
 class Builder:
@@ -132,7 +139,7 @@ class Builder:
             raise self.fault(syntax, misfit) from None
 
     def name(self, token: Token) -> Value:
-        name, (fields, groupings, names) = token.casefold(), self.words
+        name, (fields, groupings, names, plugins) = token.casefold(), self.words
         if self.qlib:
             if name[0] == "$":
                 return self.qlib_field(token)
@@ -144,6 +151,8 @@ class Builder:
             return column(name)
         if name in names:
             return names[name]
+        if feature := plugins.find("feature", name):
+            return self.feature(token, feature)
         if (average := re.fullmatch(r"adv([0-9]+)", name)) and "volume" in fields:
             try:
                 return apply("ts_mean", column("volume"), literals=(calls.window(float(average[1])),))
@@ -155,15 +164,27 @@ class Builder:
             return CONSTANTS[name]
         if grouping in (SECTOR, *USUAL_GROUPINGS):
             raise self.no_grouping(token, grouping)
-        if form := SPELLINGS.get(name) or SHORTHANDS.get(name):
+        if form := self.operator(name) or SHORTHANDS.get(name):
             raise self.fault(token, f"{name} is an operator. Write {form.usage}.")
-        hint = suggest(name, [*fields, *groupings, *names, *self.variables])
+        hint = suggest(name, [*fields, *groupings, *names, *self.variables, *(it.name for it in plugins.of("feature"))])
         raise self.fault(token, f"Unknown field {short(token)}.{hint} The panel has {some(fields, 20)}.")
+
+    def feature(self, token: Token, plugin: Plugin) -> Node:
+        node = feature_node(plugin)
+        if lacking := sorted(node.fields - set(self.words.fields)):
+            raise self.fault(token, f"The feature {plugin.name} reads {some(lacking)}, which can't be read here.")
+        return node
+
+    def operator(self, name: str) -> Operator | None:
+        plugin = self.words.plugins.find("operator", name)
+        return operator_of(plugin) if plugin else SPELLINGS.get(name)
 
     def qlib_field(self, token: Token) -> Node:
         name, fields = token[1:].casefold(), self.words.fields
         if name in fields:
             return column(name)
+        if feature := self.words.plugins.find("feature", name):
+            return self.feature(token, feature)
         if name[0] == "$":
             raise self.fault(token, qlib.POINT_IN_TIME)
         if not is_readable(name):
@@ -221,20 +242,24 @@ class Builder:
                 both = f"{token} means different things in FASTEXPR and in Qlib's language, which a $field marks."
                 raise self.fault(token, f"{both} {qlib.FALSE_FRIENDS[name]}")
             return qlib.QLIB[name], None
-        operator = SPELLINGS.get(name)
+        operator = self.operator(name)
         shorthand = SHORTHANDS.get(operator.name if operator else name)
         if operator and operator.name != "bucket":
             whole = given + len(named) == len(operator.arguments)
             if shorthand is None or (whole and (not named or operator.name == "group_mean")):
-                return _signature(operator), operator
+                return _signature(operator.usage), operator
         if shorthand:
             return shorthand, None
-        hint = suggest(name, [*OPERATORS, *SHORTHANDS])
+        if self.words.plugins.find("feature", name):
+            raise self.fault(token, f"{name} is a feature. Write it without brackets, as a field.")
+        hint = suggest(name, [*OPERATORS, *SHORTHANDS, *(it.name for it in self.words.plugins.of("operator"))])
         if self.qlib:
             hint = suggest(token.capitalize(), [it.name for it in qlib.QLIB.values()]) or hint
         elif name in qlib.QLIB:
             hint = " It is Qlib's. To use Qlib's language, write each field with a $, as in $close."
-        raise self.fault(token, f"Unknown operator {short(token)}.{hint}")
+        error = UnknownOperator(str(self.fault(token, f"Unknown operator {short(token)}.{hint}")))
+        error.name = name
+        raise error
 
     def argument(self, form: Shorthand, kind: str, value: Value) -> Any:
         if kind in SERIES or kind == "more":
@@ -285,4 +310,6 @@ def _applied(operator: Operator, bound: dict[str, Any]) -> Node:
             literals += bound[kind].names
         else:
             literals.append(bound[kind])
-    return apply(operator.name, *operands, literals=tuple(literals))
+    if operator.plugin and literals and literals[0] < (least := operator.plugin.least_window):
+        raise Misfit(f"The code of {operator.name} fails on so short a window. Give it at least {least} bars.")
+    return apply(operator, *operands, literals=tuple(literals))

@@ -15,6 +15,7 @@ from aqua_kit.formula.grouping import within_groups
 from aqua_kit.formula.kernels.common import frozen
 from aqua_kit.formula.kernels.layouts import through_time
 from aqua_kit.formula.own_bars import Counts, OwnBars, earliest_read
+from aqua_kit.formula.plugins import plugins_in
 from aqua_kit.formula.tree import Node
 from aqua_kit.market.calendar import seconds
 from aqua_kit.market.closures import first_closure
@@ -94,7 +95,8 @@ class Engine:
     def compute(self, formula: Node, start: int = 0) -> Grid:
         """The formula's values from bar `start` on, which are the caller's own. Earlier bars are its history."""
         bars, symbols = self.panel.shape
-        if len(chunks(start, bars, symbols, formula.lookback)) == 1:
+        # A plug-in would read all the earlier bars again for each chunk.
+        if len(chunks(start, bars, symbols, formula.lookback)) == 1 or plugins_in(formula):
             return self.between(formula, start, bars)
         out = allocate((bars - start, symbols))
         for rows, values in self.stream(formula, start):
@@ -131,6 +133,8 @@ class Engine:
 
     def _reads_from(self, node: Node, first: int, stop: int) -> tuple[int, Counts | None]:
         """The bar from which an operator reads its operands to give its values from `first` on, and each symbol's."""
+        if node.operator and node.operator.plugin:
+            return 0, None
         if not node.operator or node.operator.family != "time series" or not (first or self._own):
             return first, None
         n, window = node.window, "lag" not in node.operator.arguments
@@ -207,6 +211,9 @@ class Engine:
             kernel(out.ravel(), *(frozen(x.ravel()) if np.ndim(x) else x for x in operands), *node.literals)
             return
         grids, scratch = [frozen(x if np.ndim(x) else np.full(out.shape, x)) for x in operands], self._buffers.take
+        if node.operator.plugin:
+            kernel(out, self.panel.bars(0, stop), grids, *node.literals)
+            return
         if node.operator.restarts:
             grids.append(self._periods(start, stop, node.window))
         if family == "cross-section":
@@ -235,4 +242,5 @@ class Engine:
 
 
 def _effort(node: Node) -> int:
-    return sum(_EFFORT[part.operator.family] for part in node.walk() if part.operator)
+    operators = (part.operator for part in node.walk() if part.operator)
+    return sum(_WORTH_KEEPING if it.plugin else _EFFORT[it.family] for it in operators)

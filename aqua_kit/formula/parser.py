@@ -4,10 +4,13 @@ import re
 from collections.abc import Collection, Mapping
 
 from aqua_kit.errors import FormulaError
-from aqua_kit.formula.builder import CONSTANTS, MAX_DEPTH, USUAL_GROUPINGS, Builder, Words
+from aqua_kit.formula.builder import CONSTANTS, MAX_DEPTH, USUAL_GROUPINGS, Builder, UnknownOperator, Words
 from aqua_kit.formula.calls import MAX_WINDOW
+from aqua_kit.formula.plugins import feature_node, operator_of
+from aqua_kit.formula.registry import OPERATORS, Operator
 from aqua_kit.formula.tree import SECTOR, Node
 from aqua_kit.market.panel import Panel
+from aqua_kit.plugins.plugin import NO_PLUGINS, Plugins
 
 __all__ = ["MAX_DEPTH", "MAX_LENGTH", "MAX_WINDOW", "Language", "Listed", "check_syntax"]
 
@@ -34,14 +37,15 @@ class Language:
         has_sectors: bool = False,
         names: Mapping[str, Node] | None = None,
         groups: Collection[str] = (),
+        plugins: Plugins = NO_PLUGINS,
     ):
         """`groups` are the groupings other than the sector."""
         self.fields, self.has_sectors, self.names = tuple(fields), has_sectors, dict(names or {})
-        self.groups = tuple(groups)
+        self.groups, self.plugins = tuple(groups), plugins
 
     @classmethod
     def of(cls, panel: Panel) -> "Language":
-        return cls(panel.fields, panel.has_sectors, groups=panel.groups)
+        return cls(panel.fields, panel.has_sectors, groups=panel.groups, plugins=panel.plugins)
 
     @classmethod
     def anywhere(cls, text: str, names: Mapping[str, Node] | None = None) -> "Language":
@@ -51,10 +55,23 @@ class Language:
 
     def naming(self, names: Mapping[str, Node]) -> "Language":
         """With these words too."""
-        return Language(self.fields, self.has_sectors, self.names | dict(names), self.groups)
+        return Language(self.fields, self.has_sectors, self.names | dict(names), self.groups, self.plugins)
 
     def without(self, fields: Collection[str]) -> "Language":
-        return Language([it for it in self.fields if it not in fields], self.has_sectors, self.names, self.groups)
+        """Without these fields, or any plug-in feature that reads one."""
+        kept = [it for it in self.fields if it not in fields]
+        return Language(kept, self.has_sectors, self.names, self.groups, self.plugins)
+
+    @property
+    def features(self) -> dict[str, Node]:
+        """The plug-in features that its fields allow."""
+        nodes = {it.name: feature_node(it) for it in self.plugins.of("feature")}
+        return {name: node for name, node in nodes.items() if node.fields <= set(self.fields)}
+
+    @property
+    def operators(self) -> list[Operator]:
+        """The built-in ones, and then its plug-ins'."""
+        return [*OPERATORS.values(), *map(operator_of, self.plugins.of("operator"))]
 
     def parse(self, text: str, numbers: Mapping[str, int] | None = None) -> Node:
         """`numbers` are variables of the text, so that a template is read once whatever its windows."""
@@ -70,7 +87,7 @@ class Language:
             raise FormulaError(f"The formula has {len(text):,} characters, and the limit is {MAX_LENGTH:,}.")
         if not text.strip():
             raise FormulaError("The formula is empty. Try rank(-ts_delta(close, 5)).")
-        words = Words(self.fields, (SECTOR,) * self.has_sectors + self.groups, self.names)
+        words = Words(self.fields, (SECTOR,) * self.has_sectors + self.groups, self.names, self.plugins)
         tree = Builder(words, text).formula(numbers or {})
         # The canonical text is what goes on record, so it must parse too.
         if len(tree.text) > MAX_LENGTH:
@@ -80,6 +97,10 @@ class Language:
         return tree
 
 
-def check_syntax(text: str) -> None:
-    """Refuse a formula that would be wrong on any panel."""
-    Language.anywhere(text).parse(text)
+def check_syntax(text: str, plugins: Plugins | None = None) -> None:
+    """Refuse a formula that would be wrong on any panel. With no `plugins`, any unknown operator may be one."""
+    try:
+        Language.anywhere(text).parse(text)
+    except UnknownOperator as error:
+        if plugins is not None and not plugins.find("operator", error.name):
+            raise

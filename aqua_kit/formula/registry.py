@@ -23,8 +23,9 @@ from aqua_kit.formula.kernels import (
     running,
     shapes,
 )
+from aqua_kit.plugins.plugin import Plugin
 
-Family = Literal["element-wise", "time series", "cross-section", "group"]
+Family = Literal["element-wise", "time series", "cross-section", "group", "feature"]
 SERIES = ("x", "y", "z", "w", "c")
 """Arguments that take any formula. `sector` takes a grouping, and the others take numbers."""
 
@@ -45,6 +46,8 @@ class Operator:
     """Whether its memory has no end, so that it starts afresh every `n` bars of the clock."""
     across: str | None = None
     """For a group operator, the one that does the same across all symbols."""
+    plugin: Plugin | None = None
+    """Set on a study's own, which is in no table."""
 
     @cached_property
     def operands(self) -> int:

@@ -68,8 +68,13 @@ def column(name: str) -> Node:
     return Node(name, lookback=int(name == "returns"))
 
 
-def apply(name: str, *operands: Node, literals: tuple[Any, ...] = ()) -> Node:
-    operator = OPERATORS[name]
+def apply(operator: Operator | str, *operands: Node, literals: tuple[Any, ...] = ()) -> Node:
+    """A built-in operator may be given by its name."""
+    operator = OPERATORS[operator] if isinstance(operator, str) else operator
+    name = operator.name
+    if operator.plugin and operator.family == "feature":
+        lookback = max(operator.plugin.warm_up, *(node.lookback for node in operands))
+        return Node(name, operator, operands, lookback=lookback)
     if name == "reverse" and operands[0].value is not None:
         return number(-operands[0].value)
     if name == "reverse" and operands[0].operator is operator:

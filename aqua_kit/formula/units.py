@@ -49,28 +49,32 @@ def rebased(panel: Panel) -> Panel:
     close = panel.grid("close")
     first = close[by_rows(np.isfinite, close).argmax(axis=0), np.arange(close.shape[1])]
     grids = {
-        name: by_rows(partial(np.multiply, first ** -_field_power(name)), grid) if _field_power(name) else grid
+        name: by_rows(partial(np.multiply, first ** -field_power(name)), grid) if field_power(name) else grid
         for name, grid in panel.grids.items()
     }
     return replace(panel, grids=grids)
 
 
-def _field_power(field: str) -> int:
+def field_power(field: str) -> int:
     return 1 if is_price(field) else -1 if counts_shares(field) else 0
 
 
 def _power(node: Node) -> float:
     """The power of the constant by which the node's value scales."""
     if node.operator is None:
-        return _field_power(node.text)
+        return field_power(node.text)
     name, powers = node.operator.name, [_power(operand) for operand in node.operands]
-    first = powers[0]
+    first, plugin = powers[0], node.operator.plugin
+    if plugin and plugin.kind == "feature":
+        return plugin.power
     if name == "divide":
         powers[1] = _guarded_power(node.operands[1], powers[1])
     if not any(powers):
         return 0
     if any(map(math.isnan, powers)):
         return _MIXED
+    if plugin:  # its power was measured with every operand scaled alike
+        return first * plugin.power if set(powers) == {first} and first != _LOGGED else _MIXED
     if name in _KEEPS:
         return first
     if name in _DIFFERENCES:

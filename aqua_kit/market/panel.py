@@ -13,6 +13,7 @@ from aqua_kit.errors import DataError, some, suggest
 from aqua_kit.market.calendar import Calendar
 from aqua_kit.market.columns import ROLES
 from aqua_kit.market.grids import allocate, by_rows
+from aqua_kit.plugins.plugin import NO_PLUGINS, Plugins
 
 Grid = NDArray[np.float32]
 """Bars × symbols, time-major, with NaN for missing."""
@@ -53,6 +54,8 @@ class Panel:
     """Whether each price's level is known to owe nothing to later splits and dividends."""
     groups: Mapping[str, tuple[str | None, ...]] = field(default_factory=dict)
     """Like `sectors`, for each other column of text."""
+    plugins: Plugins = NO_PLUGINS
+    """The owner's code that formulas, forecasts and books on these bars may use."""
 
     def __post_init__(self) -> None:
         for grid in (*self.grids.values(), *self.trading.values(), self.universe):
@@ -168,4 +171,5 @@ class Panel:
             for name in sorted(self.trading.keys() | later.trading.keys())
         }
         universe = join(self.universe, later.universe)
-        return replace(later, times=self.times.append(later.times), grids=grids, trading=trading, universe=universe)
+        times = self.times.append(later.times)
+        return replace(later, times=times, grids=grids, trading=trading, universe=universe, plugins=self.plugins)

@@ -18,7 +18,7 @@ from aqua_kit.portfolio.book import Book
 from aqua_kit.portfolio.costs import Costs
 from aqua_kit.portfolio.fills import fill
 from aqua_kit.portfolio.holdings import index_weights
-from aqua_kit.portfolio.policies import POLICIES
+from aqua_kit.portfolio.policies import policy_of
 from aqua_kit.portfolio.result import Result
 
 
@@ -61,7 +61,7 @@ class Backtester:
     def weights(self, signal: Grid, panel: Panel) -> Grid:
         """The whole book, as shares of capital. Row t is decided at the close of bar t, from that bar and earlier."""
         self.check(panel)
-        return POLICIES[self.book.weighting](signal, panel, self)
+        return policy_of(self.book)(signal, panel, self)
 
     def tested_weights(self, signal: Grid, panel: Panel) -> Grid:
         """The same, without the symbols whose funding is not known."""

@@ -1,11 +1,12 @@
 """How a signal is held: the `book` block of `params.yaml`."""
 
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import Field, StrictInt
 
 from aqua_kit.errors import SettingsError
 from aqua_kit.market.panel import Panel
+from aqua_kit.plugins.plugin import OR_A_PLUGIN, PREFIX
 from aqua_kit.portfolio.limits import Limits
 from aqua_kit.portfolio.topk import TopK
 from aqua_kit.storage import Record
@@ -47,8 +48,8 @@ class Treatment(Record):
 
 
 class _Policy(Record):
-    weighting: Literal["optimal", "rank", "quantile", "threshold", "topk", "brain"] = Field(
-        "rank", description="Portfolio construction: optimal (the optimiser), rank, quantile, threshold, topk or brain"
+    weighting: Annotated[Literal["optimal", "rank", "quantile", "threshold", "topk", "brain"], OR_A_PLUGIN] = Field(
+        "rank", description="Portfolio construction: optimal, rank, quantile, threshold, topk, brain or plugin/NAME"
     )
     side: Literal["long_short", "long_only"] = Field(
         "long_short", description="long_short, or long_only, whose returns are reported in excess of the benchmark"
@@ -80,9 +81,13 @@ class Book(TopK, Limits, _Policy):
         return self.side == "long_only"
 
     @property
+    def is_plugin(self) -> bool:
+        return self.weighting.startswith(PREFIX)
+
+    @property
     def follows_holdings(self) -> bool:
         """Whether each bar's book depends on the last one's, so that it must be run from its first bar."""
-        return self.weighting in ("optimal", "topk")
+        return self.weighting in ("optimal", "topk") or self.is_plugin
 
     def check(self, panel: Panel) -> None:
         if self.weighting == "optimal":

@@ -14,6 +14,7 @@ from aqua_kit.formula.kernels.ranking import rank
 from aqua_kit.market.calendar import DAY
 from aqua_kit.market.grids import allocate, by_rows
 from aqua_kit.market.panel import Grid, Mask, Panel
+from aqua_kit.market.plugin_frames import arguments, called
 from aqua_kit.metrics.correlation import MIN_PAIRS
 from aqua_kit.metrics.labels import Label
 from aqua_kit.metrics.target import Method
@@ -94,6 +95,16 @@ def top_k(signal: Grid, panel: Panel, terms: Terms) -> Grid:
     return topk_weights(signal, panel, terms.label, book, terms.costs, book.side, max_stale=book.max_stale)
 
 
+def plugin_weights(signal: Grid, panel: Panel, terms: Terms) -> Grid:
+    """It is shown the signal of the symbols that can be traded, and holds none outside the universe."""
+    plugin = panel.plugins.named("policy", terms.book.weighting)
+    shown = np.where(eligible(panel), signal, np.float32(np.nan))
+    weights = np.nan_to_num(called(plugin, panel, arguments(plugin, panel, [shown]))) * panel.universe + np.float32(0)
+    if terms.book.long_only and len(short := np.flatnonzero((weights < 0).any(axis=1))):
+        raise plugin.fault(f"goes short at {panel.calendar.stamp(panel.times[short[0]])}, and book.side is long_only.")
+    return weights
+
+
 def _bar_by_bar(policy: Policy) -> Policy:
     """For a policy that knows nothing of its holdings: closures are bridged, and what can't be shorted is not."""
 
@@ -117,6 +128,10 @@ POLICIES: Mapping[str, Policy] = MappingProxyType(
         "brain": _bar_by_bar(as_on_brain),
     }
 )
+
+
+def policy_of(book: Book) -> Policy:
+    return _bar_by_bar(plugin_weights) if book.is_plugin else POLICIES[book.weighting]
 
 
 def over_closures(signal: Grid, panel: Panel) -> tuple[Grid, Panel]:

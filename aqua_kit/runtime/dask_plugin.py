@@ -4,7 +4,6 @@ A stage's data is a plugin, since the scheduler also hands those to workers that
 spills them. Tasks depend on nothing else, so Dask may run or repeat them anywhere.
 """
 
-import copyreg
 import gc
 import io
 import pickle
@@ -14,6 +13,7 @@ from collections.abc import Callable
 from importlib.metadata import version
 from typing import Any
 
+import cloudpickle
 from distributed import Scheduler, SchedulerPlugin, Worker, WorkerPlugin, get_worker
 from threadpoolctl import threadpool_limits
 
@@ -98,10 +98,17 @@ def run(name: str, call: bytes) -> bytes:
 
 def dumps(value: object) -> bytes:
     """As bytes, which the scheduler passes on unread. An operator goes by name, so that its kernel stays compiled."""
-    pickler = pickle.Pickler(file := io.BytesIO(), pickle.HIGHEST_PROTOCOL)
-    pickler.dispatch_table = copyreg.dispatch_table | {Operator: lambda operator: (_operator, (operator.name,))}
-    pickler.dump(value)
+    _Pickler(file := io.BytesIO(), pickle.HIGHEST_PROTOCOL).dump(value)
     return file.getvalue()
+
+
+class _Pickler(cloudpickle.Pickler):
+    """A plug-in's code goes with it, since a worker has no copy of the study."""
+
+    def reducer_override(self, value: Any) -> Any:
+        if isinstance(value, Operator) and not value.plugin:
+            return _operator, (value.name,)
+        return super().reducer_override(value)
 
 
 def loads(data: bytes) -> Any:

@@ -4,7 +4,7 @@ import hashlib
 import os
 import shutil
 import subprocess
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import replace
 from functools import cached_property
@@ -14,7 +14,13 @@ from filelock import FileLock, Timeout
 
 from aqua_kit.agents.llm.client import Client
 from aqua_kit.agents.llm.record import Recorder
-from aqua_kit.errors import AquaError, SettingsError
+from aqua_kit.errors import AquaError, IntegrityError, SettingsError, some
+from aqua_kit.market import lookahead
+from aqua_kit.market.anonymity import anonymous
+from aqua_kit.market.plugin_frames import fields_of
+from aqua_kit.plugin_checks import checked
+from aqua_kit.plugins.files import Source, listing, read_sources
+from aqua_kit.plugins.plugin import IN_FORMULAS, KINDS, Kind, Pins, Plugin, Plugins
 from aqua_kit.runtime.params import Params
 from aqua_kit.sandbox.store import SEAL, Seal, Store, open_store
 from aqua_kit.storage import DRAFT, Record, digest, needing_room, read_record, read_yaml, validated, write_record
@@ -43,20 +49,22 @@ _OTHER_REPOSITORY = ("GIT_DIR", "GIT_COMMON_DIR", "GIT_WORK_TREE", "GIT_INDEX_FI
 
 
 class StudyFolder:
-    def __init__(self, folder: str | Path):
-        self.folder = Path(folder)
+    def __init__(self, folder: str | Path, trusted: bool = False):
+        """Unless it is `trusted`, none of the study's plug-ins is run."""
+        self.folder, self.trusted = Path(folder), trusted
+        self._checked: dict[Kind, list[Plugin]] = {}
 
     def __truediv__(self, name: str) -> Path:
         return self.folder / name
 
     @classmethod
-    def around(cls, folder: Path) -> "StudyFolder":
+    def around(cls, folder: Path, trusted: bool = False) -> "StudyFolder":
         """The study that holds a folder."""
         if not folder.is_dir():
             raise SettingsError(f"There is no folder {folder}.")
         for steps, above in enumerate([folder.absolute(), *folder.absolute().parents]):
             if (above / "params.yaml").is_file() and (above / "dvc.yaml").is_file():
-                return cls(folder.joinpath(*[".."] * steps))
+                return cls(folder.joinpath(*[".."] * steps), trusted)
         raise SettingsError(
             "This folder is not in a study. Change to a folder that has params.yaml and dvc.yaml, or create one with "
             "`aqua-kit init DIR`."
@@ -74,11 +82,45 @@ class StudyFolder:
         for file, record in records.items():
             write_record(self / file, record)
 
-    def development(self) -> Store:
-        """The sealed development store, if it was sealed on the terms that params.yaml now states."""
+    def development(self, plugins: Sequence[Kind] = IN_FORMULAS) -> Store:
+        """The sealed development store, if it was sealed on the terms that params.yaml now states.
+
+        Its panel carries the study's plug-ins. If the study is trusted, those of these kinds are ready to use.
+        """
         store = open_store(self / DEVELOPMENT)
         self.check_sealed(store.seal)
-        return store
+        ready = (
+            plugin for kind in plugins if self.trusted and kind in self._sources for plugin in self._ready(kind, store)
+        )
+        return replace(store, panel=replace(store.panel, plugins=self.plugins.joined(ready)))
+
+    @cached_property
+    def plugins(self) -> Plugins:
+        """Their names and hashes, for which no code is run."""
+        return listing(self._sources)
+
+    def check_pins(self, file: str, pins: Pins, kinds: Sequence[Kind] = ()) -> None:
+        """That the code which a result was made with is unchanged, and that there is no new code of these kinds."""
+        now = self.plugins.pins(kinds) | {name: self.plugins.hashes.get(name, "") for name in pins}
+        if changed := [name for name in now if now[name] != pins.get(name)]:
+            raise IntegrityError(
+                f"{file} was made with other code than is now in {some(changed)}. Put that back, or run `dvc repro`."
+            )
+
+    @cached_property
+    def _sources(self) -> dict[Kind, Source]:
+        return read_sources(self.folder)
+
+    def _ready(self, kind: Kind, store: Store) -> list[Plugin]:
+        """Run, and checked on train and valid."""
+        if kind not in self._checked:
+            seen, plugins = replace(store.through("valid")[0], plugins=self.plugins), self._sources[kind].run()
+            for it in plugins if kind == "policy" else ():
+                if leaks := sorted(lookahead.suspects(store.seal.quality).intersection(fields_of(it))):
+                    raise it.fault(f"reads {some(leaks)}, which seems to hold the future. {lookahead.REMEDY}")
+            # Language models are told what a docstring says.
+            self._checked[kind] = [replace(checked(it, seen), meaning=anonymous(it.meaning, seen)) for it in plugins]
+        return self._checked[kind]
 
     def check_sealed(self, seal: Seal) -> None:
         sealed = {"splits": self.params.splits.sealed, "label": self.params.label}
@@ -88,9 +130,9 @@ class StudyFolder:
                     f"`{key}` in params.yaml has changed since the data was sealed. Run `dvc repro seal`."
                 )
 
-    def trading(self) -> Store:
+    def trading(self, plugins: Sequence[Kind] = KINDS) -> Store:
         """The development store with the user's costs and a plain book, in which single candidates are traded."""
-        store = replace(self.development(), trading=(self.params.book, self.params.costs))
+        store = replace(self.development(plugins), trading=(self.params.book, self.params.costs))
         store.backtester.check(store.panel)
         return replace(store, trading=(self.params.book.plain(), self.params.costs))
 

@@ -4,6 +4,7 @@ import io
 
 from ruamel.yaml import YAML
 
+from aqua_kit.plugins.plugin import FILES, IN_FORMULAS, IN_MODELS, KINDS
 from aqua_kit.runtime import folder as at
 from aqua_kit.runtime import history, package
 
@@ -46,6 +47,8 @@ _STAGES: dict[str, dict[str, list[str]]] = {
     },
 }
 STAGES = tuple(_STAGES)
+PLUGINS = {"seal": (), "mine": IN_FORMULAS, "train": IN_MODELS, "leap": IN_FORMULAS, "trade": KINDS, "report": KINDS}
+"""The kinds of plug-in that each stage runs."""
 _CANDIDATES = {"trade": "strategy", "mine": "factors", "train": "model", "leap": "portfolios"}
 
 
@@ -73,7 +76,8 @@ def dvc_yaml(*code: str) -> str:
     code = code or (package.LINK,)
     stages = {
         name: {"cmd": f"aqua-kit run {name}", **stage}
-        | {"deps": [*code, notebook(name), *stage["deps"]], "outs": [*stage["outs"], executed_notebook(name)]}
+        | {"deps": [*code, notebook(name), *stage["deps"], *(FILES[kind] for kind in PLUGINS[name])]}
+        | {"outs": [*stage["outs"], executed_notebook(name)]}
         for name, stage in _STAGES.items()
     }
     text = io.StringIO()

@@ -12,7 +12,7 @@ from jupyter_client.kernelspec import KernelSpecManager
 from jupyter_client.manager import AsyncKernelManager
 from nbclient.exceptions import DeadKernelError
 
-from aqua_kit.errors import AquaError
+from aqua_kit.errors import AquaError, PluginError
 from aqua_kit.runtime import folder as at
 from aqua_kit.runtime.graph import notebook
 
@@ -49,7 +49,7 @@ def execute(study: at.StudyFolder, stage: str) -> str:
             )
         except papermill.PapermillExecutionError as error:
             if error.ename in _MENDABLE:
-                raise AquaError(error.evalue) from None
+                raise (PluginError if error.ename == PluginError.__name__ else AquaError)(error.evalue) from None
             raise
         except RuntimeError as error:
             # While it starts, a kernel's death has no class of its own.

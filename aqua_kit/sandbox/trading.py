@@ -12,6 +12,7 @@ from aqua_kit.forecast.walk_forward import Forecast
 from aqua_kit.market.grids import filled
 from aqua_kit.market.panel import Grid, Panel
 from aqua_kit.metrics.significance import estimate
+from aqua_kit.plugins.plugin import Pins
 from aqua_kit.portfolio.backtest import Backtester
 from aqua_kit.portfolio.book import Book
 from aqua_kit.portfolio.costs import Costs
@@ -46,6 +47,8 @@ class FrozenStrategy(Record):
     """The time of the study's first bar, where the walk-forward starts."""
     book: Book
     costs: Costs
+    plugins: Pins = Field({})
+    """Those that its forecast and book were run with."""
     recipe: Recipe | None = None
     declined: str | None = None
     """Why it holds nothing, or only its benchmark."""

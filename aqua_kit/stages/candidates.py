@@ -17,6 +17,7 @@ from aqua_kit.ledger.chain import bodies, read_ledger
 from aqua_kit.ledger.packets import Packet
 from aqua_kit.ledger.routes import Protocol
 from aqua_kit.market.panel import Grid, Panel
+from aqua_kit.plugins.plugin import IN_FORMULAS, IN_MODELS, Kind
 from aqua_kit.runtime import folder as at
 from aqua_kit.storage import digest, read_record
 
@@ -28,11 +29,14 @@ class Source(NamedTuple):
     ledger: str
     charter: Any
     protocol: Protocol
+    plugins: tuple[Kind, ...] = IN_FORMULAS
 
 
 CANDIDATES = {
     "factors": Source("mine", at.FACTORS, Factors, at.LEDGER, mine_messages.Charter, mine_messages.PROTOCOL),
-    "model": Source("train", at.MODEL, FrozenModel, at.TRAIN_LEDGER, model_messages.Charter, model_messages.PROTOCOL),
+    "model": Source(
+        "train", at.MODEL, FrozenModel, at.TRAIN_LEDGER, model_messages.Charter, model_messages.PROTOCOL, IN_MODELS
+    ),
     "portfolios": Source(
         "leap", at.PORTFOLIOS, Portfolios, at.LEAP_LEDGER, leap_messages.Charter, leap_messages.PROTOCOL
     ),
@@ -64,10 +68,11 @@ class Candidate:
 
     @property
     def recipe(self) -> Any:
-        return self.frozen.recipe
+        return [self.frozen.recipe, self.frozen.plugins] if self.frozen.plugins else self.frozen.recipe
 
     @property
     def forecaster(self) -> Forecaster:
+        self.study.check_pins(self.source.file, self.frozen.plugins)
         return self.frozen.forecaster(self.study / self.source.file)
 
     def formulas(self, panel: Panel) -> list[Node]:
@@ -87,6 +92,9 @@ class Candidate:
             raise IntegrityError(
                 f"{source.ledger} was made with another seed or other settings than params.yaml has. Run `dvc repro`."
             )
+        self.study.check_pins(source.file, self.frozen.plugins, source.plugins)
+        if packets[0].body.get("plugins", self.frozen.plugins) != self.frozen.plugins:
+            raise IntegrityError(f"{source.file} names other plug-ins than {source.ledger} does. Run `dvc repro`.")
         return packets
 
     def signal(self, panel: Panel) -> Grid:

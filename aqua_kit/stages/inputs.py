@@ -13,6 +13,7 @@ from aqua_kit.formula.files import MAX_FORMULAS, SUFFIXES, parse_all, read_formu
 from aqua_kit.formula.libraries import LibraryName, library
 from aqua_kit.formula.parser import Language
 from aqua_kit.formula.units import reads_price_level
+from aqua_kit.market.anonymity import anonymous
 from aqua_kit.market.calendar import moment
 from aqua_kit.market.panel import Panel
 from aqua_kit.runtime.folder import PACKAGE
@@ -21,13 +22,6 @@ from aqua_kit.storage import digest, read_record
 FORMULAS, READINGS, MEMORY = "formulas.txt", "readings", "memory.json"
 BRAIN_REPLIES = "brain"
 MAX_READING = 8_000
-_MONTH = r"(?:Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec)(?:uary|ruary|ch|il|e|y|ust|t|tember|ober|ember)?"
-_DATES = [
-    r"\d{4}[-/.年]\d\d?(?:[-/.月]\d\d?)?",
-    r"\d\d?[-/.]\d\d?[-/.]\d\d(?:\d\d)?",
-    rf"\d\d?(?:st|nd|rd|th)?[- ]{_MONTH}|{_MONTH}\.? \d\d?(?:st|nd|rd|th)?",
-    r"(?:19|20)\d\d(?:\d{4}|s|Q\d)?",
-]
 
 
 def read_inheritance(folder: Path, seen: Panel) -> Inheritance:
@@ -84,24 +78,6 @@ def seeded(inheritance: Inheritance, libraries: Iterable[LibraryName], language:
     known = {idea.formula for idea in inheritance.ideas}
     seeds = [Idea(formula=formula, source=source) for formula, source in sources.items() if formula not in known]
     return replace(inheritance, ideas=[*inheritance.ideas, *seeds])
-
-
-def anonymous(text: str, panel: Panel) -> str:
-    """Without dates or the panel's symbols, from which a model could remember what happened next."""
-    # A symbol is also known without its exchange. Short ones are words too, unless in capitals.
-    bare = {re.sub(r"^(SH|SZ|BJ)(?=\d)|\.\w+$", "", symbol) for symbol in panel.symbols}
-    names = sorted({*panel.symbols, *bare} - {"", "A", "I"}, key=lambda name: (-len(name), name))
-    symbols = [f"(?i:{re.escape(name)})" if len(name) > 4 else re.escape(name) for name in names]
-    return undated(_blanked(text, symbols, "[symbol]"))
-
-
-def undated(text: str) -> str:
-    return _blanked(text, _DATES, "[date]")
-
-
-def _blanked(text: str, patterns: list[str], blank: str) -> str:
-    choices = "|".join(patterns) or "(?!)"
-    return re.sub(rf"(?<!\w)(?:{choices})(?!\w)", blank, text, flags=re.ASCII)
 
 
 def _text(path: Path) -> str:

@@ -28,6 +28,7 @@ from aqua_kit.ledger.journal import Ledger
 from aqua_kit.metrics.correlation import mean_of
 from aqua_kit.metrics.figures import figure, score
 from aqua_kit.metrics.target import Target
+from aqua_kit.plugins.plugin import IN_FORMULAS
 from aqua_kit.runtime import folder as at
 from aqua_kit.sandbox.evaluator import Evaluator
 from aqua_kit.sandbox.judge import Judgement
@@ -83,9 +84,10 @@ class Leapt:
 
 
 def leap(folder: str) -> Leapt:
-    study = at.StudyFolder(folder)
-    params, store = study.params, study.trading()
+    study = at.StudyFolder(folder, trusted=True)
+    params, store = study.params, study.trading(IN_FORMULAS)
     pool = read_frozen(study, at.FACTORS, Factors, store.seal.hash)
+    study.check_pins(at.FACTORS, pool.plugins)
     inputs = (
         pool.model_dump(mode="json"),
         params.model_dump(mode="json", include={"seed", "book", "costs", "mine", "leap"}),
@@ -106,7 +108,7 @@ def leap(folder: str) -> Leapt:
 
 def refreeze(study: at.StudyFolder) -> Leapt:
     """The stage's results from its ledger and the development data, with no agent and no training."""
-    store, packets = study.trading(), read_ledger(study / at.LEAP_LEDGER)
+    store, packets = study.trading(IN_FORMULAS), read_ledger(study / at.LEAP_LEDGER)
     history, pool = LeapHistory(packets), read_record(study / at.FACTORS, Factors)
     if not history.opened or (history.charter.seal, history.charter.pool) != (store.seal.hash, pool.ledger):
         raise IntegrityError(f"{at.LEAP_LEDGER} started from other data or another pool. Run `dvc repro`.")
@@ -164,6 +166,7 @@ def top_portfolios(history: LeapHistory, head: str, store: Store, pool: Factors)
     return Portfolios(
         seal=store.seal.hash,
         ledger=head,
+        plugins=pool.plugins,
         enabled=history.charter.settings.enabled,
         method=scaling.method,
         residual=scaling.residual,

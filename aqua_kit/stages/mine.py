@@ -23,7 +23,9 @@ from aqua_kit.formula.parser import Language
 from aqua_kit.ledger.chain import bodies, read_ledger
 from aqua_kit.ledger.journal import Ledger
 from aqua_kit.ledger.packets import Packet
+from aqua_kit.market.anonymity import anonymous
 from aqua_kit.market.panel import Panel
+from aqua_kit.plugins.plugin import IN_FORMULAS
 from aqua_kit.runtime import folder as at
 from aqua_kit.sandbox.evaluator import Evaluator
 from aqua_kit.sandbox.judge import Judgement
@@ -32,7 +34,7 @@ from aqua_kit.sandbox.scores import Alpha, Figures
 from aqua_kit.sandbox.splits import Split
 from aqua_kit.sandbox.store import Seal, Store
 from aqua_kit.stages.curves import curves
-from aqua_kit.stages.inputs import BRAIN_REPLIES, anonymous, own_ideas, own_readings, read_inheritance, seeded
+from aqua_kit.stages.inputs import BRAIN_REPLIES, own_ideas, own_readings, read_inheritance, seeded
 from aqua_kit.stages.progress import progress
 from aqua_kit.stages.proposals import Proposed, read_proposals
 from aqua_kit.stages.searches import judge_development, run_search
@@ -76,7 +78,7 @@ class Mined:
 
 
 def mine(folder: str) -> Mined:
-    study = at.StudyFolder(folder)
+    study = at.StudyFolder(folder, trusted=True)
     params, store = study.params, study.development()
     settings, inheritance = inputs_of(study, store)
     for fault in own_ideas(study / at.RESEARCH, store.through("valid")[0])[1]:
@@ -85,6 +87,7 @@ def mine(folder: str) -> Mined:
     client = study.client("mine")
     brain = BrainClient(study / at.RESEARCH / BRAIN_REPLIES)
     inputs = store.seal.hash, params.model_dump(mode="json", include={"seed", "mine"}), repr(asdict(inheritance))
+    pins = study.plugins.pins(IN_FORMULAS).values()
     pipelines = settings.runs * settings.pipelines + len(inheritance.ideas) + len(proposals)
 
     def search(ledger: Ledger, journal: Path) -> Callable[[], Mined]:
@@ -104,7 +107,9 @@ def mine(folder: str) -> Mined:
 
     # BLAS sums in another order on another number of threads.
     with threadpool_limits(1):
-        return run_search(study, "mine", store, PROTOCOL, (*inputs, repr(proposals)), search, own_readings(inheritance))
+        return run_search(
+            study, "mine", store, PROTOCOL, (*inputs, repr(proposals), *pins), search, own_readings(inheritance)
+        )
 
 
 def inputs_of(study: at.StudyFolder, store: Store) -> tuple[Mining, Inheritance]:

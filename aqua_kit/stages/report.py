@@ -35,11 +35,13 @@ from aqua_kit.sandbox.verdict import implausible
 from aqua_kit.stages import libraries, looks
 from aqua_kit.stages.candidates import CANDIDATES
 from aqua_kit.stages.curves import curves
+from aqua_kit.stages.plugin_uses import uses
 from aqua_kit.stages.portfolios import portfolio_figures
 from aqua_kit.stages.proposals import split_ledger
 from aqua_kit.stages.searches import REPLAYED, count_proposals, finished, formula_trials, model_variants
 from aqua_kit.stages.strategy import STRATEGY, Strategy
 from aqua_kit.storage import Record, read_record
+from aqua_kit.views.plugins import Use
 
 _SPLITS: tuple[Split, ...] = (*DEVELOPMENT, "holdout")
 
@@ -64,6 +66,7 @@ class Report:
     plain: dict[Split, Judgement]
     """The holdout performance of the same strategy with plain features only."""
     analysis: Analysis | None
+    plugins: list[Use]
 
     @property
     def files(self) -> dict[str, Record]:
@@ -72,7 +75,7 @@ class Report:
 
 
 def report(folder: str) -> Report:
-    study = at.StudyFolder(folder)
+    study = at.StudyFolder(folder, trusted=True)
     with study.locked(at.STAGE_LOCK):
         frozen, history = _Frozen.read(study), History(study)
         history.gather()
@@ -154,9 +157,11 @@ def _judge(frozen: _Frozen, whole: Store, own_trials: str, look: str, counted: T
     judgements = {name: {split: judge(it, whole, split) for split in _SPLITS} for name, it in signals.items()}
     lead, weights, stores = frozen.strategy, dict[str, Grid](), dict.fromkeys(candidates, whole)
     plain, analysis, fingerprint = dict[Split, Judgement](), None, None
+    forecast = None
     if lead.size:
         chain, alone = lead.chains(whole, frozen.threads)
         signals[STRATEGY], weights[STRATEGY], stores[STRATEGY] = chain.forecast.signal, chain.weights, chain.store
+        forecast = chain.forecast
         plain, fingerprint = {"holdout": alone.judge("holdout")}, chain.fingerprint
         analysis = Analysis.of(chain) if chain.weights[whole.through("holdout")[1] :].any() else None
     else:
@@ -235,4 +240,5 @@ def _judge(frozen: _Frozen, whole: Store, own_trials: str, look: str, counted: T
         lead.frozen,
         plain,
         analysis,
+        uses(whole.panel, lead, mined, knowledge, forecast),
     )

@@ -15,6 +15,7 @@ from aqua_kit.ledger.journal import Ledger
 from aqua_kit.ledger.packets import Packet
 from aqua_kit.market.calendar import moment
 from aqua_kit.market.panel import Grid
+from aqua_kit.plugins.plugin import IN_FORMULAS, IN_MODELS
 from aqua_kit.runtime import folder as at
 from aqua_kit.runtime.history import History, Search
 from aqua_kit.sandbox.judge import Judgement, judge
@@ -104,7 +105,9 @@ def finished(stage: str, store: Store, packets: list[Packet], run: str, readings
         [charter["seed"], charter["steps"], (charter["sandbox"] or {}).get("features")] if stage == "train" else []
     )
     label = terms.label.model_dump(mode="json", exclude_defaults=True)
-    name = digest([stage, dates, terms.splits.valid, terms.splits.test, label, training, tried])
+    # With other code behind a name, the same text is another trial.
+    code = store.panel.plugins.pins(IN_MODELS if stage == "train" else IN_FORMULAS).values()
+    name = digest([stage, dates, terms.splits.valid, terms.splits.test, label, training, tried, *code])
     return Search(stage=stage, run=run, trials=len(tried), tried=name, readings=readings, **dates, **memory)
 
 
@@ -112,9 +115,10 @@ def count_proposals(history: History, store: Store, steps: list[list[Packet]], s
     """Put each proposal's trials on the history, unless they are there already."""
     terms, known, lines = store.seal.terms, {it.tried for it in history.searches()}, []
     dates, label = _dates(store, terms.splits.test), terms.label.model_dump(mode="json", exclude_defaults=True)
+    code = store.panel.plugins.pins(IN_FORMULAS).values()
     for step in steps:
         assignment, tried = step[0].read(Assignment), _tried(step)
-        name = digest([dates, terms.splits.valid, label, assignment.node, assignment.pool, tried])
+        name = digest([dates, terms.splits.valid, label, assignment.node, assignment.pool, tried, *code])
         if name not in known:
             lines.append(Search(stage=stage, run=name, trials=len(tried), tried=name, **dates))
     if lines:

@@ -18,6 +18,9 @@ from aqua_kit.formula.tree import Node
 from aqua_kit.market.calendar import moment
 from aqua_kit.market.grids import filled
 from aqua_kit.market.panel import Grid, Panel
+from aqua_kit.market.plugin_frames import fields_of
+from aqua_kit.plugins.plugin import IN_FORMULAS, Kind
+from aqua_kit.portfolio.book import Book
 from aqua_kit.runtime import folder as at
 from aqua_kit.sandbox.store import Seal, Store
 from aqua_kit.sandbox.trading import Chain, FrozenStrategy
@@ -25,6 +28,11 @@ from aqua_kit.stages.candidates import CANDIDATES, Candidate, ledger_heads
 from aqua_kit.storage import read_record
 
 STRATEGY = "strategy"
+
+
+def kinds_traded(book: Book) -> list[Kind]:
+    """The kinds of plug-in that a strategy runs itself. The model's record pins the blocks."""
+    return [*IN_FORMULAS, "forecaster", "policy"] if book.is_plugin else [*IN_FORMULAS, "forecaster"]
 
 
 @dataclass(frozen=True)
@@ -45,6 +53,7 @@ class Strategy(Forecaster):
             raise IntegrityError(f"{at.STRATEGY} was frozen from other data or other results. Run `dvc repro`.")
         if (frozen.enabled, frozen.book, frozen.costs) != (params.trade.enabled, *terms.values()):
             raise IntegrityError(f"{at.STRATEGY} was built with other settings than params.yaml has. Run `dvc repro`.")
+        study.check_pins(at.STRATEGY, frozen.plugins)
         return cls(frozen, seal, candidates)
 
     @property
@@ -54,12 +63,16 @@ class Strategy(Forecaster):
     @property
     def recipe(self) -> Any:
         """All that its book depends on."""
-        own = self.frozen.model_dump(mode="json", include={"recipe", "book", "costs"}, exclude_defaults=True)
+        own = self.frozen.model_dump(mode="json", include={"recipe", "book", "costs", "plugins"}, exclude_defaults=True)
         return [own, self._model and self._model.recipe]
 
     def formulas(self, panel: Panel) -> list[Node]:
         inputs, language = self.frozen.recipe.inputs if self.frozen.recipe else [], Language.of(panel)
         behind = self._model.formulas(panel) if self._model else []
+        if inputs and self.frozen.book.is_plugin:
+            # What a policy reads is screened as a formula's fields are. It was checked to read no price level.
+            read = fields_of(panel.plugins.named("policy", self.frozen.book.weighting))
+            behind += [language.parse(f"is_nan({field})") for field in read]
         return [*(language.parse(it.formula) for it in inputs), *behind]
 
     def signal(self, panel: Panel) -> Grid:
@@ -105,6 +118,7 @@ class Strategy(Forecaster):
         terms, network = self.seal.terms, None
         if recipe.network and (model := self._model):
             assert isinstance(model.frozen, FrozenModel) and model.frozen.winner
+            model.study.check_pins(at.MODEL, model.frozen.plugins)
             network = model.frozen.winner.refitted(
                 model.study / at.WEIGHTS, panel, terms.label, terms.method == "rank_ic"
             )

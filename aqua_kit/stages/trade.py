@@ -17,7 +17,7 @@ from aqua_kit.sandbox.trading import Chain, FrozenStrategy, reason_to_decline
 from aqua_kit.stages.candidates import CANDIDATES, Candidate, ledger_heads
 from aqua_kit.stages.curves import curves
 from aqua_kit.stages.searches import judge_development
-from aqua_kit.stages.strategy import STRATEGY, Strategy
+from aqua_kit.stages.strategy import STRATEGY, Strategy, kinds_traded
 from aqua_kit.storage import Record, read_record
 
 
@@ -63,7 +63,7 @@ class Traded:
 
 
 def trade(folder: str) -> Traded:
-    study = at.StudyFolder(folder)
+    study = at.StudyFolder(folder, trusted=True)
     with study.locked(at.STAGE_LOCK):
         traded = recompute(study)
         study.write(traded.files)
@@ -74,6 +74,8 @@ def recompute(study: at.StudyFolder) -> Traded:
     """No agent takes part, so the stage and its check are the same work."""
     params, store = study.params, study.trading()
     candidates = {name: Candidate.read(study, name, store.seal.hash) for name in CANDIDATES}
+    for it in candidates.values():
+        study.check_pins(it.source.file, it.frozen.plugins)
     frozen = FrozenStrategy(
         seal=store.seal.hash,
         ledgers=ledger_heads(candidates.values()),
@@ -81,6 +83,7 @@ def recompute(study: at.StudyFolder) -> Traded:
         first_bar=store.panel.times[0].isoformat(" "),
         book=params.book,
         costs=params.costs,
+        plugins=study.plugins.pins(kinds_traded(params.book)) if params.trade.enabled else {},
     )
     if frozen.enabled:
         inputs = factor_inputs(read_record(study / at.FACTORS, Factors), store)

@@ -21,6 +21,7 @@ from aqua_kit.ledger.journal import Ledger
 from aqua_kit.ledger.packets import Packet
 from aqua_kit.market import lookahead
 from aqua_kit.market.panel import Panel
+from aqua_kit.plugins.plugin import IN_MODELS
 from aqua_kit.runtime import folder as at
 from aqua_kit.sandbox.evaluator import Evaluator
 from aqua_kit.sandbox.judge import Judgement, figures
@@ -66,8 +67,8 @@ class Trained:
 
 
 def train(folder: str) -> Trained:
-    study = at.StudyFolder(folder)
-    params, store = study.params, study.development()
+    study = at.StudyFolder(folder, trusted=True)
+    params, store = study.params, study.development(IN_MODELS)
     evaluator = Evaluator(store) if params.train.enabled else None
     horizons = horizons_around(store.seal.terms.label, len(store.panel.times))
     data = TrainingData(store, _features(study, evaluator), horizons) if evaluator else None
@@ -79,6 +80,8 @@ def train(folder: str) -> Trained:
         steps=params.train.steps_for(data.examples.count) if data else 0,
         leaking_fields=sorted(evaluator.leaking_fields) if evaluator else [],
         submitted=read_proposals(study / at.PROPOSALS["train"], m.Submission),
+        plugins=study.plugins.pins(IN_MODELS),
+        blocks={it.setting: it.meaning for it in store.panel.plugins.of("block")},
     )
     inputs = (charter.model_dump(mode="json"),)
 
@@ -99,7 +102,7 @@ def train(folder: str) -> Trained:
 
 def refreeze(study: at.StudyFolder) -> Trained:
     """The stage's results, from its ledger, its weights and the development data. Nothing is trained."""
-    store, packets = study.development(), read_ledger(study / at.TRAIN_LEDGER)
+    store, packets = study.development(IN_MODELS), read_ledger(study / at.TRAIN_LEDGER)
     knowledge, winner = Knowledge(packets), read_record(study / at.MODEL, FrozenModel).winner
     if knowledge.winner:
         if not (
@@ -141,6 +144,7 @@ def _features(study: at.StudyFolder, evaluator: Evaluator) -> list[Node]:
             )
     if settings.mined_factors:
         pool = read_frozen(study, at.FACTORS, Factors, evaluator.seal)
+        study.check_pins(at.FACTORS, pool.plugins)
         formulas += [comparable(language.parse(factor.formula), wide) for factor in pool.factors]
     return formulas
 
@@ -152,7 +156,13 @@ def _freeze(study: at.StudyFolder, store: Store, packets: list[Packet], features
         weights, schedule = (freeze.weights, freeze.schedule) if freeze else (best.result.weights, None)
         winner = Winner(variant=best.number, config=best.config, inputs=features, weights=weights, schedule=schedule)
     charter = knowledge.charter
-    model = FrozenModel(seal=charter.seal, ledger=packets[-1].hash, enabled=charter.settings.enabled, winner=winner)
+    model = FrozenModel(
+        seal=charter.seal,
+        ledger=packets[-1].hash,
+        plugins=charter.plugins,
+        enabled=charter.settings.enabled,
+        winner=winner,
+    )
     signal = model.signal(store.panel, study / at.MODEL)
     judgements = judge_development(signal, store)
     metrics = TrainMetrics(

@@ -28,8 +28,8 @@ from aqua_kit.views.tearsheet import TearSheet
 _LEDGERS = {"train": at.TRAIN_LEDGER, "leap": at.LEAP_LEDGER}
 
 
-def explore(folder: str) -> Explorer:
-    return Explorer(_Development(at.StudyFolder.around(at.StudyFolder(folder).folder)))
+def explore(folder: str, trusted: bool = False) -> Explorer:
+    return Explorer(_Development(at.StudyFolder.around(at.StudyFolder(folder).folder, trusted)))
 
 
 class _Development:
@@ -43,7 +43,7 @@ class _Development:
     def lineages(self) -> Lineages | None:
         if self.seal is None or not (self._study / at.LEDGER).exists():
             return None
-        lineages = Lineages(self._study / at.LEDGER, Door(self._study.folder).unreplayed())
+        lineages = Lineages(self._study / at.LEDGER, Door(self._study.folder, self._study.trusted).unreplayed())
         self._check("mine", lineages.charter.seal)
         return lineages
 

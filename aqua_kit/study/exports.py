@@ -4,9 +4,10 @@ import re
 from collections.abc import Callable
 
 from aqua_kit.agents.factors.frozen import Factors
-from aqua_kit.errors import FormulaError
+from aqua_kit.errors import FormulaError, some
 from aqua_kit.formula.parser import Language
 from aqua_kit.formula.tree import Node
+from aqua_kit.plugins.plugin import IN_FORMULAS
 from aqua_kit.runtime import folder as at
 from aqua_kit.storage import read_record
 
@@ -16,7 +17,8 @@ Export = Callable[[Node], str]
 def exported(study: at.StudyFolder | None, text: str, export: Export) -> str:
     """It needs no data, so any word may be a field."""
     words = set(re.findall(r"\w+", text.casefold()))
-    factors = {name: _anywhere(formula) for name, formula in frozen_pool(study).items() if name in words}
+    _refuse_plugins(study, text)
+    factors = {name: _anywhere(study, formula) for name, formula in frozen_pool(study).items() if name in words}
     return export(Language.anywhere(text, factors).parse(text))
 
 
@@ -25,7 +27,7 @@ def exported_pool(study: at.StudyFolder, export: Export) -> dict[str, str]:
     results = {}
     for factor in read_record(study / at.FACTORS, Factors).factors:
         try:
-            results[factor.name] = export(_anywhere(factor.formula))
+            results[factor.name] = export(_anywhere(study, factor.formula))
         except FormulaError as error:
             results[factor.name] = f"# {error}"
     return results
@@ -37,5 +39,13 @@ def frozen_pool(study: at.StudyFolder | None) -> dict[str, str]:
     return {factor.name: factor.formula for factor in read_record(study / at.FACTORS, Factors).factors}
 
 
-def _anywhere(canonical: str) -> Node:
+def _refuse_plugins(study: at.StudyFolder | None, text: str) -> None:
+    """With no data, a feature would pass for a field."""
+    own = {it.name for it in study.plugins.of(*IN_FORMULAS)} if study else set()
+    if used := sorted(own.intersection(re.findall(r"\w+", text.casefold()))):
+        raise FormulaError(f"It uses the study's own {some(used)}, which no other language has.")
+
+
+def _anywhere(study: at.StudyFolder | None, canonical: str) -> Node:
+    _refuse_plugins(study, canonical)
     return Language.anywhere(canonical).parse(canonical)

@@ -18,6 +18,7 @@ from aqua_kit.evidence.trials import start_trials
 from aqua_kit.market import lookahead
 from aqua_kit.market.reading.copying import copy_market
 from aqua_kit.market.reading.reader import Source, find_card, read_market
+from aqua_kit.plugins.templates import TEMPLATES
 from aqua_kit.runtime import folder as at
 from aqua_kit.runtime import history
 from aqua_kit.runtime.graph import dvc_yaml
@@ -45,6 +46,7 @@ FILES = {
         f"{folder}/README.txt": "A language model's replies to this stage are kept here.\n"
         for folder in at.REPLIES.values()
     },
+    **TEMPLATES,
     ".dvcignore": DVCIGNORE,
     "dvc.yaml": dvc_yaml(),
 }

@@ -1,6 +1,7 @@
 """A frozen candidate on bars that the user brings: what they must have for it to give the signal that was tested."""
 
 import warnings
+from dataclasses import replace
 
 import numpy as np
 
@@ -8,6 +9,7 @@ from aqua_kit.agents.models.frozen import FrozenModel
 from aqua_kit.errors import DataError, FormulaError, some
 from aqua_kit.forecast.blend import Blend
 from aqua_kit.formula.parser import Language
+from aqua_kit.formula.plugins import plugins_in
 from aqua_kit.formula.tree import Node
 from aqua_kit.market.calendar import moment
 from aqua_kit.market.grids import by_rows
@@ -15,6 +17,7 @@ from aqua_kit.market.panel import Grid, Panel
 from aqua_kit.metrics import styles
 from aqua_kit.metrics.target import method_for
 from aqua_kit.metrics.timing import MIN_HISTORY
+from aqua_kit.plugins.plugin import KINDS
 from aqua_kit.portfolio.backtest import Backtester
 from aqua_kit.runtime import folder as at
 from aqua_kit.sandbox.store import Seal, open_store
@@ -24,6 +27,7 @@ from aqua_kit.stages.strategy import Strategy
 
 def book_on(panel: Panel, chosen: Candidate | Strategy) -> tuple[Grid, Grid]:
     """The signal, and the whole book that it leads to."""
+    panel = _with_plugins(panel, chosen)
     if isinstance(chosen, Strategy):
         signal = signal_on(panel, chosen)
         return signal, chosen.weights(signal, panel)
@@ -37,6 +41,7 @@ def signal_on(panel: Panel, candidate: Candidate | Strategy, held: Backtester | 
     """With `held`, the panel must also be long enough for the whole of that book."""
     seal = candidate.seal if isinstance(candidate, Strategy) else candidate.study.seal()
     check_market(panel, seal)
+    panel = _with_plugins(panel, candidate)
     try:
         formulas = candidate.formulas(panel)
     except FormulaError as error:
@@ -53,6 +58,12 @@ def signal_on(panel: Panel, candidate: Candidate | Strategy, held: Backtester | 
     signal = candidate.signal(panel)
     if _starts_with_the_study(panel, candidate.study, seal):
         return signal
+    if used := sorted({it.name for formula in formulas for it in plugins_in(formula)}):
+        warnings.warn(
+            f"The panel starts on another bar than the study, and nothing says how far back the plug-ins {some(used)} "
+            "read. Give it the study's history too, for the very signal that was tested.",
+            stacklevel=3,
+        )
     if seal.terms.method == "timing_ic":
         warnings.warn(
             "With so few symbols, each signal is scaled by its whole history, and this panel starts on another bar "
@@ -63,6 +74,15 @@ def signal_on(panel: Panel, candidate: Candidate | Strategy, held: Backtester | 
     signal = by_rows(np.copy, signal)
     signal[:warm_up] = np.nan
     return signal
+
+
+def _with_plugins(panel: Panel, candidate: Candidate | Strategy) -> Panel:
+    """The study's own, in place of any that the panel has under the same names."""
+    study = candidate.candidates["factors"].study if isinstance(candidate, Strategy) else candidate.study
+    if not (study.plugins and isinstance(panel, Panel)):
+        return panel
+    kinds = KINDS if isinstance(candidate, Strategy) else candidate.source.plugins
+    return replace(panel, plugins=study.development(kinds).panel.plugins)
 
 
 def check_market(panel: Panel, seal: Seal) -> None:

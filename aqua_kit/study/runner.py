@@ -1,6 +1,7 @@
 """Run one stage, as `dvc.yaml` does."""
 
-from aqua_kit.errors import SettingsError, some, suggest
+from aqua_kit.errors import FormulaError, PluginError, SettingsError, some, suggest
+from aqua_kit.formula.parser import check_syntax
 from aqua_kit.market import lookahead
 from aqua_kit.runtime import folder as at
 from aqua_kit.runtime.graph import STAGES, executed_notebook
@@ -33,6 +34,23 @@ def check_runnable(study: at.StudyFolder) -> None:
             f"This study has format {found}, from an earlier aqua-kit, and its stages can't run as they are. Run "
             "`aqua-kit upgrade` in its folder. Until then its results still open and verify."
         )
+    _check_plugin_names(study)
+
+
+def _check_plugin_names(study: at.StudyFolder) -> None:
+    """Those in params.yaml. It runs no plug-in."""
+    params, plugins = study.params, study.plugins
+    if params.book.is_plugin:
+        plugins.named("policy", params.book.weighting)
+    for diff in [{}, *params.train.diffs]:
+        for name in params.train.first.changed(diff).arch.plugins:
+            plugins.named("block", name)
+    for key, texts in {"mine.events": params.mine.events.values(), "train.features": params.train.features}.items():
+        for text in texts:
+            try:
+                check_syntax(text, plugins)
+            except FormulaError as error:
+                raise SettingsError(f"params.yaml: {key}:\n{error}") from None
 
 
 def _restore_outputs(study: at.StudyFolder, stage: str) -> None:
@@ -55,14 +73,18 @@ def run_stage(study: at.StudyFolder, stage: str) -> None:
         raise SettingsError(f"There is no stage {stage}.{suggest(stage, STAGES)} The stages are {some(STAGES)}.")
     try:
         check_runnable(study)
-    except SettingsError:
+    except (SettingsError, PluginError):
         _restore_outputs(study, stage)
         raise
     from aqua_kit.runtime.kernel import execute
 
     with study.locked(at.RUN_LOCK):
         follow_package(study.folder)
-        executed = execute(study, stage)
+        try:
+            executed = execute(study, stage)
+        except PluginError:
+            _restore_outputs(study, stage)
+            raise
         # Another experiment may have looked meanwhile, and DVC will take this report to have allowed for that.
         if stage == "report" and _has_lapsed(study):
             executed = execute(study, stage)

@@ -20,9 +20,10 @@ from aqua_kit.market.calendar import moment
 from aqua_kit.market.panel import Panel
 from aqua_kit.metrics.significance import estimate
 from aqua_kit.metrics.target import Target
+from aqua_kit.plugins.plugin import KINDS
 from aqua_kit.portfolio.orders import Holdings, Orders
 from aqua_kit.runtime import folder as at
-from aqua_kit.runtime.graph import STAGES
+from aqua_kit.runtime.graph import PLUGINS, STAGES
 from aqua_kit.sandbox.splits import Split
 from aqua_kit.sandbox.store import SEAL
 from aqua_kit.sandbox.trading import FrozenStrategy
@@ -112,7 +113,14 @@ class Study(Tables):
         """
         for stage in stages:
             check_stage(stage)
-        repro(self._runnable(), stages)
+        study = self._runnable()
+        if kinds := [
+            it for it in KINDS if study.plugins.of(it) and any(it in PLUGINS[stage] for stage in stages or STAGES)
+        ]:
+            # A fault in a forecaster should not wait for the search to end.
+            repro(study, ["seal"])
+            at.StudyFolder(self.folder, trusted=True).development(kinds)
+        repro(study, stages)
         return self
 
     def execute(self, stage: str) -> Stage:
@@ -180,7 +188,7 @@ class Study(Tables):
         """
         from aqua_kit.study.explore import explore  # the widgets are slow to import
 
-        return explore(str(self.folder))
+        return explore(str(self.folder), self._trusted)
 
     def evaluate(self, formulas: str | Path | Iterable[str] | Mapping[str, str], valid: bool = True) -> pd.DataFrame:
         """Score your own formulas on train and valid, and measure what each would add to the pool of factors.
@@ -433,7 +441,7 @@ class Study(Tables):
 
     @cached_property
     def _door(self) -> Door:
-        return Door(self.folder)
+        return Door(self.folder, self._trusted)
 
     def _unreplayed(self) -> list[Packet]:
         return self._door.unreplayed()
@@ -464,11 +472,13 @@ class Study(Tables):
         return Candidate.read(study, name, study.seal().hash)
 
 
-def open_study(folder: str | Path = ".") -> Study:
+def open_study(folder: str | Path = ".", *, trust: bool = False) -> Study:
     """Open an existing study, whether or not it has run.
 
     Args:
         folder: The study's folder, which holds its `params.yaml`. The default is the current folder.
+        trust: Whether the Python in the study's `plugins/` folder may be run. Without it, whatever needs a plug-in
+            raises `AquaError`, and `verify` says what it skipped. `run` and `execute` always run the study's code.
 
     Returns:
         The study.
@@ -480,7 +490,9 @@ def open_study(folder: str | Path = ".") -> Study:
     """
     if not (Path(folder).expanduser() / "params.yaml").is_file():
         raise SettingsError(f"{folder} is not a study: it has no params.yaml. Make one with init_study.")
-    return Study(folder)
+    if not isinstance(trust, bool):
+        raise SettingsError(f"trust is {trust!r}. It should be True or False.")
+    return Study(folder, trust)
 
 
 def init_study(
@@ -495,7 +507,7 @@ def init_study(
             that suit the data. Set your own `costs`, since the defaults are only placeholders.
 
     Returns:
-        The study, ready to `run`.
+        The study, ready to `run`. It trusts any plug-ins that you add to it.
 
     Raises:
         AquaError: If a setting or a file is invalid. The folder is left as it was.
@@ -510,4 +522,4 @@ def init_study(
         raise SettingsError("In `settings`, data takes keys such as data.timezone. Pass the bars as `data=`.")
     folder = Path(folder).expanduser()
     init(folder, data, card, keys, "settings")
-    return Study(folder)
+    return Study(folder, trusted=True)

@@ -61,7 +61,9 @@ def book(terms: Backtester) -> str:
     it, costs = terms.book, terms.costs
     sizing = {"optimal": "an optimised", "rank": "a rank-weighted", "quantile": f"a {it.quantile:.0%}-quantile"}
     sizing |= {"threshold": "a threshold", "topk": "a top-k", "brain": "a BRAIN-style"}
-    if terms.method == "timing_ic":
+    if it.is_plugin:
+        said = f"a {'long-only ' * it.long_only}book from the policy {it.weighting}"
+    elif terms.method == "timing_ic":
         kind = "book that takes each symbol long or short by its own signal"
         said = f"an optimised {kind}" if it.weighting == "optimal" else f"a {kind}"
     else:

@@ -7,6 +7,7 @@ import altair as alt
 import numpy as np
 import pandas as pd
 
+from aqua_kit.forecast.recipe import FEATURES
 from aqua_kit.sandbox.committee import Analysis
 from aqua_kit.sandbox.judge import Judgement
 from aqua_kit.sandbox.splits import Split
@@ -44,8 +45,10 @@ def summary(frozen: FrozenStrategy, seal: Seal) -> Output:
             "factors": f"{counts.get('factors')} mined factors",
         }
         names["leaps"] = f"{counts.get('leaps')} more from the leap stage"
+        names[FEATURES] = formatting.plural(counts.get(FEATURES, 0), "plug-in feature")
         listed = formatting.listed(names.get(it, f"the {it}") for it in counts.index)
-        learners = formatting.listed(["ridge regressions", "LightGBM", *["the neural network"] * recipe.network])
+        others = [*recipe.forecasters, *["the neural network"] * recipe.network]
+        learners = formatting.listed(["ridge regressions", "LightGBM", *others])
         paragraphs += [
             f"The forecast is a weighted blend of {learners}. It draws on {listed}. Its target is the return over "
             f"{formatting.listed(recipe.horizons)} bars. It is refitted walk-forward, using only the returns known at "

@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 import aqua_kit as aq
+from aqua_kit.market.anonymity import anonymous
 from aqua_kit.runtime.folder import StudyFolder
-from aqua_kit.stages.inputs import anonymous
 from aqua_kit.stages.mine import mine
 from aqua_kit.stages.report import report
 from aqua_kit.stages.seal import seal

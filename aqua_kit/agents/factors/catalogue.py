@@ -9,6 +9,7 @@ from aqua_kit.agents.factors.claims import NO_REASON, Claim, sign_of
 from aqua_kit.agents.factors.families import Family, bears_on, family_fields
 from aqua_kit.agents.factors.vocabulary import Vocabulary
 from aqua_kit.formula.tree import Node
+from aqua_kit.plugins.plugin import Plugin
 from aqua_kit.storage import Record, parse_yaml
 
 EXPLORATION, CORRELATION = "open_exploration", "open_correlation"
@@ -77,6 +78,20 @@ def offered(vocabulary: Vocabulary) -> dict[str, Mechanism]:
     return mechanisms
 
 
+def _operator_forms(plugin: Plugin, features: dict[str, str]) -> dict[str, str]:
+    """Over each feature, and over each pair if it takes more. A window of the right size is drawn later."""
+    count, forms = len(plugin.parameters) - bool(plugin.window), {}
+    for chosen in product(features, repeat=min(count, 2)):
+        operands = ", ".join([*chosen, *chosen][:count])
+        words = f"the {plugin.name} of {' and '.join(features[it] for it in chosen)}"
+        if plugin.window:
+            forms |= {f"{plugin.name}({operands}, {window})": words for window in ("{m}", "{l}")}
+        else:
+            call = f"{plugin.name}({operands})"
+            forms |= {call: words, f"ts_mean({call}, {{m}})": f"the average of {words}"}
+    return forms
+
+
 def _own(vocabulary: Vocabulary) -> dict[str, Mechanism]:
     def other(hypothesis: str, forms: dict[str, str], event: str | None = None) -> Mechanism:
         return Mechanism(family="other", hypothesis=hypothesis, reason=NO_REASON, direction=1, forms=forms, event=event)
@@ -99,6 +114,12 @@ def _own(vocabulary: Vocabulary) -> dict[str, Mechanism]:
     for field in vocabulary.own_fields:
         forms = applied(_SUMMARIES, {spelt[field]: vocabulary.measures[field]})
         own[f"field_{field[:70]}"] = other(f"The field {field[:200]} predicts returns.", forms)
+    for name in vocabulary.plugin_features:
+        forms = applied({"X": "X"} | _SUMMARIES, {name: vocabulary.measures[name]})
+        own[f"feature_{name}"] = other(f"The feature {name} predicts returns.", forms)
+    for plugin in vocabulary.language.plugins.of("operator"):
+        forms = _operator_forms(plugin, dict(list(features.items())[:_MAX_PAIRED]))
+        own[f"operator_{plugin.name}"] = other(f"The {plugin.name} of an atomic feature predicts returns.", forms)
     for event in vocabulary.own_events:
         forms = applied({"ts_mean(X, {s})": "the recent average of X"}, features)
         own[f"after_{event}"] = other(f"After the event {event}, an atomic feature predicts returns.", forms, event)

@@ -24,6 +24,14 @@ def operators(names: Collection[str]) -> str:
     )
 
 
+def plugins(vocabulary: Vocabulary) -> str:
+    """The study's own operators and features."""
+    own = [it for it in vocabulary.language.operators if it.plugin and it.name not in vocabulary.lacking]
+    lines = [f"{it.usage}: {it.meaning}\n" for it in own]
+    lines += [f"{name}, written as a field: {vocabulary.measures[name]}\n" for name in vocabulary.plugin_features]
+    return "".join(["\nThe study's own:\n", *lines]) if lines else ""
+
+
 def _unlinked(markdown: str) -> str:
     return re.sub(r"\[(.*?)\]\(.*?\)", r"\1", markdown)
 

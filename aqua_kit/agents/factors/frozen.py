@@ -79,6 +79,7 @@ def freeze(research: Research, objective: Objective, head: str, fitted: Pool | N
     return Factors(
         seal=research.charter.seal,
         ledger=head,
+        plugins=research.charter.plugins,
         method=scaling.method,
         factors=factors,
         residual=scaling.residual,

@@ -19,6 +19,7 @@ from aqua_kit.ledger.chain import bodies
 from aqua_kit.ledger.journal import Ledger
 from aqua_kit.ledger.transaction import Transaction
 from aqua_kit.metrics.figures import score
+from aqua_kit.plugins.plugin import IN_FORMULAS
 from aqua_kit.sandbox.pool import Pool
 from aqua_kit.sandbox.scores import TrialRecorder
 
@@ -100,6 +101,7 @@ class Manager:
             settings=self._settings,
             beliefs=dict(inherited.beliefs),
             inherited_trials=inherited.trials,
+            plugins=self._evaluator.language.plugins.pins(IN_FORMULAS),
         )
         transaction.send(m.MANAGER, m.STEWARD, charter)
         transaction.send(m.STEWARD, m.MANAGER, self._team.specialists.survey())

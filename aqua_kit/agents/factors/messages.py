@@ -10,6 +10,7 @@ from aqua_kit.agents.llm.model import MODEL, Exchange
 from aqua_kit.brain.remote import BRAIN
 from aqua_kit.ledger.packets import Body
 from aqua_kit.ledger.routes import Protocol, Route
+from aqua_kit.plugins.plugin import Pins
 from aqua_kit.sandbox.scores import SANDBOX, Alpha, Breakdown, EventStudy, Simulation, Trial
 from aqua_kit.storage import Record
 
@@ -68,6 +69,7 @@ class Charter(Body):
     settings: Mining
     beliefs: dict[str, Belief]
     inherited_trials: int
+    plugins: Pins = Field({})
 
 
 class Survey(Body):

@@ -37,9 +37,10 @@ class Concerns(Record):
     concerns: list[m.Concern] = Field(max_length=5)
 
 
-def glossary(operators: Collection[str]) -> str:
+def glossary(operators: Collection[str], vocabulary: Vocabulary | None = None) -> str:
     """It opens a prompt, where a server that caches can reuse it."""
-    return f"{prompt_of(__package__, 'language')}{told.operators(operators)}\n{prompt_of(__package__, 'figures')}\n"
+    words = told.operators(operators) + (told.plugins(vocabulary) if vocabulary else "")
+    return f"{prompt_of(__package__, 'language')}{words}\n{prompt_of(__package__, 'figures')}\n"
 
 
 def _require(kind: str, named: list[str], known: Collection[str]) -> None:
@@ -78,7 +79,7 @@ class ModelPlanner(Played):
             _require("mechanism", steer.mechanisms, mechanisms)
             _require("event", steer.events, vocabulary.events)
 
-        prompt = glossary(told.operators_in(facts)) + self.prompt("criteria", "plan")
+        prompt = glossary(told.operators_in(facts), vocabulary) + self.prompt("criteria", "plan")
         choices = {"mechanisms": _some_of(mechanisms, 10), "events": _some_of(vocabulary.events, 3)}
         steer = self.model.ask(transaction, m.MANAGER, prompt, facts, Steer, check, choices) or Steer(
             instruction="The model's plan was rejected, so beliefs alone set this run.", mechanisms=[], events=[]
@@ -121,7 +122,7 @@ class ModelProposer(Played):
                     f"None of those fields belongs to the family {proposal.family}. Use one of {fitting}."
                 )
 
-        prompt = glossary(told.operators_in(facts)) + self.prompt("criteria", "propose")
+        prompt = glossary(told.operators_in(facts), self.vocabulary) + self.prompt("criteria", "propose")
         choices = {
             "family": {"enum": [*families]},
             "fields": _some_of(fields, 6, least=1),
@@ -180,7 +181,7 @@ class ModelProposer(Played):
             if len(faults) == len(reply.formulas):
                 raise faults[0]
 
-        prompt = glossary(told.usable_operators(vocabulary)) + task
+        prompt = glossary(told.usable_operators(vocabulary), vocabulary) + task
         count = {"type": "array", "items": {"type": "string"}, "minItems": 1, "maxItems": facts["count"]}
         reply = self.model.ask(transaction, m.MINER, prompt, context | facts, Formulas, check, {"formulas": count})
         return reply.formulas if reply else []
@@ -206,7 +207,7 @@ class ModelCritic(Played):
         }
         shown |= {"fitness_by_year": evaluation.alpha.by_year} if evaluation.alpha else {}
         facts = {"panel": told.panel(self.vocabulary), **told.lineage(brief), "artifact": shown}
-        prompt = glossary(told.operators_in(facts)) + self.prompt("review")
+        prompt = glossary(told.operators_in(facts), self.vocabulary) + self.prompt("review")
         reply = self.model.ask(transaction, m.REVIEWER, prompt, facts, Concerns)
         return (
             reply.concerns if reply else [m.Concern(audit="evidence", note="The reviewing model gave no usable reply.")]

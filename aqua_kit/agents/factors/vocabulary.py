@@ -10,9 +10,11 @@ from random import Random
 
 from aqua_kit.errors import FormulaError, SettingsError
 from aqua_kit.formula.parser import Language
+from aqua_kit.formula.plugins import has_too_short_a_window
 from aqua_kit.formula.tree import Node, apply, number
 from aqua_kit.formula.units import reads_price_level
 from aqua_kit.market.columns import is_price
+from aqua_kit.plugins.plugin import IN_FORMULAS
 from aqua_kit.sandbox.evaluator import Evaluator
 
 MAX_COMPLEXITY = 40
@@ -91,7 +93,8 @@ _REGIMES = {
 class Vocabulary:
     def __init__(self, evaluator: Evaluator, own_events: Mapping[str, str], lacking: frozenset[str] = frozenset()):
         """`lacking` are operators and fields that the objective can't score."""
-        self.lacking = lacking
+        # A simulator that lacks some of our operators lacks every plug-in.
+        self.lacking = lacking.union(it.name for it in evaluator.language.plugins.of(*IN_FORMULAS) if lacking)
         self.horizon, self.wide = evaluator.terms.label.horizon, evaluator.terms.method == "rank_ic"
         calendar = evaluator.calendar
         self.bar_size = calendar.bar_size
@@ -115,7 +118,8 @@ class Vocabulary:
             self._fixed |= {"day": day, "yesterday": max(day - evaluator.terms.label.reach, 1)}
 
         self.fields = tuple(sorted(set(evaluator.language.fields) - evaluator.leaking_fields))
-        self.language = Language(self.fields, evaluator.language.has_sectors, groups=evaluator.language.groups)
+        self.language = evaluator.language.without(evaluator.leaking_fields)
+        self._check_plugin_names()
         for name, node in self._available(_PIECES):
             self.language.names[name] = node
         self.features: dict[str, Node] = {}
@@ -126,6 +130,9 @@ class Vocabulary:
         """Fields that the user brought, and that no atomic feature reads."""
         self.features |= {f: self.language.parse(f"{f} / close - 1" if is_price(f) else f) for f in self.own_fields}
         own = {f: f"{f[:60]} over the close" if is_price(f) else f[:60] for f in self.own_fields}
+        self.plugin_features = {name: it for name, it in self.language.features.items() if self.allows(it)}
+        self.features |= self.plugin_features
+        own |= {it.name: it.meaning or it.name for it in self.language.plugins.of("feature")}
         self.measures = {name: (_MEASURES | own)[name] for name in self.features}
         """Each atomic feature in words."""
         self.baselines, self.regimes = dict(self._available(_BASELINES)), dict(self._available(_REGIMES))
@@ -147,6 +154,7 @@ class Vocabulary:
     def is_sound(self, formula: Node) -> bool:
         """Whether a search may write it by itself."""
         fits = formula.complexity <= MAX_COMPLEXITY and formula.lookback <= self.max_lookback
+        fits &= not (self.language.plugins and has_too_short_a_window(formula))
         return fits and bool(formula.fields) and not reads_price_level(formula) and self.allows(formula)
 
     def draw_windows(self, rng: Random) -> dict[str, int]:
@@ -178,6 +186,11 @@ class Vocabulary:
     def gated(self, formula: Node, condition: Node) -> Node:
         return apply("if_else", condition, self.centred(formula), number(0))
 
+    def _check_plugin_names(self) -> None:
+        for plugin in self.language.plugins.of("feature"):
+            if plugin.name in _PIECES | _FEATURES:
+                raise plugin.fault(f"has a name that the search uses for its own. Rename it, as to my_{plugin.name}.")
+
     def _available(self, definitions: Mapping[str, str]) -> Iterator[tuple[str, Node]]:
         for name, choices in definitions.items():
             nodes = (self.fill(choice, Random(0)) for choice in choices.split(" | "))
@@ -192,4 +205,4 @@ def ungated(formula: Node, condition: Node) -> Node:
     operands = [ungated(operand, condition) for operand in formula.operands]
     if formula.operator.name == "if_else" and operands[0] == condition:
         return operands[1]
-    return apply(formula.operator.name, *operands, literals=formula.literals)
+    return apply(formula.operator, *operands, literals=formula.literals)

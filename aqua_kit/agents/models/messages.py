@@ -10,6 +10,7 @@ from aqua_kit.forecast.network.config import Config, Diff, LearningCurve
 from aqua_kit.forecast.network.schedule import Schedule
 from aqua_kit.ledger.packets import Body
 from aqua_kit.ledger.routes import Protocol, Route
+from aqua_kit.plugins.plugin import Pins
 from aqua_kit.sandbox.scores import SANDBOX, Figures, ModelScore
 from aqua_kit.sandbox.training_data import Sealed
 from aqua_kit.storage import Record
@@ -42,6 +43,9 @@ class Charter(Body):
     leaking_fields: list[str]
     submitted: list[Submission] = Field([])
     """They are trained after the search's own variants."""
+    plugins: Pins = Field({})
+    blocks: dict[str, str] = Field({})
+    """What each plug-in block's docstring says, by `plugin/NAME`."""
 
 
 class Proposal(Body):

@@ -16,7 +16,7 @@ from aqua_kit.agents.models import messages as m
 from aqua_kit.agents.models.knowledge import Knowledge
 from aqua_kit.agents.models.trainer import Trainer
 from aqua_kit.errors import SettingsError, some
-from aqua_kit.forecast.network.config import Config, difference
+from aqua_kit.forecast.network.config import WINDOWS, Config, Diff, difference
 from aqua_kit.forecast.network.ensemble import Ensemble, packed
 from aqua_kit.forecast.network.network import Network
 from aqua_kit.forecast.network.prediction import predict
@@ -54,6 +54,8 @@ class ModelSearch:
             # Under other settings its parent may not exist.
             parent_number = submission.hypothesis.parent if submission.hypothesis.parent in knowledge.variants else 1
             hypothesis, origin = submission.hypothesis.model_copy(update={"parent": parent_number}), submission.origin
+        elif untried := self._untried_block():
+            hypothesis = untried
         else:
             hypothesis, origin = self._proposer.propose(transaction, knowledge), self._proposer.origin
         config = None
@@ -64,6 +66,20 @@ class ModelSearch:
         transaction.send(
             m.PROPOSER, m.TRAINER, m.Proposal(variant=number, hypothesis=hypothesis, config=config), origin
         )
+
+    def _untried_block(self) -> m.Hypothesis | None:
+        """Each plug-in gets one variant before the proposer has any."""
+        knowledge = self._knowledge
+        first, tried = (
+            knowledge.config(1),
+            {name for it in knowledge.variants.values() for name in it.config.arch.plugins},
+        )
+        for name in (name for name in knowledge.charter.blocks if name not in tried):
+            # It may read through time, which needs windows.
+            windows: Diff = {} if first.sampler.history else WINDOWS
+            diff = {"arch.multi_resolution.fine.block": [name]} | windows
+            return m.Hypothesis(parent=1, diff=diff, reason=f"The study has the block {name}.")
+        return None
 
     def _dispatch(self, number: int, executor: Executor) -> Job:
         address, loop = f"variant-{number}", self._loop
@@ -77,11 +93,14 @@ class ModelSearch:
     def _work(self, number: int, config: Config, to_beat: float, transaction: Transaction) -> Transaction:
         """A variant gets no further seed once its mean falls behind the leader's."""
         data, fits, signals, ics = self._trainer.data, list[Fit](), list[Grid](), list[float]()
+        plugins = data.inputs.plugins
         for member in range(self._knowledge.charter.settings.seeds):
             fits.append(fit := self._trainer.variant(number, config, member))
             if not fit.weights:
                 break
-            signals.append(predict(Ensemble(config, data.features, [fit.weights]), data.inputs, data.first_bar))
+            signals.append(
+                predict(Ensemble(config, data.features, [fit.weights], plugins), data.inputs, data.first_bar)
+            )
             ics.append(data.valid.ic(signals[-1]))
             if fmean(ics) <= to_beat:
                 break
@@ -89,7 +108,7 @@ class ModelSearch:
         result = m.Result(
             variant=number,
             course=(fits[0] if trained else fit).learning,
-            parameters=sum(weight.numel() for weight in Network.seeded(config, data.features, 0).parameters()),
+            parameters=sum(weight.numel() for weight in Network.seeded(config, data.features, 0, plugins).parameters()),
             weights=sha256(packed({FROZEN: [it.weights for it in fits]})).hexdigest() if trained else None,
         )
         transaction.send(m.TRAINER, m.KNOWLEDGE, result)
@@ -122,11 +141,16 @@ class ModelProposer(Played):
             ],
             "example": {"parent": leader, "diff": {"optim.lr": 0.001}, "reason": "It overfits early."},
         }
+        blocks = knowledge.charter.blocks
+        facts |= {"further_blocks": blocks} if blocks else {}
 
         def check(hypothesis: m.Hypothesis) -> None:
             if hypothesis.parent not in knowledge.variants:
                 raise SettingsError(f"There is no variant {hypothesis.parent}. There are {some(shown, 20)}.")
-            if knowledge.has_tried(knowledge.config(hypothesis.parent).changed(hypothesis.diff)):
+            config = knowledge.config(hypothesis.parent).changed(hypothesis.diff)
+            if unknown := [name[:60] for name in config.arch.plugins if name not in blocks]:
+                raise SettingsError(f"There is no block {some(unknown)}.")
+            if knowledge.has_tried(config):
                 raise SettingsError("That config has been tried already.")
 
         return self.model.ask(transaction, m.PROPOSER, self.prompt("propose"), facts, m.Hypothesis, check)

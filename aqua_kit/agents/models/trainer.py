@@ -66,6 +66,6 @@ class Trainer:
         path = self._folder / f"fit-{name}"
         torch.set_num_threads(budget.threads)
         if not path.exists():
-            network = Network.seeded(config, self.data.features, budget.seed)
+            network = Network.seeded(config, self.data.features, budget.seed, self.data.inputs.plugins)
             fitter(network, config, budget, self._settings.processes).save(path)
         return Fit.load(path)

@@ -5,6 +5,7 @@ The series are the symbols of each window in turn, and `present` is windows × s
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from inspect import signature
 from types import MappingProxyType
 
 import torch
@@ -13,6 +14,7 @@ from torch.nn import functional as F
 from torch.nn.functional import pad
 
 from aqua_kit.forecast.network.config import BlockName
+from aqua_kit.plugins.plugin import Plugin, Plugins
 
 _HEAD, _STATE, _SLOTS = 32, 8, 4
 
@@ -167,12 +169,34 @@ BLOCKS: Mapping[BlockName, Callable[[int, int], nn.Module]] = MappingProxyType(
 )
 
 
+class PluginBlock(nn.Module):
+    def __init__(self, plugin: Plugin, width: int):
+        super().__init__()
+        with plugin.running() as make:
+            self.plugin, self.module = plugin, make(**dict.fromkeys(plugin.parameters, width))
+        if not isinstance(self.module, nn.Module):
+            raise plugin.fault(f"gave a {type(self.module).__name__}, where a torch.nn.Module is needed.")
+        self._takes_present = "present" in signature(self.module.forward).parameters
+
+    def forward(self, x: Tensor, present: Tensor) -> Tensor:
+        with self.plugin.running():
+            out = self.module(x, present=present) if self._takes_present else self.module(x)
+        if not isinstance(out, Tensor) or out.shape != x.shape:
+            given = f"the shape {tuple(out.shape)}" if isinstance(out, Tensor) else f"a {type(out).__name__}"
+            raise self.plugin.fault(f"returned {given}. It should return one tensor of its input's {tuple(x.shape)}.")
+        return out
+
+
 class Stack(nn.Module):
     """Blocks in turn, each adding to its normalised input."""
 
-    def __init__(self, names: Sequence[BlockName], repeat: int, width: int):
+    def __init__(self, names: Sequence[BlockName], repeat: int, width: int, plugins: Plugins):
         super().__init__()
-        self.blocks = nn.ModuleList(BLOCKS[name](width, depth) for depth in range(repeat) for name in names)
+        self.blocks = nn.ModuleList(
+            BLOCKS[name](width, depth) if name in BLOCKS else PluginBlock(plugins.named("block", name), width)
+            for depth in range(repeat)
+            for name in names
+        )
 
     def forward(self, x: Tensor, present: Tensor) -> Tensor:
         for block in self.blocks:

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import Field, StrictInt, model_validator
 
 from aqua_kit.errors import SettingsError
+from aqua_kit.plugins.plugin import OR_A_PLUGIN, PREFIX
 from aqua_kit.storage import Record, validated
 
 Diff = dict[str, Any]
@@ -22,7 +23,7 @@ BlockName = Literal[
     "cross_entity_mixer",
     "feedforward",
 ]
-Blocks = Annotated[list[BlockName], Field(min_length=1, max_length=4)]
+Blocks = Annotated[list[Annotated[BlockName, OR_A_PLUGIN]], Field(min_length=1, max_length=4)]
 Count = Annotated[StrictInt, Field(ge=1, le=8)]
 
 MAX_ACTIVATIONS = 50_000_000
@@ -123,9 +124,15 @@ class Architecture(Record):
         return self
 
     @property
+    def plugins(self) -> list[str]:
+        """Its blocks that are plug-ins, as `plugin/NAME`."""
+        parts = (self.multi_resolution.fine, self.multi_resolution.coarse, self.block_repeat)
+        return [name for part in parts if part for name in part.block if name.startswith(PREFIX)]
+
+    @property
     def reads_history(self) -> bool:
         blocks = {*self.multi_resolution.fine.block, *(self.block_repeat.block if self.block_repeat else ())}
-        through_time = blocks - {"feedforward", "cross_entity_mixer"}
+        through_time = blocks - {"feedforward", "cross_entity_mixer", *self.plugins}
         return bool(through_time or self.conv_stem or self.multi_resolution.coarse or self.readout.pool != ["last"])
 
     @property

@@ -14,6 +14,7 @@ from aqua_kit.forecast.network.config import Config
 from aqua_kit.forecast.network.network import Network
 from aqua_kit.forecast.network.schedule import FROZEN
 from aqua_kit.forecast.network.windows import Windows
+from aqua_kit.plugins.plugin import NO_PLUGINS, Plugins
 
 Weights = dict[str, Tensor]
 
@@ -21,10 +22,10 @@ Weights = dict[str, Tensor]
 class Ensemble(nn.Module):
     """The mean of its members' scores."""
 
-    def __init__(self, config: Config, features: FeatureSet, members: Sequence[Weights]):
+    def __init__(self, config: Config, features: FeatureSet, members: Sequence[Weights], plugins: Plugins = NO_PLUGINS):
         super().__init__()
         self.sampler = config.sampler
-        self.members = nn.ModuleList(Network.seeded(config, features, 0) for _ in members)
+        self.members = nn.ModuleList(Network.seeded(config, features, 0, plugins) for _ in members)
         for network, weights in zip(self.members, members, strict=True):
             network.load_state_dict(weights)
 

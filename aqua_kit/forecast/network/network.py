@@ -1,5 +1,7 @@
 """The hybrid model, compiled from a config. It is causal, so one pass over a window predicts every bar of it."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from threading import Lock
 
 import torch
@@ -11,10 +13,19 @@ from aqua_kit.forecast.learners import UNIT
 from aqua_kit.forecast.network.blocks import Attention, CausalConv, Stack, SwiGlu, normalised
 from aqua_kit.forecast.network.config import Coarse, Config, Readout, Stem
 from aqua_kit.forecast.network.windows import Windows
+from aqua_kit.plugins.plugin import NO_PLUGINS, Plugins
 
 _DAY, _SLOT = 24 * 60, 30
 _SEEDING = Lock()
 """Torch has one generator for the whole process."""
+
+
+@contextmanager
+def seeding(seed: int) -> Iterator[None]:
+    """Nothing else draws from torch's own generator, so a thread may build a network while others train."""
+    with _SEEDING, torch.random.fork_rng(devices=[]):
+        torch.default_generator.manual_seed(seed)
+        yield
 
 
 class _Stem(nn.Module):
@@ -33,9 +44,9 @@ class _Stem(nn.Module):
 class _Coarse(nn.Module):
     """A step is the mean of `stride` bars, and no bar reads it before its last: AQuA's Appendix B is the other way."""
 
-    def __init__(self, coarse: Coarse, fuse: str, width: int):
+    def __init__(self, coarse: Coarse, fuse: str, width: int, plugins: Plugins):
         super().__init__()
-        self.stride, self.stack = coarse.stride, Stack(coarse.block, coarse.repeat, width)
+        self.stride, self.stack = coarse.stride, Stack(coarse.block, coarse.repeat, width, plugins)
         self.attention = Attention(width) if fuse == "cross_attention" else None
 
     def forward(self, x: Tensor, fine: Tensor, present: Tensor) -> Tensor:
@@ -100,23 +111,21 @@ class _Readout(nn.Module):
 
 
 class Network(nn.Module):
-    def __init__(self, config: Config, features: FeatureSet):
+    def __init__(self, config: Config, features: FeatureSet, plugins: Plugins):
         super().__init__()
         arch, self.sampler = config.arch, config.sampler
         resolutions, panel, width = arch.multi_resolution, arch.block_repeat, arch.width
         self.project = nn.Linear(len(features.features), width)
         self.stem = _Stem(arch.conv_stem, width) if arch.conv_stem else nn.Identity()
-        self.fine = Stack(resolutions.fine.block, resolutions.fine.repeat, width)
-        self.coarse = _Coarse(resolutions.coarse, resolutions.fuse, width) if resolutions.coarse else None
-        self.panel = Stack(panel.block, panel.times, width) if panel else None
+        self.fine = Stack(resolutions.fine.block, resolutions.fine.repeat, width, plugins)
+        self.coarse = _Coarse(resolutions.coarse, resolutions.fuse, width, plugins) if resolutions.coarse else None
+        self.panel = Stack(panel.block, panel.times, width, plugins) if panel else None
         self.readout = _Readout(arch.readout, width, self.sampler.history, features)
 
     @classmethod
-    def seeded(cls, config: Config, features: FeatureSet, seed: int) -> "Network":
-        """Nothing else draws from torch's own generator, so a thread may call this while others train."""
-        with _SEEDING, torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(seed)
-            return cls(config, features)
+    def seeded(cls, config: Config, features: FeatureSet, seed: int, plugins: Plugins = NO_PLUGINS) -> "Network":
+        with seeding(seed):
+            return cls(config, features, plugins)
 
     def forward(self, windows: Windows) -> Tensor:
         """Scores as windows × symbols × the bars after the history."""

@@ -6,6 +6,7 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
+import cloudpickle
 import torch
 from torch import distributed, multiprocessing
 
@@ -19,15 +20,15 @@ from aqua_kit.forecast.network.training import Budget, Fit, fit
 def fit_in_parallel(network: Network, config: Config, examples: Examples, budget: Budget, processes: int) -> Fit:
     with tempfile.TemporaryDirectory() as folder:
         try:
-            multiprocessing.spawn(_rank, (network, config, examples, budget, processes, Path(folder)), processes)
+            # A new process can't import a plug-in, so its code goes along.
+            work = cloudpickle.dumps((network, examples))
+            multiprocessing.spawn(_rank, (work, config, budget, processes, Path(folder)), processes)
         except multiprocessing.ProcessExitedException as error:
             raise AquaError(f"A training {error}, perhaps for lack of memory. Repeat the command to resume.") from None
         return Fit.load(Path(folder) / "fit")
 
 
-def _rank(
-    rank: int, network: Network, config: Config, examples: Examples, budget: Budget, processes: int, folder: Path
-) -> None:
+def _rank(rank: int, work: bytes, config: Config, budget: Budget, processes: int, folder: Path) -> None:
     on_gpu = budget.device == "cuda"
     if on_gpu:
         torch.cuda.set_device(rank)
@@ -38,9 +39,7 @@ def _rank(
     meeting = (folder / "meeting").as_uri()
     distributed.init_process_group("nccl" if on_gpu else "gloo", meeting, world_size=processes, rank=rank)
     try:
-        # The network arrives in memory that every rank shares, and each must update its own.
-        for weight in network.parameters():
-            weight.data = weight.data.clone()
+        network, examples = cloudpickle.loads(work)
         result = fit(network, config, examples, budget)
         if rank == 0:
             result.save(folder / "fit")

@@ -21,7 +21,7 @@ from aqua_kit.metrics.labels import Label
 
 def frozen_signal(config: Config, features: FeatureSet, file: Path, inputs: Inputs, start: int) -> Grid:
     with one_thread():
-        return predict(Ensemble(config, features, unpacked(file)[FROZEN]), inputs, start)
+        return predict(Ensemble(config, features, unpacked(file)[FROZEN], inputs.plugins), inputs, start)
 
 
 def refitted_signal(
@@ -39,7 +39,7 @@ def refitted_signal(
                 refit, schedule, features, Examples.of(panel.bars(0, start), inputs, target)
             )
             # If every seed diverged, the earlier networks carry on.
-            ensemble = Ensemble(refit.config, features, members) if members else ensemble
+            ensemble = Ensemble(refit.config, features, members, inputs.plugins) if members else ensemble
             if ensemble:
                 signal[start:stop] = predict(ensemble, inputs.until(stop), start)[start:]
     return signal
@@ -47,8 +47,9 @@ def refitted_signal(
 
 def _trained(refit: Refit, schedule: Schedule, features: FeatureSet, examples: Examples) -> list[Weights]:
     seeds = (seed_of(schedule.seed, refit.name, member) for member in range(schedule.seeds) if examples.count)
+    plugins = examples.inputs.plugins
     fits = (
-        fit(Network.seeded(refit.config, features, seed), refit.config, examples, Budget(refit.steps, seed))
+        fit(Network.seeded(refit.config, features, seed, plugins), refit.config, examples, Budget(refit.steps, seed))
         for seed in seeds
     )
     return [it.weights for it in fits if it.weights]

@@ -75,7 +75,7 @@ def _fit(network: Network, config: Config, examples: Examples, budget: Budget) -
     weights, means = list(network.parameters()), list(averaged.parameters())
     groups = [
         {"params": [w for w in weights if w.ndim > 1], "weight_decay": config.optim.weight_decay},
-        {"params": [w for w in weights if w.ndim == 1], "weight_decay": 0.0},
+        {"params": [w for w in weights if w.ndim <= 1], "weight_decay": 0.0},
     ]
     optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.98), fused=True)
     half = device.startswith("cuda") and torch.cuda.is_bf16_supported(including_emulation=False)

@@ -8,10 +8,9 @@ from aqua_kit.agents.factors.research import Research
 from aqua_kit.agents.factors.scheduler import ROOT
 from aqua_kit.agents.factors.settings import Mining
 from aqua_kit.errors import SettingsError, suggest
-from aqua_kit.formula.registry import OPERATORS
+from aqua_kit.market.anonymity import anonymous
 from aqua_kit.market.panel import Panel
 from aqua_kit.sandbox.evaluator import Evaluator
-from aqua_kit.stages.inputs import anonymous
 from aqua_kit.views import formatting
 
 _ADMISSION = {"min_train_t", "min_valid_t", "max_correlation", "pool_size"}
@@ -32,7 +31,8 @@ def brief(evaluator: Evaluator, seen: Panel, settings: Mining, research: Researc
     """`seen` has the bars of train and valid."""
     language, calendar = evaluator.language, evaluator.calendar
     groupings = ["sector"] * language.has_sectors + list(language.groups)
-    operators = (it for it in OPERATORS.values() if it.family != "group" or groupings)
+    operators = (it for it in language.operators if it.family != "group" or groupings)
+    features = language.without(evaluator.leaking_fields).features
     return {
         "goal": anonymous(settings.goal, seen),
         "market": {
@@ -46,6 +46,7 @@ def brief(evaluator: Evaluator, seen: Panel, settings: Mining, research: Researc
         "admission": {"rule": _RULE} | settings.model_dump(include=_ADMISSION),
         "notes": [*[_RANKED] * (evaluator.terms.method == "rank_ic"), *_NOTES],
         "fields": sorted(set(language.fields) - evaluator.leaking_fields),
+        "features": {name: it.operator.meaning for name, it in features.items() if it.operator},
         "groupings": groupings,
         "operators": {it.usage: it.meaning + f"; also written {it.symbol}" * bool(it.symbol) for it in operators},
         "beliefs": {

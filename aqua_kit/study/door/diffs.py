@@ -26,6 +26,7 @@ def variants(study: at.StudyFolder) -> dict[str, Any]:
         "enabled": study.params.train.enabled,
         "first_config": study.params.train.first.model_dump(mode="json"),
         "config_schema": Config.model_json_schema(),
+        "further_blocks": [it.setting for it in study.plugins.of("block")],
         "variants": [
             {"variant": it.number, **it.hypothesis.model_dump(), "origin": it.origin, "place": places.get(it.number)}
             | {"curve": it.result.course.curve if it.result else {}, "failure": it.failure}
@@ -44,6 +45,8 @@ def submit(study: at.StudyFolder, idea: SentIdea, origin: str) -> dict[str, Any]
     if (parent := str(idea.parent or 1)) not in configs:
         raise SettingsError(f"There is no variant {parent[:40]} to change. There are {some(configs, 20)}.")
     config = configs[parent].changed(idea.diff or {})
+    for name in config.arch.plugins:
+        study.plugins.named("block", name)
     hypothesis = m.Hypothesis(parent=int(parent), diff=idea.diff or {}, reason=idea.hypothesis)
     submitted, submission = read_proposals(path, m.Submission), m.Submission(hypothesis=hypothesis, origin=origin)
     if submission not in submitted:

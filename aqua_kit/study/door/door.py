@@ -1,6 +1,7 @@
 """The door itself. It loads the bars once, and before each call checks that they are still the study's."""
 
 import re
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
@@ -22,6 +23,7 @@ from aqua_kit.errors import FormulaError, IntegrityError, SettingsError, some, s
 from aqua_kit.evidence.trials import own_desk, scratch_recorder
 from aqua_kit.ledger.chain import read_ledger
 from aqua_kit.ledger.packets import OUTSIDE, Packet
+from aqua_kit.plugins.plugin import IN_FORMULAS
 from aqua_kit.runtime import folder as at
 from aqua_kit.runtime.history import History
 from aqua_kit.sandbox.evaluator import Evaluator
@@ -47,7 +49,8 @@ _ORIGIN = re.compile(r"\w[\w .:/+-]{0,59}")
 class Door:
     """Every answer is plain JSON, and is on record before it is given. Threads and processes may share a study."""
 
-    def __init__(self, folder: Path):
+    def __init__(self, folder: Path, trusted: bool = False):
+        self._trusted = trusted
         self._folder, self._busy, self._stamp = folder, threading.RLock(), object()
         self._study: at.StudyFolder
         self._store: Store | None = None
@@ -139,6 +142,9 @@ class Door:
             return []
         if len(proposals) <= sum(it.origin.startswith(OUTSIDE) for it in Lineages(study / at.LEDGER).rows.values()):
             return []
+        if not self._trusted and study.plugins.of(*IN_FORMULAS):
+            print("The proposals since mine ran are left out, as they need the study's plug-ins.", file=sys.stderr)
+            return []
         with self._call(), self._locked():
             return self._caught_up().unreplayed
 
@@ -216,14 +222,18 @@ class Door:
         self._search = None
 
     def _refresh(self) -> Store:
-        study = at.StudyFolder(self._folder)
+        study = at.StudyFolder(self._folder, self._trusted)
         seal = study.seal()
         inputs = [study / "params.yaml", study / at.LEDGER, *sorted((study / at.RESEARCH).glob("*.*"))]
-        stamp = seal.hash, [(it, it.stat().st_mtime_ns, it.stat().st_size) for it in inputs if it.exists()]
+        stamp = (
+            seal.hash,
+            study.plugins.hashes,
+            [(it, it.stat().st_mtime_ns, it.stat().st_size) for it in inputs if it.exists()],
+        )
         if stamp != self._stamp or self._store is None:
             self._close_search()
             # Bars that were valid's when they were loaded may be the holdout's by now.
-            if self._store is None or self._store.seal != seal:
+            if self._store is None or self._store.seal != seal or self._store.panel.plugins.hashes != stamp[1]:
                 self._store, self._evaluator, self._frozen_pool = study.development(), None, None
             study.check_sealed(seal)
             self._study, self._stamp = study, stamp
@@ -243,6 +253,8 @@ class Door:
         """With every proposal so far, whichever process took it. The caller holds the lock."""
         study, proposals = self._study, self._proposals()
         if not (study / at.LEDGER).exists():
+            for plugin in self._refresh().panel.plugins.of(*IN_FORMULAS):
+                plugin.runnable()  # a stage runs them unasked
             with study.locked(at.RUN_LOCK):
                 mine(str(study.folder))
         store = self._refresh()

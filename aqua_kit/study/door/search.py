@@ -16,6 +16,7 @@ from aqua_kit.errors import SettingsError
 from aqua_kit.ledger.chain import bodies, check_chain, write_ledger
 from aqua_kit.ledger.journal import Ledger
 from aqua_kit.ledger.packets import Packet
+from aqua_kit.plugins.plugin import FOLDER, IN_FORMULAS
 from aqua_kit.runtime import folder as at
 from aqua_kit.runtime.history import History
 from aqua_kit.sandbox.evaluator import Evaluator
@@ -35,7 +36,8 @@ class OpenSearch:
         self, study: at.StudyFolder, history: History, store: Store, evaluator: Evaluator, packets: list[Packet]
     ):
         """`packets` are the stage's ledger."""
-        self._study, self._history, self._store, self._code = study, history, store, at.code_hash()
+        pins = study.plugins.pins(IN_FORMULAS)
+        self._study, self._history, self._store, self._code = study, history, store, [at.code_hash(), pins]
         built_in, replayed = split_ledger(packets)
         self._head, self._replayed = packets[-1].hash, {step[0].previous: step for step in replayed}
         self._ledger, charter = Ledger(m.PROTOCOL, earlier=built_in), packets[0].read(m.Charter)
@@ -46,9 +48,10 @@ class OpenSearch:
         self._manager = Manager(team, self._ledger, charter.seed, inheritance)
         self._manager.catch_up()
         given = [it.idea for it in self.research.assignments.values() if it.idea]
-        self._is_current = (charter.seed, charter.settings, given) == (
+        self._is_current = (charter.seed, charter.settings, charter.plugins, given) == (
             study.params.seed,
             settings,
+            pins,
             [*inheritance.ideas],
         )
         self.proposals: list[Proposed] = []
@@ -75,8 +78,8 @@ class OpenSearch:
     def check_current(self) -> None:
         if not self._is_current:
             raise SettingsError(
-                f"params.yaml or {at.RESEARCH}/ has changed since mine ran, so the pool that a proposal is tested "
-                "against is out of date. Run `dvc repro mine` first."
+                f"params.yaml, {at.RESEARCH}/ or {FOLDER}/ has changed since mine ran, so the pool that a proposal is "
+                "tested against is out of date. Run `dvc repro mine` first."
             )
 
     def follow(self, proposals: Sequence[Proposed]) -> None:

@@ -14,7 +14,7 @@ from mcp.types import ToolAnnotations
 from pydantic import WithJsonSchema
 
 from aqua_kit.errors import AquaError
-from aqua_kit.stages.inputs import undated
+from aqua_kit.market.anonymity import undated
 from aqua_kit.study.door.door import TOPICS, Door
 from aqua_kit.study.door.ideas import SentIdea
 from aqua_kit.study.init import METHOD
@@ -24,9 +24,9 @@ _Idea = Annotated[Any, WithJsonSchema(SentIdea.model_json_schema())]
 _Formula = Annotated[Any, WithJsonSchema({"type": "string"})]
 
 
-def server(folder: Path, origin: str | None = None) -> MCPServer:
+def server(folder: Path, origin: str | None = None, trusted: bool = False) -> MCPServer:
     """`origin` names the agent in the ledger. The default is the name that its client gives."""
-    door = Door(folder)
+    door = Door(folder, trusted)
     app: MCPServer = MCPServer("aqua-kit", instructions=METHOD, version=version("aqua-kit"), log_level="WARNING")
 
     def evaluate(formulas: list[_Formula], valid: bool = True) -> list[dict[str, Any]]:

@@ -11,10 +11,11 @@ _AVERAGES = {"ts_mean": "ts_decay_linear", "ts_decay_linear": "ts_mean"}
 
 
 def replaced(formula: Node, old: Node, new: Node) -> Node:
-    if formula == old or formula.operator is None:
+    # A plug-in feature's operands only say what its code reads.
+    if formula == old or formula.operator is None or formula.operator.family == "feature":
         return new if formula == old else formula
     operands = (replaced(operand, old, new) for operand in formula.operands)
-    return apply(formula.operator.name, *operands, literals=formula.literals)
+    return apply(formula.operator, *operands, literals=formula.literals)
 
 
 def _with_windows(formula: Node, change: Callable[[int], int]) -> Node:
@@ -25,7 +26,7 @@ def _with_windows(formula: Node, change: Callable[[int], int]) -> Node:
         literals = (change(int(literals[0])), *literals[1:])
     operands = tuple(_with_windows(operand, change) for operand in formula.operands)
     unchanged = (operands, literals) == (formula.operands, formula.literals)
-    return formula if unchanged else apply(formula.operator.name, *operands, literals=literals)
+    return formula if unchanged else apply(formula.operator, *operands, literals=literals)
 
 
 def with_windows_scaled(formula: Node, factor: float) -> Node:

@@ -1,0 +1,126 @@
+"""The checks of the plug-ins that take DataFrames: operators, features and policies."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from math import nan
+
+import numpy as np
+
+from aqua_kit.errors import PluginError
+from aqua_kit.formula.units import field_power
+from aqua_kit.market.panel import Panel
+from aqua_kit.market.plugin_frames import arguments, called, fields_of
+from aqua_kit.plugin_checks.probe import Array, Probe
+from aqua_kit.plugins.plugin import Plugin
+
+_BARS, _OPERATOR_BARS, _OPERATOR_SYMBOLS, _LEAST_BARS = 600, 160, 32, 8
+_WINDOWS = (1, 2, 3, 5, 8, 10, 15, 20, 30, 40, 60)
+_POWERS = (0, 1, -1, 2, -2, 0.5)
+
+
+def check_operator(plugin: Plugin, panel: Panel) -> Plugin:
+    """On returns, which change sign, and on prices, which a logarithm needs."""
+    panel = _last_bars(plugin, panel, _OPERATOR_BARS)
+    fullest = np.argsort(-np.isfinite(panel.grid("close")).sum(axis=0), kind="stable")
+    panel = panel.columns(np.sort(fullest[:_OPERATOR_SYMBOLS]))
+    count = len(plugin.parameters) - bool(plugin.window)
+    # Further operands are the same field of other symbols, in another order of time.
+    prices, returns = (
+        [np.roll(panel.grid(field), (7 * k, k), (0, 1)) for k in range(count)] for field in ("close", "returns")
+    )
+    least = _least_window(plugin, panel, prices) if plugin.window else 1
+    windows = (max(least, 5), max(least, 20)) if plugin.window else (None, None)
+    found = []
+    for window, series in zip(windows, (returns, prices), strict=True):
+        probe, inputs = _probe(plugin, panel, count, window), [*series, panel.universe]
+        found.append(values := probe.check(inputs))
+        probe.check_later_listing(inputs, values)
+    _need_values(plugin, *found)
+    return replace(plugin, least_window=least, power=_power(probe, inputs, values, [1] * count))
+
+
+def check_feature(plugin: Plugin, panel: Panel) -> Plugin:
+    fields = fields_of(plugin)
+    for bars in (_last_bars(plugin, panel, _BARS), panel):
+        probe, inputs = _probe(plugin, bars, 0), [*map(bars.grid, fields), bars.universe]
+        valued = np.isfinite(probe.values(inputs)).any(axis=1)
+        if valued[: len(valued) // 2].any():  # or else its windows need all the bars that there are
+            break
+    _need_values(plugin, values := probe.check(inputs))
+    probe.check_later_listing(inputs, values)
+    power = _power(probe, inputs, values, [field_power(it) for it in fields])
+    return replace(plugin, warm_up=int(valued.argmax()), power=power)
+
+
+def check_policy(plugin: Plugin, panel: Panel) -> Plugin:
+    """On a random signal that lasts for some bars."""
+    panel, fields = _last_bars(plugin, panel, _BARS), fields_of(plugin)
+    shocks = np.random.default_rng(0).normal(size=panel.shape)
+    signal = sum(np.roll(shocks, k, axis=0) for k in range(4)) / 2
+    signal = np.where(panel.universe & panel.traded, signal, np.nan).astype(np.float32)
+    probe, inputs = _probe(plugin, panel, 1), [signal, *map(panel.grid, fields), panel.universe]
+    _need_values(plugin, weights := probe.check(inputs))
+    probe.check_later_listing(inputs, weights)
+    if not panel.causal_levels and _power(probe, inputs, weights, [0, *map(field_power, fields)]) != 0:
+        raise plugin.fault(
+            "reads the level of a price or volume. If they are adjusted, that encodes later splits. Use ratios, "
+            "returns or close * volume."
+        )
+    return plugin
+
+
+def _last_bars(plugin: Plugin, panel: Panel, count: int) -> Panel:
+    if len(panel.times) < _LEAST_BARS:
+        raise plugin.fault(f"can't be checked on {len(panel.times)} bars. Give at least {_LEAST_BARS}.")
+    return panel.bars(max(len(panel.times) - count, 0))
+
+
+def _probe(plugin: Plugin, panel: Panel, given: int, window: int | None = None) -> Probe:
+    """Its inputs are `given` series, then the fields that it names, and last the universe."""
+    fields = [] if plugin.kind == "operator" else fields_of(plugin)
+    wider = replace(panel, symbols=(*panel.symbols, f"{max(panel.symbols)} later"), sectors=(*panel.sectors, None))
+
+    def shaped(bars: int, symbols: int) -> Panel:
+        return replace(panel if symbols == len(panel.symbols) else wider, times=panel.times[:bars])
+
+    def prepare(inputs: Sequence[Array]) -> list[object]:
+        grids = dict(zip(fields, inputs[given:-1], strict=True))
+        bars = replace(shaped(*inputs[0].shape), grids=grids, universe=inputs[-1])
+        return arguments(plugin, bars, inputs[:given], window)
+
+    return Probe(
+        plugin,
+        prepare,
+        lambda values, shape: called(plugin, shaped(*shape), values),
+        lambda bar: panel.calendar.stamp(panel.times[bar]),
+        case=f" with a window of {window}" * bool(window),
+    )
+
+
+def _least_window(plugin: Plugin, panel: Panel, series: list[Array]) -> int:
+    """Code such as `rolling(n, min_periods=5)` fails on short windows, which formulas are then refused."""
+    for window in _WINDOWS:
+        try:
+            called(plugin, panel, arguments(plugin, panel, series, window))
+        except PluginError:
+            if window == _WINDOWS[-1]:
+                raise
+        else:
+            break
+    return window
+
+
+def _need_values(plugin: Plugin, *results: Array) -> None:
+    if not any(np.isfinite(it).any() for it in results):
+        raise plugin.fault(f"gives no value on {len(results[0]):,} bars, so it can't be checked. Shorten its windows.")
+
+
+def _power(probe: Probe, inputs: Sequence[Array], values: Array, powers: Sequence[int]) -> float:
+    """By which its values scale when each symbol's inputs do by their `powers` of a constant, as in a split."""
+    if not any(powers):
+        return 0
+    # Powers of two change no digit, and the tolerance allows for a logarithm or a small guard on a divisor.
+    scales = (2.0 ** np.resize([4, -6, 10, -2], values.shape[1])).astype(np.float32)
+    scaled = probe.values([*(it * scales**power for it, power in zip(inputs, powers, strict=False)), inputs[-1]])
+    lenient = replace(probe, tolerance=1e-4)
+    return next((power for power in _POWERS if not len(lenient.differing(values, scaled / scales**power))), nan)

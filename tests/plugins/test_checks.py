@@ -1,0 +1,270 @@
+"""What is refused before use, and what is not."""
+
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from sklearn.ensemble import ExtraTreesRegressor
+from sklearn.linear_model import Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+from torch import nn
+
+import aqua_kit as aq
+from tests.markets import ohlcv
+
+PANEL = aq.read_panel(ohlcv(200, 12))
+LEAKS = {
+    "shift": lambda x: x.shift(-1),
+    "a far shift": lambda x: x.shift(-60).fillna(0),
+    "a centred window": lambda x: x.rolling(5, center=True, min_periods=1).mean(),
+    "a z-score": lambda x: (x - x.mean()) / x.std(),
+    "a rank": lambda x: x.rank(pct=True),
+    "a clip": lambda x: x.clip(upper=x.quantile(0.9), axis=1),
+    "bfill": lambda x: x.bfill(),
+    "interpolate": lambda x: x.interpolate(),
+    "the month's mean": lambda x: x.groupby(x.index.to_period("M")).transform("mean"),
+    "the last value": lambda x: x / x.iloc[-1],
+    "the length": lambda x: x / len(x),
+    "a roll": lambda x: np.roll(x, -1, axis=0),
+    "a faint one": lambda x: x + x.shift(-1).fillna(0) / 1_000,
+    "one symbol's": lambda x: x.assign(S0007=x["S0007"].shift(-1)),
+    "a rare one": lambda x: x.shift(-1).where(x == x.rolling(90).max()),
+}
+CAUSAL = {
+    "a window": lambda x: x.rolling(5).std(),
+    "ewm": lambda x: x.ewm(span=9).mean(),
+    "an expanding z-score": lambda x: (x - x.expanding().mean()) / x.expanding().std(),
+    "ffill": lambda x: x.ffill(),
+    "across symbols": lambda x: x.sub(x.mean(axis=1), axis=0).rank(axis=1, pct=True),
+    "the month so far": lambda x: x.groupby(x.index.to_period("M")).cumsum(),
+    "an array": lambda x: np.tanh(x.to_numpy()),
+    "a condition": lambda x: x > x.shift(1),
+    "in another order": lambda x: x.iloc[::-1, ::-1],
+}
+
+
+def as_each_kind(change):
+    @aq.operator
+    def mine(x):
+        return change(x)
+
+    yield mine
+
+    @aq.feature
+    def mine(returns):
+        return change(returns)
+
+    yield mine
+
+    @aq.policy
+    def mine(signal, returns):
+        return change(returns)
+
+    yield mine
+
+
+def refusal(plugin, panel=PANEL):
+    with pytest.raises(aq.AquaError) as raised:
+        aq.with_plugins(panel, plugin)
+    assert re.match(rf"{re.escape(__file__)}, line \d+: the ", str(raised.value))
+    return str(raised.value)
+
+
+@pytest.mark.parametrize("name", LEAKS)
+def test_a_look_ahead_is_refused_with_its_bar(name):
+    for plugin in as_each_kind(LEAKS[name]):
+        bar = re.search(r"looks ahead\. Its value at (\S+) changes when the bars after", refusal(plugin))
+        assert pd.Timestamp(bar[1]) in PANEL.times
+
+
+@pytest.mark.parametrize("name", CAUSAL)
+def test_causal_code_passes(name):
+    for plugin in as_each_kind(CAUSAL[name]):
+        assert [it.name for it in aq.with_plugins(PANEL, plugin).plugins] == ["mine"]
+
+
+def test_the_bar_that_is_named_is_one_that_leaks():
+    @aq.feature
+    def once(returns):
+        return returns.shift(-1).mul(returns.index == PANEL.times[150], axis=0).fillna(0) * returns.notna()
+
+    assert f"Its value at {PANEL.times[150]:%Y-%m-%d} changes when the bars after it are cut off" in refusal(once)
+
+
+def test_a_single_symbol_is_checked_too():
+    one = aq.read_panel(ohlcv(200, 1))
+    for name in ("shift", "bfill", "a z-score"):
+        assert all("looks ahead" in refusal(plugin, one) for plugin in as_each_kind(LEAKS[name]))
+    assert all(aq.with_plugins(one, plugin).plugins for plugin in as_each_kind(CAUSAL["a window"]))
+
+
+def test_counting_symbols_that_list_later_is_refused():
+    for plugin in as_each_kind(lambda x: x.fillna(0).rank(axis=1, pct=True)):
+        assert "a symbol that lists later" in refusal(plugin)
+
+
+def test_a_window_is_checked_and_named():
+    @aq.operator
+    def centred(x, n):
+        return x.rolling(n, center=True).mean()
+
+    assert "looks ahead with a window of 5" in refusal(centred)
+
+
+def in_place(x):
+    x -= 1
+    return x
+
+
+@pytest.mark.parametrize(
+    ("change", "says"),
+    [
+        (lambda x: x + np.random.default_rng().normal(), "is not deterministic"),
+        (in_place, "changes its input"),
+        (lambda x: None, "returned nothing"),
+        (lambda x: x.mean(axis=1), "returned a Series"),
+        (lambda x: x.iloc[1:], "values for"),
+        (lambda x: x.reset_index(drop=True), "other labels"),
+        (lambda x: x.map("{}%".format), "not numbers"),
+        (lambda x: x * np.nan, "gives no value"),
+        (lambda x: x.rollin(3), "raised AttributeError"),
+        (lambda x: __import__("sys").exit(), "raised SystemExit"),
+    ],
+)
+def test_other_faults_are_named(change, says):
+    assert all(says in refusal(plugin) for plugin in as_each_kind(change))
+
+
+def test_an_error_names_the_line_that_raised_it():
+    def helper(x):
+        return x["no such symbol"]
+
+    @aq.operator
+    def broken(x):
+        return helper(x)
+
+    assert f"line {helper.__code__.co_firstlineno + 1}: the operator broken raised KeyError" in refusal(broken)
+
+
+def test_names_and_signatures():
+    def named(decorator, name, function):
+        function.__name__ = name
+        return refusal(decorator(function))
+
+    assert "a built-in operator" in named(aq.operator, "ts_mean", lambda x, n: x)
+    assert "Qlib" in named(aq.operator, "Ref", lambda x, n: x)
+    assert "a field" in named(aq.feature, "volume", lambda close: close)
+    assert "a word" in named(aq.feature, "f12", lambda close: close)
+    assert "Did you mean volume?" in named(aq.feature, "mine", lambda volumes: volumes)
+    assert "the data has none" in named(aq.feature, "mine", lambda returns, sector: returns)
+    assert "as in (x, n)" in named(aq.operator, "mine", lambda n, x: x)
+    assert "as in (signal, returns)" in named(aq.policy, "mine", lambda x: x)
+    assert "another name" in refusal(aq.operator(lambda x: x))
+    assert "level of a price" in named(aq.policy, "mine", lambda signal, close: signal.where(close > 50))
+    with pytest.raises(aq.AquaError, match="len is not a plug-in"):
+        aq.with_plugins(PANEL, len)
+
+
+def model_that(predict):
+    @aq.forecaster
+    class Mine:
+        def fit(self, inputs, target):
+            self.mean = inputs.mean(axis=0)
+
+        def predict(self, inputs):
+            return predict(inputs - self.mean)
+
+    return Mine
+
+
+@pytest.mark.parametrize(
+    ("predict", "says"),
+    [
+        (lambda x: x[:, 0] - x[:, 0].mean(), r"looks ahead\. Its value at 2015-\d\d-\d\d"),
+        (lambda x: StandardScaler().fit_transform(x)[:, 3], "looks ahead"),
+        (lambda x: x[:, 0].argsort().argsort(), "looks ahead"),
+        (lambda x: np.roll(x[:, 0], -1), "looks ahead"),
+        (lambda x: np.random.default_rng().normal(size=len(x)), "not deterministic"),
+        (lambda x: x[:, :2], "shape"),
+        (lambda x: x[:, 0] * np.nan, "missing or infinite"),
+    ],
+)
+def test_a_forecaster_that_reads_across_rows_is_refused(predict, says):
+    assert re.search(says, refusal(model_that(predict)))
+
+
+def test_scikit_learn_models_are_seeded_and_pass():
+    @aq.forecaster
+    def forest():
+        return make_pipeline(StandardScaler(), ExtraTreesRegressor(2, min_samples_leaf=50))
+
+    @aq.forecaster
+    class Subclass(Ridge):
+        pass
+
+    @aq.forecaster
+    class Unseeded(Ridge):
+        def fit(self, inputs, target):
+            return super().fit(inputs, np.random.default_rng().permutation(target))
+
+    @aq.forecaster
+    def careless():
+        return Ridge(copy_X=False)
+
+    @aq.forecaster
+    def scaler():
+        return StandardScaler()
+
+    assert len(aq.with_plugins(PANEL, forest, Subclass, model_that(lambda x: x[:, 0])).plugins.members) == 3
+    assert "not deterministic" in refusal(Unseeded)
+    assert "changes its input" in refusal(careless)
+    assert "has no predict" in refusal(scaler)
+
+
+def block_of(layer, forward):
+    @aq.block
+    class Mine(nn.Module):
+        def __init__(self, width):
+            super().__init__()
+            self.layer, self.gate = layer(width), nn.Parameter(torch.zeros(()))
+
+        def forward(self, x, present):
+            return forward(self.layer, x, present) * self.gate
+
+    return Mine
+
+
+def along_time(layer, x, present):
+    return layer(x.mT).mT[:, : x.shape[1]]
+
+
+def mean_of_members(layer, x, present):
+    by_window, there = x.unflatten(0, present.shape[:2]), present[..., None]
+    return layer((by_window - (by_window * there).sum(1, True) / there.sum(1, True).clamp(min=1)).flatten(0, 1))
+
+
+@pytest.mark.parametrize(
+    ("layer", "forward", "says"),
+    [
+        (lambda w: nn.GRU(w, w // 2, batch_first=True, bidirectional=True), lambda it, x, _: it(x)[0], "at bar "),
+        (lambda w: nn.Conv1d(w, w, 3, padding=1), along_time, "looks ahead"),
+        (nn.BatchNorm1d, along_time, "looks ahead"),
+        (lambda w: nn.MultiheadAttention(w, 2, batch_first=True), lambda it, x, _: it(x, x, x)[0], "looks ahead"),
+        (nn.Identity, lambda it, x, _: x - x.mean(0), "a symbol that is absent"),
+        (lambda w: nn.GRU(w, w), lambda it, x, _: it(x)[0], "looks ahead"),
+        (lambda w: nn.Dropout(), lambda it, x, _: it(x), "Dropout"),
+        (lambda w: nn.ReLU(inplace=True), lambda it, x, _: it(x), "changes its input"),
+        (lambda w: nn.Linear(w, 1), lambda it, x, _: it(x), "shape"),
+        (lambda w: nn.Conv1d(w, w, 3, padding=2), along_time, None),
+        (lambda w: nn.GRU(w, w, batch_first=True), lambda it, x, _: it(x)[0], None),
+        (lambda w: nn.Linear(w, w), mean_of_members, None),
+    ],
+)
+def test_a_block_reads_no_later_bar_and_no_other_window(layer, forward, says):
+    if says:
+        assert says in refusal(block_of(layer, forward))
+    else:
+        assert aq.with_plugins(PANEL, block_of(layer, forward)).plugins

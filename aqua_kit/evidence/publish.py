@@ -17,12 +17,13 @@ from tqdm import tqdm
 from aqua_kit.agents.factors.frozen import Factor, Factors
 from aqua_kit.agents.factors.lineages import Lineages
 from aqua_kit.brain import session
-from aqua_kit.errors import AquaError, IntegrityError, some
+from aqua_kit.errors import AquaError, IntegrityError, UntrustedError, some
 from aqua_kit.evidence import pins
 from aqua_kit.evidence.trials import Bench
 from aqua_kit.findings import ReportMetrics
 from aqua_kit.formula.parser import Language
 from aqua_kit.ledger.chain import read_ledger
+from aqua_kit.plugins.plugin import IN_FORMULAS
 from aqua_kit.runtime import folder as at
 from aqua_kit.runtime.graph import STAGES, executed_notebook, notebook
 from aqua_kit.runtime.history import History
@@ -32,6 +33,7 @@ from aqua_kit.stages.curves import Curves
 from aqua_kit.stages.report import read_report
 from aqua_kit.stages.strategy import Strategy
 from aqua_kit.storage import DRAFT, Record, file_digest, read_record, write_record
+from aqua_kit.views.display import Output, prose
 from aqua_kit.views.formatting import plural
 from aqua_kit.views.markup import asset
 from aqua_kit.views.site import Site
@@ -55,6 +57,8 @@ class Manifest(Record):
     commit: str = Field("", pattern=pins.COMMIT)
     versions: dict[Annotated[str, _WORD], Annotated[str, _WORD]] = Field({})
     """What the index states and nothing can recompute. Neither can hold a sentence."""
+    ran_plugins: bool = False
+    """Whether the study's plug-ins were run to draw it."""
     report: ReportMetrics | None = None
     """The verdict that the site shows."""
 
@@ -70,7 +74,8 @@ def publish(study: at.StudyFolder) -> Path:
                 "pin what did not make them. `dvc status` says what changed. Undo that, or run `dvc repro`."
             )
         commit, versions = pins.commit(study, SITE, notebook("explore")), pins.versions()
-        manifest = Manifest(commit=commit, versions=versions, report=_current_report(study))
+        ran = study.trusted and bool(study.plugins.of(*IN_FORMULAS))
+        manifest = Manifest(commit=commit, versions=versions, ran_plugins=ran, report=_current_report(study))
         pages = tqdm(files(study, commit, versions), "publish", unit="file", file=sys.stderr, leave=False, disable=None)
         _replace(folder, pages, study / _SCRATCH, manifest)
     return folder
@@ -142,9 +147,13 @@ def _gather(study: at.StudyFolder, development: Store, commit: str, versions: di
     if (pool.seal, pool.ledger) != (seal.hash, heads.get(at.LEDGER)):
         raise IntegrityError(f"{at.FACTORS} was frozen from other data or another ledger. Run `dvc repro`.")
 
-    def tear_sheet(factor: Factor) -> TearSheet:
+    def tear_sheet(factor: Factor) -> list[Output]:
+        try:
+            formula = language.parse(factor.formula)
+        except UntrustedError as error:
+            return [prose(f"It has no tear sheet here, since that needs {error.needed}. `publish --trust` draws it.")]
         # At the label's horizon alone, where the search has already counted the formula's trials.
-        return TearSheet.of(language.parse(factor.formula), bench.examiner, (), bench.valid_from)
+        return TearSheet.of(formula, bench.examiner, (), bench.valid_from).outputs()
 
     if metrics := shown_report(study):
         heads[at.TRIALS] = metrics.own_trials
@@ -156,6 +165,7 @@ def _gather(study: at.StudyFolder, development: Store, commit: str, versions: di
             "Data, as DVC hashes it": pins.data_hash(study),
             "Seal of development": seal.hash,
             **{f"Head of {name}": head for name, head in heads.items()},
+            **{f"SHA-256 of {name}": sha256 for name, sha256 in study.plugins.hashes.items()},
         },
         versions=versions,
         parameters=pins.parameters(study),

@@ -404,7 +404,12 @@ def _site(audit: Audit) -> Outcome:
         )
     if publish.is_withdrawn(folder):
         return Outcome("it is withdrawn, and shows no claim.")
-    count = redrawing.check_site(audit.study, manifest, audit.exact)
+    if manifest.ran_plugins and not audit.study.trusted:
+        publish.check_ours(folder)
+        return Outcome("it was drawn with the study's plug-ins, so only its own hashes were checked.", "unchecked")
+    count = redrawing.check_site(
+        audit.study if manifest.ran_plugins else at.StudyFolder(audit.study.folder), manifest, audit.exact
+    )
     return Outcome(f"its {plural(count, 'file')} are what these results and notebooks give.")
 
 

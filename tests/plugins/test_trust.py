@@ -1,7 +1,6 @@
 """A stranger's study runs none of its code unless the reader says that they trust it."""
 
 import asyncio
-import contextlib
 
 import pytest
 from typer.testing import CliRunner
@@ -10,6 +9,8 @@ import aqua_kit as aq
 from aqua_kit.cli import app
 from aqua_kit.errors import UntrustedError
 from aqua_kit.evidence import pins
+from aqua_kit.evidence.audit import Audit
+from aqua_kit.evidence.verify import CHECKS
 from aqua_kit.runtime.folder import StudyFolder
 from aqua_kit.study.door.server import server
 from tests.plugins.study import CODE, MARKET, write
@@ -123,10 +124,16 @@ def test_verify_sees_other_code_without_running_it(folder, marks):
     assert not marks()
 
 
-def test_publishing_runs_nothing(folder, marks):
-    with contextlib.suppress(UntrustedError):
-        aq.open_study(folder).publish()
+def test_the_site_says_what_it_could_not_draw(folder, marks):
+    def site_check(trust):
+        return CHECKS["site"](Audit(StudyFolder(folder, trust)))
+
+    site, note = aq.open_study(folder).publish(), "no tear sheet here, since that needs the operator smooth"
+    assert note in (site / "f1.html").read_text() and site_check(False).status == "ok"
+    assert StudyFolder(folder).plugins.hashes["plugins/policies.py"] in (site / "index.html").read_text()
     assert not marks()
+    assert note not in (aq.open_study(folder, trust=True).publish() / "f1.html").read_text()
+    assert (site_check(False).status, site_check(True).status) == ("unchecked", "ok")
 
 
 def test_git_and_dvc_run_nothing_that_lies_in_the_folder(folder, marks, tmp_path):

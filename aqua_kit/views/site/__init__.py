@@ -9,6 +9,7 @@ from aqua_kit.agents.factors.lineages import Lineages, Row
 from aqua_kit.agents.factors.manager import factor_name
 from aqua_kit.sandbox.store import Seal
 from aqua_kit.views import formatting
+from aqua_kit.views.display import Output
 from aqua_kit.views.lineage import tree
 from aqua_kit.views.lineage.record import fate, record
 from aqua_kit.views.live import vega_script
@@ -30,7 +31,7 @@ class Site:
     notebooks: dict[str, Any]
     pool: Factors
     lineages: Lineages
-    tear_sheet: Callable[[Factor], TearSheet]
+    tear_sheet: Callable[[Factor], list[Output]]
 
     def files(self, redact: Redactor) -> Iterator[tuple[str, bytes]]:
         """Each file's name and content. Every page passes `redact`."""
@@ -76,7 +77,7 @@ class Site:
                     "proposals": _listed(it for it in lineages.rows.values() if tops[it.node] == trail[0].node),
                     "ancestors": {it.node: record(lineages, it.node, ic, with_packets=False) for it in trail[-2::-1]},
                     "ic": ic,
-                    "sheet": [outputs.html(output.bundle) for output in self.tear_sheet(factor).outputs()],
+                    "sheet": [outputs.html(output.bundle) for output in self.tear_sheet(factor)],
                 },
             )
 

@@ -70,8 +70,7 @@ def verify(study: at.StudyFolder) -> Iterator[str]:
             outcome = Outcome(f"skipped, since it needs {error.needed}.", "unchecked")
         except AquaError as error:
             raise IntegrityError(f"FAILED {name}: {error}") from None
-        if outcome:
-            yield f"{outcome.status} {name}: {outcome.text}"
+        yield f"{outcome.status} {name}: {outcome.text}"
 
 
 def _outcome(passed: str, corrections: list[str], first: str = "", refitted: bool = False) -> Outcome:
@@ -84,10 +83,10 @@ def _outcome(passed: str, corrections: list[str], first: str = "", refitted: boo
     return Outcome(f"{_REFITTED}{shown}", "unchecked") if refitted else Outcome(first + _CORRECTED + shown, "corrected")
 
 
-def _plugins(audit: Audit) -> Outcome | None:
+def _plugins(audit: Audit) -> Outcome:
     study = audit.study
     if not study.plugins:
-        return None
+        return Outcome("the study has no code of its own.")
     for name, source in CANDIDATES.items():
         study.check_pins(source.file, Candidate.read(study, name, study.seal().hash).frozen.plugins, source.plugins)
     strategy = Strategy.read(study, study.seal()).frozen
@@ -413,7 +412,7 @@ def _site(audit: Audit) -> Outcome:
     return Outcome(f"its {plural(count, 'file')} are what these results and notebooks give.")
 
 
-CHECKS: Mapping[str, Callable[[Audit], Outcome | None]] = MappingProxyType(
+CHECKS: Mapping[str, Callable[[Audit], Outcome]] = MappingProxyType(
     {
         "plugins": _plugins,
         "seal": _seal,

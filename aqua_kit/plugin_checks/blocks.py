@@ -38,7 +38,7 @@ def _probe(plugin: Plugin) -> Probe:
         block = PluginBlock(plugin, _WIDTH)
         # A layer that starts at zero would hide what it reads once it is trained.
         for weight in block.parameters():
-            weight += torch.randn_like(weight) / 10
+            weight.add_(torch.randn_like(weight) / 10)
 
     def prepare(inputs: Sequence[Array]) -> list[Array]:
         x, present = (it.swapaxes(0, 1).copy() for it in inputs)

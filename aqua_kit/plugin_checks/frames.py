@@ -43,7 +43,7 @@ def check_feature(plugin: Plugin, panel: Panel) -> Plugin:
     fields = fields_of(plugin)
     for bars in (_last_bars(plugin, panel, _BARS), panel):
         probe, inputs = _probe(plugin, bars, 0), [*map(bars.grid, fields), bars.universe]
-        valued = np.isfinite(probe.values(inputs)).any(axis=1)
+        valued = np.isfinite(probe.values(inputs)).sum(axis=1) > 0
         if valued[: len(valued) // 2].any():  # or else its windows need all the bars that there are
             break
     _need_values(plugin, values := probe.check(inputs))
@@ -56,8 +56,8 @@ def check_policy(plugin: Plugin, panel: Panel) -> Plugin:
     """On a random signal that lasts for some bars."""
     panel, fields = _last_bars(plugin, panel, _BARS), fields_of(plugin)
     shocks = np.random.default_rng(0).normal(size=panel.shape)
-    signal = sum(np.roll(shocks, k, axis=0) for k in range(4)) / 2
-    signal = np.where(panel.universe & panel.traded, signal, np.nan).astype(np.float32)
+    lasting = sum(np.roll(shocks, k, axis=0) for k in range(4)) / 2
+    signal: Array = np.where(panel.universe & panel.traded, lasting, np.nan).astype(np.float32)
     probe, inputs = _probe(plugin, panel, 1), [signal, *map(panel.grid, fields), panel.universe]
     _need_values(plugin, weights := probe.check(inputs))
     probe.check_later_listing(inputs, weights)

@@ -80,7 +80,7 @@ def offered(vocabulary: Vocabulary) -> dict[str, Mechanism]:
 
 def _operator_forms(plugin: Plugin, features: dict[str, str]) -> dict[str, str]:
     """Over each feature, and over each pair if it takes more. A window of the right size is drawn later."""
-    count, forms = len(plugin.parameters) - bool(plugin.window), {}
+    count, forms = len(plugin.parameters) - bool(plugin.window), dict[str, str]()
     for chosen in product(features, repeat=min(count, 2)):
         operands = ", ".join([*chosen, *chosen][:count])
         words = f"the {plugin.name} of {' and '.join(features[it] for it in chosen)}"

@@ -18,7 +18,6 @@ from aqua_kit.views.search import scored_by
 from aqua_kit.views.site.outputs import Outputs, chart
 from aqua_kit.views.site.overview import Overview
 from aqua_kit.views.site.redaction import Redactor
-from aqua_kit.views.tearsheet import TearSheet
 
 
 @dataclass(frozen=True)

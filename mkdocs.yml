@@ -13,6 +13,7 @@ nav:
       - tasks/orders.md
       - tasks/verify.md
       - tasks/dialects.md
+      - tasks/plugins.md
       - tasks/agents.md
       - tasks/language-models.md
       - tasks/binance.md

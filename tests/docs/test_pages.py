@@ -61,7 +61,8 @@ def test_named_modules_exist(page):
     text = "\n".join(code(page))
     packages = "|".join(path.parent.name for path in ROOT.glob("aqua_kit/*/__init__.py"))
     paths = re.findall(r"(?<![\w/])(?:aqua_kit|benchmarks|tests)/[\w/.]*", text)
-    paths += [f"aqua_kit/{it}" for it in re.findall(rf"(?m)^(?:{packages})/[\w/]+(?:\.py|\.yaml|/)$", text)]
+    inner = re.findall(rf"(?m)^(?:{packages})/[\w/]+(?:\.py|\.yaml|/)$", text)
+    paths += [f"aqua_kit/{it}" for it in inner if not (ROOT / it).exists()]  # a study has a plugins/ too
     modules = [it.replace(".", "/") for it in re.findall(r"python -m ((?:benchmarks|docs)[\w.]+)", text)]
     paths += [f"{it}.py" if (ROOT / f"{it}.py").exists() else f"{it}/__main__.py" for it in modules]
     assert [path for path in paths if not (ROOT / path).exists()] == []

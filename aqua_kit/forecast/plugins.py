@@ -8,6 +8,7 @@ from aqua_kit.forecast.learners import UNIT, Rows, Values
 from aqua_kit.plugins.plugin import Plugin
 
 MIN_ROWS = 200
+ROW_BY_ROW = "Predict each row from that row alone, with statistics that `fit` has kept."
 _ROWS_AT_ONCE, _SCALING_ROWS = 2**16, 5_000
 
 
@@ -22,10 +23,17 @@ class PluginLearner:
         if lacking := [name for name in ("fit", "predict") if not callable(getattr(self._model, name, None))]:
             raise plugin.fault(f"gave a {type(self._model).__name__}, which has no {lacking[0]} method.")
 
-    def fit(self, rows: Rows, target: Values) -> Self:
+    def fit(self, rows: Rows, target: Values, bar: str) -> Self:
+        """`rows` are in order of time, and `bar` names the refit."""
         self.fit_values(as_deviations(rows), target.astype(float))
-        fitted = self.predict_values(as_deviations(rows[:: len(rows) // _SCALING_ROWS + 1]))
+        sample = rows[:: len(rows) // _SCALING_ROWS + 1]
+        fitted, early = (self.predict_values(as_deviations(it)) for it in (sample, sample[: len(sample) // 4]))
         self._centre, self._deviation = fitted.mean(), fitted.std()
+        # On the few rows of its first check, a cautious model may have predicted a constant, which hides any leak.
+        if not np.allclose(early, fitted[: len(early)], 1e-5, 1e-3 * self._deviation):
+            raise self._plugin.fault(
+                f"looks ahead. As refitted at {bar}, its forecasts change when later rows are cut off. {ROW_BY_ROW}"
+            )
         return self
 
     def predict(self, rows: Rows) -> Values:

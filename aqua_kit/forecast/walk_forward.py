@@ -63,7 +63,7 @@ def forecast(recipe: Recipe, panel: Panel, label: Label, network: Grid | None = 
                 if now in tree_refits:
                     # Trees would overfit what a search chose on the same bars, so ridge alone reads that.
                     model.grow_trees(starts == 0, now)
-                    model.fit_plugins(starts <= now, now)
+                    model.fit_plugins(starts <= now, now, panel.calendar.stamp(panel.times[now]))
                 columns, present = model.predict(table.between(now, following)), table.present[now:following]
                 for grid, values in zip((signal, *parts.values()), (sum(columns), *columns), strict=True):
                     grid[now:following][present] = values
@@ -153,14 +153,14 @@ class _Model:
             self._trees.fit(self._table.rows[rows][:, usable], self._target[rows])
             self._tree_inputs = usable
 
-    def fit_plugins(self, usable: Mask, now: int) -> None:
+    def fit_plugins(self, usable: Mask, now: int, bar: str) -> None:
         labelled, self._fitted, self._plugin_inputs = self._labelled_rows(), [], usable
         for plugin in self._plugins if len(labelled) >= MIN_ROWS else ():
             # Drawn by its name, so that another plug-in changes nothing of it.
             rng = np.random.default_rng([self._recipe.seed, now, *plugin.name.encode()])
             rows = np.sort(rng.choice(labelled, min(len(labelled), plugin.rows), replace=False))
             learner = PluginLearner(plugin, int(rng.integers(2**31)))
-            self._fitted.append(learner.fit(self._table.rows[rows][:, usable], self._target[rows]))
+            self._fitted.append(learner.fit(self._table.rows[rows][:, usable], self._target[rows], bar))
 
     def _labelled_rows(self) -> NDArray[np.intp]:
         return np.flatnonzero(np.isfinite(self._target[self._table.between(0, self._learned_bars)]))

@@ -3,6 +3,7 @@
 from functools import partial
 
 import numpy as np
+import pandas as pd
 
 from aqua_kit.formula.registry import SERIES, Operator
 from aqua_kit.formula.tree import Node, apply, column
@@ -39,7 +40,9 @@ def has_too_short_a_window(formula: Node) -> bool:
 def _run(plugin: Plugin, out: Grid, panel: Panel, grids: list[Grid], window: int | None = None) -> None:
     """`panel` and `grids` run from the first bar, since nothing says how far back the code reads."""
     if plugin.kind == "feature":
-        grids = []
-    elif not plugin.window:
+        whole = panel.wider.bars(0, len(panel.times)) if panel.wider else panel
+        out[:] = called(plugin, whole, arguments(plugin, whole))[:, pd.Index(whole.symbols).get_indexer(panel.symbols)]
+        return
+    if not plugin.window:
         grids = [np.where(panel.universe, grid, np.float32(np.nan)) for grid in grids]
     out[:] = called(plugin, panel, arguments(plugin, panel, grids, window))

@@ -56,6 +56,8 @@ class Panel:
     """Like `sectors`, for each other column of text."""
     plugins: Plugins = NO_PLUGINS
     """The owner's code that formulas, forecasts and books on these bars may use."""
+    wider: "Panel | None" = None
+    """The panel that `columns` took these symbols from. A plug-in feature may read the others, as a beta does."""
 
     def __post_init__(self) -> None:
         for grid in (*self.grids.values(), *self.trading.values(), self.universe):
@@ -136,7 +138,7 @@ class Panel:
         narrowed = self._mapped(lambda grid: by_rows(lambda part: part.take(places, axis=1), grid), self.times)
         symbols, sectors = (tuple(names[j] for j in places) for names in (self.symbols, self.sectors))
         groups = {name: tuple(labels[j] for j in places) for name, labels in self.groups.items()}
-        return replace(narrowed, symbols=symbols, sectors=sectors, groups=groups)
+        return replace(narrowed, symbols=symbols, sectors=sectors, groups=groups, wider=self if self.plugins else None)
 
     def copy(self) -> "Panel":
         return self._mapped(lambda grid: by_rows(np.copy, grid), self.times)

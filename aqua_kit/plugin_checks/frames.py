@@ -19,8 +19,15 @@ _POWERS = (0, 1, -1, 2, -2, 0.5)
 
 
 def check_operator(plugin: Plugin, panel: Panel) -> Plugin:
+    measured, values = _operator_on(plugin, _last_bars(plugin, panel, _OPERATOR_BARS))
+    if not _starts_early(values):
+        measured, values = _operator_on(plugin, panel)
+    _need_values(plugin, values)
+    return measured
+
+
+def _operator_on(plugin: Plugin, panel: Panel) -> tuple[Plugin, Array]:
     """On returns, which change sign, and on prices, which a logarithm needs."""
-    panel = _last_bars(plugin, panel, _OPERATOR_BARS)
     fullest = np.argsort(-np.isfinite(panel.grid("close")).sum(axis=0), kind="stable")
     panel = panel.columns(np.sort(fullest[:_OPERATOR_SYMBOLS]))
     count = len(plugin.parameters) - bool(plugin.window)
@@ -35,30 +42,31 @@ def check_operator(plugin: Plugin, panel: Panel) -> Plugin:
         probe, inputs = _probe(plugin, panel, count, window), [*series, panel.universe]
         found.append(values := probe.check(inputs))
         probe.check_later_listing(inputs, values)
-    _need_values(plugin, *found)
-    return replace(plugin, least_window=least, power=_power(probe, inputs, values, [1] * count))
+    return replace(plugin, least_window=least, power=_power(probe, inputs, values, [1] * count)), np.hstack(found)
 
 
 def check_feature(plugin: Plugin, panel: Panel) -> Plugin:
     fields = fields_of(plugin)
     for bars in (_last_bars(plugin, panel, _BARS), panel):
         probe, inputs = _probe(plugin, bars, 0), [*map(bars.grid, fields), bars.universe]
-        valued = np.isfinite(probe.values(inputs)).sum(axis=1) > 0
-        if valued[: len(valued) // 2].any():  # or else its windows need all the bars that there are
+        if _starts_early(probe.values(inputs)):
             break
     _need_values(plugin, values := probe.check(inputs))
     probe.check_later_listing(inputs, values)
     power = _power(probe, inputs, values, [field_power(it) for it in fields])
-    return replace(plugin, warm_up=int(valued.argmax()), power=power)
+    return replace(plugin, warm_up=int(np.isfinite(values).any(axis=1).argmax()), power=power)
 
 
 def check_policy(plugin: Plugin, panel: Panel) -> Plugin:
     """On a random signal that lasts for some bars."""
-    panel, fields = _last_bars(plugin, panel, _BARS), fields_of(plugin)
-    shocks = np.random.default_rng(0).normal(size=panel.shape)
-    lasting = sum(np.roll(shocks, k, axis=0) for k in range(4)) / 2
-    signal: Array = np.where(panel.universe & panel.traded, lasting, np.nan).astype(np.float32)
-    probe, inputs = _probe(plugin, panel, 1), [signal, *map(panel.grid, fields), panel.universe]
+    fields = fields_of(plugin)
+    for bars in (_last_bars(plugin, panel, _BARS), panel):
+        shocks = np.random.default_rng(0).normal(size=bars.shape)
+        lasting = sum(np.roll(shocks, k, axis=0) for k in range(4)) / 2
+        signal: Array = np.where(bars.universe & bars.traded, lasting, np.nan).astype(np.float32)
+        probe, inputs = _probe(plugin, bars, 1), [signal, *map(bars.grid, fields), bars.universe]
+        if _starts_early(probe.values(inputs)):
+            break
     _need_values(plugin, weights := probe.check(inputs))
     probe.check_later_listing(inputs, weights)
     if not panel.causal_levels and _power(probe, inputs, weights, [0, *map(field_power, fields)]) != 0:
@@ -110,9 +118,14 @@ def _least_window(plugin: Plugin, panel: Panel, series: list[Array]) -> int:
     return window
 
 
-def _need_values(plugin: Plugin, *results: Array) -> None:
-    if not any(np.isfinite(it).any() for it in results):
-        raise plugin.fault(f"gives no value on {len(results[0]):,} bars, so it can't be checked. Shorten its windows.")
+def _starts_early(values: Array) -> bool:
+    """If not, its windows need all the bars that there are."""
+    return bool(np.nan_to_num(values[: len(values) // 2]).any())
+
+
+def _need_values(plugin: Plugin, values: Array) -> None:
+    if not np.isfinite(values).any():
+        raise plugin.fault(f"gives no value on {len(values):,} bars, so it can't be checked. Shorten its windows.")
 
 
 def _power(probe: Probe, inputs: Sequence[Array], values: Array, powers: Sequence[int]) -> float:

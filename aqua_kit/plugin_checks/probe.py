@@ -8,12 +8,13 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from aqua_kit.forecast.plugins import ROW_BY_ROW
 from aqua_kit.plugins.plugin import Plugin
 
 Array = NDArray[Any]
 _CUTS, _GAPS = 6, 3
 _USUAL_CAUSES = {
-    "forecaster": "Predict each row from that row alone, with statistics that `fit` has kept.",
+    "forecaster": ROW_BY_ROW,
     "block": "Pad convolutions on the left, mask attention, and use no bidirectional layer or batch norm.",
 }
 _IN_PANDAS = (

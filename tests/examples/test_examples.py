@@ -20,6 +20,10 @@ assert study.verdict.loc["strategy", "profitable"]
 assert quoted["SYN0007"].pct_change().min() < -0.45 and panel["returns"]["SYN0007"].min() > -0.2
 assert first_half.times[-1] < panel.times[len(panel.times) // 2] and sheet.summary["ic_t"] > 2
 """,
+    "your-own-python": """
+assert "looks ahead" in refusal and (result.weights.iloc[-1] > 0).sum() == 5
+assert scores.notna().all().all() and counted["error"].item() == ""
+""",
 }
 """What each notebook's prose says of its results, as a further cell."""
 

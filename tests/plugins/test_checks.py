@@ -114,6 +114,13 @@ def test_a_window_is_checked_and_named():
     assert "looks ahead with a window of 5" in refusal(centred)
 
 
+def test_long_windows_of_its_own_are_checked_on_all_the_bars():
+    long = aq.read_panel(ohlcv(1_000, 5))
+    assert all(aq.with_plugins(long, it).plugins for it in as_each_kind(lambda x: x.rolling(700).mean()))
+    for plugin in as_each_kind(lambda x: x.rolling(700).mean().shift(-1).fillna(0) * x.notna()):
+        assert "looks ahead" in refusal(plugin, long)
+
+
 def in_place(x):
     x -= 1
     return x

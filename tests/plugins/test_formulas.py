@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 import aqua_kit as aq
-from aqua_kit.agents.factors.policy.mutations import with_windows_scaled
+from aqua_kit.agents.factors.policy.mutations import replaced, with_windows_scaled
 from aqua_kit.brain import fastexpr
 from aqua_kit.formula import qlib_export
 from aqua_kit.formula.parser import Language
@@ -79,6 +79,15 @@ def test_an_operator_across_symbols_sees_only_the_members():
     assert_close(aq.compute("place(close)", replace(PANEL, universe=universe)), place(CLOSE.where(universe)))
 
 
+def test_a_feature_reads_every_symbol_where_the_search_screens_on_a_few():
+    @aq.feature
+    def excess(returns):
+        return returns.sub(returns["S0000"], axis=0)
+
+    panel = aq.with_plugins(BARE, excess)
+    assert_close(aq.compute("excess", panel.columns(np.array([3, 7]))), aq.compute("excess", panel).iloc[:, [3, 7]])
+
+
 def test_nothing_is_registered():
     @aq.operator
     def smooth(x, n):
@@ -95,6 +104,7 @@ def test_a_tree_knows_what_its_plugins_read():
     tree = LANGUAGE.parse("smooth(OVERNIGHT, 10)")
     assert (tree.text, tree.fields, tree.lookback) == ("smooth(overnight, 10)", {"open", "close"}, 12)
     assert with_windows_scaled(tree, 2) == LANGUAGE.parse("smooth(overnight, 20)")
+    assert replaced(tree, LANGUAGE.parse("open"), LANGUAGE.parse("high")).fields == tree.fields
     assert list(LANGUAGE.without(["open"]).features) == ["level"]
     levels = {
         **dict.fromkeys(

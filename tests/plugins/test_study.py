@@ -185,6 +185,19 @@ def test_an_error_in_a_search_names_its_line_and_loses_nothing(folder):
     assert History(StudyFolder(folder)).searches()[: len(searches)] == searches
 
 
+def test_a_leak_that_shows_only_on_real_rows_is_refused_at_a_refit(folder):
+    shy = """
+@aq.forecaster(rows=1_000)
+class Shy:
+    def fit(self, inputs, target):
+        self.has_learnt = len(inputs) <= 1_000
+    def predict(self, inputs):
+        return inputs[:, 0].argsort().argsort() * self.has_learnt
+"""
+    with pytest.raises(aq.AquaError, match=r"Shy looks ahead\. As refitted at 2015-"):
+        trade(write(folder, forecasters=shy))
+
+
 @pytest.mark.parametrize(
     ("code", "says"),
     [

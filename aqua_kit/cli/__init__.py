@@ -3,6 +3,7 @@
 import json
 import shlex
 import sys
+import warnings
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -193,7 +194,12 @@ def _settings(assignments: list[str] | None, *blocks: str) -> list[dict[str, Any
     return [settings.get(block, {}) for block in blocks]
 
 
+def _plain_warning(message: Warning | str, *_place: Any, **_line: Any) -> str:
+    return f"Warning: {terminal.printable(str(message))}\n"
+
+
 def main() -> None:
+    warnings.formatwarning = _plain_warning  # type: ignore[assignment]
     try:
         app()
     except (AquaError, OSError) as error:

@@ -1,6 +1,7 @@
 """The study that users hold: make it, run it, read its results, and use what it froze on new bars."""
 
 import sys
+import warnings
 from collections.abc import Iterable, Mapping
 from functools import cached_property
 from pathlib import Path
@@ -370,6 +371,9 @@ class Study(Tables):
         check_market(panel, self._study.seal())
         live.check_fresh(panel, self._last_bar(), as_of)
         trader = Orders(panel, holdings, capital, params.trade.lot if lot is None else lot)
+        if isinstance(chosen, Strategy) and (reason := chosen.frozen.declined):
+            target = "its benchmark" if params.book.side == "long_only" else "to hold nothing"
+            warnings.warn(f"The strategy declined to trade, so its target is {target}. {reason}", stacklevel=2)
         return trader.to_reach(book_on(panel, chosen)[1][-1], params.costs)
 
     def monitor(self, panel: Panel, *, as_of: str | pd.Timestamp | None = None) -> pd.DataFrame:

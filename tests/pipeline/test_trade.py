@@ -120,7 +120,10 @@ def test_with_no_edge_after_costs_it_declines_and_the_others_share_the_level(fol
     result = finish(folder)
     strategy, weights = result.metrics.strategy, aq.open_study(folder).weights(aq.read_panel(FRAME))
     assert (strategy.frozen, strategy.predictive, strategy.sharpe_net) == (0, False, None)
-    assert "development" in strategy.declined.lower()
+    assert strategy.declined.startswith("Before the holdout")
+    with pytest.warns(UserWarning, match="declined to trade, so its target is"):
+        orders = aq.open_study(folder).orders(aq.read_panel(FRAME), {}, capital=1e6)
+    assert len(orders) == (side == "long_only") * SYMBOLS
     assert weights.iloc[-1].tolist() == pytest.approx([(side == "long_only") / SYMBOLS] * SYMBOLS)
     assert (result.metrics.factors.predictive, result.metrics.factors.profitable) == (True, False)
     shown = Stage("report", result)

@@ -111,6 +111,7 @@ stages:
     - trade
     outs:
     - results/trade/strategy.json
+    - results/trade/book.safetensors
     - results/trade/curves.json
     - results/notebooks/trade.ipynb
     metrics:

@@ -93,7 +93,7 @@ def measure(study, home):
                 page.wait_for_function("document.querySelector('.aqua-drawn') && document.querySelector('.record')")
                 page.evaluate(painted)
         for point in Random(0).sample(spec["datasets"]["nodes"], CLICKS):
-            page.mouse.move(*node_position(page, spec, point["node"]))
+            page.mouse.move(*node_position(page, point["node"]))
             time.sleep(0.5)
             with timed(times["click"]):
                 page.mouse.down()

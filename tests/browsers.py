@@ -98,11 +98,21 @@ def run_cells(page, *numbers):
         )
 
 
-def node_position(page, spec, node):
+def node_position(page, node):
     """Where the tree has drawn a node, in the page's pixels."""
-    [point] = [it for it in spec["datasets"]["nodes"] if it["node"] == node]
-    canvas = page.locator(".aqua-drawn canvas")
-    canvas.scroll_into_view_if_needed()
-    box, reach = canvas.bounding_box(), spec["layer"][0]["encoding"]["x"]["scale"]["domain"][1]
-    padding, half = 5, spec["width"] / 2
-    return box["x"] + padding + half * (1 + point["x"] / reach), box["y"] + padding + half * (1 - point["y"] / reach)
+    tree = page.locator(".aqua-tree .aqua-drawn")
+    tree.locator("canvas").scroll_into_view_if_needed()
+    return tree.evaluate(
+        """(el, node) => {
+            const { x, y } = el.view.data("nodes").find((it) => it.node === node);
+            const [box, [left, top]] = [el.querySelector("canvas").getBoundingClientRect(), el.view.origin()];
+            return [box.x + 5 + left + el.view.scale("x")(x), box.y + 5 + top + el.view.scale("y")(y)];
+        }""",
+        node,
+    )
+
+
+def set_theme(page, name):
+    page.evaluate("theme => jupyterapp.commands.execute('apputils:change-theme', { theme })", f"JupyterLab {name}")
+    page.wait_for_selector(f"body[data-jp-theme-name='JupyterLab {name}']", state="attached")
+    page.wait_for_selector("#jupyterlab-splash", state="detached")

@@ -35,7 +35,7 @@ def columns(**types: type) -> Columns:
 
 _FACTORS = columns(
     name=str, weight=float, formula=str, mechanism=str, train_ic=float, valid_ic=float, warnings=str, hypothesis=str
-)
+) | columns(origin=str)
 _ARTIFACTS = columns(
     name=str, parent=str, run=int, formula=str, mechanism=str, train_ic=float, valid_ic=float, reward=float
 ) | columns(outcome=str, in_pool=bool, vetoed=bool, origin=str, hypothesis=str)
@@ -77,16 +77,19 @@ class Tables:
         - `formula`, `mechanism`, `hypothesis`: what it computes, the kind of effect, and why it should work.
         - `train_ic`, `valid_ic`: its own IC. Both splits helped to select it, so both are biased upward.
         - `warnings`: the reviewer's checks that it failed.
+        - `origin`: who proposed it, as in `artifacts`.
 
         Examples:
             >>> best = study.factors.sort_values("valid_ic", ascending=False)
             >>> best.columns.tolist()
-            ['weight', 'formula', 'mechanism', 'train_ic', 'valid_ic', 'warnings', 'hypothesis']
+            ['weight', 'formula', 'mechanism', 'train_ic', 'valid_ic', 'warnings', 'hypothesis', 'origin']
         """
         study = self._study
         pool = read_frozen(study, at.FACTORS, Factors, study.seal().hash).factors if self._has(at.FACTORS) else []
         rows = (dict(it) | {"warnings": ", ".join(dict.fromkeys(one.audit for one in it.warnings))} for it in pool)
-        return table(rows, _FACTORS)
+        nodes = Lineages(study / at.LEDGER).rows if pool and self._has(at.LEDGER) else {}
+        origins = {factor_name(node): row.origin for node, row in nodes.items()}
+        return table((row | {"origin": origins.get(row["name"], "")} for row in rows), _FACTORS)
 
     @property
     def artifacts(self) -> pd.DataFrame:

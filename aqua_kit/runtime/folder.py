@@ -36,6 +36,7 @@ MODEL, WEIGHTS = "results/train/model.json", "results/train/model.safetensors"
 LEAP_LEDGER, LEAP_METRICS = "results/leap/ledger.jsonl", "results/leap/metrics.json"
 PORTFOLIOS, LOOKS, SEARCHES = "results/leap/portfolios.json", "looks.jsonl", "searches.jsonl"
 STRATEGY, TRADE_METRICS = "results/trade/strategy.json", "results/trade/metrics.json"
+BOOK = "results/trade/book.safetensors"
 CURVES = {stage: f"results/{stage}/curves.json" for stage in ("mine", "train", "leap", "trade", "report")}
 REPLIES = {stage: f"replies/{stage}" for stage in ("mine", "train", "leap")}
 """A folder for each stage, so that one stage's new replies leave the others up to date."""

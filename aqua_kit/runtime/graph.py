@@ -36,7 +36,7 @@ _STAGES: dict[str, dict[str, list[str]]] = {
     "trade": {
         "deps": [at.DEVELOPMENT, at.FACTORS, at.MODEL, at.WEIGHTS, at.PORTFOLIOS],
         "params": ["seed", "book", "costs", "trade"],
-        "outs": [at.STRATEGY, at.CURVES["trade"]],
+        "outs": [at.STRATEGY, at.BOOK, at.CURVES["trade"]],
         "metrics": [at.TRADE_METRICS],
     },
     "report": {

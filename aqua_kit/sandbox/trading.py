@@ -83,15 +83,19 @@ class Chain:
 
     @cached_property
     def fingerprint(self) -> str:
-        """A hash of the exact bits of the forecast and the weights. Another CPU may give a different one."""
-        bits = hashlib.sha256()
-        for grid in (self.forecast.signal, self.weights):
-            for row in grid:
-                bits.update(np.nan_to_num(row).tobytes())
-        return bits.hexdigest()[:16]
+        return fingerprint(self.forecast.signal, self.weights)
 
     def judge(self, split: Split) -> Judgement:
         return judge(self.forecast.signal, self.store, split, self.weights)
+
+
+def fingerprint(forecast: Grid, weights: Grid) -> str:
+    """A hash of the exact bits of the forecast and the weights. Another CPU may give a different one."""
+    bits = hashlib.sha256()
+    for grid in (forecast, weights):
+        for row in grid:
+            bits.update(np.nan_to_num(row).tobytes())
+    return bits.hexdigest()[:16]
 
 
 def reason_to_decline(chain: Chain, least_t: float | None) -> str | None:

@@ -14,6 +14,7 @@ from aqua_kit.sandbox.judge import Judgement, Performance
 from aqua_kit.sandbox.splits import DEVELOPMENT, Split
 from aqua_kit.sandbox.store import Seal, Store
 from aqua_kit.sandbox.trading import Chain, FrozenStrategy, reason_to_decline
+from aqua_kit.stages.book import write_book
 from aqua_kit.stages.candidates import CANDIDATES, Candidate, ledger_heads
 from aqua_kit.stages.curves import curves
 from aqua_kit.stages.searches import judge_development
@@ -66,6 +67,7 @@ def trade(folder: str) -> Traded:
     study = at.StudyFolder(folder, trusted=True)
     with study.locked(at.STAGE_LOCK):
         traded = recompute(study)
+        write_book(study, traded.chain)
         study.write(traded.files)
     return traded
 

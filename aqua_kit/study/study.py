@@ -178,7 +178,7 @@ class Study(Tables):
         return publish(self._study)
 
     def explore(self) -> "Explorer":
-        """Browse the search tree, factors, models and leaps in a Jupyter notebook. It reads no holdout bar.
+        """Browse the search tree, pool, strategy, models and leaps in a Jupyter notebook. It reads no holdout bar.
 
         Returns:
             A widget. Make it the last line of a cell to show it.

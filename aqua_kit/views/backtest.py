@@ -17,7 +17,19 @@ from aqua_kit.metrics.performance import drawdowns
 from aqua_kit.portfolio.backtest import Backtester
 from aqua_kit.portfolio.result import Result
 from aqua_kit.views import formatting
-from aqua_kit.views.display import ACCENT, INK, MUTED, WIDTH, Output, chart, over_time, prose, return_axes, table
+from aqua_kit.views.display import (
+    ACCENT,
+    INK,
+    MUTED,
+    WIDTH,
+    Output,
+    bars_a_point,
+    chart,
+    over_time,
+    prose,
+    return_axes,
+    table,
+)
 
 _HEADLINE = {
     "sharpe_gross": ("Sharpe, gross", ".2f"),
@@ -89,16 +101,23 @@ class Backtest:
     def outputs(self) -> list[Output]:
         if not self._result.exposure.any():
             return [prose(self._about(), "The book never traded.")]
-        summary = self.summary
-        headline = {name: format(summary[key], style) for key, (name, style) in _HEADLINE.items()}
-        return [prose(self._about()), table([headline]), performance(self._result)]
+        return [prose(self._about()), table([headline(self._result)]), performance(self._result)]
 
     def _about(self) -> str:
         first, last = (self._result.calendar.stamp(time) for time in self._result.times[[0, -1]])
         return f"Backtest from {first} to {last} of {formatting.book(self._terms)}."
 
 
+def headline(result: Result) -> dict[str, str]:
+    figures = result.figures
+    return {name: format(figures[key], style) for key, (name, style) in _HEADLINE.items()}
+
+
 def performance(result: Result, where: str = "") -> Output:
+    return chart(performance_chart(result, where))
+
+
+def performance_chart(result: Result, where: str = "") -> Any:
     """The cumulative return, and the drawdown under it."""
     over = " over the benchmark" * bool(result.benchmark.any())
     curves = {"before costs": result.gross, "after costs": result.net}
@@ -106,9 +125,11 @@ def performance(result: Result, where: str = "") -> Output:
     title = alt.Title(f"Cumulative return{over}{where}", subtitle="In per cent of a constant capital, not compounded.")
     colour = alt.Color("curve:N", title=None, scale=alt.Scale(domain=list(curves), range=[MUTED, INK]))
     equity = alt.Chart(frame, title=title, width=WIDTH, height=240).mark_line(strokeWidth=1.5)
-    falls = over_time(pd.Series(drawdowns(result.net), result.times))
+    depth = pd.Series(drawdowns(result.net), result.times)
+    falls = over_time(depth.rolling(bars_a_point(depth), min_periods=1).min())  # so that thinning skips no trough
     under = alt.Chart(falls, title="Drawdown after costs", width=WIDTH, height=90).mark_area(color=ACCENT, opacity=0.7)
-    return chart(alt.vconcat(equity.encode(*return_axes(), colour), under.encode(*return_axes())))
+    both = alt.vconcat(equity.encode(*return_axes(), colour), under.encode(*return_axes()))
+    return both.resolve_legend(color="independent")
 
 
 def backtest(

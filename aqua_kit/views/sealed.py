@@ -67,12 +67,16 @@ def market(store: Store) -> Output:
             height=height,
         )
         .mark_line(strokeWidth=1.5)
-        .encode(time_axis(), alt.Y("value:Q", title=None, scale=scale), colour)
-        for (title, curve), height, scale in zip(
-            curves.items(), [200, 100], [alt.Scale(type="log", nice=False), alt.Scale(zero=True)], strict=True
+        .encode(time_axis(), alt.Y("value:Q", title=None, scale=scale), key)
+        for (title, curve), height, scale, key in zip(
+            curves.items(),
+            [200, 100],
+            [alt.Scale(type="log", nice=False), alt.Scale(zero=True)],
+            [colour, colour.legend(None)],
+            strict=True,
         )
     ]
-    return chart(alt.vconcat(*rows))
+    return chart(alt.vconcat(*rows).resolve_legend(color="independent"))
 
 
 def findings(quality: Iterable[Finding], bars: str) -> Output:

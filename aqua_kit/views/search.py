@@ -61,9 +61,14 @@ def progress(research: Research, seal: Seal) -> Output:
         for record in research.records
         for split, ic in {"train": record.train_ic, "valid": record.valid_ic}.items()
     ]
+    later = _from_outside(research)
     title = alt.Title(
         f"{formatting.capital(scored_by(research.charter.settings, seal))} of the combined factors, after each run",
-        subtitle="Both lines are biased upward: train fits the weights, and valid selects the factors.",
+        subtitle=[
+            "Both lines are biased upward: train fits the weights, and valid selects the factors.",
+            *[f"It leaves out {formatting.plural(later, 'proposal')} from outside, made after the last run."]
+            * bool(later),
+        ],
     )
     lines = alt.Chart(pd.DataFrame(points), title=title, width=WIDTH, height=220).mark_line(point=True)
     colour = alt.Color("split:N", title=None, scale=alt.Scale(range=[INK, ACCENT]))
@@ -119,18 +124,26 @@ def events(research: Research) -> Output:
     )
 
 
+def _from_outside(research: Research) -> int:
+    """Proposals through the door come after the last run, so no run's record has them."""
+    return sum(bool(it.idea and it.idea.origin.startswith(OUTSIDE)) for it in research.assignments.values())
+
+
 def beliefs(research: Research) -> Output:
-    final = research.records[-1].beliefs
+    final, records = research.beliefs, research.records[:: -max(len(research.records) // _RUNS_SHOWN, 1)]
+    columns = {str(record.run): record.beliefs for record in reversed(records)}
+    if _from_outside(research):
+        columns["outside"] = final
     shown = sorted(final, key=lambda name: (-final[name].tries, name))[:_BELIEFS_SHOWN]
     names = {
         name: name + " (reversed)" * (final[name].direction < 0)
         for name in sorted(shown, key=lambda name: -final[name].confidence)
     }
     cells = [
-        {"run": record.run, "mechanism": label, "confidence": round(belief.confidence, 2), "tries": belief.tries}
-        for record in research.records[:: -max(len(research.records) // _RUNS_SHOWN, 1)]
+        {"run": run, "mechanism": label, "confidence": round(belief.confidence, 2), "tries": belief.tries}
+        for run, held in columns.items()
         for name, label in names.items()
-        if (belief := record.beliefs.get(name))
+        if (belief := held.get(name))
     ]
     if not cells:
         return prose("No mechanism was tested.")
@@ -140,12 +153,12 @@ def beliefs(research: Research) -> Output:
     )
     colour = alt.Color("confidence:Q", scale=alt.Scale(scheme="redblue", domain=[0, 1]))
     grid = alt.Chart(pd.DataFrame(cells), title=title, width=WIDTH - 220, height=alt.Step(16)).mark_rect(stroke="white")
-    axes = _runs(), alt.Y("mechanism:N", sort=list(names.values()), title=None)
+    axes = _runs().sort(list(columns)), alt.Y("mechanism:N", sort=list(names.values()), title=None)
     return chart(grid.encode(*axes, colour, tooltip=["mechanism", "confidence", "tries"]))
 
 
 def mechanisms(research: Research) -> Output:
-    final = research.records[-1].beliefs
+    final = research.beliefs
     rows = [
         {
             "Mechanism": name + " (reversed)" * (belief.direction < 0),

@@ -125,39 +125,46 @@ def years(analysis: Analysis | None) -> Output:
 
 
 def book(analysis: Analysis | None) -> Output:
-    if analysis is None:
-        return prose(_NOTHING)
-    legs, exposures = analysis.tables["legs"].cumsum(), analysis.tables["exposures"]
+    return chart(book_chart(analysis.tables)) if analysis else prose(_NOTHING)
+
+
+def book_chart(tables: Mapping[str, pd.DataFrame]) -> Any:
+    legs, exposures = tables["legs"].cumsum(), tables["exposures"]
     traded = exposures["traded"].rolling(max(len(exposures) // 50, 1), 1).mean()
-    return chart(
-        alt.vconcat(
-            _lines(
-                dict(legs.items()),
-                "Cumulative return of the long and short legs, in excess of the market, before costs",
-                [GOOD, BAD],
-                170,
-            ),
-            _lines(
-                dict(exposures[["gross", "net"]].items()),
-                "Gross and net exposure, relative to any benchmark",
-                [INK, ACCENT],
-                110,
-            ),
-            _lines({"bought and sold": traded}, "Turnover per bar, smoothed", [INK], 90),
-        ).resolve_scale(color="independent")
-    )
+    return alt.vconcat(
+        _lines(
+            dict(legs.items()),
+            "Cumulative return of the long and short legs, in excess of the market, before costs",
+            [GOOD, BAD],
+            170,
+        ),
+        _lines(
+            dict(exposures[["gross", "net"]].items()),
+            "Gross and net exposure, relative to any benchmark",
+            [INK, ACCENT],
+            110,
+        ),
+        _lines({"bought and sold": traded}, "Turnover per bar, smoothed", [INK], 90),
+    ).resolve_scale(color="independent")
 
 
 def attribution(analysis: Analysis | None) -> Output:
     if analysis is None:
         return prose(_NOTHING)
+    drawing = attribution_chart(analysis.tables)
+    return prose("There is no return to attribute.") if drawing is None else chart(drawing)
+
+
+def attribution_chart(tables: Mapping[str, pd.DataFrame]) -> Any:
+    """None if there is no return to attribute."""
     drawings = []
-    for name, exposure in {"inputs": "", "styles": "Mean exposure, in z-scores", "sectors": "Mean net weight"}.items():
-        frame = analysis.tables[name].dropna(subset="return").round(5).rename_axis("name").reset_index()
+    exposures = {"inputs": "", "styles": "Mean exposure, in z-scores", "sectors": "Mean net weight"}
+    for name, exposure in ((name, it) for name, it in exposures.items() if name in tables):
+        frame = tables[name].dropna(subset="return").round(5).rename_axis("name").reset_index()
         if len(frame):
             titles = {"return": f"Annual return by {name[:-1]}, before costs", "exposure": exposure}
             drawings.append(alt.hconcat(*(_bars(frame, key, title, name) for key, title in titles.items() if title)))
-    return chart(alt.vconcat(*drawings)) if drawings else prose("There is no return to attribute.")
+    return alt.vconcat(*drawings) if drawings else None
 
 
 def sensitivity(analysis: Analysis | None) -> Output:

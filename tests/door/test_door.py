@@ -100,13 +100,13 @@ def test_a_study_with_no_search_of_its_own_starts_from_an_empty_pool(tmp_path):
     assert (study.ask("factors"), study.ask("next_parent")) == ([], {"parent": None, "lineage": []})
     for _ in range(2):
         stage = study.execute("mine")
-        assert all(stage.show(view) for view in stage.views) and study.explore().tabs.children[0].children
+        assert all(stage.show(view) for view in stage.views) and study.explore().tabs.children[0].parts
         (study.folder / at.LEDGER).unlink()
         assert study.propose(GOOD | {"hypothesis": MARKUP}, "ada")[["name", "admitted"]].values.tolist() == [
             ["f1", True]
         ]
     assert "ada made 1 proposal" in str(stage.show("summary"))
-    record = text(study.explore().tabs.children[0].children[0].record)
+    record = text(study.explore().tabs.children[0].parts[0].record)
     assert "proposed by ada, from outside" in record and MARKUP in record
 
 

@@ -65,6 +65,24 @@ def study(mined, tmp_path):
 
 
 @pytest.fixture(scope="session")
+def finished(mined, tmp_path_factory):
+    """The same study with leaps, a strategy and a report."""
+    folder = tmp_path_factory.mktemp("finished") / "study"
+    study = StudyFolder(shutil.copytree(mined, folder, ignore=shutil.ignore_patterns("site")))
+    trading = {"book": {"weighting": "optimal"}, "costs": {"buy_bps": 2, "sell_bps": 6}}
+    set_params(study, leap={"enabled": True, "cycles": 3}, trade={"enabled": True}, **trading)
+    for stage in ("train", "leap", "trade", "report"):
+        execute(stage, study)
+    return folder
+
+
+@pytest.fixture
+def traded(finished, tmp_path):
+    """A copy of that to change, again without the holdout."""
+    return shutil.copytree(finished, tmp_path / "study", ignore=shutil.ignore_patterns("holdout", "report", "data"))
+
+
+@pytest.fixture(scope="session")
 def site(mined):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("AQUA_KIT_API_KEY", KEY)

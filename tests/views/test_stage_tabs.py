@@ -12,9 +12,8 @@ from aqua_kit.ledger.chain import read_ledger, write_ledger
 from aqua_kit.ledger.journal import Ledger
 from aqua_kit.runtime.folder import LEAP_LEDGER, TRAIN_LEDGER, StudyFolder
 from aqua_kit.sandbox.scores import SANDBOX, ModelScore
-from aqua_kit.stages.leap import leap
 from aqua_kit.study.explore import explore
-from tests.views.texts import MARKUP, tab, text
+from tests.views.texts import MARKUP, tab, text, visit
 
 
 def test_variants_are_a_tree_of_what_each_changed(study):
@@ -34,7 +33,7 @@ def test_variants_are_a_tree_of_what_each_changed(study):
             send(SANDBOX, m.KNOWLEDGE, ModelScore(variant=number, ic=ic, t=0, ts_ic=None, r2=None))
         write_ledger(study / TRAIN_LEDGER, ledger.commit(transaction))
 
-    page = BeautifulSoup(tab(explore(study), "Models").children[0].value, "html.parser")
+    page = BeautifulSoup(visit(explore(study), "Models").parts[0].value, "html.parser")
     rows = page.select("tr")[1:]
     assert [(row.b.get_text(), len(row.select(".stem"))) for row in rows] == [("1", 0), ("3", 1), ("2", 0)]
     assert [it.get_text() for it in rows[1].select("code")] == [f"arch.width: {first.arch.width} → {wider.arch.width}"]
@@ -42,15 +41,11 @@ def test_variants_are_a_tree_of_what_each_changed(study):
     assert "It diverged." in rows[2].get_text() and not page.select("script, img")
 
 
-def test_the_slider_replays_each_state_of_the_loop(study):
-    params = StudyFolder(study).params
-    brief = params.model_copy(update={"leap": params.leap.model_copy(update={"enabled": True, "cycles": 3})})
-    (study / "params.yaml").write_text(brief.text(), encoding="utf-8")
-    leap(study)
-    packets, replay = read_ledger(study / LEAP_LEDGER), tab(explore(study), "Leaps")
+def test_the_slider_replays_each_state_of_the_loop(finished):
+    packets, replay = read_ledger(finished / LEAP_LEDGER), tab(explore(finished), "Leaps")
     assert replay.slider.max == len(LeapHistory(packets).steps) > 1
     for step in range(replay.slider.max + 1):
         replay.slider.value = step
         state = LeapHistory(packets, stop=step).state
-        assert state.hash[:12] in text(replay.account) and replay.canvas.params == {"stop": step}
+        assert state.hash[:12] in text(replay.account) and replay.canvas.state.values == {"stop": step}
         assert f"{state.composites['valid'].sharpe_net:.2f}" in text(replay.account)

@@ -36,6 +36,8 @@ class Row:
     origin: str = ""
     mechanism: str = ""
     hypothesis: str = ""
+    rationale: str = ""
+    """The reason for its hypothesis, after any earlier wording of the two."""
     formula: str = ""
     train_ic: float | None = None
     valid_ic: float | None = None
@@ -88,8 +90,9 @@ class Lineages:
 
     @cached_property
     def runs(self) -> Research:
-        """The fold of the charter, the survey and the runs' records alone."""
-        return Research(packet for line in self._run_lines for packet in self._checked(line))
+        """The fold of the charter, the survey, the runs' records and the outcomes alone."""
+        lines = sorted([*self._run_lines, *self._lines.values()], key=lambda line: line.start)
+        return Research(packet for line in lines for packet in self._checked(line))
 
     @cached_property
     def children(self) -> dict[int, list[int]]:
@@ -136,6 +139,7 @@ class Lineages:
         body, kind = packet["body"], packet["kind"]
         if kind == m.Proposal.kind:  # it names no node, and its transaction does
             row = self.rows[int(packet["address"].rpartition("-")[2].partition("#")[0])]
+            row.rationale = f"{row.hypothesis} {row.rationale} {body['reason']}".strip()
             row.origin, row.hypothesis = packet["origin"], body["hypothesis"]
             return
         if kind == m.Assignment.kind:

@@ -1,16 +1,17 @@
 """The explorer: a study's development results, in tabs that are each built when first opened."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator
 
 import ipywidgets as w
 
 from aqua_kit.views import formatting, search
+from aqua_kit.views.explorer import pool
 from aqua_kit.views.explorer.browser import Browser
 from aqua_kit.views.explorer.formula_box import FormulaBox
 from aqua_kit.views.explorer.models import models
-from aqua_kit.views.explorer.pool import correlations
 from aqua_kit.views.explorer.replay import replay
 from aqua_kit.views.explorer.source import Source
+from aqua_kit.views.explorer.strategy import strategy
 from aqua_kit.views.explorer.widgets import Pane, notice, reporting
 from aqua_kit.views.markup import asset
 
@@ -18,58 +19,76 @@ _MINE = "The search has not run. Run `dvc repro mine` in a terminal, then run th
 _EMPTY = "The search has no proposal. `dvc repro mine` takes in any that came from outside."
 
 
-def _lineages(source: Source) -> w.Widget:
-    if source.seal is None:
-        return w.HTML(notice(_MINE))
-    ic = search.scored_by(source.settings, source.seal)
-    if source.lineages is None or not source.lineages.rows:
-        return w.VBox([w.HTML(notice(_EMPTY if source.lineages else _MINE)), FormulaBox(source, ic)])
-    return Browser(source, source.lineages, ic)
+class _Page(w.VBox):
+    """A tab. `build` yields its parts, and each is shown while the next is worked out."""
 
+    def __init__(self, stage: str, build: Callable[[], Iterator[w.Widget]]):
+        self.parts: list[w.Widget] = []
+        self._stage, self._build, self._built = stage, build, False
+        self.warning, self.status = w.HTML(), w.HTML(notice("Working…"))
+        super().__init__([self.warning, self.status])
 
-def _beliefs(source: Source) -> w.Widget:
-    if source.seal is None or source.lineages is None:
-        return w.HTML(notice(_MINE))
-    runs = source.lineages.runs
-    return Pane().show([search.beliefs(runs), search.progress(runs, source.seal), search.mechanisms(runs)])
-
-
-def _pool(source: Source) -> w.Widget:
-    if source.lineages is None:
-        return w.HTML(notice(_MINE))
-    pool = source.lineages.pool
-    if len(pool) < 2:
-        return w.HTML(
-            notice(f"The pool has {formatting.plural(len(pool), 'factor')}, so there is nothing to correlate.")
-        )
-    return Pane().show(correlations(pool, source.correlations([row.node for row in pool])))
-
-
-_TABS: Mapping[str, Callable[[Source], w.Widget]] = {
-    "Lineages": _lineages,
-    "Beliefs": _beliefs,
-    "Pool": _pool,
-    "Models": models,
-    "Leaps": replay,
-}
+    def visit(self, source: Source) -> None:
+        with reporting(self.warning):
+            stale = source.staleness(self._stage)
+            self.warning.value = notice(stale, "warning") if stale else ""
+        if not self._built:
+            self._built = True
+            with reporting(self.status):
+                for part in self._build():
+                    self.parts.append(part)
+                    self.children = [self.warning, *self.parts, self.status]
+                self.status.value = ""
 
 
 class Explorer(w.VBox):
     def __init__(self, source: Source):
         self._source = source
-        self.tabs = w.Tab([w.VBox() for _ in _TABS], titles=list(_TABS))
-        self.tabs.observe(lambda change: self._open(change.new), "selected_index")
+        pages = {
+            "Lineages": _Page("mine", self._lineages),
+            "Pool": _Page("mine", self._pool),
+            "Strategy": _Page("trade", lambda: strategy(source)),
+            "Beliefs": _Page("mine", self._beliefs),
+            "Models": _Page("train", lambda: models(source)),
+            "Leaps": _Page("leap", lambda: replay(source)),
+        }
+        self.tabs = w.Tab(list(pages.values()), titles=list(pages))
+        self.tabs.observe(lambda change: self.tabs.children[change.new].visit(source), "selected_index")
         synthetic = notice(formatting.SYNTHETIC) if source.seal and source.seal.synthetic else ""
         super().__init__([w.HTML(f"<style>{asset('record.css')}{asset('explorer.css')}</style>{synthetic}"), self.tabs])
         self.add_class("aqua-explorer")
-        self._open(0)
+        pages["Lineages"].visit(source)
 
     def __repr__(self) -> str:
         return "The explorer needs a running notebook. Open this one in JupyterLab, and run its cells."
 
-    def _open(self, index: int) -> None:
-        page, build = self.tabs.children[index], list(_TABS.values())[index]
-        if not page.children:
-            page.children = [waiting := w.HTML(notice("Working…"))]
-            with reporting(waiting):
-                page.children = [build(self._source)]
+    def _lineages(self) -> Iterator[w.Widget]:
+        source = self._source
+        if source.seal is None:
+            yield w.HTML(notice(_MINE))
+            return
+        ic = search.scored_by(source.settings, source.seal)
+        if source.lineages is None or not source.lineages.rows:
+            yield w.HTML(notice(_EMPTY if source.lineages else _MINE))
+            yield FormulaBox(source, ic)
+        else:
+            yield Browser(source, source.lineages, ic)
+
+    def _pool(self) -> Iterator[w.Widget]:
+        source = self._source
+        if source.seal is None or source.lineages is None:
+            yield w.HTML(notice(_MINE))
+        else:
+            yield from pool.parts(source, source.lineages, search.scored_by(source.settings, source.seal), self._reveal)
+
+    def _reveal(self, node: int) -> None:
+        self.tabs.children[0].parts[0].reveal(node)
+        self.tabs.selected_index = 0
+
+    def _beliefs(self) -> Iterator[w.Widget]:
+        source = self._source
+        if source.seal is None or source.lineages is None:
+            yield w.HTML(notice(_MINE))
+        else:
+            runs = source.lineages.runs
+            yield Pane().show([search.beliefs(runs), search.progress(runs, source.seal), search.mechanisms(runs)])

@@ -14,7 +14,10 @@ class FormulaBox(w.VBox):
         self._original: Scores | None = None
         self._saved = ""
         """The text that can be replaced without losing an edit."""
-        self.text = w.Textarea(placeholder="rank(-ts_delta(close, 5))", rows=2, layout={"width": "auto"})
+        # Keystrokes that are sent one by one can arrive after the click, which would score half a formula.
+        self.text = w.Textarea(
+            placeholder="rank(-ts_delta(close, 5))", rows=2, continuous_update=False, layout={"width": "auto"}
+        )
         self.text.add_class("aqua-formula")
         self.score = w.Button(description="Score", button_style="primary", tooltip="Counts as 2 trials")
         self.sheet = w.Button(description="Tear sheet", tooltip="Counts as 2 trials, and 1 for each other horizon")
@@ -23,8 +26,8 @@ class FormulaBox(w.VBox):
         self.score.on_click(lambda _: self._run(in_depth=False))
         self.sheet.on_click(lambda _: self._run(in_depth=True))
         self.reset.on_click(lambda _: self._fill())
-        hint = notice("Scores are on train and valid, and each counts as a trial. A pool factor's name can be used.")
-        buttons = w.HBox([self.score, self.sheet, self.reset, w.HTML(hint, layout={"margin": "2px 10px"})])
+        hint = notice("Each score, on train or valid, counts as a trial. A pool factor's name stands for its formula.")
+        buttons = w.HBox([self.score, self.sheet, self.reset, w.HTML(hint)]).add_class("aqua-row")
         super().__init__([self.text, buttons, self.result, self.own, self.pane])
         with reporting(self.result):
             self._count()

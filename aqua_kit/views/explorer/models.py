@@ -14,17 +14,19 @@ from aqua_kit.views.explorer.widgets import Pane, notice
 from aqua_kit.views.markup import render
 
 
-def models(source: Source) -> w.Widget:
+def models(source: Source) -> Iterator[w.Widget]:
     knowledge = Knowledge(source.ledger("train"))
     if source.seal is None or not knowledge.variants:
-        return w.HTML(notice("There is no model variant. With train.enabled true, run `dvc repro train`."))
+        yield w.HTML(notice("There is no model variant. With train.enabled true, run `dvc repro train`."))
+        return
     tree = render(
         "variants",
         branches=list(_branches(knowledge, 0, 0)),
         winner=knowledge.winner,
         most=max((abs(it.target_ic) for it in knowledge.ranking), default=0) or 1,
     )
-    return w.VBox([w.HTML(tree), Pane().show([variants.curves(knowledge)])])
+    yield w.HTML(tree)
+    yield Pane().show([variants.curves(knowledge)])
 
 
 def _branches(knowledge: Knowledge, parent: int, depth: int) -> Iterator[dict[str, Any]]:

@@ -1,6 +1,7 @@
 """The leaps tab: the dual loop's timeline, with a slider that replays it from the ledger."""
 
 import json
+from collections.abc import Iterator
 from typing import Any
 
 import altair as alt
@@ -10,16 +11,17 @@ from aqua_kit.agents.leap import messages as m
 from aqua_kit.agents.leap.history import LeapHistory
 from aqua_kit.views import leaps
 from aqua_kit.views.explorer.source import Source
-from aqua_kit.views.explorer.widgets import Canvas, notice, reporting
+from aqua_kit.views.explorer.widgets import Canvas, State, notice, reporting
 from aqua_kit.views.live import specification
 from aqua_kit.views.markup import render
 
 
-def replay(source: Source) -> w.Widget:
+def replay(source: Source) -> Iterator[w.Widget]:
     history = LeapHistory(source.ledger("leap"))
-    if not history.steps:
-        return w.HTML(notice("There is no leap to show. With leap.enabled true and a pool, run `dvc repro leap`."))
-    return Replay(history)
+    if history.steps:
+        yield Replay(history)
+    else:
+        yield w.HTML(notice("There is no leap to show. With leap.enabled true and a pool, run `dvc repro leap`."))
 
 
 class Replay(w.VBox):
@@ -30,7 +32,7 @@ class Replay(w.VBox):
         play = w.Play(value=last, max=last, interval=700, show_repeat=False)
         self._link = w.jslink((play, "value"), (self.slider, "value"))
         timeline = specification(leaps.timeline_chart(history, stop).add_params(stop))
-        self.canvas = Canvas(timeline, "step", lambda step: setattr(self.slider, "value", step))
+        self.canvas = Canvas(timeline, State(), "step", lambda step: setattr(self.slider, "value", step))
         self.account = w.HTML()
         self.slider.observe(lambda change: self._show(change.new), "value")
         super().__init__([self.canvas, w.HBox([play, self.slider]), self.account])
@@ -40,7 +42,7 @@ class Replay(w.VBox):
         step = self._history.steps[number - 1] if number else None
         state = step.state if step else self._history.opening
         before = step.parent if step else state
-        self.canvas.params = {"stop": number}
+        self.canvas.state.set(stop=number)
         with reporting(self.account):
             self.account.value = render(
                 "step",

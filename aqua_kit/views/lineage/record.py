@@ -12,7 +12,6 @@ from aqua_kit.agents.factors import messages as m
 from aqua_kit.agents.factors.lineages import Lineages, Row, Work
 from aqua_kit.agents.factors.manager import factor_name
 from aqua_kit.ledger.chain import bodies
-from aqua_kit.ledger.packets import OUTSIDE
 from aqua_kit.sandbox.scores import Simulation, Trial
 from aqua_kit.views import formatting
 from aqua_kit.views.markup import render
@@ -72,18 +71,22 @@ def difference(before: str, after: str) -> list[tuple[str, str]]:
     return [(tag, "".join(tokens)) for tag, tokens in runs if tokens]
 
 
-def record(lineages: Lineages, node: int, ic: str, with_packets: bool = True) -> Markup:
-    """`ic` is what the study calls its IC."""
+def record(lineages: Lineages, node: int, ic: str, with_packets: bool = True, weight: float | None = None) -> Markup:
+    """`ic` is what the study calls its IC, and `weight` is the node's in the frozen pool."""
     work = lineages.work(node)
-    row, artifact, proposal = work.row, work.find(m.Artifact), work.find(m.Proposal)
+    row, artifact, first = work.row, work.find(m.Artifact), work.find(m.Proposal)
+    proposal = artifact.proposal if artifact else first
     parent = lineages.rows.get(row.parent)
+    verb = "proposed by" if row.origin == "policy" or ":" in row.origin else "from"
     return render(
         "record",
         row=row,
         ic=ic,
         fate=fate(row),
         proposal=proposal,
-        author=_author(work),
+        first=first,
+        author=f"{verb} {origin(work)}",
+        weight=weight,
         criteria=[_CRITERIA.get(key, key) for key in proposal.refuted_if] if proposal else [],
         artifact=artifact,
         scores=artifact and Scores.of(artifact),
@@ -96,12 +99,15 @@ def record(lineages: Lineages, node: int, ic: str, with_packets: bool = True) ->
     )
 
 
-def _author(work: Work) -> str:
+def origin(work: Work) -> str:
+    """Who proposed a node, or where its formula was taken from."""
     assignment = work.find(m.Assignment)
-    if assignment and (idea := assignment.idea) and not idea.origin.startswith(OUTSIDE):
-        given = "given to the search" if idea.pooled is None else "inherited from an earlier study"
-        return "{1} of {0}".format(*idea.source) if idea.source else given
-    return f"proposed by {formatting.author(work.row.origin)}"
+    if idea := assignment and assignment.idea:
+        if idea.source:
+            return "{1} of {0}".format(*idea.source)
+        if idea.pooled is not None:
+            return "an earlier study"
+    return formatting.author(work.row.origin)
 
 
 def _tournament(work: Work) -> list[tuple[str, Trial | None, str]]:

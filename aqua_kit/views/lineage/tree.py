@@ -9,7 +9,7 @@ import altair as alt
 from aqua_kit.agents.factors.lineages import Lineages, Row
 from aqua_kit.agents.factors.manager import factor_name
 from aqua_kit.agents.factors.scheduler import ROOT
-from aqua_kit.views.display import ACCENT
+from aqua_kit.views.display import ACCENT, BAD, GOOD, MUTED
 from aqua_kit.views.lineage.record import fate
 from aqua_kit.views.live import specification, tooltips
 
@@ -20,8 +20,8 @@ _SHAPES = {
     "vetoed": "M-1,-.6L-.6,-1L0,-.4L.6,-1L1,-.6L.4,0L1,.6L.6,1L0,.4L-.6,1L-1,.6L-.4,0Z",
     "no formula": "square",
 }
-_VETO = "#c0262d"
-_CHOSEN = "#111827"
+# From faint to solid, so that a high reward stands out on a light page and on a dark one.
+_REWARDS = ["rgba(63,132,198,0.1)", "rgb(24,128,240)"]
 
 Places = Mapping[int, tuple[float, float]]
 
@@ -29,7 +29,7 @@ Places = Mapping[int, tuple[float, float]]
 def whole(lineages: Lineages, link: Callable[[Row], str | None] | None = None) -> dict[str, Any]:
     """Generations in rings about the root.
 
-    Its parameter `trail` lists the nodes of a lineage to mark, and `shown` has a 1 at each node that passes a filter.
+    Its parameter `trail` lists the nodes of a lineage to mark, and `shown` is above 0 at each node to show in full.
     """
     depths = _depths(lineages, ROOT)
     size = min(max(20_000 / len(depths), 14), 130)
@@ -41,7 +41,10 @@ def whole(lineages: Lineages, link: Callable[[Row], str | None] | None = None) -
         for node, turn in turns.items()
     }
     zoom = [] if link else [alt.selection_interval(name="zoom", bind="scales")]
-    layers = _layers(_base([-1.05, 1.05], [-1.05, 1.05]), size, *zoom)
+    spans = [(min(it), max(it)) for it in zip(*places.values(), strict=True)]
+    reach = max(high - low for low, high in spans) / 2 + 0.08
+    across, up = ([round((low + high) / 2 + side * reach, 5) for side in (-1, 1)] for low, high in spans)
+    layers = _layers(_base(across, up), size, *zoom)
     return _spec(alt.layer(*layers, width=SIZE, height=SIZE), lineages, places, [], link)
 
 
@@ -103,16 +106,16 @@ def _base(across: list[float], up: list[float]) -> Any:
 def _layers(base: Any, size: float, *params: Any) -> list[Any]:
     edges = base.encode(alt.X2("x2:Q"), alt.Y2("y2:Q"))
     faded = alt.OpacityValue(0.08, condition={"test": "!shown || shown[datum.node]", "value": 1})
-    about = [*tooltips("name:N", "mechanism:N", "fate:N", "reward:Q"), alt.Tooltip("ic:Q", title="train IC")]
+    about = [*tooltips("name:N", "mechanism:N", "outcome:N", "reward:Q"), alt.Tooltip("ic:Q", title="train IC")]
     key: dict[str, Any] = {"orient": "bottom", "titleFontWeight": "normal", "offset": 4}
-    rewards = alt.Scale(domain=[0, 10], scheme=alt.SchemeParams("blues", extent=[0.1, 1.1]))
-    nodes = base.mark_point(filled=True, size=size, stroke="#52606d", strokeWidth=0.4, clip=True, cursor="pointer")
+    rewards = alt.Scale(domain=[0, 10], range=_REWARDS, interpolate="rgb")
+    nodes = base.mark_point(filled=True, size=size, stroke=MUTED, strokeWidth=0.6, clip=True, cursor="pointer")
     nodes = nodes.encode(
-        fill=alt.Fill("reward:Q", scale=rewards, legend=alt.Legend(**key, gradientLength=90, gradientThickness=8)),
+        fill=alt.Fill("reward:Q", scale=rewards, legend=alt.Legend(**key, gradientLength=70, gradientThickness=8)),
         shape=alt.Shape(
             "review:N",
             scale=alt.Scale(domain=list(_SHAPES), range=list(_SHAPES.values())),
-            legend=alt.Legend(**key, symbolFillColor="#9aa5b1", symbolSize=70, columnPadding=6),
+            legend=alt.Legend(**key, symbolFillColor=MUTED, symbolSize=70, columnPadding=6, columns=2),
         ),
         opacity=faded,
         tooltip=about,
@@ -123,14 +126,14 @@ def _layers(base: Any, size: float, *params: Any) -> list[Any]:
         alt.Stroke("pool:N", scale=alt.Scale(range=[ACCENT]), legend=alt.Legend(**key, symbolSize=100)), opacity=faded
     )
     return [
-        edges.mark_rule(color="#d3d9df", strokeWidth=min(size / 50, 1), clip=True, aria=False),
-        edges.mark_rule(color=_CHOSEN, strokeWidth=1.6, clip=True).transform_filter("indexof(trail, datum.node) >= 0"),
+        edges.mark_rule(color="rgba(136,136,136,0.3)", strokeWidth=min(size / 50, 1), clip=True, aria=False),
+        edges.mark_rule(color=GOOD, strokeWidth=1.6, clip=True).transform_filter("indexof(trail, datum.node) >= 0"),
         pooled.transform_calculate(pool="'member'").transform_filter("datum.pooled"),
-        base.mark_point(size=5 * size + 60, stroke=_CHOSEN, opacity=1, **ring | {"strokeWidth": 2}).transform_filter(
+        base.mark_point(size=5 * size + 60, stroke=GOOD, opacity=1, **ring | {"strokeWidth": 2}).transform_filter(
             "datum.node == peek(trail)"
         ),
         nodes.add_params(*params),
-        base.mark_point(shape=_SHAPES["vetoed"], size=1.6 * size + 20, filled=True, fill=_VETO, clip=True)
+        base.mark_point(shape=_SHAPES["vetoed"], size=1.6 * size + 20, filled=True, fill=BAD, clip=True)
         .encode(opacity=faded, tooltip=about)
         .transform_filter("datum.review == 'vetoed'"),
     ]
@@ -146,7 +149,7 @@ def _spec(
             "node": row.node,
             "name": factor_name(row.node),
             "mechanism": row.mechanism,
-            "fate": fate(row),
+            "outcome": fate(row),
             "reward": round(row.reward, 1),
             "ic": row.train_ic and round(row.train_ic, 4),
             "review": review,

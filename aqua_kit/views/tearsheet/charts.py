@@ -134,7 +134,7 @@ class Charts:
     def _quantile_curves(self) -> Any:
         totals = self.tables["quantile_returns"].fillna(0).cumsum() / self.examiner.label.horizon
         shares = np.linspace(0, 1, totals.shape[1])
-        stops = np.array([list(bytes.fromhex(colour[1:])) for colour in (BAD, "#c9ced4", INK)])
+        stops = np.array([list(bytes.fromhex(colour[1:])) for colour in (BAD, MUTED, INK)])
         blends = np.column_stack([np.interp(shares, [0, 0.5, 1], channel) for channel in stops.T])
         colours = [f"#{blend.astype(np.uint8).tobytes().hex()}" for blend in blends]
         curves = self._curves({f"Q{name}": curve for name, curve in totals.items()}, colours, "~%")

@@ -1,0 +1,99 @@
+"""Whether a stage's results still follow from params.yaml and from the stages before it.
+
+It reads small files only. `dvc status` also hashes the data and the code, which takes too long to do at every click.
+"""
+
+import hashlib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from aqua_kit.agents.factors.frozen import Factors
+from aqua_kit.agents.models.frozen import FrozenModel
+from aqua_kit.ledger.chain import check_chain
+from aqua_kit.runtime import folder as at
+from aqua_kit.sandbox.trading import FrozenStrategy
+from aqua_kit.stages.candidates import CANDIDATES, Candidate, ledger_heads
+from aqua_kit.storage import read_record, read_yaml
+
+_SEARCHES = {it.stage: it for it in CANDIDATES.values()}
+RESULTS = {stage: it.file for stage, it in _SEARCHES.items()} | {"trade": at.STRATEGY}
+_BUILDS_ON = {"mine": (), "train": ("mine",), "leap": ("mine",), "trade": ("mine", "train", "leap")}
+_NEW_POOL, _NEW_PROPOSALS = "they are older than the pool", "proposals have come in since"
+_NEW_INPUTS = "they are older than the results of train or leap"
+_INPUTS = {at.FACTORS: _NEW_POOL, at.MODEL: _NEW_INPUTS, at.PORTFOLIOS: _NEW_INPUTS}
+_INPUTS |= dict.fromkeys(at.PROPOSALS.values(), _NEW_PROPOSALS)
+
+
+def stale_stages(study: at.StudyFolder, new_proposals: bool) -> dict[str, list[str]]:
+    """The reasons, by stage. `new_proposals` says that some are not in the results of `mine` yet."""
+    lock = read_yaml(study / "dvc.lock").get("stages", {}) if (study / "dvc.lock").exists() else {}
+    written, stale = read_yaml(study / "params.yaml"), dict[str, list[str]]()
+    for stage, file in RESULTS.items():
+        if not (study / file).exists():
+            continue
+        reasons = [*_by_own_record(study, stage), *_by_lock(study, lock.get(stage, {}), file, written)]
+        reasons += [_NEW_PROPOSALS] * (new_proposals and stage == "mine")
+        reasons = reasons or [f"they build on {it}, which is stale" for it in _BUILDS_ON[stage] if it in stale][:1]
+        if reasons:
+            stale[stage] = list(dict.fromkeys(reasons))
+    return stale
+
+
+def _by_own_record(study: at.StudyFolder, stage: str) -> Iterator[str]:
+    """What the results say that they were made from. This holds for a stage that was run without DVC too."""
+    params, seal = study.params, study.seal()
+    unchanged = {"splits": seal.terms.splits == params.splits.sealed, "label": seal.terms.label == params.label}
+    if missing := [it for it in _BUILDS_ON[stage] if not (study / RESULTS[it]).exists()]:
+        yield f"they build on {missing[0]}, which has no results now"
+    elif stage == "trade":
+        frozen = read_record(study / at.STRATEGY, FrozenStrategy)
+        inputs = (Candidate(study, it, read_record(study / it.file, it.record)) for it in CANDIDATES.values())
+        if frozen.ledgers != ledger_heads(inputs):
+            yield "they are older than the results of mine, train or leap"
+        unchanged |= {"book": frozen.book == params.book, "costs": frozen.costs == params.costs}
+        unchanged["trade"] = frozen.enabled == params.trade.enabled
+    else:
+        charter = _charter(study, stage)
+        if stage != "mine" and not _has_the_pool(study, stage, charter):
+            yield _NEW_POOL
+        # A goal is on record without its dates and symbols.
+        then, now = (it.model_dump(exclude={"goal"}) for it in (charter.settings, getattr(params, stage)))
+        unchanged |= {"seed": charter.seed == params.seed, stage: then == now}
+    yield from (_changed(key) for key, same in unchanged.items() if not same)
+
+
+def _has_the_pool(study: at.StudyFolder, stage: str, charter: Any) -> bool:
+    pool = read_record(study / at.FACTORS, Factors)
+    if stage == "leap":
+        return bool(charter.pool == pool.ledger)
+    winner = read_record(study / at.MODEL, FrozenModel).winner
+    if winner is None or not charter.settings.mined_factors:
+        return True
+    return all(any(it.formula in feature.formula for feature in winner.inputs.features) for it in pool.factors)
+
+
+def _by_lock(study: at.StudyFolder, entry: dict[str, Any], result: str, written: dict[str, Any]) -> Iterator[str]:
+    """What DVC saw when it ran the stage, if these results are from that run."""
+    if (result, _md5(study / result)) not in [(it["path"], it.get("md5")) for it in entry.get("outs", [])]:
+        return
+    for it in entry.get("deps", []):
+        if it["path"] in _INPUTS and _md5(study / it["path"]) != it.get("md5"):
+            yield _INPUTS[it["path"]]
+    yield from (
+        _changed(key) for key, it in entry.get("params", {}).get("params.yaml", {}).items() if it != written.get(key)
+    )
+
+
+def _charter(study: at.StudyFolder, stage: str) -> Any:
+    source = _SEARCHES[stage]
+    with (study / source.ledger).open("rb") as ledger:
+        return check_chain([ledger.readline().rstrip()], study / source.ledger)[0].read(source.charter)
+
+
+def _changed(key: str) -> str:
+    return f"`{key}` in params.yaml has changed"
+
+
+def _md5(path: Path) -> str:
+    return hashlib.md5(path.read_bytes() if path.exists() else b"", usedforsecurity=False).hexdigest()

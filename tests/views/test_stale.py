@@ -1,0 +1,97 @@
+"""Each tab says when its stage's results are out of date."""
+
+import hashlib
+import json
+import shutil
+
+import pytest
+
+import aqua_kit as aq
+from aqua_kit.runtime import folder as at
+from aqua_kit.runtime.graph import dvc_yaml
+from aqua_kit.stages.leap import leap
+from aqua_kit.stages.mine import mine
+from aqua_kit.stages.trade import trade
+from aqua_kit.stages.train import train
+from aqua_kit.storage import parse_yaml, read_yaml
+from aqua_kit.study.explore import explore
+from aqua_kit.study.stale import stale_stages
+from tests.studies import SMALL_TRAINING, edit, set_params
+from tests.views.texts import said
+
+
+def stale(study):
+    return {stage: ", ".join(it) for stage, it in stale_stages(at.StudyFolder(study), False).items()}
+
+
+def lock(study):
+    """As DVC would write it, for the files alone."""
+    stages, params = parse_yaml(dvc_yaml("aqua_kit"), "dvc.yaml")["stages"], read_yaml(study / "params.yaml")
+
+    def hashed(paths):
+        files = [it for it in paths if (study / it).is_file()]
+        return [{"path": it, "md5": hashlib.md5((study / it).read_bytes()).hexdigest()} for it in files]
+
+    entries = {
+        name: {key: hashed(stages[name][key]) for key in ("deps", "outs")}
+        | {"params": {"params.yaml": {key: params[key] for key in stages[name]["params"]}}}
+        for name in ("mine", "train", "leap", "trade")
+    }
+    (study / "dvc.lock").write_text(json.dumps({"stages": entries}))
+
+
+def test_leaps_and_a_strategy_are_stale_from_a_new_pool_until_they_run_again(traded):
+    opened = explore(traded)
+    assert not stale(traded) and not said(opened, "Leaps")
+    aq.open_study(traded).propose({"hypothesis": "Heavy trading is followed by gains.", "formula": "volume"})
+    assert "build on mine, which is stale" in said(explore(traded), "Leaps")
+    mine(traded)
+    assert "Run the cell again" in said(opened, "Lineages")
+    explorer = explore(traded)
+    assert said(explorer, "Leaps") == "These results are stale: they are older than the pool. Run dvc repro leap."
+    assert "stale" in said(explorer, "Strategy") and not said(explorer, "Lineages")
+    leap(traded)
+    assert list(stale(traded)) == ["trade"]
+    trade(traded)
+    assert not stale(traded)
+
+
+@pytest.mark.parametrize(
+    ("changes", "by_records", "by_lock"),
+    [
+        ({"workers": 1}, "", ""),
+        ({"seed": 1}, "mine train leap trade", "mine train leap trade"),
+        ({"label": {"horizon": 2}}, "mine train leap trade", "mine train leap trade"),
+        ({"mine": {"runs": 3}}, "mine train leap trade", "mine train leap trade"),
+        ({"train": {"enabled": True}}, "train trade", "train trade"),
+        ({"leap": {"cycles": 4}}, "leap trade", "leap trade"),
+        ({"costs": {"buy_bps": 9}}, "trade", "leap trade"),
+        ({"trade": {"min_t": 3}}, "", "trade"),
+    ],
+)
+def test_a_changed_parameter_makes_stale_the_stages_that_depend_on_it(traded, changes, by_records, by_lock):
+    lock(traded)
+    set_params(traded, **changes)
+    found = stale(traded)
+    assert " ".join(found) == by_lock
+    assert not found or f"`{next(iter(changes))}` in params.yaml has changed" in next(iter(found.values()))
+    (traded / "dvc.lock").unlink()
+    assert " ".join(stale(traded)) == by_records
+
+
+def test_the_lock_speaks_only_for_the_results_that_dvc_made(traded):
+    lock(traded)
+    set_params(traded, trade={"min_t": 100})
+    trade(traded)
+    assert not stale(traded)
+
+
+def test_a_model_that_lacks_a_factor_of_the_pool_is_stale(study):
+    brief = {"variants": 1, "seeds": 1, "refits": 1, "steps": 5, "baselines": []}
+    set_params(study, train=SMALL_TRAINING | brief | {"enabled": True, "mined_factors": True})
+    train(study)
+    assert not stale(study)
+    edit(study / at.FACTORS, "factors", 0, "formula", to=lambda it: f"ts_mean({it}, 7)")
+    assert "stale: they are older than the pool. Run dvc repro train" in said(explore(study), "Models")
+    shutil.rmtree(study / "results/mine")
+    assert stale(study) == {"train": "they build on mine, which has no results now"}

@@ -44,10 +44,12 @@ def _by_own_record(study: at.StudyFolder, stage: str) -> Iterator[str]:
     """What the results say that they were made from. This holds for a stage that was run without DVC too."""
     params, seal = study.params, study.seal()
     unchanged = {"splits": seal.terms.splits == params.splits.sealed, "label": seal.terms.label == params.label}
+    record: Any = _SEARCHES[stage].record if stage in _SEARCHES else FrozenStrategy
+    frozen = read_record(study / RESULTS[stage], record)
+    yield from (f"`{file}` has changed" for file, it in frozen.plugins.items() if study.plugins.hashes.get(file) != it)
     if missing := [it for it in _BUILDS_ON[stage] if not (study / RESULTS[it]).exists()]:
         yield f"they build on {missing[0]}, which has no results now"
     elif stage == "trade":
-        frozen = read_record(study / at.STRATEGY, FrozenStrategy)
         inputs = (Candidate(study, it, read_record(study / it.file, it.record)) for it in CANDIDATES.values())
         if frozen.ledgers != ledger_heads(inputs):
             yield "they are older than the results of mine, train or leap"

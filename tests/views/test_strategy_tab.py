@@ -75,7 +75,7 @@ def test_the_sliders_give_what_the_public_backtest_gives_at_those_costs(finished
     same_weights, page.rebuild.value = sharpes(page)["test"], True
     costs = {"buy_bps": 1, "sell_bps": 3, "capital": 1e5}
     rebuilt = aq.backtest(study.signal(panel), panel, 1, book={"weighting": "optimal"}, costs=costs).returns["net"]
-    assert sharpes(page)["test"] == sharpe(rebuilt[returns.index[0] :]) not in (linear, same_weights)
+    assert sharpes(page)["test"] == sharpe(rebuilt.reindex(returns.index, fill_value=0)) not in (linear, same_weights)
     assert linear != same_weights
     page.reset.click()
     assert everything(page) == own

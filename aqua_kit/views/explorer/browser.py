@@ -8,7 +8,7 @@ import numpy as np
 from aqua_kit.agents.factors import messages as m
 from aqua_kit.agents.factors.lineages import Lineages, Row
 from aqua_kit.agents.factors.manager import factor_name
-from aqua_kit.errors import FormulaError
+from aqua_kit.errors import FormulaError, UntrustedError
 from aqua_kit.ledger.packets import OUTSIDE
 from aqua_kit.views import formatting
 from aqua_kit.views.explorer.formula_box import FormulaBox
@@ -139,6 +139,6 @@ class Browser(w.VBox):
             self.compared.value = comparison(self._lineages, [pinned, chosen], None)
             try:
                 alike = self._source.correlations([pinned, chosen]).iloc[0, 1]
-            except FormulaError:  # one of the two has no formula that runs
+            except (FormulaError, UntrustedError):  # one of the two has no formula that can be run
                 return
             self.compared.value = comparison(self._lineages, [pinned, chosen], None if np.isnan(alike) else alike)

@@ -11,7 +11,6 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 from numpy.typing import NDArray
 from scipy.linalg import toeplitz
-from scipy.optimize import nnls
 
 from aqua_kit.formula.kernels.common import frozen, kernel
 from aqua_kit.formula.kernels.memory import full
@@ -197,6 +196,8 @@ class Skill:
             self.verdict += f", and a trade costs {1 / payoff:.0%} of what a typical view earns."
 
     def _fit(self, linear: float, impact: float) -> tuple[Forecast | None, Vector | None]:
+        from scipy.optimize import nnls  # slow to import
+
         record, averages = self._record, self._averages
         covariance = toeplitz(record.persistence / record.breadth)
         steps = np.diff(averages, prepend=0)

@@ -17,6 +17,8 @@ from aqua_kit.runtime import folder as at
 from aqua_kit.runtime.graph import notebook
 
 _MENDABLE = {error.__name__ for family in (AquaError, OSError) for error in (family, *family.__subclasses__())}
+_FIRST_LINE = "import atexit, gc; gc.set_threshold(5_000, 20, 100); atexit.register(gc.freeze)"
+"""Scanning the libraries' objects for garbage, as they load and again on exit, would take seconds of each stage."""
 
 
 def execute(study: at.StudyFolder, stage: str) -> str:
@@ -45,7 +47,7 @@ def execute(study: at.StudyFolder, stage: str) -> str:
                 stderr_file=sys.stderr,
                 start_timeout=300,
                 # The kernel would log the interrupt that precedes every shutdown as an error.
-                extra_arguments=["--IPKernelApp.log_level=CRITICAL"],
+                extra_arguments=["--IPKernelApp.log_level=CRITICAL", f"--IPKernelApp.exec_lines={_FIRST_LINE}"],
             )
         except papermill.PapermillExecutionError as error:
             if error.ename in _MENDABLE:

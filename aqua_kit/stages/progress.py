@@ -1,8 +1,10 @@
-"""What a search says as it runs: what it may ask of language models, how far it is, and what it has spent."""
+"""What a stage says as it runs: what it may ask of language models, how far it is, and what it has spent."""
 
 import sys
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from contextlib import contextmanager
+from threading import Event, Thread
+from typing import NamedTuple
 
 from tqdm import tqdm
 
@@ -13,6 +15,7 @@ from aqua_kit.errors import ModelError
 from aqua_kit.runtime import folder as at
 from aqua_kit.runtime.params import Params
 
+_TICK_SECONDS = 3
 REPLY_TOKENS = 1_000
 """Allowed for each reply. A plain model needs less, and one that reasons at length needs more."""
 
@@ -48,21 +51,38 @@ def _questions(params: Params, stage: str) -> Iterator[tuple[str, int, int]]:
         yield roles.report, cycles, 2_000
 
 
-def progress(study: at.StudyFolder, stage: str, total: int, unit: str) -> tqdm:
+@contextmanager
+def progress_bar(name: str, total: int, unit: str) -> Iterator[tqdm]:
+    """Its clock keeps running through a long step, so that the user sees that the stage is alive."""
+    finished = Event()
+
+    def tick() -> None:
+        while not finished.wait(_TICK_SECONDS):
+            bar.refresh()
+
+    with tqdm(total=total, desc=name, unit=unit, file=sys.stderr, mininterval=1) as bar:
+        (clock := Thread(target=tick, daemon=True)).start()
+        try:
+            yield bar
+        finally:
+            finished.set()
+            clock.join()
+
+
+@contextmanager
+def progress(study: at.StudyFolder, stage: str, total: int, unit: str) -> Iterator[tqdm]:
     """A search's bar. Where models play, it comes after the estimate, and shows their spending."""
-    style: dict[str, Any] = {"total": total, "desc": stage, "unit": unit, "file": sys.stderr, "mininterval": 1}
     needed, client = estimate(study.params, stage), study.client(stage)
-    if not needed.calls:
-        return tqdm(**style)
-    print(_check(stage, needed, client), file=sys.stderr)
-    bar = tqdm(**style)
 
     def show_spending() -> None:
         spent = client.recorder.spent()
         bar.set_description_str(f"{stage} ({spent.calls:,} calls, {spent.tokens:,} tokens)")
 
-    client.on_reply = show_spending
-    return bar
+    if needed.calls:
+        print(_check(stage, needed, client), file=sys.stderr)
+        client.on_reply = show_spending
+    with progress_bar(stage, total, unit) as bar:
+        yield bar
 
 
 def _check(stage: str, needed: Estimate, client: Client) -> str:

@@ -5,7 +5,6 @@ from functools import partial
 from math import ceil
 
 import numpy as np
-from tqdm import tqdm
 
 from aqua_kit.agents.models.knowledge import Knowledge
 from aqua_kit.agents.models.trainer import Trainer
@@ -16,6 +15,7 @@ from aqua_kit.forecast.network.schedule import FROZEN, Refit, Schedule
 from aqua_kit.forecast.recipe import FIRST_SHARE
 from aqua_kit.market.calendar import YEAR
 from aqua_kit.sandbox.store import Store
+from aqua_kit.stages.progress import progress_bar
 
 
 def refit(
@@ -30,19 +30,21 @@ def refit(
     stops = np.linspace(len(panel.times), first, settings.refits).round().astype(int)[::-1].tolist()
     if settings.mined_factors:  # valid admitted them, and would flatter a network that reads them
         stops = [max(stop, chosen) for stop in stops]
-    for stop in tqdm(dict.fromkeys(stops), "refit", unit="refit", mininterval=1):
-        examples = Examples.of(panel.bars(0, stop), inputs, trainer.data.target)
-        it = Refit(
-            name=f"refit-{stop}",
-            until=panel.times[stop - 1].isoformat(" "),
-            # Valid chose the winner, so until valid has ended the starting config stands in for it.
-            config=winner.config if stop >= chosen else settings.first,
-            steps=settings.steps_for(examples.count),
-        )
-        fits = executor.map(partial(trainer.refit, it, examples), range(settings.seeds if examples.count else 0))
-        if members := [fit.weights for fit in fits if fit.weights]:
-            ensembles[it.name] = members
-            refits.append(it)
+    with progress_bar("refit", len(set(stops)), "refit") as bar:
+        for stop in dict.fromkeys(stops):
+            examples = Examples.of(panel.bars(0, stop), inputs, trainer.data.target)
+            it = Refit(
+                name=f"refit-{stop}",
+                until=panel.times[stop - 1].isoformat(" "),
+                # Valid chose the winner, so until valid has ended the starting config stands in for it.
+                config=winner.config if stop >= chosen else settings.first,
+                steps=settings.steps_for(examples.count),
+            )
+            fits = executor.map(partial(trainer.refit, it, examples), range(settings.seeds if examples.count else 0))
+            if members := [fit.weights for fit in fits if fit.weights]:
+                ensembles[it.name] = members
+                refits.append(it)
+            bar.update()
     period_bars = (len(panel.times) - first) / max(settings.refits - 1, 1)
     until = panel.times[chosen - 1].isoformat(" ")
     schedule = Schedule(

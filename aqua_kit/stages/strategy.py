@@ -25,6 +25,7 @@ from aqua_kit.runtime import folder as at
 from aqua_kit.sandbox.store import Seal, Store
 from aqua_kit.sandbox.trading import Chain, FrozenStrategy
 from aqua_kit.stages.candidates import CANDIDATES, Candidate, ledger_heads
+from aqua_kit.stages.progress import progress_bar
 from aqua_kit.storage import read_record
 
 STRATEGY = "strategy"
@@ -101,11 +102,19 @@ class Strategy(Forecaster):
         store = replace(store, trading=(self.frozen.book, self.frozen.costs))
 
         def run(recipe: Recipe) -> Chain:
-            return Chain.of(self._forecast(recipe, store.panel), store)
+            predicted = self._forecast(recipe, store.panel)
+            bar.update()
+            chain = Chain.of(predicted, store)
+            bar.update()
+            return chain
 
         recipes = [full] if full == full.plain() else [full, full.plain()]
         # Set here, since the limit is the whole process's and one thread would lift it for the other.
-        with threadpool_limits(1), ThreadPoolExecutor(threads) as executor:
+        with (
+            threadpool_limits(1),
+            progress_bar("forecast and trade", 2 * len(recipes), "step") as bar,
+            ThreadPoolExecutor(threads) as executor,
+        ):
             chains = list(executor.map(run, recipes))
         return chains[0], chains[-1]
 

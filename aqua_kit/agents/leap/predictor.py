@@ -1,5 +1,6 @@
 """The predictor: what the miners would be told over the next k cycles, which drafts would pay, and a leap's chances."""
 
+import math
 from collections.abc import Callable, Sequence
 from functools import lru_cache
 from math import tanh
@@ -16,6 +17,7 @@ from aqua_kit.agents.leap.panels import useful_merit
 from aqua_kit.agents.leap.settings import Leaping
 from aqua_kit.agents.leap.skills import Skills
 from aqua_kit.agents.leap.yields import fit_yields, parts
+from aqua_kit.forecast.network.adamw import AdamW
 from aqua_kit.forecast.network.ensemble import one_thread
 from aqua_kit.formula.tree import Node
 from aqua_kit.storage import digest
@@ -104,18 +106,15 @@ class Predictor:
         rewards, weights = passed - 1 / asked[len(taught) :], weights / weights.sum()
 
         network = Network(windows.shape[-1], _WINDOW, horizons, generator)
-        optimizer = torch.optim.AdamW(network.parameters(), _LEARNING_RATE, weight_decay=_DECAY, foreach=True)
-        schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, _EPOCHS)
-        for _ in range(_EPOCHS):
+        optimizer = AdamW(network.parameters(), _DECAY)
+        for epoch in range(_EPOCHS):
             content, prospects = network(windows, places, asked, generator).split([len(taught), len(judged)])
             confidence, utility = network.prospects(prospects)
             loss = 2 * weights @ (confidence - passed) ** 2 + weights @ (utility - rewards) ** 2
             for name, head in network.heads.items():
                 loss = loss + head.loss(content, targets[name])
-            optimizer.zero_grad()
             loss.backward()
-            optimizer.step()
-            schedule.step()
+            optimizer.step(_LEARNING_RATE * (1 + math.cos(math.pi * epoch / _EPOCHS)) / 2)
         return network
 
     def _generator(self, *address: object) -> torch.Generator:

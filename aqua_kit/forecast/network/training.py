@@ -15,6 +15,7 @@ from torch import Tensor, distributed, nn
 
 from aqua_kit.errors import AquaError, SettingsError
 from aqua_kit.forecast.examples import Examples
+from aqua_kit.forecast.network.adamw import AdamW
 from aqua_kit.forecast.network.config import Config, LearningCurve
 from aqua_kit.forecast.network.losses import loss
 from aqua_kit.forecast.network.network import Network
@@ -73,11 +74,10 @@ def _fit(network: Network, config: Config, examples: Examples, budget: Budget) -
     averaged, network = copy.deepcopy(network).to(device), network.to(device)
     trained = nn.parallel.DistributedDataParallel(network) if shared else network
     weights, means = list(network.parameters()), list(averaged.parameters())
-    groups = [
-        {"params": [w for w in weights if w.ndim > 1], "weight_decay": config.optim.weight_decay},
-        {"params": [w for w in weights if w.ndim <= 1], "weight_decay": 0.0},
+    optimizers = [
+        AdamW((it for it in weights if it.ndim > 1), config.optim.weight_decay, beta2=0.98, fused=True),
+        AdamW((it for it in weights if it.ndim <= 1), 0.0, beta2=0.98, fused=True),
     ]
-    optimizer = torch.optim.AdamW(groups, betas=(0.9, 0.98), fused=True)
     half = device.startswith("cuda") and torch.cuda.is_bf16_supported(including_emulation=False)
 
     curve: dict[int, float] = {}
@@ -85,16 +85,14 @@ def _fit(network: Network, config: Config, examples: Examples, budget: Budget) -
     stream = batches(examples, config.sampler, budget.seed, device, rank, processes)
     checks = {math.ceil(steps * k / CHECKS) for k in range(1, CHECKS + 1)}
     for step, batch in zip(range(1, steps + 1), stream, strict=False):
-        for group in optimizer.param_groups:
-            group["lr"] = learning_rate(config, step, steps)
         with torch.autocast(torch.device(device).type, torch.bfloat16, enabled=half):
             scores = trained(batch.windows)
-        optimizer.zero_grad()
         loss(config.loss, scores, batch, examples.wide).backward()
         # Gradients are the same on every rank, so all of them stop together.
         if not nn.utils.clip_grad_norm_(weights, 1.0, foreach=True).isfinite():
             return Fit(LearningCurve(curve=curve, best_step=None, failure=f"It diverged at step {step}."))
-        optimizer.step()
+        for optimizer in optimizers:
+            optimizer.step(learning_rate(config, step, steps))
         with torch.no_grad():
             for mean, weight in zip(means, weights, strict=True):
                 mean.lerp_(weight, min(max(1 / (_AVERAGED * steps), 4 / step), 1))

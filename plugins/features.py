@@ -6,4 +6,4 @@
 # @aq.feature
 # def up_days(returns):
 #     """the share of recent bars that rose"""
-#     return (returns > 0).where(returns.notna()).astype(float).rolling(20).mean()
+#     return (returns > 0).astype(float).where(returns.notna()).rolling(20).mean()

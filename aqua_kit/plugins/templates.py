@@ -19,7 +19,7 @@ def ts_range(x, n):
 @aq.feature
 def up_days(returns):
     """the share of recent bars that rose"""
-    return (returns > 0).where(returns.notna()).astype(float).rolling(20).mean()''',
+    return (returns > 0).astype(float).where(returns.notna()).rolling(20).mean()''',
     ),
     "block": (
         "Your own torch blocks. The train stage tries each, and a config names one as plugin/NAME.",

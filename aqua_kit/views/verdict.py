@@ -101,7 +101,7 @@ def warnings(metrics: ReportMetrics) -> list[str]:
 def on_the_strategy(metrics: ReportMetrics, lead: FrozenStrategy) -> list[str]:
     paragraphs = []
     if (strategy := metrics.strategy) and strategy.frozen:
-        paragraphs += [*_finding("The strategy", strategy), *_mining_added(strategy)]
+        paragraphs += [*_finding("The strategy", strategy), *_mining_added(strategy, lead)]
         paragraphs += filter(None, [strategy.costs_are_linear])
         if strategy.sharpe_net is None and lead.book.weighting == "optimal":
             paragraphs.append(
@@ -155,13 +155,14 @@ def summary(metrics: ReportMetrics, seal: Seal, lead: FrozenStrategy) -> Output:
     return prose(*paragraphs, heading=headline(metrics))
 
 
-def _mining_added(strategy: StrategyVerdict) -> list[str]:
+def _mining_added(strategy: StrategyVerdict, lead: FrozenStrategy) -> list[str]:
     if strategy.plain is None or strategy.sharpe_net is None:
         return []
+    additions = "mined factors, network or plug-in inputs and learners" if lead.plugins else "mined factors or network"
     if (plain := strategy.plain.sharpe_net) is None:
-        return ["With plain features only, and no mined factors or network, the same strategy never traded."]
+        return [f"With plain features only, and no {additions}, the same strategy never traded."]
     return [
-        "With plain features only, and no mined factors or network, the same strategy has a net Sharpe ratio of "
+        f"With plain features only, and no {additions}, the same strategy has a net Sharpe ratio of "
         f"{plain:.2f}. So those additions changed it by {strategy.sharpe_net - plain:+.2f}."
     ]
 

@@ -170,6 +170,11 @@ def test_workers_a_cluster_and_a_resume_give_the_same_bytes(finished, folder, tm
         dask.close()
 
 
+def test_a_block_trains_in_several_processes(folder):
+    set_params(folder, train={"processes": 2, "refits": 0, "steps": 2})
+    assert train(folder).model.winner.config.arch.plugins == ["plugin/Narrow"]
+
+
 def test_each_block_gets_a_variant(folder):
     set_params(folder, train={"variants": 2, "start": {"arch.multi_resolution.fine.block": ["feedforward"]}})
     assert [it.config.arch.plugins for it in train(folder).knowledge.variants.values()] == [[], ["plugin/Narrow"]]

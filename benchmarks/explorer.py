@@ -80,7 +80,8 @@ def measure(study, home):
     spec = tree.whole(Lineages(study / LEDGER))
     times = {"imports": [], "first open ever": [], "open": [], "click": []}
     painted = "new Promise(done => requestAnimationFrame(() => setTimeout(done)))"
-    answered = "name => document.querySelector('.record h3').innerText.startsWith(name)"
+    # Nodes overlap at this size, so a click may choose a neighbour.
+    answered = "before => document.querySelector('.record h3').textContent !== before"
     with jupyterlab(study, home, XDG_CACHE_HOME=str(home)) as address, browser() as (page, faults):
         for name in ("first open ever", "open", "open"):
             open_notebook(page, address)
@@ -90,15 +91,16 @@ def measure(study, home):
                 run_cells(page, 1, 2)
             with timed(times[name]):
                 run_cells(page, 3)
-                page.wait_for_function("document.querySelector('.aqua-drawn') && document.querySelector('.record')")
+                page.wait_for_function("['.aqua-drawn', '.record', '.chosen'].every(it => document.querySelector(it))")
                 page.evaluate(painted)
         for point in Random(0).sample(spec["datasets"]["nodes"], CLICKS):
             page.mouse.move(*node_position(page, point["node"]))
+            before = page.locator(".record h3").text_content()
             time.sleep(0.5)
             with timed(times["click"]):
                 page.mouse.down()
                 page.mouse.up()
-                page.wait_for_function(answered, arg=f"{point['name']} ")
+                page.wait_for_function(answered, arg=before)
                 page.evaluate(painted)
     assert not faults, faults
     return times

@@ -26,7 +26,7 @@ _IN_LIST = """() => [...document.querySelectorAll(".aqua-matches [data-key]")]
 _CHOSEN = """(node) => document.querySelector(".aqua-tree .aqua-drawn")?.view.signal("trail").at(-1) === node
     && document.querySelector(".aqua-matches .chosen")?.dataset.key === String(node)
     && document.querySelector(".record h3").textContent.startsWith(`f${node} `)"""
-# Each text and chart line in the open tab that is faint against the theme's page, and each part that is cut off.
+# Each text and chart line in the open tab that is faint against its background, and each part that is cut off.
 _UNREADABLE = r"""() => {
     const tab = document.querySelector(".aqua-explorer .widget-tab-contents"), edge = tab.getBoundingClientRect().right;
     const paint = new OffscreenCanvas(1, 1).getContext("2d", { willReadFrequently: true });
@@ -39,7 +39,8 @@ _UNREADABLE = r"""() => {
     for (const it of tab.querySelectorAll("p, td, h3, h4, [role=cell], svg text, .mark-line path, svg, canvas")) {
         if (!it.checkVisibility()) continue;
         const style = getComputedStyle(it), colour = { text: style.fill, path: style.stroke }[it.tagName];
-        const ratio = luminance(page, colour ?? style.color) / luminance(page);
+        const ground = it.ownerSVGElement?.style.backgroundColor || page;
+        const ratio = luminance(ground, colour ?? style.color) / luminance(ground);
         if (Math.max(ratio, 1 / ratio) < (colour ? 3 : 4.5)) faults.push(`faint: ${it.outerHTML.slice(0, 200)}`);
         if (it.getBoundingClientRect().right > edge) faults.push(`cut off: ${it.outerHTML.slice(0, 200)}`);
     }

@@ -105,7 +105,8 @@ def _base(across: list[float], up: list[float]) -> Any:
 
 def _layers(base: Any, size: float, *params: Any) -> list[Any]:
     edges = base.encode(alt.X2("x2:Q"), alt.Y2("y2:Q"))
-    faded = alt.OpacityValue(0.08, condition={"test": "!shown || shown[datum.node]", "value": 1})
+    passes = {"test": "!shown || shown[datum.node]", "value": 1}
+    faded, faded_edge = (alt.OpacityValue(it, condition=passes) for it in (0.08, 0.35))
     about = [*tooltips("name:N", "mechanism:N", "outcome:N", "reward:Q"), alt.Tooltip("ic:Q", title="train IC")]
     key: dict[str, Any] = {"orient": "bottom", "titleFontWeight": "normal", "offset": 4}
     rewards = alt.Scale(domain=[0, 10], range=_REWARDS, interpolate="rgb")
@@ -126,7 +127,9 @@ def _layers(base: Any, size: float, *params: Any) -> list[Any]:
         alt.Stroke("pool:N", scale=alt.Scale(range=[ACCENT]), legend=alt.Legend(**key, symbolSize=100)), opacity=faded
     )
     return [
-        edges.mark_rule(color="rgba(136,136,136,0.3)", strokeWidth=min(size / 50, 1), clip=True, aria=False),
+        edges.mark_rule(color="rgba(136,136,136,0.3)", strokeWidth=min(size / 50, 1), clip=True, aria=False).encode(
+            opacity=faded_edge
+        ),
         edges.mark_rule(color=GOOD, strokeWidth=1.6, clip=True).transform_filter("indexof(trail, datum.node) >= 0"),
         pooled.transform_calculate(pool="'member'").transform_filter("datum.pooled"),
         base.mark_point(size=5 * size + 60, stroke=GOOD, opacity=1, **ring | {"strokeWidth": 2}).transform_filter(

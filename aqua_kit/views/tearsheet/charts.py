@@ -13,7 +13,7 @@ from aqua_kit.views import formatting
 from aqua_kit.views.display import ACCENT, BAD, GOOD, INK, MUTED, bars_a_point, over_time
 from aqua_kit.views.live import tooltips
 
-_WIDTH, _HEIGHT = 370, 160
+_WIDTH, _HEIGHT = 335, 160
 _MAX_SECTORS = 24
 _CURVE_POINTS = 1_250
 """In one chart, over all its curves."""
@@ -27,7 +27,7 @@ class Charts:
         self.window = max(int(float(f"{len(examiner.panel.times) / 20:.1g}")), 2)
 
     def grid(self) -> Any:
-        return alt.concat(*self._panels(), columns=2, spacing=28).resolve_scale(color="independent")
+        return alt.concat(*self._panels(), columns=2, spacing=16).resolve_scale(color="independent")
 
     def _panels(self) -> Iterator[Any]:
         yield from (self._through_time(), self._by_month())

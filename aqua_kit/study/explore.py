@@ -168,5 +168,7 @@ class _Development:
     def _parse(self, formula: str) -> Node:
         plain = Language.of(self._bench.examiner.panel)
         pool = self.lineages.pool if self.lineages else []
-        names = {factor_name(row.node): plain.parse(row.formula) for row in pool}
+        # Only those that it may name, since another may need a plug-in that is not trusted.
+        named = (row for row in pool if factor_name(row.node) in formula.casefold())
+        names = {factor_name(row.node): plain.parse(row.formula) for row in named}
         return plain.naming(names).parse(formula)

@@ -73,7 +73,7 @@ class StrategyTab(w.VBox):
         self._as_studied = {self.fee: self.fee.value, self.capital: self.capital.value, self.rebuild: False}
         self._resetting = False
         for control in (*self._as_studied, self.period):
-            control.observe(lambda _: self._resetting or self.redraw(), "value")
+            control.observe(lambda _: None if self._resetting else self.redraw(), "value")
         self.reset.on_click(lambda _: self._reset())
         # Only the optimiser weighs costs when it chooses a book.
         options = [self.period, *[self.rebuild] * (self._own.book.weighting == "optimal"), self.reset]

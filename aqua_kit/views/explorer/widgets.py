@@ -84,7 +84,7 @@ class Listing(_Clickable):
     """
 
     content_id = traitlets.Unicode().tag(sync=True)
-    columns = traitlets.List().tag(sync=True)
+    columns = traitlets.List(traitlets.Dict()).tag(sync=True)
     clickable = traitlets.Bool().tag(sync=True)
 
     def __init__(

@@ -16,7 +16,9 @@ async function render({ model, el }) {
     const theme = document.body.dataset.jpThemeLight === "false" ? "dark" : undefined;
     const options = { mode: "vega-lite", actions: false, renderer: "canvas", theme, tooltip: { theme } };
     drawn?.finalize();
-    drawn = await embed(place, { ...JSON.parse(model.get("spec")), background: "transparent" }, options);
+    const spec = { ...JSON.parse(model.get("spec")), ...size(), background: "transparent" };
+    for (const param of spec.params) param.value = state.get("values")[param.name] ?? param.value;
+    drawn = await embed(place, spec, options);
     drawn.view.addEventListener("click", (event, item) => {
       const clicked = item?.datum?.[model.get("key")];
       if (clicked !== undefined && event.detail < 2) model.send({ clicked });
@@ -26,11 +28,14 @@ async function render({ model, el }) {
     el.classList.add("aqua-drawn");
   }
 
+  function size() {
+    const side = el.clientWidth - 10; // less Vega's padding; a hidden tab has no width
+    return model.get("square") && side > 0 ? { width: side, height: side } : {};
+  }
+
   async function update() {
     const { view } = drawn;
-    const side = el.clientWidth - 10; // less Vega's padding; a hidden tab has no width
-    const size = model.get("square") && side > 0 ? { width: side, height: side } : {};
-    for (const [name, value] of Object.entries({ ...state.get("values"), ...size })) {
+    for (const [name, value] of Object.entries({ ...state.get("values"), ...size() })) {
       if (JSON.stringify(view.signal(name)) !== JSON.stringify(value)) view.signal(name, value);
     }
     await view.runAsync();

@@ -1,3 +1,5 @@
+const [HEIGHT, PAGE] = [23, 100]; // of a one-line row in pixels, and rows
+
 // Cells are set as text, never as HTML.
 function add(parent, role, className = "", text = "") {
   const child = parent.appendChild(document.createElement("div"));
@@ -22,7 +24,11 @@ async function render({ model, el }) {
   table.style.setProperty("--columns", columns.map((it) => it.width).join(" "));
   table.dataset.lmSuppressShortcuts = "true"; // or the notebook would take the arrow keys
   const [head, body] = [add(table, "row", "head"), add(table, "rowgroup")];
-  let [rows, sorting, listed] = [[], null, null];
+  const oneLine = columns.every((it) => it.width);
+  table.classList.toggle("one-line", oneLine);
+  table.style.setProperty("--height", `${HEIGHT}px`);
+  table.onscroll = () => draw();
+  let rows, kept, sorting, listed, first, chosen;
 
   for (const [index, { title, width, style, about }] of columns.entries()) {
     if (!width) continue;
@@ -34,41 +40,60 @@ async function render({ model, el }) {
       sorting = { index, direction: sorting?.index === index ? -sorting.direction : first };
       for (const it of head.children) it.removeAttribute("aria-sort");
       heading.setAttribute("aria-sort", sorting.direction > 0 ? "ascending" : "descending");
-      list();
       table.scrollTop = 0;
+      list();
     };
   }
 
   function fill() {
-    const spare = document.createDocumentFragment();
-    rows = content.get("values").rows.map(([key, cells]) => {
-      const element = add(spare, "row");
-      element.dataset.key = key;
-      for (const [index, cell] of cells.entries()) {
-        const { style, width } = columns[index];
-        add(element, "cell", width ? style : `${style} under`, typeof cell === "string" ? cell : cell[1]);
-      }
-      return { key, cells, element };
-    });
+    rows = content.get("values").rows.map(([key, cells]) => ({ key, cells }));
     list();
     follow();
   }
 
   function list() {
     const { shown } = state.get("values");
-    const kept = rows.filter((it) => !shown || shown[it.key]);
+    kept = rows.filter((it) => !shown || shown[it.key]);
     if (sorting) kept.sort((a, b) => compare(a.cells[sorting.index], b.cells[sorting.index], sorting.direction));
     else if (shown) kept.sort((a, b) => shown[b.key] - shown[a.key]);
-    body.replaceChildren(...kept.map((it) => it.element));
-    listed = JSON.stringify(shown);
+    [listed, first] = [JSON.stringify(shown), null];
+    draw();
+  }
+
+  function element(row) {
+    if (!row.element) {
+      row.element = add(body, "row");
+      row.element.dataset.key = row.key;
+      for (const [index, cell] of row.cells.entries()) {
+        const { style, width } = columns[index];
+        add(row.element, "cell", width ? style : `${style} under`, typeof cell === "string" ? cell : cell[1]);
+      }
+    }
+    return row.element;
+  }
+
+  // Of a long table of one-line rows, only three pages around the view are in the document.
+  function draw(top = table.scrollTop) {
+    const count = oneLine ? 3 * PAGE : kept.length;
+    const start = Math.max(Math.min((Math.floor(top / HEIGHT / PAGE) - 1) * PAGE, kept.length - count), 0);
+    if (start === first) return;
+    const [focused, drawn] = [document.activeElement, kept.slice(start, start + count)];
+    body.style.padding = `${start * HEIGHT}px 0 ${(kept.length - start - drawn.length) * HEIGHT}px`;
+    body.replaceChildren(...drawn.map(element));
+    if (body.contains(focused)) focused.focus({ preventScroll: true });
+    first = start;
   }
 
   function follow() {
     const { shown, trail } = state.get("values");
     if (listed !== JSON.stringify(shown)) list();
-    const chosen = rows.find((it) => it.key === trail?.at(-1))?.element;
-    for (const { element } of rows) element.classList.toggle("chosen", element === chosen);
-    if (chosen?.isConnected) reveal(chosen);
+    const place = kept.findIndex((it) => it.key === trail?.at(-1));
+    chosen?.classList.remove("chosen");
+    if (place < 0) return;
+    draw(place * HEIGHT);
+    chosen = kept[place].element;
+    chosen.classList.add("chosen");
+    reveal(chosen);
   }
 
   // scrollIntoView would scroll the notebook too.

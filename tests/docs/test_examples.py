@@ -79,7 +79,7 @@ def test_python_blocks_run(page, tutorial, tmp_path, monkeypatch):
 
     monkeypatch.setattr(aq, "init_study", init_and_swap)
     (script := tmp_path / "page.py").write_text("\n".join(blocks(page, "python")), encoding="utf-8")
-    runpy.run_path(script, {"aq": aq, "study": study, "panel": aq.read_panel("latest.csv")})
+    runpy.run_path(str(script), {"aq": aq, "study": study, "panel": aq.read_panel("latest.csv")})
 
 
 @pages_with("yaml")

@@ -15,6 +15,7 @@ from aqua_kit.runtime.folder import StudyFolder
 from aqua_kit.study.door.server import server
 from tests.plugins.study import CODE, MARKET, write
 from tests.studies import edit, run
+from tests.views.texts import said, tab
 
 PANEL = aq.read_panel(MARKET)
 IDEA = {"hypothesis": "Losers recover.", "formula": "-smooth(returns, 4)"}
@@ -63,6 +64,15 @@ def test_reading_runs_nothing_even_with_proposals_to_replay(folder, marks, monke
     tabs = study.explore().tabs
     for place in range(len(tabs.children)):
         tabs.selected_index = place
+    assert not marks()
+
+
+def test_the_explorer_shows_a_strangers_strategy_and_notes_changed_code(folder, marks):
+    explorer = aq.open_study(folder).explore()
+    assert "Sharpe" in tab(explorer, "Strategy").returns.outputs[0]["data"]["text/plain"]
+    assert "stale" not in said(explorer, "Strategy")
+    (path := folder / "plugins/operators.py").write_text(f"{path.read_text()}\nSPARE = 1\n")
+    assert "plugins/operators.py has changed" in said(aq.open_study(folder).explore(), "Lineages")
     assert not marks()
 
 

@@ -199,7 +199,7 @@ def _plain_warning(message: Warning | str, *_place: Any, **_line: Any) -> str:
 
 
 def main() -> None:
-    warnings.formatwarning = _plain_warning  # type: ignore[assignment]
+    warnings.formatwarning = _plain_warning
     try:
         app()
     except (AquaError, OSError) as error:

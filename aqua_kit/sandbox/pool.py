@@ -207,7 +207,7 @@ class Pool:
 
 
 def _inverse(matrix: Matrix) -> Matrix:
-    return np.linalg.inv(matrix + _EXACT * np.eye(len(matrix)))
+    return np.asarray(np.linalg.inv(matrix + _EXACT * np.eye(len(matrix))), np.float64)
 
 
 def _fitted_on(part: Part) -> Part:

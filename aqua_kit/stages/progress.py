@@ -60,7 +60,7 @@ def progress_bar(name: str, total: int, unit: str) -> Iterator[tqdm]:
         while not finished.wait(_TICK_SECONDS):
             bar.refresh()
 
-    with tqdm(total=total, desc=name, unit=unit, file=sys.stderr, mininterval=1) as bar:
+    with tqdm(total=total, desc=name, unit=unit, file=sys.stderr, mininterval=1, disable=not total) as bar:
         (clock := Thread(target=tick, daemon=True)).start()
         try:
             yield bar

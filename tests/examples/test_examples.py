@@ -16,6 +16,23 @@ CLAIMS = {
 assert scores["train_t"].item() > 3 > abs(scores["gain_t"].item())
 assert study.verdict.loc["strategy", "profitable"]
 """,
+    "qlib-library": """
+assert list(scores.index[scores["train_t"].abs() > 3]) == ["KMID", "ROC5", "MA10", "RSV10"]
+assert study.artifacts.query("origin == 'rule'")["in_pool"].any() and "$close" in exported
+""",
+    "long-only-orders": """
+assert abs(weights.sum(axis=1) - 1).max() < 1e-4 and weights.min().min() >= 0 and weights.max().max() < 0.08001
+assert orders["shares"].any() and study.verdict.loc["strategy", "profitable"]
+""",
+    "outside-agent": """
+assert study.artifacts["in_pool"].tolist() == [True, True, False, False]
+""",
+    "how-not-to-fool-yourself": """
+assert len(formulas) == 600 and searched.min() > 2 and fresh.mean() < 1
+assert look_ahead["rank_ic"].iloc[0] > 0.3 and abs(look_ahead["rank_ic"].iloc[1]) < 0.03
+assert bounce["rank_ic"].iloc[0] > 0.05 and abs(bounce["rank_ic"].iloc[1]) < 0.02
+assert not study.verdict["predictive"].any()
+""",
     "your-own-csv": """
 assert quoted["SYN0007"].pct_change().min() < -0.45 and panel["returns"]["SYN0007"].min() > -0.2
 assert first_half.times[-1] < panel.times[len(panel.times) // 2] and sheet.summary["ic_t"] > 2

@@ -29,4 +29,5 @@ bench: .venv/.installed
 .venv/.installed: pyproject.toml constraints.txt
 	test -x .venv/bin/python || $(PYTHON) -m venv .venv
 	.venv/bin/pip install -c constraints.txt -e ".[dev]"
+	.venv/bin/python -m compileall -q aqua_kit
 	touch $@

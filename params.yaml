@@ -56,7 +56,7 @@ mine:                             # The factor search. A formula's gain is its p
   objective: "returns"            # Score to maximise: returns, ic, residual_ic (styles removed), brain_local or brain_remote
   libraries: []                   # Factor libraries to test before the search's own ideas: alpha158, alpha101
   runs: 6                         # Rounds of search. Each is planned from the results of the earlier ones
-  pipelines: 60                   # Hypotheses tested in each run. The stage's time grows with runs × pipelines
+  pipelines: 30                   # Hypotheses tested in each run. The stage's time grows with runs × pipelines
   in_flight: 10                   # Hypotheses in progress at once. Unlike workers, it changes the results
   candidates: 16                  # Formulas drafted for each hypothesis. Rounds of revision halve them until one is left
   widening: 7.0                   # Breadth of the search: up to this × √(hypotheses tested) start a new line of ideas
@@ -81,8 +81,8 @@ mine:                             # The factor search. A formula's gain is its p
 
 train:                            # The neural network that forecasts returns, and the search over its config
   enabled: true                   # False skips this stage, and the strategy then has no network
-  variants: 6                     # Number of network configs to train and compare, including the first
-  seeds: 3                        # Networks trained and averaged for each config. More are slower, and tell luck from skill better
+  variants: 3                     # Number of network configs to train and compare, including the first
+  seeds: 2                        # Networks trained and averaged for each config. More are slower, and tell luck from skill better
   refits: 4                       # Walk-forward refits before the holdout, continued at that interval. 0 never refits
   steps: null                     # Gradient steps for each network. Null: 3 epochs, but from 150 to 1,500 steps
   base: "mlp"                     # Architecture to start from: mlp, or hybrid (slower, and reads a window of past bars)

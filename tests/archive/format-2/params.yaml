@@ -1,135 +1,135 @@
 format: 2
-seed: 0                           # Every random draw derives from it
-workers: 2                        # Threads, or a Dask scheduler as tcp://HOST:PORT; they change no result
+seed: 0                           # Random seed. The same seed, data and parameters give the same results
+workers: 2                        # Number of threads, or a Dask scheduler as tcp://HOST:PORT. It changes speed, never results
 
-splits:
-  valid: "2015-07-30"             # First date or time of valid; train is everything before
-  test: "2015-10-01"              # First date or time of test
-  holdout: "2015-12-03"           # First date or time of the holdout
-  live: null                      # First date or time after it; null for bars that came after the verdict
-  embargo: 0                      # Bars left unscored at the start of valid, test and holdout
+splits:                           # Dates that divide the data into train, valid, test and holdout, in that order
+  valid: "2015-07-30"             # First date or time of the validation split. Everything earlier is train
+  test: "2015-10-01"              # First date or time of the test split, on which you compare experiments
+  holdout: "2015-12-03"           # First date or time of the holdout, which only the report scores
+  live: null                      # First date or time after the holdout. Null: bars appended after the verdict are live
+  embargo: 0                      # Bars left unscored at the start of valid, test and holdout, as a gap between splits
 
-label:
-  horizon: 1                      # Bars from entry to exit
-  delay: 1                        # Bars from the signal to entry
-  price: "close"                  # Price of entry and exit
-  overnight: false                # Whether an intraday label may span the night
+label:                            # The forward return that signals predict. A bar is one time step of the data
+  horizon: 1                      # Length of the forward return, in bars from entry to exit
+  delay: 1                        # Bars from the signal to the entry. 0 trades at the same close that the signal reads
+  price: "close"                  # Price of entry and exit: close, open or vwap. The last two need a delay of 1 or more
+  overnight: false                # Intraday bars only: true keeps the returns that span a night, false leaves them unscored
 
-book:
-  weighting: "optimal"            # The policy: optimal, rank, quantile, threshold, topk or brain
-  side: "long_short"              # Long-only is net of a benchmark
-  holding: null                   # Bars that a rank, quantile or threshold book holds; null for the horizon
-  quantile: 0.2                   # Share of the symbols on each side of a quantile book
-  threshold: 1.0                  # Z-score beyond which a threshold book holds a symbol
-  leverage: null                  # Gross exposure of a long-short book. Null is 1, or no cap if volatility is set
-  volatility: null                # Yearly volatility that a long-short book aims for, such as 0.1
-  tracking_error: null            # Yearly tracking error that a long-only book aims for. Null is 0.02
-  benchmark: null                 # Field holding a long-only book's index weights. Null for the universe in equal weights
-  max_position: null              # Largest weight of a symbol, or its index weight if that is larger
-  max_turnover: null              # Most that is bought plus sold in a bar, as a share of capital
-  max_sector: null                # Largest net weight of a sector, less the index's
-  max_style: null                 # Largest sum of weights, less the index's, times a style's z-scores
-  screen: true                    # Whether to avoid symbols whose prices are stale or bounce, and hold little of thin ones
-  max_stale: 20                   # Bars with no trade until a position counts as written off
-  top_k: null                     # Symbols that a top-k book holds. Null is 50, or a sixth of a smaller universe
-  drop: null                      # Most of them replaced a bar. Null is a tenth of top_k
-  brain:
-    neutralization: "MARKET"      # Whose mean is taken off: NONE, MARKET, SECTOR, INDUSTRY or SUBINDUSTRY
-    decay: 0                      # Bars of linear decay; 0 for none
-    truncation: 0.08              # Largest share of the book in one symbol; 0 for no cap
+book:                             # How a signal becomes positions. Weights are fractions of capital
+  weighting: "optimal"            # Portfolio construction: optimal, rank, quantile, threshold, topk, brain or plugin/NAME
+  side: "long_short"              # long_short, or long_only, whose returns are reported in excess of the benchmark
+  holding: null                   # Holding period of a rank, quantile or threshold book, in bars. Null: label.horizon
+  quantile: 0.2                   # Quantile book: fraction of the symbols on each side. 0.2 is the top and bottom quintiles
+  threshold: 1.0                  # Threshold book: z-score that a symbol's signal must pass to be held
+  leverage: null                  # Optimiser: gross exposure of a long-short book. Null: 1, or no cap if volatility is set
+  volatility: null                # Optimiser: annual volatility target of a long-short book, such as 0.1. Null: none
+  tracking_error: null            # Optimiser: annual tracking error target of a long-only book. Null: 0.02
+  benchmark: null                 # Data field with the index weights for a long-only book. Null: the equal-weighted universe
+  max_position: null              # Optimiser: largest weight of a symbol. Null: 5 times an equal weight, or no cap if long-only
+  max_turnover: null              # Optimiser: most buys plus sells in one bar, as a fraction of capital. Null: no cap
+  max_sector: null                # Optimiser: largest net weight of a sector, relative to the benchmark. Null: no cap
+  max_style: null                 # Optimiser: largest active exposure to a style such as momentum, in z-scores. Null: no cap
+  screen: true                    # Optimiser: avoid symbols with stale prices or bid-ask bounce, and cap illiquid positions
+  max_stale: 20                   # Bars without a trade after which a halted position stops counting as exposure
+  top_k: null                     # Top-k book: number of symbols held. Null: 50, or a sixth of the universe if that is less
+  drop: null                      # Top-k book: most holdings replaced in one bar. Null: a tenth of top_k
+  brain:                          # For `weighting: brain`, which builds positions as WorldQuant BRAIN does
+    neutralization: "MARKET"      # Group to demean the signal within: NONE, MARKET, SECTOR, INDUSTRY or SUBINDUSTRY
+    decay: 0                      # Window of a linearly weighted average of the signal, in bars. 0 for none
+    truncation: 0.08              # Largest weight of one symbol, as a fraction of the book. 0 for no cap
 
-costs:
-  buy_bps: 5.0                    # Cost of buying, in basis points of the value
-  sell_bps: 5.0                   # Cost of selling
-  spread: null                    # Field holding the bid-ask spread as a share of the price. A trade also pays half of it
-  capital: null                   # Size of the book, in the currency of the prices. Null leaves out impact and its cap
-  impact: 1.0                     # Deviations of a bar's return that it costs to trade a whole bar's usual value
-  participation: 0.05             # Largest trade, as a share of a bar's usual traded value. Null for no cap
-  borrow_bps: 0.0                 # Yearly fee on short positions
+costs:                            # Trading costs, which the backtest charges and the optimiser allows for
+  buy_bps: 5.0                    # Fees and taxes on a purchase, in basis points of the value traded
+  sell_bps: 5.0                   # Fees and taxes on a sale, in basis points of the value traded
+  spread: null                    # Data field with the bid-ask spread as a fraction of price. Each trade also pays half of it
+  capital: null                   # Size of the book, in the prices' currency. Setting it turns on impact and participation
+  impact: 1.0                     # Market impact: a trade costs this × a bar's volatility × √(its value / average traded value)
+  participation: 0.05             # Largest trade, as a fraction of the average value traded in a bar. Null: no cap
+  borrow_bps: 0.0                 # Borrow fee on short positions, in basis points a year
   no_short: []                    # Symbols that can't be shorted, or patterns such as `SH688*`
-  shortable: null                 # Field that is above 0 where a symbol can be shorted
-  funding: null                   # Field holding the rate that longs pay shorts at each bar
+  shortable: null                 # Data field that is above 0 when a symbol can be shorted. Null: no such restriction
+  funding: null                   # Data field with the funding rate that longs pay shorts in each bar, as in perpetual futures
 
-mine:
-  goal: "reversal"                # The research question in words; empty for a broad search
-  events: {}                      # Events of your own: a name and its trigger formula
-  objective: "returns"            # The aim: returns, ic, residual_ic (styles removed), brain_local or brain_remote
-  libraries: []                   # Libraries whose formulas are tried first: alpha158, alpha101
-  runs: 1                         # Rounds of plan, search and record
-  pipelines: 3                    # Hypotheses tested in each run, each by a tournament
-  in_flight: 2                    # Pipelines in progress at once; it changes the search
-  candidates: 4                   # Formulas in a tournament's first pass
-  widening: 7.0                   # The scheduler's k: the root may open k × √visits lineages
-  reward: "train"                 # The gain that is rewarded: train, or held (capped by the gain on valid)
-  max_correlation: 0.85           # Highest correlation between two factors; of a closer pair, the better stays
-  min_train_t: 1.0                # Lowest t-statistic of a factor's gain on train
-  min_valid_t: 0.0                # The gain on valid needs the same sign, and a t-statistic above this
-  pool_size: 100                  # Most factors kept; the least useful is evicted first
-  shrinkage: 1.5                  # Ridge penalty on the pool's weights; exposures have variance 1
-  half_life: 0.3                  # Half-life of the sample weights, as a fraction of the fitting period
-  roles:
-    plan: "policy"                # Who plans each run: `policy`, or a name under llm.models
-    propose: "policy"             # Who states hypotheses, and writes and revises formulas
-    review: "policy"              # Who adds warnings to the reviewer's own checks
-  brain:
-    neutralization: "MARKET"      # Whose mean is taken off: NONE, MARKET, SECTOR, INDUSTRY or SUBINDUSTRY
-    decay: 0                      # Bars of linear decay; 0 for none
-    truncation: 0.08              # Largest share of the book in one symbol; 0 for no cap
-    region: "USA"                 # BRAIN's market, for remote simulations
-    universe: "TOP3000"           # BRAIN's universe, for remote simulations
-    fields: {}                    # BRAIN's name for each field of yours beyond prices and volume
+mine:                             # The factor search. A formula's gain is its partial IC, given the pool of factors kept so far
+  goal: "reversal"                # Your research question, in words, which steers the search. Empty for a broad search
+  events: {}                      # Your own events to study, as name and trigger formula: {gap_down: 'returns < -0.05'}
+  objective: "returns"            # Score to maximise: returns, ic, residual_ic (styles removed), brain_local or brain_remote
+  libraries: []                   # Factor libraries to test before the search's own ideas: alpha158, alpha101
+  runs: 1                         # Rounds of search. Each is planned from the results of the earlier ones
+  pipelines: 3                    # Hypotheses tested in each run. The stage's time grows with runs × pipelines
+  in_flight: 2                    # Hypotheses in progress at once. Unlike workers, it changes the results
+  candidates: 4                   # Formulas drafted for each hypothesis. Rounds of revision halve them until one is left
+  widening: 7.0                   # Breadth of the search: up to this × √(hypotheses tested) start a new line of ideas
+  reward: "train"                 # Gain that steers the search: train, or held (the lesser of the gains on train and valid)
+  max_correlation: 0.85           # Highest correlation allowed between two factors. Above it, only the better one stays
+  min_train_t: 1.0                # Lowest t-statistic of a new factor's gain on train. Higher admits fewer lucky factors
+  min_valid_t: 0.0                # On valid, the gain must keep its sign and have a t-statistic above this
+  pool_size: 100                  # Most factors in the pool. When it is full, the least useful is dropped
+  shrinkage: 1.5                  # Ridge penalty on the weights of the standardised factors. Higher shrinks them more
+  half_life: 0.3                  # Half-life of the sample weights, as a fraction of the fitting period. Null: equal weights
+  roles:                          # Who does each job: `policy` (built-in rules), or the name of a model under llm.models
+    plan: "policy"                # Chooses the mechanisms that each run explores
+    propose: "policy"             # States hypotheses, and writes and revises formulas
+    review: "policy"              # Adds warnings to those of the built-in review
+  brain:                          # WorldQuant BRAIN's settings, for the two brain objectives
+    neutralization: "MARKET"      # Group to demean the signal within: NONE, MARKET, SECTOR, INDUSTRY or SUBINDUSTRY
+    decay: 0                      # Window of a linearly weighted average of the signal, in bars. 0 for none
+    truncation: 0.08              # Largest weight of one symbol, as a fraction of the book. 0 for no cap
+    region: "USA"                 # BRAIN's region, for simulations on BRAIN itself
+    universe: "TOP3000"           # BRAIN's universe, for simulations on BRAIN itself
+    fields: {}                    # BRAIN's name for each of your data fields other than prices and volume, as {yours: theirs}
 
-train:
-  enabled: true                   # False skips the work, and the report says so
-  variants: 2                     # Configs trained, the starting one included
-  seeds: 2                        # Networks averaged; a variant must win by more than they differ
-  refits: 2                       # Fits for the strategy over development, and as often later; 0 keeps the winner's
-  steps: 40                       # Training steps of a network; null for 3 passes over its labels (150 to 1,500)
-  base: "mlp"                     # The config to start from; `init` chooses mlp
-  start: {"sampler.batch": 512, "arch.width": 16}  # A diff from that config to the first variant
-  diffs: []                       # Diffs of your own from the first variant, tried before the proposer's
-  features: []                    # Formulas of your own, beside the standard features
-  mined_factors: false            # Add the frozen pool's factors as features
-  baselines: ["ridge"]            # Also lstm, xlstm and gru, which each take a variant's steps
-  in_flight: 2                    # Variants in training at once; it changes the search
-  device: "cpu"                   # CUDA trains in bf16 where the GPU has it
-  processes: 1                    # Processes that share each batch; with CUDA, one per GPU
-  threads: 1                      # Torch threads per variant; it changes the last digits
-  roles:
-    propose: "policy"             # Who proposes config diffs: `policy`, or a name under llm.models
+train:                            # The neural network that forecasts returns, and the search over its config
+  enabled: true                   # False skips this stage, and the strategy then has no network
+  variants: 2                     # Number of network configs to train and compare, including the first
+  seeds: 2                        # Networks trained and averaged for each config. More are slower, and tell luck from skill better
+  refits: 2                       # Walk-forward refits before the holdout, continued at that interval. 0 never refits
+  steps: 40                       # Gradient steps for each network. Null: 3 epochs, but from 150 to 1,500 steps
+  base: "mlp"                     # Architecture to start from: mlp, or hybrid (slower, and reads a window of past bars)
+  start: {"sampler.batch": 512, "arch.width": 16}  # Changes to that base for the first variant, such as {optim.lr: 0.002}
+  diffs: []                       # Your own variants, each as changes to the first. They are trained before any proposed one
+  features: []                    # Your own formulas, added to the network's standard input features
+  mined_factors: false            # True adds the mined factors to the network's inputs
+  baselines: ["ridge"]            # Simpler models to compare with. Also available, and slower: lstm, xlstm, gru
+  in_flight: 2                    # Variants in progress at once. Unlike workers, it changes the results
+  device: "cpu"                   # cpu or cuda. CUDA trains in bf16 if the GPU supports it
+  processes: 1                    # Processes that share each training batch. With cuda, each needs its own GPU
+  threads: 1                      # PyTorch threads for each variant. It changes the weights' last digits
+  roles:                          # Who does each job: `policy` (built-in rules), or the name of a model under llm.models
+    propose: "policy"             # Proposes changes to the network's config
 
-leap:
-  enabled: true                   # False skips the work, and the report says so
-  cycles: 6                       # Budget in cycles; a leap uses up several at once
-  candidates: 2                   # Formulas that the alpha miner proposes in each cycle
-  holdings: 3                     # Most factors in a portfolio, unless the pool has more
-  warmup: 3                       # Ordinary cycles before the first leap may be tried
-  max_horizon: 2                  # Most cycles in one leap, an even number; 0 never leaps
-  min_confidence: 0.0             # Lowest predicted probability of a commit to try a leap
-  max_uncertainty: 1.0            # Highest standard deviation among the predictor's samples
-  max_severity: "major"           # Worst finding of a panel with which a leap may commit
-  tolerance: 0.1                  # Share by which a leap may fall short of what ordinary cycles would reach
-  roles:
-    alpha_miner: "policy"         # Who proposes factors: `policy`, or a name under llm.models
-    evaluation_miner: "policy"    # Who proposes metrics, and the portfolio's rules
-    alpha_panel: "policy"         # Who plays the three evaluators of factors
-    metric_panel: "policy"        # Who plays the three evaluators of metrics and portfolios
-    report: "policy"              # Who advises the two miners
+leap:                             # A second search, which adds factors to the pool. A leap tries several cycles' work in one step
+  enabled: true                   # False skips this stage, and the strategy then has none of its factors
+  cycles: 6                       # Length of the search, in cycles of proposing and reviewing. A leap uses several at once
+  candidates: 2                   # Formulas proposed in each cycle
+  holdings: 3                     # Most factors combined in a portfolio, or the pool's size if that is larger
+  warmup: 3                       # Ordinary cycles to run before the first leap is tried
+  max_horizon: 2                  # Most cycles that one leap covers, an even number. 0 turns leaps off
+  min_confidence: 0.0             # A leap is tried only if its predicted probability of being accepted is at least this
+  max_uncertainty: 1.0            # A leap is tried only if the standard deviation of that prediction is at most this
+  max_severity: "major"           # Worst review finding that an accepted leap may have: none, minor, major or critical
+  tolerance: 0.1                  # Fraction by which a leap's IC and Sharpe ratio may trail those expected of ordinary cycles
+  roles:                          # Who does each job: `policy` (built-in rules), or the name of a model under llm.models
+    alpha_miner: "policy"         # Proposes factors
+    evaluation_miner: "policy"    # Proposes metrics for ranking factors, and rules for the portfolio
+    alpha_panel: "policy"         # The three reviewers of new factors
+    metric_panel: "policy"        # The three reviewers of metrics and portfolios
+    report: "policy"              # Reads recent cycles, and advises the two miners
 
-trade:
-  enabled: true                   # False skips the work, and the other candidates share the verdict
-  min_t: 1.0                      # Least t of its net return in development for the strategy to trade; null always trades
-  lot: 1.0                        # Orders are in multiples of this many shares
+trade:                            # The final strategy, which combines the factors and the network
+  enabled: true                   # False skips this stage. The verdict is then on the factors, model and portfolios alone
+  min_t: 1.0                      # Trade only if the net return before the holdout has this t-statistic or more. Null: always
+  lot: 1.0                        # Lot size: orders are in multiples of this many shares
 
-door:
-  valid_scores: 200               # Formulas that `evaluate` may score on valid, in all
-  proposals: 200                  # Formulas that may be proposed from outside, in all
-  diffs: 20                       # Config diffs that may be proposed to train
+door:                             # Budgets for your own ideas and outside agents', which limit overfitting to valid
+  valid_scores: 200               # Most formulas that `aqua-kit eval` and `study.evaluate` may score on valid, in total
+  proposals: 200                  # Most formulas that you or an outside agent may propose to the search, in total
+  diffs: 20                       # Most changes to the network's config that may be proposed, in total
 
-llm:
-  models: {}                      # Endpoints, by a name that a role can be set to
-  max_calls: 10000                # Requests that the study may send in all; 0 only replays
-  max_tokens: 50000000            # Tokens that the study may use in all
+llm:                              # Language models. None is used until a key under `roles` names one
+  models: {}                      # Models by a name of your choice, as {NAME: {provider: ..., model: ...}}
+  max_calls: 10000                # Most requests that the study may send, in total. 0 only replays recorded replies
+  max_tokens: 50000000            # Most tokens that the study may use, in total
   timeout: 600.0                  # Seconds to wait for a reply
-  retries: 4                      # Further tries after a timeout, rate limit or server error
-  repairs: 2                      # Times a bad reply is sent back before it is rejected
+  retries: 4                      # Retries of a request after a timeout, rate limit or server error
+  repairs: 2                      # Times that an invalid reply is sent back for correction before it is dropped

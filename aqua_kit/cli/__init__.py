@@ -33,7 +33,7 @@ _DATA_HELP = (
     "(market.yaml), `sample` or `synthetic`."
 )
 _CARD_HINT = (
-    "\nA card key says how to read your data. Give it to `init` or `inspect` as `--set data.KEY=VALUE`, or write it in "
+    " A card key says how to read your data. Give it to `init` or `inspect` as `--set data.KEY=VALUE`, or write it in "
     "the study's data/market.yaml."
 )
 Assignments = Annotated[

@@ -155,7 +155,7 @@ class Attempts:
             "the terminal, after seal": " ".join(closing_words(study, "seal")),
             "the terminal, after report": " ".join(closing_words(study, "report")),
             "the seal's notebook": sealed.quality(store).bundle["text/html"],
-            "verify": next(verify(study)),
+            "verify": next(line for line in verify(study) if " seal: " in line),
         }
         for place, text in places.items():
             assert "rating follows" in text and "share knows" in text, f"No warning in {place}: {text}"

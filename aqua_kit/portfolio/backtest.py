@@ -54,7 +54,7 @@ class Backtester:
         if self.method == "timing_ic" and self.book.weighting == "brain":
             raise SettingsError(
                 f"A BRAIN-style book compares symbols with each other, so it needs at least {MIN_PAIRS}. Add symbols, "
-                "or set book.weighting to rank."
+                "or change book.weighting or mine.objective."
             )
         self.book.check(panel)
 

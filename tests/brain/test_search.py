@@ -114,7 +114,7 @@ def test_the_reviewer_simulates_again(tmp_path, monkeypatch, change, says):
 def test_unfit_settings_are_refused_before_the_search(tmp_path):
     with pytest.raises(AquaError, match="has no sectors"):
         mine(str(study_for(tmp_path / "a", "brain_local", brain={"neutralization": "INDUSTRY"})))
-    with pytest.raises(AquaError, match="needs 5"):
+    with pytest.raises(AquaError, match="needs at least 5"):
         mine(str(study_for(tmp_path / "b", "brain_local", frame=MARKET[MARKET.symbol < "SYN0003"])))
 
 

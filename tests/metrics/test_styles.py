@@ -63,5 +63,5 @@ def test_a_bar_s_remainder_reads_no_later_bar(panel):
 
 
 def test_too_few_symbols_are_refused():
-    with pytest.raises(aq.AquaError, match="at least 10, and the panel has 9"):
+    with pytest.raises(aq.AquaError, match="at least 10 symbols, and the panel has 9"):
         Styles(panel_of(close=walk(30, 9)))

@@ -60,7 +60,9 @@ def progress_bar(name: str, total: int, unit: str) -> Iterator[tqdm]:
         while not finished.wait(_TICK_SECONDS):
             bar.refresh()
 
-    with tqdm(total=total, desc=name, unit=unit, file=sys.stderr, mininterval=1, disable=not total) as bar:
+    # Passing `disable=False` would overrule a user's TQDM_DISABLE.
+    hidden = {} if total else {"disable": True}
+    with tqdm(total=total, desc=name, unit=unit, file=sys.stderr, mininterval=1, **hidden) as bar:
         (clock := Thread(target=tick, daemon=True)).start()
         try:
             yield bar

@@ -53,7 +53,9 @@ def agent(stores):
     evaluator = Evaluator(stores.development, objective_of(settings).aim)
     with closing(Ledger(PROTOCOL)) as ledger:
         manager = Manager(Team.assemble(evaluator, settings, 0), ledger, 0, Inheritance())
-        pool = manager.run(later=[it.placed for it in read_proposals(PROPOSALS, Proposed)])
+        pool = manager.run(
+            later=[it.placed for it in read_proposals(PROPOSALS, Proposed, stores.development.seal.symbols)]
+        )
     return judged(pool, evaluator, stores, manager.research.trials + EVALUATED)
 
 

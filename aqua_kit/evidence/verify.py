@@ -209,12 +209,13 @@ def _research(audit: Audit) -> Outcome:
 
 def _check_proposals(study: at.StudyFolder, research: Research) -> None:
     ideas = [it.idea for it in research.assignments.values() if it.idea and it.idea.origin.startswith(OUTSIDE)]
-    kept = [it.placed(research) for it in read_proposals(study / at.PROPOSALS["mine"], Proposed)]
+    symbols = study.seal().symbols
+    kept = [it.placed(research) for it in read_proposals(study / at.PROPOSALS["mine"], Proposed, symbols)]
     # The ledger's own parents stand, since a later node may have a lost parent's formula.
     same = {"mine": [dict(it, parent=0) for it in ideas] == [dict(it, parent=0) for it in kept]}
     if (study / at.TRAIN_LEDGER).exists():  # the check of the ledgers reports one that is missing
         diffs = Knowledge(read_ledger(study / at.TRAIN_LEDGER)).charter.submitted
-        same["train"] = diffs == read_proposals(study / at.PROPOSALS["train"], Submission)
+        same["train"] = diffs == read_proposals(study / at.PROPOSALS["train"], Submission, symbols)
     for stage in (stage for stage in same if not same[stage]):
         raise IntegrityError(f"{at.PROPOSALS[stage]} does not hold the proposals that {stage} ran. Run `dvc repro`.")
 

@@ -120,7 +120,9 @@ class StudyFolder:
                 if leaks := sorted(lookahead.suspects(store.seal.quality).intersection(fields_of(it))):
                     raise it.fault(f"reads {some(leaks)}, which seems to hold the future. {lookahead.REMEDY}")
             # Language models are told what a docstring says.
-            self._checked[kind] = [replace(checked(it, seen), meaning=anonymous(it.meaning, seen)) for it in plugins]
+            self._checked[kind] = [
+                replace(checked(it, seen), meaning=anonymous(it.meaning, seen.symbols)) for it in plugins
+            ]
         return self._checked[kind]
 
     def check_sealed(self, seal: Seal) -> None:

@@ -32,7 +32,7 @@ def read_inheritance(folder: Path, seen: Panel) -> Inheritance:
         for path in sorted(shelf.glob("[!.]*")):
             if path.suffix.lower() not in (".md", ".txt") or len(text := _text(path)) > MAX_READING:
                 raise SettingsError(f"{path}: a reading is a .md or .txt file of at most {MAX_READING:,} characters.")
-            readings[f"{origin}/{path.name}"] = anonymous(text, seen)
+            readings[f"{origin}/{path.name}"] = anonymous(text, seen.symbols)
     if not (folder / MEMORY).exists():
         return Inheritance(list(own.values()), readings=readings)
 
@@ -43,7 +43,7 @@ def read_inheritance(folder: Path, seen: Panel) -> Inheritance:
             f"{seen.calendar.stamp(seen.times[-1])}. It would leak test or holdout data into the search. Remove it, "
             "or move the splits later."
         )
-    ideas = memory.after(list(own), lambda text: anonymous(text, seen))
+    ideas = memory.after(list(own), lambda text: anonymous(text, seen.symbols))
     ideas = [idea if idea.hypothesis else own.get(idea.formula, idea) for idea in ideas]
     return Inheritance(ideas, memory.beliefs, memory.trials, readings)
 
@@ -56,7 +56,7 @@ def own_ideas(folder: Path, seen: Panel) -> tuple[dict[str, Idea], list[str]]:
     trees, faults = parse_all(given, Language.of(seen))
     ideas: dict[str, Idea] = {}
     for name, tree in trees.items():
-        claim = f"Higher values of {anonymous(name, seen)} are followed by higher returns."
+        claim = f"Higher values of {anonymous(name, seen.symbols)} are followed by higher returns."
         named = re.fullmatch(r"\w[\w .#-]{0,60}", name) and name not in given[name].splitlines()
         ideas.setdefault(tree.text, Idea(formula=tree.text, hypothesis=claim if named else None))
     return ideas, faults

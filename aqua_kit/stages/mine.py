@@ -83,7 +83,7 @@ def mine(folder: str) -> Mined:
     settings, inheritance = inputs_of(study, store)
     for fault in own_ideas(study / at.RESEARCH, store.through("valid")[0])[1]:
         print(f"The search goes on without this formula:\n{fault}", file=sys.stderr)
-    proposals = read_proposals(study / at.PROPOSALS["mine"], Proposed)
+    proposals = read_proposals(study / at.PROPOSALS["mine"], Proposed, store.seal.symbols)
     client = study.client("mine")
     brain = BrainClient(study / at.RESEARCH / BRAIN_REPLIES)
     inputs = store.seal.hash, params.model_dump(mode="json", include={"seed", "mine"}), repr(asdict(inheritance))
@@ -116,7 +116,7 @@ def inputs_of(study: at.StudyFolder, store: Store) -> tuple[Mining, Inheritance]
     """As the agents may see them."""
     seen, settings = store.through("valid")[0], study.params.mine
     inheritance = seeded(read_inheritance(study / at.RESEARCH, seen), settings.libraries, Language.of(seen))
-    return settings.model_copy(update={"goal": anonymous(settings.goal, seen)}), inheritance
+    return settings.model_copy(update={"goal": anonymous(settings.goal, seen.symbols)}), inheritance
 
 
 def _workers(

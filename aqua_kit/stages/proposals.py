@@ -11,6 +11,7 @@ from aqua_kit.agents.factors.research import Research
 from aqua_kit.agents.factors.scheduler import ROOT
 from aqua_kit.errors import IntegrityError
 from aqua_kit.ledger.packets import OUTSIDE, Packet
+from aqua_kit.market.anonymity import anonymous_record
 from aqua_kit.storage import Record, check_format, later_keys, write_text
 
 R = TypeVar("R", bound=Record)
@@ -35,14 +36,15 @@ def outside(name: str) -> str:
     return OUTSIDE + name.removeprefix(OUTSIDE)
 
 
-def read_proposals(path: Path, model: type[R]) -> list[R]:
+def read_proposals(path: Path, model: type[R], symbols: tuple[str, ...]) -> list[R]:
+    """As agents may see them. The file alone keeps the symbols and dates in their words."""
     proposals = []
     for number, line in enumerate(_lines(path), 1):
         try:
             if line.strip():
                 content = json.loads(line)
                 check_format(content.get("format"), model.model_fields["format"].default, path)
-                proposals.append(model.model_validate(content))
+                proposals.append(anonymous_record(model.model_validate(content), symbols))
         except (ValueError, AttributeError) as error:
             damaged = f"{path}, line {number}, is not a proposal. Restore it from git, or delete the line."
             raise IntegrityError(later_keys(error, path) or damaged) from None

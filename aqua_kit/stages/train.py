@@ -79,7 +79,7 @@ def train(folder: str) -> Trained:
         sandbox=data.sealed if data else None,
         steps=params.train.steps_for(data.examples.count) if data else 0,
         leaking_fields=sorted(evaluator.leaking_fields) if evaluator else [],
-        submitted=read_proposals(study / at.PROPOSALS["train"], m.Submission),
+        submitted=read_proposals(study / at.PROPOSALS["train"], m.Submission, store.seal.symbols),
         plugins=study.plugins.pins(IN_MODELS),
         blocks={it.setting: it.meaning for it in store.panel.plugins.of("block")},
     )

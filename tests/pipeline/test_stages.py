@@ -179,12 +179,14 @@ def test_odd_field_and_event_names_are_searched(tmp_path, goal, mechanisms):
     [
         ("btcusdt and 600519 on March 12, 2020", "[symbol] and [symbol] on [date], [date]"),
         ("12/03/20, 3rd May; it may fall 0.25 in 20 bars", "[date], [date]; it may fall 0.25 in 20 bars"),
+        ("BTCUSDT_gap_2020_03_12, mar2020, FY2020", "[symbol]_gap_[date], [date], [date]"),
+        ("at 2020-03-12T10:00Z, ts_mean(x, 20) in alpha101", "at [date], ts_mean(x, 20) in alpha101"),
         ("在2020年3月12日BTCUSDT暴跌", "在[date]日[symbol]暴跌"),
     ],
 )
 def test_symbols_and_dates_are_kept_from_models(text, left):
     panel = aq.read_panel(pd.DataFrame({"BTCUSDT": 1, "600519.SH": 2, "IT": 3}, pd.date_range("2020", periods=2)))
-    assert anonymous(text, panel) == left
+    assert anonymous(text, panel.symbols) == left
 
 
 def test_sealing_again_clears_a_killed_write_and_leaves_the_bars_as_readable_as_the_rest(study):

@@ -34,7 +34,7 @@ def brief(evaluator: Evaluator, seen: Panel, settings: Mining, research: Researc
     operators = (it for it in language.operators if it.family != "group" or groupings)
     features = language.without(evaluator.leaking_fields).features
     return {
-        "goal": anonymous(settings.goal, seen),
+        "goal": anonymous(settings.goal, seen.symbols),
         "market": {
             "bar_size": calendar.bar_size,
             "train_bars": evaluator.train_bars,

@@ -137,7 +137,8 @@ class Door:
     def unreplayed(self) -> list[Packet]:
         """The packets that continue the mine stage's ledger, for the owner's tables. They hold valid's figures."""
         study = at.StudyFolder(self._folder)
-        proposals = read_proposals(study / at.PROPOSALS["mine"], Proposed)
+        # They are only counted here, so no symbol need be blanked, and the seal may be missing.
+        proposals = read_proposals(study / at.PROPOSALS["mine"], Proposed, symbols=())
         if not proposals or not (study / at.LEDGER).exists():
             return []
         if len(proposals) <= sum(it.origin.startswith(OUTSIDE) for it in Lineages(study / at.LEDGER).rows.values()):
@@ -172,8 +173,8 @@ class Door:
                 proposal = self._proposal(sent, origin, search)
             except (FormulaError, SettingsError) as error:
                 return row | {"error": scoring.in_one_line(error)}
-            if proposal in search.proposals:
-                return row | answer(search.steps[search.proposals.index(proposal)])
+            if earlier := search.step_of(proposal):
+                return row | answer(earlier)
             if self._proposals_left() <= 0:
                 return row | {"error": "The budget of proposals is spent. The owner can raise door.proposals."}
             with self._or_forget():
@@ -247,7 +248,8 @@ class Door:
         return self._evaluator[1]
 
     def _proposals(self) -> list[Proposed]:
-        return read_proposals(self._study / at.PROPOSALS["mine"], Proposed)
+        assert self._store is not None
+        return read_proposals(self._study / at.PROPOSALS["mine"], Proposed, self._store.seal.symbols)
 
     def _caught_up(self) -> OpenSearch:
         """With every proposal so far, whichever process took it. The caller holds the lock."""

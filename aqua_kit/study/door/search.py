@@ -16,6 +16,7 @@ from aqua_kit.errors import SettingsError
 from aqua_kit.ledger.chain import bodies, check_chain, write_ledger
 from aqua_kit.ledger.journal import Ledger
 from aqua_kit.ledger.packets import Packet
+from aqua_kit.market.anonymity import anonymous_record
 from aqua_kit.plugins.plugin import FOLDER, IN_FORMULAS
 from aqua_kit.runtime import folder as at
 from aqua_kit.runtime.history import History
@@ -87,9 +88,14 @@ class OpenSearch:
         for proposal in proposals[len(self.proposals) :]:
             self._take(proposal, searches.REPLAYED)
 
-    def add(self, proposal: Proposed) -> list[Packet]:
-        self._take(proposal, searches.PROPOSED)
-        add_proposal(self._study / at.PROPOSALS["mine"], proposal)
+    def step_of(self, sent: Proposed) -> list[Packet] | None:
+        """Its packets, if it has been proposed before."""
+        proposal = anonymous_record(sent, self._store.seal.symbols)
+        return self.steps[self.proposals.index(proposal)] if proposal in self.proposals else None
+
+    def add(self, sent: Proposed) -> list[Packet]:
+        self._take(anonymous_record(sent, self._store.seal.symbols), searches.PROPOSED)
+        add_proposal(self._study / at.PROPOSALS["mine"], sent)
         return self.steps[-1]
 
     def _take(self, proposal: Proposed, stage: str) -> None:

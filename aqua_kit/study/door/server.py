@@ -3,6 +3,7 @@
 import inspect
 import re
 from collections.abc import Callable
+from contextlib import suppress
 from functools import wraps
 from importlib.metadata import version
 from pathlib import Path
@@ -14,7 +15,7 @@ from mcp.types import ToolAnnotations
 from pydantic import WithJsonSchema
 
 from aqua_kit.errors import AquaError
-from aqua_kit.market.anonymity import undated
+from aqua_kit.market.anonymity import anonymous
 from aqua_kit.study.door.door import TOPICS, Door
 from aqua_kit.study.door.ideas import SentIdea
 from aqua_kit.study.init import METHOD
@@ -37,7 +38,8 @@ def server(folder: Path, origin: str | None = None, trusted: bool = False) -> MC
 
     for tool in [*(getattr(door, topic) for topic in TOPICS), evaluate, propose]:
         hints = ToolAnnotations(read_only_hint=tool.__name__ in TOPICS, destructive_hint=False)
-        app.add_tool(_explaining(tool), description=inspect.getdoc(getattr(door, tool.__name__)), annotations=hints)
+        description = inspect.getdoc(getattr(door, tool.__name__))
+        app.add_tool(_explaining(tool, door), description=description, annotations=hints)
     return app
 
 
@@ -46,14 +48,17 @@ def _client_name(context: Context) -> str:
     return "-".join(re.findall(r"\w+", params.client_info.name if params else ""))[:60] or "agent"
 
 
-def _explaining(tool: Callable[..., Any]) -> Callable[..., Any]:
-    """The SDK tells the agent of a ToolError alone. A message about the study's own files may name a date."""
+def _explaining(tool: Callable[..., Any], door: Door) -> Callable[..., Any]:
+    """The SDK tells the agent of a ToolError alone. A message about the study's files may name a symbol or a date."""
 
     @wraps(tool)
     def call(**arguments: Any) -> Any:
         try:
             return tool(**arguments)
         except AquaError as error:
-            raise ToolError(undated(str(error))) from None
+            symbols: tuple[str, ...] = ()
+            with suppress(AquaError):  # with no seal, no bars were read, and this is the error that says so
+                symbols = door.seal.symbols
+            raise ToolError(anonymous(str(error), symbols)) from None
 
     return call

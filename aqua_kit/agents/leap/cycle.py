@@ -40,7 +40,10 @@ from aqua_kit.storage import digest
 _FINALISTS = 4
 
 _SHRINKAGE = 1.0
-"""The ridge penalty on a weight's distance from the pool's own, which is 0 for a new factor."""
+"""The ridge penalty on a weight's distance from the pool's own, which is 0 for a new factor.
+
+So a new factor enters at about half of its fitted weight.
+"""
 
 
 @dataclass

@@ -17,6 +17,7 @@ from aqua_kit.metrics.figures import score
 from aqua_kit.portfolio.measures import MEANINGS, Measure
 
 PROMOTE, DEMOTE = 0.6, 0.4
+"""Absolute correlations with the net Sharpe ratio on train, at which a metric becomes active and inactive."""
 STARTING = ("ic", "ir", "stability", "turnover")
 MAX_ACTIVE = 6
 _MIN_FACTORS = 8

@@ -6,6 +6,7 @@ scores them. Their pool has the loop's rules of admission and the loop's combina
 
 from random import Random
 
+from aqua_kit.agents.factors.claims import signed
 from aqua_kit.agents.factors.messages import MINER, PROTOCOL
 from aqua_kit.agents.factors.objectives import objective_of
 from aqua_kit.agents.factors.policy.mutations import replaced
@@ -65,7 +66,7 @@ class RandomSearch:
         self.scored += batch
         formula, train = max(batch, key=self.merit)
         if self.merit((formula, train)) > 0 and not self.objective.shortfall(train, self.trial(formula, "valid")):
-            self.admit(formula if train.gain > 0 else -formula)
+            self.admit(signed(formula, train.gain))
 
     def trial(self, formula, split):
         self.trials += 1

@@ -118,3 +118,13 @@ def test_without_a_strategy_the_pool_stands_in(traded, tmp_path, case):
 def test_a_damaged_book_is_said_to_be(traded, harm):
     (traded / at.BOOK).write_bytes(harm((traded / at.BOOK).read_bytes()))
     assert "book.safetensors is missing or damaged" in said(explore(traded), "Strategy")
+
+
+def test_a_typed_date_lists_the_holdings_once(finished, monkeypatch):
+    holdings, shown = tab(explore(finished), "Strategy").holdings, []
+    monkeypatch.setattr(holdings.listing, "show", shown.append)
+    times = aq.open_study(finished).backtest("test").weights.index
+    friday = times[times.day_of_week == 4][-2]
+    for count, days in enumerate([1, 2], 1):  # the second leaves the slider where it is
+        holdings.date.value = f"{friday + pd.Timedelta(days=days):%Y-%m-%d}"
+        assert (len(shown), holdings.date.value) == (count, f"{friday:%Y-%m-%d}")

@@ -51,8 +51,10 @@ class Holdings(w.VBox):
                 raise SettingsError(f"{text!r} is not a date. {span}") from None
             if bar < 0 or day.date() > times[-1].date():
                 raise SettingsError(f"There is no bar on {text} here. {span} The holdout is never shown.")
-            self.bar.value = bar
-            self._list()
+            if bar == self.bar.value:
+                self._list()  # the slider stays, and the typed text must still give way to the bar's own date
+            else:
+                self.bar.value = bar
 
     def _list(self) -> None:
         assert self._weights is not None

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from contextlib import suppress
+from functools import cached_property
 
 from aqua_kit.agents.factors.lineages import Row
 from aqua_kit.agents.factors.manager import factor_name
@@ -51,7 +52,11 @@ class Matcher:
 
     def _by_phrase(self, query: str) -> dict[int, int]:
         phrase = _squeezed(query)
-        return {node: PARTLY for node, text in self._texts.items() if phrase in _squeezed(text)}
+        return {node: PARTLY for node, text in self._squeezed_texts.items() if phrase in text}
+
+    @cached_property
+    def _squeezed_texts(self) -> dict[int, str]:
+        return {node: _squeezed(text) for node, text in self._texts.items()}
 
     def _by_formula(self, query: str) -> dict[int, int]:
         """The same formula with either sign, which the search may have turned, or one that contains it."""

@@ -47,13 +47,23 @@ def data_hash(study: at.StudyFolder) -> str:
 
 def stale_stages(study: at.StudyFolder) -> set[str]:
     """Those whose inputs or outputs have changed since DVC ran them."""
+    return set(_status(study))
+
+
+def changed_inputs(study: at.StudyFolder, *stages: str) -> set[str]:
+    """The paths that these stages depend on, and that have changed since DVC ran them."""
+    reasons = (it for found in _status(study, *stages).values() for it in found if isinstance(it, dict))
+    return {path for it in reasons for path in it.get("changed deps", ())}
+
+
+def _status(study: at.StudyFolder, *stages: str) -> dict[str, list[Any]]:
     if not (study / _LOCK).exists():
-        return set()
+        return {}
     # Without -P, Python would import any module that lies in the study's folder in place of the real one.
-    status = study.call(sys.executable, "-P", "-m", "dvc", "status", "--json")
+    status = study.call(sys.executable, "-P", "-m", "dvc", "status", "--json", *stages)
     if status.returncode:
         raise AquaError(f"`dvc status` failed: {status.stderr.strip()}")
-    return set(json.loads(status.stdout))
+    return dict(json.loads(status.stdout))
 
 
 def versions() -> dict[str, str]:

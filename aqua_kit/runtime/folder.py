@@ -100,10 +100,13 @@ class StudyFolder:
         """Their names and hashes, for which no code is run."""
         return listing(self._sources)
 
-    def check_pins(self, file: str, pins: Pins, kinds: Sequence[Kind] = ()) -> None:
-        """That the code which a result was made with is unchanged, and that there is no new code of these kinds."""
+    def changed_plugins(self, pins: Pins, kinds: Sequence[Kind] = ()) -> list[str]:
+        """The files whose code differs from that which a result was made with, and any new ones of these kinds."""
         now = self.plugins.pins(kinds) | {name: self.plugins.hashes.get(name, "") for name in pins}
-        if changed := [name for name in now if now[name] != pins.get(name)]:
+        return [name for name in now if now[name] != pins.get(name)]
+
+    def check_pins(self, file: str, pins: Pins, kinds: Sequence[Kind] = ()) -> None:
+        if changed := self.changed_plugins(pins, kinds):
             raise IntegrityError(
                 f"{file} was made with other code than is now in {some(changed)}. Put that back, or run `dvc repro`."
             )

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 from typing import TypeVar
 
 import pandas as pd
@@ -19,6 +20,7 @@ from aqua_kit.formula.tree import Node
 from aqua_kit.ledger.chain import read_ledger
 from aqua_kit.ledger.packets import Packet
 from aqua_kit.metrics.likeness import correlations
+from aqua_kit.plugins.plugin import FOLDER
 from aqua_kit.runtime import folder as at
 from aqua_kit.runtime.history import History
 from aqua_kit.sandbox.scores import Trial, trials_in
@@ -28,14 +30,15 @@ from aqua_kit.stages.book import read_book
 from aqua_kit.stages.trade import TradeMetrics
 from aqua_kit.storage import read_record
 from aqua_kit.study.door.door import Door
-from aqua_kit.study.stale import RESULTS, stale_stages
+from aqua_kit.study.stale import RESULTS, stale_stages, stamps
 from aqua_kit.views.explorer import Explorer
 from aqua_kit.views.explorer.source import TradedBook
 from aqua_kit.views.lineage.record import Scores
 from aqua_kit.views.tearsheet import TearSheet
 
 R = TypeVar("R", Factors, FrozenStrategy)
-_WATCHED = ("params.yaml", f"{at.DEVELOPMENT}/{SEAL}", *RESULTS.values(), *at.PROPOSALS.values())
+_INPUTS = ("params.yaml", at.DATA, at.RESEARCH, FOLDER, *at.PROPOSALS.values())
+_WATCHED = (*_INPUTS, f"{at.DEVELOPMENT}/{SEAL}", *RESULTS.values())
 _LEDGERS = {"train": at.TRAIN_LEDGER, "leap": at.LEAP_LEDGER}
 
 
@@ -145,9 +148,8 @@ class _Development:
         trees = [Language.of(examiner.panel).parse(self.lineages.rows[node].formula) for node in nodes]
         return pd.DataFrame(correlations(trees, examiner.panel, examiner.method), nodes, nodes)
 
-    def _stamps(self) -> list[tuple[int, int] | None]:
-        paths = (self._study / file for file in _WATCHED)
-        return [(it.stat().st_mtime_ns, it.stat().st_size) if it.exists() else None for it in paths]
+    def _stamps(self) -> dict[Path, tuple[int, int]]:
+        return stamps(*(self._study / name for name in _WATCHED))
 
     def _frozen(self, stage: str, record: type[R]) -> R | None:
         if not (path := self._study / RESULTS[stage]).exists():

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import shutil
+import sys
 
 import pytest
 
@@ -14,9 +15,10 @@ from aqua_kit.stages.mine import mine
 from aqua_kit.stages.trade import trade
 from aqua_kit.stages.train import train
 from aqua_kit.storage import parse_yaml, read_yaml
+from aqua_kit.study import stale as staleness
 from aqua_kit.study.explore import explore
 from aqua_kit.study.stale import stale_stages
-from tests.studies import SMALL_TRAINING, edit, set_params
+from tests.studies import SMALL_TRAINING, edit, run, set_params
 from tests.views.texts import said
 
 
@@ -95,3 +97,43 @@ def test_a_model_that_lacks_a_factor_of_the_pool_is_stale(study):
     assert "stale: they are older than the pool. Run dvc repro train" in said(explore(study), "Models")
     shutil.rmtree(study / "results/mine")
     assert stale(study) == {"train": "they build on mine, which has no results now"}
+
+
+def test_a_first_plugin_makes_stale_the_stages_that_would_run_it(traded):
+    (traded / "plugins").mkdir()
+    opened = explore(traded)
+    (traded / "plugins/forecasters.py").write_text("# Only a comment.\n")
+    assert not stale(traded) and "Run the cell again" in said(opened, "Pool")
+    (traded / "plugins/forecasters.py").write_text("import aqua_kit as aq\n\n@aq.forecaster\ndef mean():\n    pass\n")
+    assert stale(traded) == {"trade": "`plugins/forecasters.py` has changed"}
+    (traded / "plugins/features.py").write_text("import aqua_kit as aq\n\n@aq.feature\ndef same(close):\n    pass\n")
+    assert stale(traded)["mine"] == "`plugins/features.py` has changed"
+
+
+def test_changed_data_or_research_makes_the_pool_stale_and_dvc_is_asked_only_then(traded, monkeypatch):
+    (bars := traded / "data/bars.csv").parent.mkdir()
+    bars.write_text("close\n1\n")
+    seal = f"{at.DEVELOPMENT}/seal.json"
+    graph = {"seal": (at.DATA, seal), "mine": (at.RESEARCH, at.FACTORS)}
+    stages = {
+        name: {"cmd": "exit", "deps": [it], "outs": [{out: {"cache": False}}]} for name, (it, out) in graph.items()
+    }
+    (traded / "dvc.yaml").write_text(json.dumps({"stages": stages}))
+    for command in (["init", "--no-scm"], ["commit", "--force"]):
+        run(sys.executable, "-m", "dvc", *command, cwd=traded)
+    (traded / seal).touch(), (traded / at.FACTORS).touch()
+    (traded / "research/.ipynb_checkpoints").mkdir()
+    (traded / "research/.ipynb_checkpoints/formulas-checkpoint.txt").write_text("volume")
+    with monkeypatch.context() as patch:
+        patch.delattr(staleness, "changed_inputs")
+        assert not stale(traded)
+
+    bars.write_text("close\n1\n")
+    assert not stale(traded)
+    bars.write_text("close\n2\n")
+    assert stale(traded)["mine"] == "`data/` has changed" and list(stale(traded)) == ["mine", "train", "leap", "trade"]
+    shutil.rmtree(traded / "data")
+    (traded / "research/formulas.txt").unlink()
+    assert "stale: research/ has changed. Run dvc repro mine" in said(explore(traded), "Pool")
+    shutil.rmtree(traded / ".dvc")
+    assert stale(traded)["mine"] == "`research/` may have changed, and `dvc status` could not tell"

@@ -89,6 +89,10 @@ _TIMES = re.compile(
     r"|(nameen|nameend|name|shrend|shrs|next|dlp|dlst|dclr|pay|rcrd|ex|altprc|cal|biz|xpry)dt"
     r"|(dly|mth|dis|del|sec|shr)\w*dt"
 )
+_FATES = re.compile(
+    r"(.*_)?(status|(is_?)?(active|alive|dead|listed|(de|un)listed)|delist\w*|survivor|is_?actively_?trading)(_.*)?"
+    r"|costat|secstat|dlrsni?|security_?active_?flg|del_?(action|status|reason|payment)_?type|.*(上市状态|退市).*"
+)
 _LATER = "(next|fwd|forward|future)"
 _LABELS = re.compile(
     rf"(.*_)?({_LATER}_?(\d+[a-z]?_|day_)?(ret|returns?|close|open)|(ret|returns?)_?(\d+[a-z]?_)?{_LATER})([_\d].*)?"
@@ -138,6 +142,11 @@ def names_an_index(header: str) -> bool:
 def names_a_label(field: str) -> bool:
     """Whether a field says that it holds later prices. At another horizon than the study's, its IC may not show it."""
     return bool(_LABELS.fullmatch(field))
+
+
+def names_a_fate(field: str) -> bool:
+    """Whether a column of text says which symbols still trade. Vendors copy today's answer to every row."""
+    return bool(_FATES.fullmatch(field))
 
 
 def counts_shares(field: str) -> bool:

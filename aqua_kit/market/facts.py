@@ -9,7 +9,7 @@ import pandas as pd
 
 from aqua_kit.errors import DataError, some
 from aqua_kit.market.card import Card
-from aqua_kit.market.columns import assign_roles, field_name, group_name, is_readable
+from aqua_kit.market.columns import assign_roles, field_name, group_name, is_readable, names_a_fate
 from aqua_kit.market.panel import Mask
 from aqua_kit.market.prices.price_limits import LimitRule, limit_rules
 from aqua_kit.market.reading.cells import decimal_mark, read_numbers
@@ -87,9 +87,8 @@ def _fact_table(path: Path, card: Card, names: list[str], with_rest: bool = Fals
     for name in names:
         table.distinct(headers[name])  # which refuses lists
     rest = {group_name(field_name(header)): header for header in table.cells if header != headers["symbol"]}
-    wanted = {name: it for name, it in rest.items() if with_rest and is_readable(name)} | {
-        it: headers[it] for it in names
-    }
+    groupings = {name: it for name, it in rest.items() if with_rest and is_readable(name) and not names_a_fate(name)}
+    wanted = groupings | {it: headers[it] for it in names}
     cells = pd.DataFrame({name: table.cells[header] for name, header in wanted.items()}).astype({"symbol": "str"})
     return Table(table.origin, cells)
 

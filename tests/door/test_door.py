@@ -15,6 +15,7 @@ from aqua_kit.runtime import folder as at
 from aqua_kit.runtime.history import History
 from aqua_kit.sandbox.evaluator import Evaluator
 from aqua_kit.stages.mine import mine
+from aqua_kit.stages.seal import seal
 from aqua_kit.stages.searches import formula_trials
 from aqua_kit.study.door import search
 from aqua_kit.study.door.files import read_ideas
@@ -44,6 +45,16 @@ def test_a_proposal_meets_admission_and_joins_the_pool_that_later_calls_see(stud
     assert study.ask("brief")["beliefs"]["tips"]["admitted"] == 1
     assert [it["name"] for it in study.ask("lineage", "f6")] == study.lineage("f6").index.tolist() == ["f4", "f6"]
     assert study.artifacts["origin"].tolist() == ["policy"] * 3 + ["outside:ada"] * 3
+
+
+def test_the_brief_offers_only_groupings_that_divide_the_symbols_and_none_of_their_words(tmp_path):
+    texts = {"name": "Acme " + BARS["symbol"], "currency": "Florin", "note": [f"Row {it}" for it in BARS.index]}
+    bars = BARS.assign(country=BARS["symbol"].lt("S0008").map({True: "Ruritania", False: "Elbonia"}), **texts)
+    seal(folder := bare_study(tmp_path, bars, **SETTINGS))
+    brief = (study := aq.open_study(folder)).ask("brief")
+    assert brief["groupings"] == ["country"]
+    assert not any(word in str(brief) for word in ("Acme", "Florin", "Row 1", "Ruritania"))
+    assert not study.evaluate("group_rank(returns, currency)")["error"].any()
 
 
 def test_a_better_form_displaces_its_parent(study):

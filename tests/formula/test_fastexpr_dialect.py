@@ -206,3 +206,12 @@ def test_any_text_column_groups_as_on_a_symbols_first_row(tmp_path):
     expected |= {"market": [15] * 4, "sector": [7, 7, 7, 8], "group_cartesian_product(sector, country)": [3, 3, 4, 8]}
     for grouping, sums in expected.items():
         np.testing.assert_array_equal(aq.compute(f"group_sum(close, {grouping})", panel).iloc[-1], sums)
+
+
+@pytest.mark.parametrize("header", ["Status", "list_status", "isdelisted", "Delisting Reason", "costat", "上市状态"])
+def test_a_text_column_that_tells_who_survives_is_no_grouping(tmp_path, header):
+    """The size of a symbol's group would tell a formula that it is to be delisted."""
+    frame = long_frame(close=[[1, 2, 4]] * 2).assign(country=[*"aab"] * 2)
+    assert list(aq.read_panel(frame.assign(**{header: [*"YYN"] * 2})).groups) == ["country"]
+    (table := tmp_path / "sectors.csv").write_text(f"symbol,sector,{header}\nS0000,s,Y\nS0002,s,N\n", encoding="utf-8")
+    assert list(aq.read_panel(frame, sectors=table).groups) == ["country"]

@@ -21,6 +21,7 @@ from aqua_kit.market.columns import (
     group_name,
     identifier,
     is_readable,
+    names_a_fate,
     names_an_index,
 )
 from aqua_kit.market.prices.actions import action_column
@@ -166,7 +167,9 @@ class Reading:
                 readings[header] = "left out: a time, identifier or adjustment, which no search may read"
             elif (column := self._numbers(header, header, name, header in named)) is None:
                 readings[header] = "left out: not numbers"
-                if actions:
+                if names_a_fate(name):
+                    readings[header] = "left out: it may tell which symbols are delisted later"
+                elif actions:
                     with suppress(DataError, UnicodeDecodeError):  # a column of lists or bytes
                         texts[group_name(name)] = read_words(table, header)
                         readings[header] = f"text: the grouping {group_name(name)}, as on each symbol's first row"

@@ -1,5 +1,6 @@
 """What an agent may read of a study: no symbol, no date, and no figure from valid or beyond."""
 
+from itertools import compress
 from typing import Any
 
 from aqua_kit.agents.factors.manager import factor_name
@@ -30,7 +31,7 @@ _RULE = (
 def brief(evaluator: Evaluator, seen: Panel, settings: Mining, research: Research) -> dict[str, Any]:
     """`seen` has the bars of train and valid."""
     language, calendar = evaluator.language, evaluator.calendar
-    groupings = ["sector"] * language.has_sectors + list(language.groups)
+    groupings = ["sector"] * language.has_sectors + [it for it in language.groups if _divides(seen, it)]
     operators = (it for it in language.operators if it.family != "group" or groupings)
     features = language.without(evaluator.leaking_fields).features
     return {
@@ -57,6 +58,12 @@ def brief(evaluator: Evaluator, seen: Panel, settings: Mining, research: Researc
         "artifacts": len(research.outcomes),
         "factors": len(research.pool),
     }
+
+
+def _divides(seen: Panel, grouping: str) -> bool:
+    """Whether it is worth an agent's trials. A company's name leaves each symbol alone, and one currency parts none."""
+    labels = [it for it in compress(seen.groups[grouping], seen.universe.any(axis=0)) if it is not None]
+    return 1 < len(set(labels)) <= len(labels) / 2
 
 
 def factors(research: Research) -> list[dict[str, Any]]:

@@ -1,7 +1,8 @@
 """What an agent may read of a study: no symbol, no date, and no figure from valid or beyond."""
 
-from itertools import compress
 from typing import Any
+
+import numpy as np
 
 from aqua_kit.agents.factors.manager import factor_name
 from aqua_kit.agents.factors.objectives import objective_of
@@ -62,7 +63,8 @@ def brief(evaluator: Evaluator, seen: Panel, settings: Mining, research: Researc
 
 def _divides(seen: Panel, grouping: str) -> bool:
     """Whether it is worth an agent's trials. A company's name leaves each symbol alone, and one currency parts none."""
-    labels = [it for it in compress(seen.groups[grouping], seen.universe.any(axis=0)) if it is not None]
+    words, listed = seen.groups[grouping], np.flatnonzero(seen.universe.any(axis=0))
+    labels = [words[j] for j in listed if words[j] is not None]
     return 1 < len(set(labels)) <= len(labels) / 2
 
 

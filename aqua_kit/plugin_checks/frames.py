@@ -19,7 +19,14 @@ _POWERS = (0, 1, -1, 2, -2, 0.5)
 
 
 def check_operator(plugin: Plugin, panel: Panel) -> Plugin:
-    measured, values = _operator_on(plugin, _last_bars(plugin, panel, _OPERATOR_BARS))
+    try:
+        measured, values = _operator_on(plugin, _last_bars(plugin, panel, _OPERATOR_BARS))
+    except PluginError as error:
+        # WorldQuant calls a window d, and pandas' complaint at a DataFrame in its place explains nothing.
+        if plugin.window or len(plugin.parameters) < 2 or not isinstance(error.__cause__, ValueError | TypeError):
+            raise
+        hint = f"{plugin.parameters[-1]} was given a DataFrame. If it is a window in bars, name it n or window."
+        raise PluginError(f"{str(error).rstrip('.')}. {hint}") from error.__cause__
     if not _starts_early(values):
         measured, values = _operator_on(plugin, panel)
     _need_values(plugin, values)

@@ -275,3 +275,16 @@ def test_a_block_reads_no_later_bar_and_no_other_window(layer, forward, says):
         assert says in refusal(block_of(layer, forward))
     else:
         assert aq.with_plugins(PANEL, block_of(layer, forward)).plugins
+
+
+def test_a_window_under_another_name_is_pointed_out():
+    @aq.operator
+    def smooth(x, d):
+        return x.rolling(d).mean()
+
+    @aq.operator
+    def ahead(x, y):
+        return x.shift(-1) + y
+
+    assert refusal(smooth).endswith("d was given a DataFrame. If it is a window in bars, name it n or window.")
+    assert "name it n" not in refusal(ahead)

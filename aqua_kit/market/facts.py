@@ -96,7 +96,8 @@ def _fact_table(path: Path, card: Card, names: list[str], with_rest: bool = Fals
 def read_holdings(path: Path) -> pd.Series:
     """Shares by symbol, from a table with those two columns."""
     table = _fact_table(path, Card(), ["symbol", "shares"])
-    shares = read_numbers(table, "shares", decimal_mark(table, ["shares"], Card()), required=True)
+    mark = decimal_mark(table, ["shares"], Card(), remedy="Write the shares with no thousands marks.")
+    shares = read_numbers(table, "shares", mark, required=True)
     return pd.Series(shares, table.cells["symbol"].str.strip())
 
 

@@ -41,7 +41,8 @@ def spans(panel: Panel, splits: Splits, holdout_end: str) -> tuple[int, int]:
     """The holdout's first bar, and the first live one."""
     first, stop = splits.span("holdout", panel.times)[0], bars_through(holdout_end, panel.times)
     if stop == len(panel.times):
-        raise DataError(f"The panel has no bar after the holdout's end, {holdout_end}. Append the new bars.")
+        end = panel.calendar.stamp(moment(holdout_end, panel.times))
+        raise DataError(f"The panel has no bar after the holdout's end, {end}. Append the new bars.")
     if panel.times[0] >= moment(splits.holdout, panel.times):
         raise DataError(f"Too little history: the panel must start before the holdout does, on {splits.holdout}.")
     return first, stop

@@ -265,6 +265,10 @@ def test_the_commands_print_what_python_returns(study, mined, tmp_path, monkeypa
         ("a.jsonl", f"{json.dumps(GOOD)}\r\n\r\n{json.dumps(GOOD)}".encode("utf-8-sig")),
         ("a.yaml", ("-" + "".join(f" {key}: {value}\n " for key, value in GOOD.items())).rstrip(" ").encode() * 2),
         ("A.CSV", pd.DataFrame([GOOD, GOOD]).rename(columns=str.title).to_csv(sep=";", index=False).encode()),
+        (
+            "a.csv",
+            b"sep=,\r\nA hypothesis; its formula\r\n,\r\n" + pd.DataFrame([GOOD] * 2).to_csv(index=False).encode(),
+        ),
     ],
 )
 def test_files_of_ideas_as_people_save_them(name, content):

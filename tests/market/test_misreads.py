@@ -6,6 +6,7 @@ import pytest
 
 import aqua_kit as aq
 from aqua_kit.market.columns import names_a_label
+from aqua_kit.market.facts import read_holdings
 from aqua_kit.market.reading.copying import copy_market
 from aqua_kit.market.reading.reader import find_card, read_market
 
@@ -159,3 +160,15 @@ def test_the_card_or_another_files_earlier_rows_may_settle_it(write, tmp_path):
 def test_a_field_with_the_other_decimal_mark_does_not_vanish(write):
     with pytest.raises(aq.AquaError, match="column pe: '2.5' does not fit"):
         aq.read_panel(write("bars.csv", "date;close;pe\n2024-01-02;1,5;2.5\n2024-01-03;1,6;2.5\n"))
+
+
+def test_full_width_digits_are_refused_with_their_row(write):
+    bars = write("bars.csv", "date,symbol,close\n2024-01-02,A,１５.5\n2024-01-03,A,１６\n2024-01-04,A,17\n")  # noqa: RUF001
+    with pytest.raises(aq.AquaError, match="row 2, column close: .* is not a number"):
+        aq.read_panel(bars)
+
+
+def test_ambiguous_holdings_are_refused_without_naming_a_card(write):
+    with pytest.raises(aq.AquaError, match="'1,500' is ambiguous.* no thousands marks"):
+        read_holdings(write("held.csv", 'symbol,shares\nA,"1,500"\n'))
+    assert read_holdings(write("held.csv", 'symbol,shares\nA,"1,500.0"\n')).to_dict() == {"A": 1500}

@@ -25,7 +25,7 @@ _SCALES = {"K": 1e3, "M": 1e6, "B": 1e9, "万": 1e4, "亿": 1e8, "%": 0.01}
 _MAX_PLACEHOLDERS = 3
 
 
-def decimal_mark(table: Table, headers: list[str], card: Card) -> str:
+def decimal_mark(table: Table, headers: list[str], card: Card, remedy: str = "Set the card key `decimal`.") -> str:
     """The mark under which more of the file's numbers make sense."""
     if card.decimal:
         return card.decimal
@@ -45,16 +45,12 @@ def decimal_mark(table: Table, headers: list[str], card: Card) -> str:
         either = text.str.fullmatch(_EITHER)
         if either.any() and counts["."] == counts[","]:
             marked = pd.Series(rows(header, either), table.cells.index)
-            raise table.fault(
-                header,
-                marked,
-                "is ambiguous: its separator may mark decimals or thousands. Set the card key `decimal`.",
-            )
+            raise table.fault(header, marked, f"is ambiguous: its separator may mark decimals or thousands. {remedy}")
         if mark == "." and table.separator != ";":  # where 1.234 needs no other row to show that it has decimals
             either &= text.str.contains(",", regex=False)
         changes |= rows(header, either)
         shows |= rows(header, fits[mark][header] & ~fits[_OTHER[mark]][header])
-    table.inferences.append(Inference(f"the decimal mark is {mark!r}", "Set the card key `decimal`.", changes, shows))
+    table.inferences.append(Inference(f"the decimal mark is {mark!r}", remedy, changes, shows))
     return mark
 
 
@@ -114,7 +110,8 @@ def with_ratios(table: Table, header: str, decimal: str) -> Table:
 
 
 def _fits(text: pd.Series, mark: str) -> pd.Series:
-    return text.str.fullmatch(_NUMBER[mark]) & text.str.contains(r"^[-+]?[.,]?\d")
+    # \d matches the digits of any script, and Arrow converts only ASCII's.
+    return text.str.fullmatch(_NUMBER[mark]) & text.str.contains(r"^[-+]?[.,]?\d") & text.str.isascii()
 
 
 def _distinct(table: Table, header: str) -> tuple[NDArray[np.signedinteger], pd.Series]:

@@ -4,6 +4,7 @@ import codecs
 import csv
 import io
 import json
+import re
 from contextlib import suppress
 from typing import Any
 
@@ -11,6 +12,7 @@ from aqua_kit.errors import SettingsError
 from aqua_kit.storage import parse_yaml
 
 _SHAPE = "a list of ideas, each with a hypothesis and a formula"
+_HEADER = re.compile(r"(?im)^(?=.*\b(?:formula|diff)\b)(?:.*[,;\t])? *\"?hypothesis\"? *(?:[,;\t]|\r?$)")
 
 
 def read_ideas(content: bytes, name: str) -> Any:
@@ -37,6 +39,8 @@ def _document(text: str, name: str) -> Any:
 
 
 def _table(text: str, name: str) -> list[dict[str, str]]:
+    if heading := _HEADER.search(text):  # a spreadsheet may have titles above it
+        text = text[heading.start() :]
     delimiter = max(",;\t", key=text.lstrip().partition("\n")[0].count)
     try:
         lines = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)

@@ -8,16 +8,24 @@ import typer
 
 from aqua_kit.cli.trust import Trust
 from aqua_kit.market.facts import read_holdings
-from aqua_kit.market.reading.reader import read_panel
+from aqua_kit.market.panel import Panel
+from aqua_kit.market.reading.reader import read_like, read_panel
 from aqua_kit.runtime import folder as at
 from aqua_kit.views import terminal
 
 Data = Annotated[
-    str | None, typer.Option(metavar="PATH", help="The study's bars with the new ones appended. The default is data/.")
+    str | None,
+    typer.Option(
+        metavar="PATH", help="The study's bars with the new ones appended, read with its card. The default is data/."
+    ),
 ]
 AsOf = Annotated[
     str | None, typer.Option(metavar="DATE", help="Today's date or time. Data that ends long before it is refused.")
 ]
+
+
+def _bars(study: at.StudyFolder, data: str | None) -> Panel:
+    return read_like(data, study / at.DATA) if data else read_panel(study / at.DATA)
 
 
 def orders(
@@ -35,7 +43,7 @@ def orders(
     from aqua_kit.study.study import open_study
 
     study, held = at.StudyFolder.around(Path()), read_holdings(holdings) if holdings else {}
-    panel = read_panel(data or study / at.DATA)
+    panel = _bars(study, data)
     table = open_study(study.folder, trust=trust).orders(panel, held, capital, lot=lot, as_of=as_of)
     print(terminal.as_csv(table), end="")
     print(terminal.orders(table, panel), file=sys.stderr)
@@ -46,5 +54,5 @@ def monitor(data: Data = None, as_of: AsOf = None, trust: Trust = False) -> None
     from aqua_kit.study.study import open_study
 
     study = at.StudyFolder.around(Path())
-    panel = read_panel(data or study / at.DATA)
+    panel = _bars(study, data)
     print(terminal.monitor(open_study(study.folder, trust=trust).monitor(panel, as_of=as_of)))

@@ -29,6 +29,11 @@ def check_fresh(panel: Panel, study_end: str, as_of: str | pd.Timestamp | None) 
         longest = max(np.diff(panel.times[-250:]).max(), pd.Timedelta(seconds=_LATE_BARS * panel.calendar.bar_seconds))
         if now - last > longest:
             raise DataError(f"The bars are stale: they end on {stamp(last)}, and it is {stamp(now)}. Give the latest.")
+    if not panel.universe[-1].any():
+        raise DataError(
+            f"The universe has no member on {stamp(last)}, so everything would be sold. Bring the card's `universe` "
+            "table up to date. A blank end means that a symbol is still a member."
+        )
     counts = panel.traded[-30:].sum(axis=1)
     if counts[-1] < _LEAST_COVERAGE * np.quantile(counts[:-1], 0.1):
         raise DataError(

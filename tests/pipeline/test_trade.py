@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -225,6 +226,13 @@ def test_orders_refuse_what_would_be_another_book(finished, live, bars, holdings
         aq.open_study(finished[0]).orders(live[0].bars(bars.start or 0, bars.stop), holdings, **options)
 
 
+def test_orders_refuse_a_universe_that_has_run_out(finished, live):
+    members = live[0].universe.copy()
+    members[-1] = False
+    with pytest.raises(aq.AquaError, match="universe has no member"):
+        aq.open_study(finished[0]).orders(replace(live[0], universe=members), {}, capital=1e6)
+
+
 def test_monitor_tells_live_bars_like_the_holdout_from_an_edge_that_has_turned(finished, live):
     study = aq.open_study(finished[0])
     usual = study.monitor(live[0])
@@ -240,7 +248,8 @@ def test_monitor_tells_live_bars_like_the_holdout_from_an_edge_that_has_turned(f
 
 
 def test_the_commands_read_files_and_write_text_that_a_spreadsheet_can_open(folder, tmp_path, monkeypatch, capsys):
-    LONGER.to_parquet(tmp_path / "latest.parquet")
+    LONGER.rename(columns={"close": "mark"}).to_parquet(tmp_path / "latest.parquet")
+    (folder / "data/market.yaml").write_text("columns: {close: mark}")  # --data is read with the study's card
     (tmp_path / "held.csv").write_bytes(b'\xef\xbb\xbfSymbol;Shares\r\nS0001;"250"\r\nS0002;-40\r\n')
     monkeypatch.chdir(folder)
     data = ["--data", str(tmp_path / "latest.parquet")]

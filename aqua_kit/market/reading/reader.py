@@ -90,7 +90,28 @@ def read_panel(source: Source, **card: Any) -> Panel:
 
 
 def read_market(source: Source, **keys: Any) -> Market:
-    card, folder = find_card(source, **keys)
+    return _market(source, *find_card(source, **keys))
+
+
+def read_like(source: str, data: Path) -> Panel:
+    """Other bars, read with the card of the folder `data` and the tables that it names, unless they have their own."""
+    if _is_card(source) or source in (SAMPLE, SYNTHETIC):
+        return read_panel(source)
+    if not data.is_dir():
+        raise DataError(f"{data} is missing, and its card says how to read {source}. Run `dvc pull`, or give a card.")
+    card, folder = find_card(data)
+    card = card.model_copy(update={"source": str(Path(source).expanduser().absolute())})
+    if (
+        (qlib := qlib_of(card, folder))
+        and card.universe
+        and (qlib.folder / "instruments" / card.universe.name).exists()
+    ):
+        # Qlib's lists end on its last bar, so a copy of an earlier one has no members left.
+        card = card.model_copy(update={"universe": qlib.instruments(Path(card.universe.stem))})
+    return _market(source, card, folder).panel()
+
+
+def _market(source: Source, card: Card, folder: Path) -> Market:
     found: dict[str, tuple[Extra, list[Table]]] = {}
     indices: list[str] = []
     rows = read_rows(_only_bars(_tables(source, card, folder), found, indices), card)
@@ -122,7 +143,7 @@ def find_card(source: Source, **keys: Any) -> tuple[Card, Path]:
     if not isinstance(source, str | PathLike):
         raise DataError(f"Bars come from a path or a DataFrame, not a {type(source).__name__}.")
     path = Path(source).expanduser()
-    if source in (SAMPLE, SYNTHETIC) or not (path.suffix in (".yaml", ".yml") or (path / CARD_NAME).is_file()):
+    if source in (SAMPLE, SYNTHETIC) or not _is_card(source):
         # As it was written, since ./sample is a folder and sample is ours.
         card, folder = validated(Card, keys | {"source": expanduser(source)}, "Data card"), Path()  # noqa: PTH111
     else:
@@ -133,6 +154,11 @@ def find_card(source: Source, **keys: Any) -> tuple[Card, Path]:
         members = qlib.instruments(card.universe)
         card = card.model_copy(update={"universe": members and members.absolute()})
     return card, folder
+
+
+def _is_card(source: str | PathLike[str]) -> bool:
+    path = Path(source).expanduser()
+    return path.suffix in (".yaml", ".yml") or (path / CARD_NAME).is_file()
 
 
 def qlib_of(card: Card, folder: Path) -> Qlib | None:

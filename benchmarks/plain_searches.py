@@ -6,14 +6,13 @@ scores them. Their pool has the loop's rules of admission and the loop's combina
 
 from random import Random
 
-from aqua_kit.agents.factors.claims import signed
 from aqua_kit.agents.factors.messages import MINER, PROTOCOL
 from aqua_kit.agents.factors.objectives import objective_of
 from aqua_kit.agents.factors.policy.mutations import replaced
 from aqua_kit.agents.factors.tournament import COMPLEXITY_PENALTY, MIN_COVERAGE
 from aqua_kit.agents.factors.vocabulary import Vocabulary
 from aqua_kit.formula.registry import OPERATORS, SERIES
-from aqua_kit.formula.tree import apply, column, number
+from aqua_kit.formula.tree import apply, column, number, signed
 from aqua_kit.ledger.transaction import Transaction
 from aqua_kit.sandbox.scores import TrialRecorder
 

@@ -105,6 +105,18 @@ def apply(operator: Operator | str, *operands: Node, literals: tuple[Any, ...] =
     )
 
 
+def sign_of(formula: Node) -> int:
+    return -1 if formula.operator is OPERATORS["reverse"] else 1
+
+
+def signed(formula: Node, sign: float) -> Node:
+    return formula if sign > 0 else -formula
+
+
+def unsigned(formula: Node) -> Node:
+    return signed(formula, sign_of(formula))
+
+
 def unranked(formula: Node) -> Node:
     """Without an outer `rank`. Labels lie within the universe, so it changes no rank correlation with them."""
     return unranked(formula.operands[0]) if formula.operator is OPERATORS["rank"] else formula

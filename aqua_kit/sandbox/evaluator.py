@@ -19,7 +19,7 @@ from aqua_kit.metrics.significance import estimate
 from aqua_kit.metrics.styles import Styles
 from aqua_kit.portfolio.book import Treatment
 from aqua_kit.sandbox.conditions import Condition, event_path, mean_exposure, onsets_of, through_time
-from aqua_kit.sandbox.exposures import Aim, Exposed, Frame, evenly_spread, persistence, products
+from aqua_kit.sandbox.exposures import Aim, Exposed, Frame, Recent, evenly_spread, persistence, products
 from aqua_kit.sandbox.pool import Part, Pool
 from aqua_kit.sandbox.scores import (
     Breakdown,
@@ -63,13 +63,13 @@ class Evaluator:
             few = replace(store, panel=self._train.panel.columns(sample))
             self._frames["sample"] = Frame(few, "train", horizon, None, Styles(few.panel) if residual else None, aim)
         self._at_horizon = lru_cache(maxsize=4)(lambda other: Frame(store, "train", other, self._train.engine, styles))
-        self._expose = lru_cache(maxsize=64)(lambda frame, formula: frame.expose(formula))
+        self._expose = Recent().expose
         self._condition = lru_cache(maxsize=32)(lambda formula: Condition(self._train, self._train.holds(formula)))
         reference = replace(store, trading=None).backtester
         self._quantile_book = reference.with_book(weighting="quantile", side="long_short")
         self.train_bars = len(self._train.panel.times)
         self.quality = {finding.check: finding.count for finding in development.seal.quality}
-        self.no_pool = Pool((), self._frames, 0, None)
+        self.no_pool = Pool((), self._frames, self._expose, 0, None)
         self._reference_costs = reference.costs
         self.leaking_fields = frozenset(suspects(development.seal.quality))
         """Fields that the seal suspects of holding the future. No search or model may read them."""
@@ -79,7 +79,7 @@ class Evaluator:
         formulas = tuple(formulas)
         if earlier and (earlier.formulas, earlier.shrinkage) == (formulas, shrinkage):
             return earlier
-        return Pool(formulas, self._frames, shrinkage, earlier)
+        return Pool(formulas, self._frames, self._expose, shrinkage, earlier)
 
     @cached_property
     def friction(self) -> float:

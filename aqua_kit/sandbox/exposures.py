@@ -1,17 +1,19 @@
 """Formulas on one split as exposures, a byte a cell, so that a whole pool stays in memory and in cache."""
 
+import threading
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Literal
 
 import numpy as np
+from cachetools import LRUCache
 from numpy.typing import NDArray
 
 from aqua_kit.forecast.target import horizons_around, targets_in_stretches
 from aqua_kit.formula.engine import Engine
 from aqua_kit.formula.kernels.common import frozen, kernel
 from aqua_kit.formula.kernels.ranking import Sorter, place_bar, rank, sorter, workspace
-from aqua_kit.formula.tree import Node, unranked
+from aqua_kit.formula.tree import Node, sign_of, unranked
 from aqua_kit.market.grids import allocate, by_rows
 from aqua_kit.market.panel import Grid, Mask
 from aqua_kit.metrics.combination import RANK_SCALE
@@ -26,6 +28,8 @@ Bytes = NDArray[np.int8]
 UNIT = 40
 """The byte for an exposure of 1. The largest z-score, 3, then still fits."""
 _SKETCH_CELLS = 65_536
+_KEPT_BYTES, _LEAST_KEPT = 384 * 2**20, 64
+"""However large they are, enough exposures are kept for the tournaments that are running."""
 
 Aim = Literal["returns", "ic", "residual_ic"]
 """What a gain is measured on: the forecast's return target, the label's ranks, or those with no styles in a formula."""
@@ -37,6 +41,11 @@ class Exposed:
     """0 where the signal or the label is missing."""
     ic: Series
     coverage: float
+
+    def __neg__(self) -> "Exposed":
+        return Exposed(
+            np.negative(self.exposures, out=allocate(self.exposures.shape, np.int8)), -self.ic, self.coverage
+        )
 
 
 class Frame:
@@ -147,6 +156,31 @@ class Frame:
     def by_bar(self, exposures: Bytes, values: Grid) -> Series:
         """Products by bar, scaled so that their mean is the mean over the scored cells."""
         return _row_products(exposures, values) / (UNIT * self._cells_a_bar) + self._blank_bars
+
+
+class Recent:
+    """The latest exposures of some frames. A search comes back to many formulas, and to their opposites.
+
+    Threads may share it.
+    """
+
+    def __init__(self) -> None:
+        self._kept, self._lock = LRUCache(_KEPT_BYTES, _room), threading.Lock()
+
+    def expose(self, frame: Frame, formula: Node) -> Exposed:
+        if sign_of(formula) < 0:
+            return -self.expose(frame, -formula)
+        with self._lock:
+            exposed = self._kept.get((frame, formula))
+        if exposed is None:
+            exposed = frame.expose(formula)
+            with self._lock:
+                self._kept[frame, formula] = exposed
+        return exposed
+
+
+def _room(exposed: Exposed) -> int:
+    return min(exposed.exposures.nbytes + exposed.ic.nbytes, _KEPT_BYTES // _LEAST_KEPT)
 
 
 def persistence(exposures: Bytes) -> float:

@@ -1,6 +1,6 @@
 """A set of factors as the sandbox holds it, to tell what a further formula would add to their combination."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
@@ -14,10 +14,11 @@ from aqua_kit.market.panel import Grid
 from aqua_kit.metrics.combination import ridge
 from aqua_kit.metrics.correlation import Series
 from aqua_kit.metrics.significance import estimate, overlap_error
-from aqua_kit.sandbox.exposures import Bytes, Frame, add_scaled, products
+from aqua_kit.sandbox.exposures import Bytes, Exposed, Frame, add_scaled, products
 from aqua_kit.sandbox.scores import OpenSplit
 
 Matrix = NDArray[np.float64]
+Expose = Callable[[Frame, Node], Exposed]
 Part = OpenSplit | Literal["sample"]
 """A split, or train on a sample of the symbols."""
 
@@ -39,14 +40,14 @@ class _Fit:
     """Each factor's products with the labels, by bar."""
 
     @classmethod
-    def of(cls, formulas: tuple[Node, ...], frame: Frame, earlier: "_Fit | None") -> "_Fit":
+    def of(cls, formulas: tuple[Node, ...], frame: Frame, expose: Expose, earlier: "_Fit | None") -> "_Fit":
         """Rows that an earlier fit has are not computed again."""
         known = {formula: i for i, formula in enumerate(earlier.formulas)} if earlier else {}
         old = {i: known[formula] for i, formula in enumerate(formulas) if formula in known}
         size = len(formulas)
         matrix, targets, exposures = np.zeros((size, size)), np.zeros((size, len(frame.scored)), np.float32), []
         for i, formula in enumerate(formulas):
-            exposures.append(earlier.exposures[old[i]] if earlier and i in old else frame.expose(formula).exposures)
+            exposures.append(earlier.exposures[old[i]] if earlier and i in old else expose(frame, formula).exposures)
         if earlier and old:
             here, there = list(old), list(old.values())
             matrix[np.ix_(here, here)], targets[here] = earlier.products[np.ix_(there, there)], earlier.targets[there]
@@ -86,11 +87,17 @@ class Pool:
     """Immutable, and a function of its formulas alone. Its weights are fitted on train, so valid stays a fair test."""
 
     def __init__(
-        self, formulas: tuple[Node, ...], frames: Mapping[Part, Frame], shrinkage: float, earlier: "Pool | None"
+        self,
+        formulas: tuple[Node, ...],
+        frames: Mapping[Part, Frame],
+        expose: Expose,
+        shrinkage: float,
+        earlier: "Pool | None",
     ):
         self.formulas, self._frames, self.shrinkage = formulas, frames, shrinkage
         self._fits: dict[Part, _Fit] = {
-            part: _Fit.of(formulas, frame, earlier._fits[part] if earlier else None) for part, frame in frames.items()
+            part: _Fit.of(formulas, frame, expose, earlier._fits[part] if earlier else None)
+            for part, frame in frames.items()
         }
         self._remainders: dict[Part, _Remainder] = {}
         self._sketches: dict[Part, _Sketches] = {}

@@ -10,13 +10,13 @@ import pytest
 from typer.testing import CliRunner
 
 from aqua_kit import AquaError
-from aqua_kit.agents.factors.claims import unsigned
 from aqua_kit.agents.factors.objectives import Fitness, merit
 from aqua_kit.agents.factors.tournament import COMPLEXITY_PENALTY
 from aqua_kit.brain import session
 from aqua_kit.brain.fastexpr import NO_TWIN
 from aqua_kit.cli import app
 from aqua_kit.formula.parser import Language
+from aqua_kit.formula.tree import unsigned
 from aqua_kit.ledger.chain import bodies, read_ledger
 from aqua_kit.market.sources.synthetic import Synthetic, generate
 from aqua_kit.runtime.folder import StudyFolder

@@ -5,10 +5,10 @@ from itertools import product
 from random import Random
 from typing import Literal
 
-from aqua_kit.agents.factors.claims import NO_REASON, Claim, sign_of
+from aqua_kit.agents.factors.claims import NO_REASON, Claim
 from aqua_kit.agents.factors.families import Family, bears_on, family_fields
 from aqua_kit.agents.factors.vocabulary import Vocabulary
-from aqua_kit.formula.tree import Node
+from aqua_kit.formula.tree import Node, sign_of
 from aqua_kit.plugins.plugin import Plugin
 from aqua_kit.storage import Record, parse_yaml
 

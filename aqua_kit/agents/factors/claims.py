@@ -4,21 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 
 from aqua_kit.agents.factors import messages as m
-from aqua_kit.formula.tree import Node
+from aqua_kit.formula.tree import Node, sign_of
 
 NO_REASON = "None is claimed: the data carries it, and set its sign."
-
-
-def sign_of(formula: Node) -> int:
-    return -1 if formula.operator and formula.operator.name == "reverse" else 1
-
-
-def signed(formula: Node, sign: float) -> Node:
-    return formula if sign > 0 else -formula
-
-
-def unsigned(formula: Node) -> Node:
-    return signed(formula, sign_of(formula))
 
 
 @dataclass(frozen=True)

@@ -230,8 +230,11 @@ class Manager:
         return self._formulas[node]
 
     def _pool_of(self, nodes: Sequence[int]) -> Pool:
-        self._pool = self._evaluator.pool(map(self._formula, nodes), self._settings.shrinkage, self._pool)
-        return self._pool
+        """The members' pool keeps its regressions while newcomers are tried beside it and refused."""
+        pool = self._evaluator.pool(map(self._formula, nodes), self._settings.shrinkage, self._pool)
+        if list(nodes) == self.research.pool:
+            self._pool = pool
+        return pool
 
     def _outcome_address(self, node: int) -> str:
         return (self._loop.ledger.stored(f"run-{self.research.assignments[node].run}/node-{node}") or [])[-1].address

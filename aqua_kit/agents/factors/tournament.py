@@ -3,11 +3,11 @@
 from dataclasses import dataclass, replace
 
 from aqua_kit.agents.factors import messages as m
-from aqua_kit.agents.factors.claims import Claim, signed
+from aqua_kit.agents.factors.claims import Claim
 from aqua_kit.agents.factors.families import bears_on
 from aqua_kit.agents.factors.objectives import Objective
 from aqua_kit.agents.factors.roles import Brief, Proposer, Standings, read_draft
-from aqua_kit.formula.tree import Node
+from aqua_kit.formula.tree import Node, signed
 from aqua_kit.sandbox.pool import Part, Pool
 from aqua_kit.sandbox.scores import Alpha, Trial, TrialRecorder
 

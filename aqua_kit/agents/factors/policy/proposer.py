@@ -6,14 +6,14 @@ from itertools import cycle
 
 from aqua_kit.agents.factors import messages as m
 from aqua_kit.agents.factors.catalogue import CORRELATION, EXPLORATION, Mechanism
-from aqua_kit.agents.factors.claims import Claim, sign_of, signed
+from aqua_kit.agents.factors.claims import Claim
 from aqua_kit.agents.factors.families import bears_on, family_fields
 from aqua_kit.agents.factors.messages import Belief
 from aqua_kit.agents.factors.policy.mutations import retuned
 from aqua_kit.agents.factors.policy.variations import Variations, conditioned, interaction
 from aqua_kit.agents.factors.roles import Brief, Draft, Standings
 from aqua_kit.agents.factors.vocabulary import Vocabulary
-from aqua_kit.formula.tree import Node, apply
+from aqua_kit.formula.tree import Node, apply, sign_of, signed
 from aqua_kit.ledger.transaction import Transaction
 
 _ATTEMPTS = 12

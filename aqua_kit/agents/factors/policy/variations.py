@@ -7,12 +7,12 @@ from random import Random
 
 from aqua_kit.agents.factors import messages as m
 from aqua_kit.agents.factors.catalogue import SHAPES
-from aqua_kit.agents.factors.claims import NO_REASON, Claim, sign_of, signed, unsigned
+from aqua_kit.agents.factors.claims import NO_REASON, Claim
 from aqua_kit.agents.factors.policy.mutations import replaced, retuned
 from aqua_kit.agents.factors.roles import Draft
 from aqua_kit.agents.factors.vocabulary import Vocabulary
 from aqua_kit.errors import FormulaError
-from aqua_kit.formula.tree import Node, apply
+from aqua_kit.formula.tree import Node, apply, sign_of, signed, unsigned
 
 _MAX_CHARACTERS, _MAX_WORDS = 100, 25
 """Beyond these, no reader can tell what a factor measures."""

@@ -103,6 +103,6 @@ class Book(TopK, Limits, _Policy):
             self.brain.check(panel)
 
     def plain(self) -> Self:
-        """The book in which the factors, model and portfolios are traded: `rank` in place of `optimal` or `topk`."""
+        """The book of the factors, model and portfolios: `rank` in place of `optimal`, `topk` or a plug-in."""
         changes = dict.fromkeys(_OPTIMISER_KEYS) | {"weighting": "rank"}
         return self.model_copy(update=changes) if self.follows_holdings else self

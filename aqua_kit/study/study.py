@@ -266,7 +266,7 @@ class Study(Tables):
     def backtest(self, split: Split = "test", candidate: str | None = None) -> Backtest:
         """Backtest a candidate on one split, with the `book` and `costs` of `params.yaml`.
 
-        If `book.weighting` is `optimal` or `topk`, only the strategy uses it. Other candidates are weighted by rank.
+        Only the strategy uses a `book.weighting` of `optimal`, `topk` or a plug-in. Other candidates then use `rank`.
 
         Args:
             split: `"train"`, `"valid"`, `"test"` or `"holdout"`. The holdout is available only after the report has

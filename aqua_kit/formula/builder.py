@@ -224,7 +224,7 @@ class Builder:
             for kind, place, value in zip(kinds, places, values, strict=True):
                 if kind == "more" and place.data == "name" and _token(place).casefold() in FLAGS:
                     raise Misfit(f"In {form.usage}, the arguments that are not formulas must be given by name.")
-                converted = self.argument(form, kind, value)
+                converted = (kind in GROUPINGS and self.named_grouping(place)) or self.argument(form, kind, value)
                 bound[kind] = (*bound.get(kind, ()), converted) if kind == "more" else converted
             place = syntax
             return _applied(operator, bound) if operator else self.expand(form, bound)
@@ -273,6 +273,11 @@ class Builder:
         if self.qlib and kind in ("n", "lag", "n_or_alpha") and isinstance(value, Number) and value.value == 0:
             raise Misfit(qlib.FROM_THE_START)
         return calls.literal(form.usage, kind, value)
+
+    def named_grouping(self, place: Tree) -> Grouping | None:
+        """A search has words of its own, such as `market` for the market's return. They never stand for a grouping."""
+        name = _token(place).casefold() if place.data == "name" and not self.inside else None
+        return Grouping((name,)) if name in (MARKET, *self.words.groupings) and name not in self.variables else None
 
     def grouping(self, value: Value) -> Grouping:
         if isinstance(value, Grouping):

@@ -108,6 +108,12 @@ def test_a_wide_panel_is_screened_on_a_sample_and_those_trials_count(tmp_path):
     assert research.pool and not any(it.evidence.sampled for it in research.artifacts.values())
 
 
+def test_the_grouping_market_is_not_taken_for_the_markets_return(store):
+    formula = "ts_hump(basis, group_sum(abs(basis), market) * 0.01, 252)"
+    research, _ = search(store, inheritance=given(formula), runs=1, pipelines=0)
+    assert research.artifacts[1].formula.lstrip("-") == formula
+
+
 def test_a_better_form_of_a_factor_takes_its_place_and_a_worse_one_is_refused(store):
     ideas = given(*(f"-ts_decay_linear(returns, {window})" for window in (12, 5, 10)))
     research, _ = search(store, inheritance=ideas, runs=1, pipelines=0, in_flight=1)

@@ -23,7 +23,9 @@ MAX_FORMULAS, MAX_BYTES = 1_000, 4_000_000
 _FORMULA_KEYS = ("formula", "expression", "expr", "regular", "code", "alpha", "factor", "feature")
 _NAME_KEYS = ("name", "factor_name", "alpha_name", "id", "alpha_id", "alpha", "factor", "feature")
 _LIST_KEYS = ("formulas", "factors", "alphas", "features")
-_LABEL = re.compile(r"\s*(\w[\w.-]*):")
+_LABEL = re.compile(r"\s*(\w[\w .-]*(?:#\d+)?):")
+# The # of `Alpha#1:` starts no comment. Qlib has no // comment, so `$close // 2` must stay as it is, and be refused.
+_NO_COMMENT = r"^((?:[ \t]*\w[\w .-]*#\d+:)?(?:(?:[^#/\n$]|/(?![/*]))*\$[^#\n]*)?)(?<=.)"
 _VARIABLE = re.compile(r"\s*([^\W\d]\w*)\s*=(?!=)")
 
 Found = tuple[int, str, str]
@@ -114,19 +116,24 @@ def _lines(content: str, path: Path) -> Iterator[Found]:
 def _statements(content: str) -> Iterator[tuple[int, str]]:
     """Lines, joined where one plainly goes on in the next. A bracket left open must not swallow other formulas."""
     start, parts, margin, depth = 0, list[str](), 0, 0
-    # Qlib has no // comment, so `$close // 2` must stay as it is, and be refused.
-    code = re.sub(r"(?m)^([^#/\n]*\$[^#\n]*)|" + COMMENT, lambda it: it[1] or "\n" * it[0].count("\n"), content)
+    code = re.sub(f"(?m){_NO_COMMENT}|{COMMENT}", lambda it: it[1] or "\n" * it[0].count("\n"), content)
     for number, line in enumerate(code.split("\n"), 1):
         if not (words := line.strip()):
             continue
         indent = len(line) - len(line.lstrip())
-        unfinished = bool(parts) and (depth > 0 or parts[-1][-1] in "+-*/^,?:=<>&|")
-        if not (parts and (words[0] in ")*/^?:&|;" or (unfinished and indent > margin))):
+        if not (parts and _continues(parts[-1], words, depth > 0, indent > margin)):
             yield from [(start, "\n".join(parts))] * bool(parts)
             start, parts, margin, depth = number, [], indent, 0
         parts.append(words)
         depth += words.count("(") - words.count(")")
     yield from [(start, "\n".join(parts))] * bool(parts)
+
+
+def _continues(before: str, line: str, in_brackets: bool, indented: bool) -> bool:
+    if line[0] in ")*/^?:&|;" or (in_brackets and before[-1] in "(,"):
+        return True
+    # A formula may start with a minus, but seldom with a space after it.
+    return indented and (in_brackets or before[-1] in "+-*/^,?:=<>&|" or line.startswith(("+", "- ")))
 
 
 def _formulas(statements: list[tuple[int, str]]) -> Iterator[Found]:
@@ -167,7 +174,7 @@ def _table(content: str, path: Path) -> Iterator[Found]:
     )
     try:
         for row in rows:
-            cells = _rejoined(row + [""] * len(header), formula, mark, len(row) - len(header))
+            cells = _rejoined(row, len(header), formula, mark)
             if "".join(row).strip() and [identifier(cell) for cell in row] != header:
                 # A spreadsheet keeps -close from being calculated with a ' before it.
                 yield line, "" if name is None else cells[name], re.sub(r"^'(?=[-+])", "", cells[formula])
@@ -176,8 +183,11 @@ def _table(content: str, path: Path) -> Iterator[Found]:
         raise SettingsError(f"{path}, line {line} is not a row of a table: {error}.") from None
 
 
-def _rejoined(cells: list[str], at: int, mark: str, surplus: int) -> list[str]:
-    """A formula typed without quotation marks is cut at its commas or semicolons."""
+def _rejoined(row: list[str], width: int, at: int, mark: str) -> list[str]:
+    """A formula typed without quotation marks is cut at its commas, semicolons or bars."""
+    cells, surplus = row + [""] * width, len(row) - width
+    if at == width - 1:
+        return [*cells[:at], mark.join(cells[at:]).rstrip(mark + " ")]
     stop, depth = at + 1, cells[at].count("(") - cells[at].count(")")
     while stop - at <= surplus and (depth > 0 or (mark != "," and cells[stop].strip())):
         depth, stop = depth + cells[stop].count("(") - cells[stop].count(")"), stop + 1
@@ -194,7 +204,8 @@ def _keys(given: Iterable[str]) -> tuple[str | None, str] | None:
 def _document(content: str, path: Path) -> Iterator[Found]:
     """It is composed and not loaded, so that every value is text and knows its line."""
     try:
-        root = YAML(typ="safe", pure=True).compose(content)
+        # A block that starts with > would be folded into one line, and its first comment would swallow the rest.
+        root = YAML(typ="safe", pure=True).compose(re.sub(r"(?m)(?<=[:-] )( *)>(?=[-+\d]* *(#.*)?$)", r"\1|", content))
     except (YAMLError, RecursionError) as error:
         place = f", line {mark.line + 1}" if (mark := getattr(error, "problem_mark", None)) else ""
         problem = short(str(getattr(error, "problem", "it nests too deep")))
@@ -217,6 +228,8 @@ def _entry(name: str, node: Any) -> Found:
         name, node = name or _scalar(pairs.get(keys[0] or "")), pairs[keys[1]]
     elif len(pairs) == 1 and not name:
         name, node = _scalar(node.value[0][0]), node.value[0][1]
+        if "?" in name:  # to YAML, `c ? x : y` is the key `c ? x` with the value y
+            return node.start_mark.line + 1, "", f"{name} : {_scalar(node)}"
     # To YAML, the ! of `!is_nan(x) * y` starts a tag, and the rest would pass for the formula.
     tag = f"{node.tag} " if str(node.tag).startswith("!") else ""
     return node.start_mark.line + 1, name, tag + _scalar(node)

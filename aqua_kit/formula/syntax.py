@@ -50,6 +50,7 @@ _HINTS = {
     "=": "Equality is written ==.",
     **dict.fromkeys("&|", "Logic is written && and ||."),
     **dict.fromkeys("\"'“”", "A quotation mark is not closed."),
+    **dict.fromkeys("−–—", "This is a typeset dash, as pasted from a paper. Type a plain - in its place."),
 }
 _IN_QLIB = "A $field marks Qlib's language, in which"
 _QLIB_HINTS = _HINTS | {
@@ -104,12 +105,16 @@ def _unexpected(text: str, token: Token, hints: dict[str, str], qlib: bool) -> F
     if token.type == "$END":
         code, end = re.sub(COMMENT, "", text), token.end_pos or 0
         message = "The formula ends too early." if code.strip() else "The formula is only a comment."
+        if text.strip() == "#NAME?":
+            message = "A spreadsheet tried to calculate this formula. Format its column as text, and type it again."
         return fault(text, end, end + 1, "A bracket is not closed." if code.count("(") > code.count(")") else message)
     start = token.start_pos or 0
     message = hints.get(text[start - 1 : start + 1], hints["="] if token == "=" else "")
     message = message or f"{short(token)} is out of place here."
     if token in ("<", "<=", ">", ">=", "==", "!="):
         message += f" Comparisons don't chain: write {'(a < b) & (b < c)' if qlib else 'a < b && b < c'}."
+    elif token.casefold() in ("and", "or"):
+        message += f" {hints['&&' if qlib else '&']}"
     elif token.type == "NAME" and not qlib and text[:start].rstrip(" \t").endswith("\n"):
         message += " A statement ends with a semicolon."
     return fault(text, start, start + len(token), message)

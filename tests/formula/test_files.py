@@ -33,7 +33,7 @@ def test_a_bad_line_is_reported_and_the_others_go_on(name, tmp_path):
 
 
 def read(tmp_path, name, content):
-    (tmp_path / name).write_text(content)
+    (tmp_path / name).write_text(content, encoding="utf-8")
     return read_formulas(str(tmp_path / name))
 
 
@@ -50,6 +50,38 @@ def test_no_formula_is_lost_or_merged_with_its_neighbour(tmp_path):
     ]
     assert list(formulas)[3:6] == ["x", "y = close; rank(y)", f"x ({tmp_path / 'a.txt'}, line 7)"]
     assert list(read(tmp_path, "a.yaml", "a: !is_nan(close) + 1\na: 1e3").values()) == ["!is_nan(close) + 1", "1e3"]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "formula"),
+    [
+        ("a.txt", "rank(close)\n  - rank(open)\n  + 1", "rank(close) - rank(open) + 1"),
+        ("a.txt", "ts_mean(\nclose,\n5\n)", "ts_mean(close, 5)"),
+        ("a.txt", "Alpha#1: close # note: x", "close"),
+        ("a.txt", "5 day trend: close", "close"),
+        ("a.csv", "formula\nclose > 1 || open > 1\n", "1 < close || 1 < open"),
+        ("a.csv", "name|formula\na|close > 1 || open > 1|\n", "1 < close || 1 < open"),
+        ("a.yaml", "- close > 1 ? close : open", "if_else(1 < close, close, open)"),
+        ("a.yaml", "a: >-\n  close // today's\n  - open\n", "close - open"),
+    ],
+)
+def test_no_formula_is_cut_short(name, content, formula, tmp_path):
+    assert [LANGUAGE.parse(it).text for it in read(tmp_path, name, content).values()] == [formula]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "says"),
+    [
+        ("a.csv", "name,formula\na,close * 0,5\n", ", is out of place"),
+        ("a.csv", "name,formula\na,#NAME?\n", "A spreadsheet tried to calculate"),
+        ("a.txt", "1 / $close // 2", "a comment starts with #"),
+        ("a.txt", "close \u2212 open", "typeset dash"),
+        ("a.txt", "close > 1 and open > 1", "Logic is written &&"),
+    ],
+)
+def test_a_formula_that_was_mangled_is_refused(name, content, says, tmp_path):
+    with pytest.raises(aq.AquaError, match=says):
+        parse_all(read(tmp_path, name, content), LANGUAGE)
 
 
 @pytest.mark.parametrize(

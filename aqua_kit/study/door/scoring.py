@@ -1,5 +1,6 @@
 """A batch of formulas, scored beside the pool. Train's figures are exact, and valid's are coarse."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import Any
@@ -101,7 +102,10 @@ def in_one_line(error: Exception) -> str:
     lines = str(error).split("\n")
     if len(lines) == 3 and set(lines[1].strip()) == {"^"}:
         start, stop = lines[1].index("^"), len(lines[1])
-        return f"At `{lines[0][min(start, max(stop - 12, 0)) : stop].strip()}`: {lines[2]}"
+        start = min(start, max(stop - 12, 0))
+        while start and re.fullmatch(r"[\w$]\w", lines[0][start - 1 : start + 1]):  # back to the start of the word
+            start -= 1
+        return f"At `{lines[0][start:stop].strip()}`: {lines[2]}"
     return " ".join(lines)
 
 

@@ -14,7 +14,8 @@ _NOT_FIELDS = ("universe", "sector")
 
 def fields_of(plugin: Plugin) -> list[str]:
     """Those that a feature or a policy reads."""
-    return [it.casefold() for it in plugin.parameters[plugin.kind == "policy" :] if it not in _NOT_FIELDS]
+    names = plugin.parameters[plugin.kind == "policy" :]
+    return [it.casefold() for it in names if it not in (*_NOT_FIELDS, *plugin.groupings)]
 
 
 def arguments(plugin: Plugin, panel: Panel, given: Sequence[Grid] = (), window: int | None = None) -> list[Any]:
@@ -23,8 +24,14 @@ def arguments(plugin: Plugin, panel: Panel, given: Sequence[Grid] = (), window: 
     def found(name: str) -> Any:
         if name == plugin.window:
             return window
-        if name == "sector":
-            return pd.Series(panel.sectors, pd.Index(panel.symbols, name="symbol"), dtype="str")
+        if name in ("sector", *plugin.groupings):
+            labels = panel.sectors if name == "sector" else panel.groups.get(name.casefold(), ())
+            if all(it is None for it in labels):
+                raise plugin.fault(
+                    f"takes {name}, and the data has none. Add that column to the bars, or to the table that the card "
+                    "key `sectors` names."
+                )
+            return pd.Series(labels, pd.Index(panel.symbols, name="symbol"), dtype="str")
         return panel.frame(panel.universe.copy() if name == "universe" else panel.grid(name).astype(float))
 
     return [*(panel.frame(grid.astype(float)) for grid in given), *map(found, plugin.parameters[len(given) :])]
@@ -39,7 +46,7 @@ def called(plugin: Plugin, panel: Panel, values: Sequence[Any]) -> Grid:
         raise plugin.fault(f"returned {'nothing' if result is None else f'a {type(result).__name__}'}. {needed}")
     if result.shape != panel.shape:
         shapes = (" × ".join(f"{size:,}" for size in shape) for shape in (result.shape, panel.shape))
-        raise plugin.fault("returned {} values for {}. ".format(*shapes) + needed)
+        raise plugin.fault("returned {} values for {}. ".format(*shapes) + f"{needed} Use reindex_like.")
     if isinstance(result, pd.DataFrame):
         # A groupby may give the same labels in another order.
         if not (panel.times.isin(result.index).all() and set(result.columns) == set(panel.symbols)):

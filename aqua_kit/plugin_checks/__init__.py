@@ -20,6 +20,9 @@ from aqua_kit.plugins.plugin import FOLDER, Plugin
 
 def checked(plugin: Plugin, panel: Panel) -> Plugin:
     """With what the checks measured of it. They read `panel` alone."""
+    if plugin.kind in ("feature", "policy"):
+        groupings = (it for it in plugin.parameters if it.casefold() in panel.groups and it not in panel)
+        plugin = replace(plugin, groupings=tuple(groupings))
     check_name(plugin, panel)
     if plugin.kind == "block":
         from aqua_kit.plugin_checks.blocks import check_block  # torch is slow to import

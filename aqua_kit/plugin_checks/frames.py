@@ -15,6 +15,7 @@ from aqua_kit.plugins.plugin import Plugin
 
 _BARS, _OPERATOR_BARS, _OPERATOR_SYMBOLS, _LEAST_BARS = 600, 160, 32, 8
 _WINDOWS = (1, 2, 3, 5, 8, 10, 15, 20, 30, 40, 60)
+_OTHER_WINDOWS, _FEW_SYMBOLS = (1, 2, 3, 10, 30, 60, 120, 250), 8
 _POWERS = (0, 1, -1, 2, -2, 0.5)
 
 
@@ -22,26 +23,61 @@ def check_operator(plugin: Plugin, panel: Panel) -> Plugin:
     try:
         measured, values = _operator_on(plugin, _last_bars(plugin, panel, _OPERATOR_BARS))
     except PluginError as error:
-        # WorldQuant calls a window d, and pandas' complaint at a DataFrame in its place explains nothing.
-        if plugin.window or len(plugin.parameters) < 2 or not isinstance(error.__cause__, ValueError | TypeError):
+        if not (hint := _hint(plugin, panel, error.__cause__)):
             raise
-        hint = f"{plugin.parameters[-1]} was given a DataFrame. If it is a window in bars, name it n or window."
         raise PluginError(f"{str(error).rstrip('.')}. {hint}") from error.__cause__
     if not _starts_early(values):
         measured, values = _operator_on(plugin, panel)
     _need_values(plugin, values)
+    for window in (it for it in _OTHER_WINDOWS if plugin.window and it >= measured.least_window):
+        _check_window(plugin, _last_bars(plugin, panel, 2 * window + 40), window)
     return measured
 
 
-def _operator_on(plugin: Plugin, panel: Panel) -> tuple[Plugin, Array]:
-    """On returns, which change sign, and on prices, which a logarithm needs."""
-    fullest = np.argsort(-np.isfinite(panel.grid("close")).sum(axis=0), kind="stable")
-    panel = panel.columns(np.sort(fullest[:_OPERATOR_SYMBOLS]))
+def _hint(plugin: Plugin, panel: Panel, cause: BaseException | None) -> str | None:
+    """For an operator that expects what operators are not given, where pandas' complaint explains nothing."""
+    if isinstance(cause, KeyError) and any(it in panel.symbols for it in map(str, cause.args)):
+        return "An operator may be given only some of the symbols. To read one by name, write a feature."
+    if not isinstance(cause, ValueError | TypeError):
+        return None
+    if others := [it for it in plugin.parameters if it in ("universe", "sector", *panel.groups)]:
+        return f"An operator takes only formulas. To be given {others[0]}, write a feature."
+    if plugin.window or len(plugin.parameters) < 2:
+        return None
+    # WorldQuant calls a window d.
+    return f"{plugin.parameters[-1]} was given a DataFrame. If it is a window in bars, name it n or window."
+
+
+def _check_window(plugin: Plugin, panel: Panel, window: int) -> None:
+    """A brief check. Code such as `shift(21 - n)` leaks at some windows only, and a search would find them."""
+    panel = _fullest(panel, _FEW_SYMBOLS)
+    for series in _operands(plugin, panel):
+        # pandas' skewness and kurtosis lose digits over a few prices, and which ones depends on all the bars.
+        probe, inputs = replace(_probe(plugin, panel, len(series), window), tolerance=1e-3), [*series, panel.universe]
+        try:
+            values = probe.values(inputs)
+        except PluginError:
+            continue  # it need not take every window
+        probe.check_start(inputs, values)
+        probe.check_cut(inputs, values, len(values) - 2)
+
+
+def _fullest(panel: Panel, count: int) -> Panel:
+    order = np.argsort(-np.isfinite(panel.grid("close")).sum(axis=0), kind="stable")
+    return panel.columns(np.sort(order[:count]))
+
+
+def _operands(plugin: Plugin, panel: Panel) -> list[list[Array]]:
+    """Prices, which a logarithm needs, and returns, which change sign."""
     count = len(plugin.parameters) - bool(plugin.window)
     # Further operands are the same field of other symbols, in another order of time.
-    prices, returns = (
-        [np.roll(panel.grid(field), (7 * k, k), (0, 1)) for k in range(count)] for field in ("close", "returns")
-    )
+    return [[np.roll(panel.grid(field), (7 * k, k), (0, 1)) for k in range(count)] for field in ("close", "returns")]
+
+
+def _operator_on(plugin: Plugin, panel: Panel) -> tuple[Plugin, Array]:
+    panel = _fullest(panel, _OPERATOR_SYMBOLS)
+    prices, returns = _operands(plugin, panel)
+    count = len(prices)
     least = _least_window(plugin, panel, prices) if plugin.window else 1
     windows = (max(least, 5), max(least, 20)) if plugin.window else (None, None)
     found = []
@@ -93,7 +129,10 @@ def _last_bars(plugin: Plugin, panel: Panel, count: int) -> Panel:
 def _probe(plugin: Plugin, panel: Panel, given: int, window: int | None = None) -> Probe:
     """Its inputs are `given` series, then the fields that it names, and last the universe."""
     fields = [] if plugin.kind == "operator" else fields_of(plugin)
-    wider = replace(panel, symbols=(*panel.symbols, f"{max(panel.symbols)} later"), sectors=(*panel.sectors, None))
+    # The symbol that lists later joins a group, whose size must not show either.
+    sectors, *groups = ((*it, next(filter(None, it), None)) for it in (panel.sectors, *panel.groups.values()))
+    symbols = (*panel.symbols, f"{max(panel.symbols)} later")
+    wider = replace(panel, symbols=symbols, sectors=sectors, groups=dict(zip(panel.groups, groups, strict=True)))
 
     def shaped(bars: int, symbols: int) -> Panel:
         return replace(panel if symbols == len(panel.symbols) else wider, times=panel.times[:bars])
@@ -143,4 +182,5 @@ def _power(probe: Probe, inputs: Sequence[Array], values: Array, powers: Sequenc
     scales = (2.0 ** np.resize([4, -6, 10, -2], values.shape[1])).astype(np.float32)
     scaled = probe.values([*(it * scales**power for it, power in zip(inputs, powers, strict=False)), inputs[-1]])
     lenient = replace(probe, tolerance=1e-4)
-    return next((power for power in _POWERS if not len(lenient.differing(values, scaled / scales**power))), nan)
+    with np.errstate(over="ignore"):
+        return next((power for power in _POWERS if not len(lenient.differing(values, scaled / scales**power))), nan)

@@ -16,14 +16,15 @@ from aqua_kit.plugins.plugin import IN_FORMULAS, Plugin
 def check_name(plugin: Plugin, panel: Panel) -> None:
     if plugin.kind in IN_FORMULAS and (other := _other_meaning(plugin, panel)):
         raise plugin.fault(f"has the name of {other}. Rename it, as to my_{plugin.name}.")
+    known = [*panel.fields, *panel.groups]
     for field in fields_of(plugin) if plugin.kind in ("feature", "policy") else ():
         if field not in panel:
             raise plugin.fault(
-                f"takes {field}, and the data has no such field.{suggest(field, panel.fields)} It has "
-                f"{some(panel.fields, 20)}. Give any other parameter a default."
+                f"takes {field}, and the data has no such field.{suggest(field, known)} It has "
+                f"{some(known, 20)}. Give any other parameter a default."
             )
-    if SECTOR in plugin.parameters and plugin.kind != "operator" and not panel.has_sectors:
-        raise plugin.fault("takes sector, and the data has none. Give them with the card key `sectors`.")
+    if plugin.kind == "feature" and not fields_of(plugin):
+        raise plugin.fault("takes no field. Name those that it reads, as in (returns, industry).")
 
 
 def _other_meaning(plugin: Plugin, panel: Panel) -> str | None:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from aqua_kit.errors import PluginError
 from aqua_kit.forecast.plugins import ROW_BY_ROW
 from aqua_kit.plugins.plugin import Plugin
 
@@ -57,12 +58,28 @@ class Probe:
         for cut in cuts:
             self._compare(whole, self.values([it[: cut + 1] for it in inputs]), cut, "cut off")
             self._compare(whole, self.values([_changed_after(cut, it, rng) for it in inputs]), cut, "changed")
+        self.check_start(inputs, whole)
         if gaps:
             gapped = [_with_gaps(cuts[:_GAPS], it) for it in inputs]
             with_gaps = self.values(gapped)
             for cut in cuts[:_GAPS]:
                 self._compare(with_gaps, self.values([it[: cut + 1] for it in gapped]), cut, "cut off at a gap")
         return whole
+
+    def check_start(self, inputs: Sequence[Array], whole: Array) -> None:
+        """At its first values, which show a scale taken from the first year, or a test of how long a symbol lasts."""
+        cut = int(np.isfinite(whole).reshape(len(whole), -1).any(axis=1).argmax()) + 1
+        if cut < len(whole) - 1:
+            changed = [_changed_after(cut, it, np.random.default_rng(0)) for it in inputs]
+            self._compare(whole, self.values(changed), cut, "changed")
+            self.check_cut(inputs, whole, cut)
+
+    def check_cut(self, inputs: Sequence[Array], whole: Array, cut: int) -> None:
+        try:
+            early = self.values([it[: cut + 1] for it in inputs])
+        except PluginError:
+            return  # honest code may fail on so few bars, and a failure leaks nothing
+        self._compare(whole, early, cut, "cut off")
 
     def check_repeats(self, first: Array, second: Array) -> None:
         if not np.array_equal(first, second, equal_nan=True):

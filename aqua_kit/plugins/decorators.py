@@ -4,9 +4,10 @@ import inspect
 import re
 from collections.abc import Callable
 from dataclasses import replace
-from typing import Any, TypeVar, overload
+from functools import partial
+from typing import Any, TypeVar, cast, overload
 
-from aqua_kit.errors import PluginError
+from aqua_kit.errors import SettingsError
 from aqua_kit.plugins.plugin import IN_FORMULAS, Kind, Plugin
 
 Code = TypeVar("Code", bound=Callable[..., Any])
@@ -15,7 +16,7 @@ _WINDOWS = ("n", "window")
 _MAX_OPERANDS, _MAX_MEANING = 4, 200
 
 
-def operator(function: Code) -> Code:
+def operator(function: Code | None = None) -> Code:
     """Mark a function as an operator, which formulas call by its name.
 
     It takes one to four DataFrames of bars × symbols, and returns one of the same shape. A last parameter named `n` or
@@ -32,11 +33,11 @@ def operator(function: Code) -> Code:
     return _marked(function, "operator")
 
 
-def feature(function: Code) -> Code:
+def feature(function: Code | None = None) -> Code:
     """Mark a function as a feature, which formulas name as they do a field.
 
     Each parameter names a field, and is given it as a DataFrame of bars × symbols. It returns one of the same shape.
-    `universe` is given who is a member at each bar, and `sector` a Series by symbol.
+    `universe` is given who is a member at each bar, and `sector` or another grouping a Series by symbol.
 
     Examples:
         >>> import aqua_kit as aq
@@ -49,7 +50,7 @@ def feature(function: Code) -> Code:
     return _marked(function, "feature")
 
 
-def block(module: Code) -> Code:
+def block(module: Code | None = None) -> Code:
     """Mark a torch module as a block of the network, which a config names as `plugin/NAME`.
 
     It is built with the `width`. Its `forward` maps series × bars × channels to the same, and that is added to its
@@ -69,7 +70,7 @@ def block(module: Code) -> Code:
 @overload
 def forecaster(model: Code, /) -> Code: ...
 @overload
-def forecaster(*, rows: int) -> Callable[[Code], Code]: ...
+def forecaster(*, rows: int = ...) -> Callable[[Code], Code]: ...
 def forecaster(model: Any = None, /, *, rows: int = 100_000) -> Any:
     """Mark a class with `fit(X, y)` and `predict(X)`, or a function that returns such a model, as a forecaster.
 
@@ -90,13 +91,11 @@ def forecaster(model: Any = None, /, *, rows: int = 100_000) -> Any:
         True
     """
     if type(rows) is not int or rows < 1_000:
-        raise PluginError(f"rows is {rows!r}. It should be a whole number from 1,000.")
-    if model is None:
-        return lambda later: _marked(later, "forecaster", rows)
+        raise SettingsError(f"rows is {rows!r}. It should be a whole number from 1,000.")
     return _marked(model, "forecaster", rows)
 
 
-def policy(function: Code) -> Code:
+def policy(function: Code | None = None) -> Code:
     """Mark a function as a policy, which `book.weighting` names as `plugin/NAME`.
 
     It takes the `signal` as a DataFrame of bars × symbols, and then any fields by name, as a feature does. It returns
@@ -114,9 +113,12 @@ def policy(function: Code) -> Code:
     return _marked(function, "policy")
 
 
-def _marked(code: Code, kind: Kind, rows: int = 0) -> Code:
+def _marked(code: Code | None, kind: Kind, rows: int = 0) -> Code:
+    """With no `code`, the decorator was written with brackets, and the result is the one that Python applies."""
+    if code is None:
+        return cast(Code, partial(_marked, kind=kind, rows=rows))
     if not (inspect.isfunction(code) or inspect.isclass(code)):
-        raise PluginError(f"@aq.{kind} goes on the line above a `def` or a `class`, and was given {code!r:.60}.")
+        raise SettingsError(f"@aq.{kind} goes on the line above a `def` or a `class`, and was given {code!r:.60}.")
     setattr(code, _MARK, (kind, rows))
     return code
 

@@ -56,6 +56,8 @@ class Plugin:
     """The most rows that a forecaster is fitted to."""
 
     # What the checks measured.
+    groupings: tuple[str, ...] = ()
+    """The parameters that name a text column of the data, other than the sector."""
     least_window: int = 1
     warm_up: int = 0
     """The bars before a feature's first value."""

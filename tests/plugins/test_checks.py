@@ -1,6 +1,7 @@
 """What is refused before use, and what is not."""
 
 import re
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -31,6 +32,9 @@ LEAKS = {
     "a roll": lambda x: np.roll(x, -1, axis=0),
     "a faint one": lambda x: x + x.shift(-1).fillna(0) / 1_000,
     "one symbol's": lambda x: x.assign(S0007=x["S0007"].shift(-1)),
+    "a scale from the first bars": lambda x: x / x.iloc[:60].std(),
+    "a filled warm-up": lambda x: x.ffill().rolling(20).mean().bfill(),
+    "the symbols that last": lambda x: x.loc[:, x.count() > 50].reindex_like(x),
     "a rare one": lambda x: x.shift(-1).where(x == x.rolling(90).max()),
 }
 CAUSAL = {
@@ -42,6 +46,7 @@ CAUSAL = {
     "the month so far": lambda x: x.groupby(x.index.to_period("M")).cumsum(),
     "an array": lambda x: np.tanh(x.to_numpy()),
     "a condition": lambda x: x > x.shift(1),
+    "a failure on few bars": lambda x: x.ewm(span=9).mean() + 0 * x.iloc[30].isna(),
     "in another order": lambda x: x.iloc[::-1, ::-1],
 }
 
@@ -112,6 +117,83 @@ def test_a_window_is_checked_and_named():
         return x.rolling(n, center=True).mean()
 
     assert "looks ahead with a window of 5" in refusal(centred)
+
+
+@pytest.mark.parametrize(
+    ("change", "window"),
+    [
+        (lambda x, n: x.shift(n - 3), 1),
+        (lambda x, n: x.shift(21 - n) / x.shift(n), 30),
+        (lambda x, n: x.rolling(n, center=n > 40).mean(), 60),
+    ],
+)
+def test_a_leak_at_some_windows_only_is_refused(change, window):
+    @aq.operator
+    def mine(x, n):
+        return change(x, n)
+
+    assert f"looks ahead with a window of {window}." in refusal(mine)
+
+
+@pytest.mark.parametrize("moment", ["skew", "kurt"])
+def test_rounding_in_short_windows_is_no_leak(moment):
+    @aq.operator
+    def mine(x, n):
+        return getattr(x.rolling(n), moment)()
+
+    assert aq.with_plugins(aq.read_panel("sample"), mine).plugins
+
+
+def test_a_feature_takes_any_grouping_but_not_its_later_size():
+    bars = ohlcv(200, 12)
+    grouped = aq.read_panel(bars.assign(industry=bars["symbol"].map(lambda it: "uvw"[int(it[1:]) % 3])))
+
+    @aq.feature
+    def relative(returns, industry):
+        return returns - returns.T.groupby(industry).transform("mean").T
+
+    @aq.feature
+    def per_member(returns, industry):
+        return returns / industry.map(industry.value_counts())
+
+    @aq.feature
+    def no_field(industry):
+        return industry
+
+    panel = aq.with_plugins(grouped, relative)
+    expected = aq.compute("group_neutralize(returns, industry)", panel)
+    np.testing.assert_allclose(aq.compute("relative", panel), expected, atol=1e-7)
+    assert "a symbol that lists later" in refusal(per_member, grouped)
+    assert "takes no field" in refusal(no_field, grouped)
+    with pytest.raises(aq.AquaError, match="takes industry, and the data has none"):
+        aq.compute("relative", replace(PANEL, plugins=panel.plugins))
+
+
+def test_a_decorator_may_have_empty_brackets(tmp_path):
+    (path := tmp_path / "plugins/operators.py").parent.mkdir()
+    path.write_text("import aqua_kit as aq\n@aq.operator()\ndef twice(x):\n    return 2 * x\n")
+    feature, policy = aq.feature()(lambda returns: returns), aq.policy()(lambda signal: signal)
+    feature.__name__ = policy.__name__ = "mine"
+    assert [it.kind for it in aq.with_plugins(PANEL, tmp_path, feature, policy).plugins] == [
+        "operator",
+        "feature",
+        "policy",
+    ]
+    path.write_text(path.read_text().replace("()", '("twice")'))
+    with pytest.raises(aq.AquaError, match="operators.py, line 2: .* goes on the line above"):
+        aq.with_plugins(PANEL, tmp_path)
+
+
+def test_an_operator_that_needs_a_feature_s_arguments_is_told_so():
+    @aq.operator
+    def relative(x, sector):
+        return x - x.T.groupby(sector).transform("mean").T
+
+    @aq.operator
+    def against_one(x):
+        return x.sub(x["S0039"], axis=0)
+
+    assert all("write a feature" in refusal(it, aq.read_panel(ohlcv(60, 40))) for it in (relative, against_one))
 
 
 def test_long_windows_of_its_own_are_checked_on_all_the_bars():

@@ -86,9 +86,8 @@ def write_record(path: Path, record: Record) -> None:
     write_text(path, record.model_dump_json(indent=2) + "\n")
 
 
-def read_record(path: Path, model: type[R]) -> R:
+def read_record(path: Path, model: type[R], remedy: str = "Restore it with `dvc checkout`, or run `dvc repro`.") -> R:
     """Open a stored result. `model` states the format version that it reads, as the default of `format`."""
-    remedy = "Restore it with `dvc checkout`, or run `dvc repro`."
     try:
         content = json.loads(path.read_bytes())
         check_format(content.get("format"), model.model_fields["format"].default, path)

@@ -18,6 +18,8 @@ from aqua_kit.formula.tree import Node
 from aqua_kit.market.columns import identifier
 
 SUFFIXES = (".txt", ".csv", ".tsv", ".yaml", ".yml", ".json")
+SPREADSHEETS = (".xlsx", ".xls", ".ods")
+"""Known only so that they can be refused by name."""
 MAX_FORMULAS, MAX_BYTES = 1_000, 4_000_000
 
 _FORMULA_KEYS = ("formula", "expression", "expr", "regular", "code", "alpha", "factor", "feature")
@@ -74,7 +76,8 @@ def passing_over(given: Any, language: Language) -> tuple[Any, list[str]]:
 
 def _is_file(source: object) -> bool:
     """No formula ends as a file's name does."""
-    return isinstance(source, PathLike) or (isinstance(source, str) and _code(source).lower().endswith(SUFFIXES))
+    named = isinstance(source, str) and _code(source).lower().endswith(SUFFIXES + SPREADSHEETS)
+    return named or isinstance(source, PathLike)
 
 
 def _read(path: Path) -> Iterator[tuple[str, str]]:

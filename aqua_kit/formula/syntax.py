@@ -113,6 +113,8 @@ def _unexpected(text: str, token: Token, hints: dict[str, str], qlib: bool) -> F
     message = message or f"{short(token)} is out of place here."
     if token in ("<", "<=", ">", ">=", "==", "!="):
         message += f" Comparisons don't chain: write {'(a < b) & (b < c)' if qlib else 'a < b && b < c'}."
+    elif token in (",", "/") and text[:start].strip()[-1:] in ("", "("):
+        message += " If a shell removed a $field here, put the formula in single quotes."
     elif token.casefold() in ("and", "or"):
         message += f" {hints['&&' if qlib else '&']}"
     elif token.type == "NAME" and not qlib and text[:start].rstrip(" \t").endswith("\n"):

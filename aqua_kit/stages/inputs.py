@@ -8,10 +8,10 @@ from pathlib import Path
 from aqua_kit.agents.factors.manager import Inheritance
 from aqua_kit.agents.factors.memory import Memory
 from aqua_kit.agents.factors.messages import Idea
-from aqua_kit.errors import SettingsError
-from aqua_kit.formula.files import MAX_FORMULAS, SUFFIXES, parse_all, read_formulas
+from aqua_kit.errors import FormulaError, SettingsError
+from aqua_kit.formula.files import MAX_FORMULAS, SPREADSHEETS, SUFFIXES, parse_all, read_formulas
 from aqua_kit.formula.libraries import LibraryName, library
-from aqua_kit.formula.parser import Language
+from aqua_kit.formula.parser import Language, Listed
 from aqua_kit.formula.units import reads_price_level
 from aqua_kit.market.anonymity import anonymous
 from aqua_kit.market.calendar import moment
@@ -36,7 +36,7 @@ def read_inheritance(folder: Path, seen: Panel) -> Inheritance:
     if not (folder / MEMORY).exists():
         return Inheritance(list(own.values()), readings=readings)
 
-    memory = read_record(folder / MEMORY, Memory)
+    memory = read_record(folder / MEMORY, Memory, "Copy it again from the earlier study's results/mine/.")
     if moment(memory.last_bar, seen.times) > seen.times[-1]:
         raise SettingsError(
             f"{folder / MEMORY} has seen bars up to {memory.last_bar}, and this study's valid split ends at "
@@ -50,7 +50,7 @@ def read_inheritance(folder: Path, seen: Panel) -> Inheritance:
 
 def own_ideas(folder: Path, seen: Panel) -> tuple[dict[str, Idea], list[str]]:
     """The formulas of formulas.txt, formulas.csv and the like, by canonical text, and a message for each bad one."""
-    given = read_formulas(*(path for it in SUFFIXES if (path := (folder / FORMULAS).with_suffix(it)).exists()))
+    given = read_formulas(*_formula_files(folder))
     if len(given) > MAX_FORMULAS:
         raise SettingsError(f"{folder} has more than {MAX_FORMULAS:,} formulas, which is the limit.")
     trees, faults = parse_all(given, Language.of(seen))
@@ -60,6 +60,27 @@ def own_ideas(folder: Path, seen: Panel) -> tuple[dict[str, Idea], list[str]]:
         named = re.fullmatch(r"\w[\w .#-]{0,60}", name) and name not in given[name].splitlines()
         ideas.setdefault(tree.text, Idea(formula=tree.text, hypothesis=claim if named else None))
     return ideas, faults
+
+
+def left_out(folder: Path, inheritance: Inheritance, seen: Panel) -> list[str]:
+    """A message for each formula and inherited factor that this study can't compute, and each misnamed file."""
+    faults, language = own_ideas(folder, seen)[1], Language.of(seen)
+    for idea in (it for it in inheritance.ideas if it.pooled is not False):
+        try:
+            language.parse(Listed(idea.formula, str(folder / MEMORY)))
+        except FormulaError as error:
+            faults.append(str(error))
+    read = [folder / MEMORY, *_formula_files(folder)]
+    given = (it for it in sorted(folder.glob("[!.]*")) if it.suffix.lower() in (*SUFFIXES, *SPREADSHEETS))
+    return [f"The search goes on without this formula:\n{it}" for it in faults] + [
+        f"{it} is not read. The search reads {MEMORY}, and {FORMULAS} or its .csv or .yaml."
+        for it in given
+        if not any(map(it.samefile, filter(Path.exists, read)))
+    ]
+
+
+def _formula_files(folder: Path) -> list[Path]:
+    return [path for it in SUFFIXES if (path := (folder / FORMULAS).with_suffix(it)).exists()]
 
 
 def own_readings(inheritance: Inheritance) -> str:

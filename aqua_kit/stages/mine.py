@@ -34,7 +34,7 @@ from aqua_kit.sandbox.scores import Alpha, Figures
 from aqua_kit.sandbox.splits import Split
 from aqua_kit.sandbox.store import Seal, Store
 from aqua_kit.stages.curves import curves
-from aqua_kit.stages.inputs import BRAIN_REPLIES, own_ideas, own_readings, read_inheritance, seeded
+from aqua_kit.stages.inputs import BRAIN_REPLIES, left_out, own_readings, read_inheritance, seeded
 from aqua_kit.stages.progress import progress
 from aqua_kit.stages.proposals import Proposed, read_proposals
 from aqua_kit.stages.searches import judge_development, run_search
@@ -81,8 +81,8 @@ def mine(folder: str) -> Mined:
     study = at.StudyFolder(folder, trusted=True)
     params, store = study.params, study.development()
     settings, inheritance = inputs_of(study, store)
-    for fault in own_ideas(study / at.RESEARCH, store.through("valid")[0])[1]:
-        print(f"The search goes on without this formula:\n{fault}", file=sys.stderr)
+    for message in left_out(study / at.RESEARCH, inheritance, store.through("valid")[0]):
+        print(message, file=sys.stderr)
     proposals = read_proposals(study / at.PROPOSALS["mine"], Proposed, store.seal.symbols)
     client = study.client("mine")
     brain = BrainClient(study / at.RESEARCH / BRAIN_REPLIES)

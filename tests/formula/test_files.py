@@ -76,6 +76,7 @@ def test_no_formula_is_cut_short(name, content, formula, tmp_path):
         ("a.csv", "name,formula\na,#NAME?\n", "A spreadsheet tried to calculate"),
         ("a.txt", "1 / $close // 2", "a comment starts with #"),
         ("a.txt", "close \u2212 open", "typeset dash"),
+        ("a.txt", "Mean(, 5)/", "If a shell removed"),
         ("a.txt", "close > 1 and open > 1", "Logic is written &&"),
     ],
 )
@@ -87,13 +88,14 @@ def test_a_formula_that_was_mangled_is_refused(name, content, says, tmp_path):
 @pytest.mark.parametrize(
     ("name", "content", "says"),
     [
+        ("a.xlsx", "", "is not a file of formulas"),
         ("a.csv", "trend,close\n", "needs a header with a column named formula"),
         ("a.csv", 'formula\n"close\nopen\n', "line 2 is not a row"),
         ("a.yaml", "a: close\nb: c > 0 ? 1 : 0\n", "line 2 is not valid YAML.*Quote"),
         ("a.yaml", "[" * 5_000, "not valid YAML"),
         ("a.txt", "close\n" * 1_001, "more than 1,000 formulas"),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_a_file_that_cannot_be_read_says_why(name, content, says, tmp_path):
     with pytest.raises(aq.AquaError, match=says):

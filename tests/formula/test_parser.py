@@ -116,5 +116,7 @@ def test_limits():
 
 @pytest.mark.parametrize("kind", fuzz.TEXTS)
 def test_any_text_gives_a_tree_that_reads_back_or_a_clear_error(kind):
-    tally = fuzz.fuzz(kind, examples=150, draw=0)
-    assert tally.trees > 90 if "grammar" in kind or "variables" in kind else tally.errors
+    # Hypothesis also draws constants from whatever modules are loaded, so a share needs many examples to be steady.
+    examples = 500 if "variables" in kind else 150
+    tally = fuzz.fuzz(kind, examples, draw=0)
+    assert tally.trees > 0.6 * examples if "grammar" in kind or "variables" in kind else tally.errors

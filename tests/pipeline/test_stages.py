@@ -132,6 +132,16 @@ def test_a_study_starts_from_own_formulas_and_an_earlier_memory(finished, study,
     assert report(study).metrics.factors.trials == research.trials + memory["trials"], "the memory's count once"
 
 
+def test_a_misnamed_file_and_an_inherited_factor_that_the_data_lacks_are_named(study, capsys):
+    memory = {"format": 1, "last_bar": "2000-01-01", "trials": 9, "beliefs": {}, "formulas": ["-returns", "rank(eps)"]}
+    (study / "research/memory.json").write_text(json.dumps(memory))
+    (study / "research/formulas.txt.txt").write_text("-returns")
+    mine(study)
+    said = capsys.readouterr().err
+    assert said.count("is not read") == 1 and "formulas.txt.txt is not read" in said
+    assert said.count("goes on without") == 1 and "memory.json: Unknown field eps" in said
+
+
 @pytest.mark.parametrize(
     ("name", "text", "says"),
     [
@@ -142,6 +152,7 @@ def test_a_study_starts_from_own_formulas_and_an_earlier_memory(finished, study,
             "valid split ends at 2017-06-28",
         ),
         ("memory.json", '{"format": 2}', "Upgrade aqua-kit"),
+        ("memory.json", "{", "Copy it again"),
         ("readings/paper.pdf", "", "a reading is a .md or .txt file"),
     ],
 )

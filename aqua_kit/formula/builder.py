@@ -109,6 +109,8 @@ class Builder:
         if syntax.data == "text":
             return _token(syntax)[1:-1].casefold()
         value = self.call(syntax, depth) if syntax.data == "call" else self.infix(syntax, depth)
+        if self.qlib and isinstance(value, Node):
+            value = qlib.with_missing_test(value)
         if isinstance(value, Grouping):
             # Each is a level of group_cartesian_product in the canonical text.
             self.check_size(syntax, sum(it.complexity for it in value.splits), len(value.names + value.splits))

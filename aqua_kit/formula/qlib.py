@@ -4,6 +4,7 @@ from types import MappingProxyType
 from typing import Any
 
 from aqua_kit.formula.calls import Misfit, Shorthand
+from aqua_kit.formula.tree import Node, apply
 
 FALSE_FRIENDS = MappingProxyType(
     {
@@ -32,6 +33,15 @@ FROM_THE_START = (
     "To Qlib, 0 bars means back to the first bar that was loaded, so the values change with the dates asked for. "
     "Give a number of bars."
 )
+
+
+def with_missing_test(node: Node) -> Node:
+    """Qlib has no `is_nan`, so its users compare a series with itself."""
+    name = node.operator and node.operator.name
+    if name not in ("equal", "not_equal") or node.operands[0] != node.operands[1]:
+        return node
+    missing = apply("is_nan", node.operands[0])
+    return apply("not", missing) if name == "equal" else missing
 
 
 def _or_exponential(name: str, formula: str) -> Shorthand:

@@ -78,6 +78,12 @@ def test_only_a_dollar_marks_the_dialect():
     assert LANGUAGE.parse("Greater(close, open)").text == "open < close"
 
 
+def test_a_series_compared_with_itself_tests_for_a_missing_value():
+    assert LANGUAGE.parse("If($close == $close, $close, $open)").text == "if_else(!is_nan(close), close, open)"
+    assert LANGUAGE.parse("Ne(Ref($close, 1), Ref($close, 1))").text == "is_nan(ts_delay(close, 1))"
+    assert LANGUAGE.parse("close != close").text == "close != close"
+
+
 @pytest.mark.parametrize(
     ("formula", "marked", "says"),
     [

@@ -9,7 +9,7 @@ from random import Random
 from aqua_kit.agents.factors.messages import MINER, PROTOCOL
 from aqua_kit.agents.factors.objectives import objective_of
 from aqua_kit.agents.factors.policy.mutations import replaced
-from aqua_kit.agents.factors.tournament import COMPLEXITY_PENALTY, MIN_COVERAGE
+from aqua_kit.agents.factors.tournament import MIN_COVERAGE, penalised
 from aqua_kit.agents.factors.vocabulary import Vocabulary
 from aqua_kit.formula.registry import OPERATORS, SERIES
 from aqua_kit.formula.tree import apply, column, number, signed
@@ -76,7 +76,7 @@ class RandomSearch:
         formula, trial = scored
         if not trial.gain_t or trial.coverage < MIN_COVERAGE or trial.correlation > self.objective.duplicate_at:
             return -1
-        return self.objective.standing(trial, None)[0] * (1 - COMPLEXITY_PENALTY) ** formula.complexity
+        return penalised(self.objective.standing(trial, None)[0], formula)
 
     def admit(self, formula):
         contenders = self.evaluator.pool([*self.pool.formulas, formula], self.settings.shrinkage, self.pool)

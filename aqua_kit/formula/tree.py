@@ -16,6 +16,7 @@ SECTOR, MARKET = "sector", "market"
 """The usual grouping, and the one whose only group is every symbol."""
 _LEVELS = ("||", "&&", "== !=", "< <= > >=", "+ -", "* /", "unary", "^", "atom")
 _UNARY, _ATOM = _LEVELS.index("unary"), _LEVELS.index("atom")
+_USUAL_NAME = len("close")
 _SAME_OVER_ONE_BAR = ("ts_sum", "ts_mean", "ts_product", "ts_min", "ts_max", "ts_decay_linear", "ts_backfill", "ts_ema")
 
 
@@ -57,6 +58,13 @@ class Node:
         if self.operator is None:
             return frozenset([self.text] if self.value is None else [])
         return frozenset().union(*(operand.fields for operand in self.operands))
+
+    @cached_property
+    def length(self) -> int:
+        """Its characters, with every field's name taken as of one length, so that renaming a column changes nothing."""
+        if self.value is None and (self.operator is None or self.operator.family == "feature"):
+            return _USUAL_NAME
+        return len(self.text) + sum(operand.length - len(operand.text) for operand in self.operands)
 
 
 def number(value: float) -> Node:

@@ -11,7 +11,7 @@ from typer.testing import CliRunner
 
 from aqua_kit import AquaError
 from aqua_kit.agents.factors.objectives import Fitness, merit
-from aqua_kit.agents.factors.tournament import COMPLEXITY_PENALTY
+from aqua_kit.agents.factors.tournament import penalised
 from aqua_kit.brain import session
 from aqua_kit.brain.fastexpr import NO_TWIN
 from aqua_kit.cli import app
@@ -75,7 +75,7 @@ def test_the_tournament_goes_to_the_fittest_and_not_to_the_best_ic(local):
         work = [it for it in packets if it.transaction == f"run-1/node-{node}" and it.recipient == "idea_miner"]
         winner, trials = mined.research.artifacts[node].evaluation.train, {it.formula: it for it in trials_in(work)}
         alphas = {unsigned(parse(it.formula)): it for it in bodies(work, Alpha) if trials[it.formula].correlation < 0.7}
-        merits = {formula: merit(it) * (1 - COMPLEXITY_PENALTY) ** formula.complexity for formula, it in alphas.items()}
+        merits = {formula: penalised(merit(it), formula) for formula, it in alphas.items()}
         # A leading minus is a term too.
         assert winner.correlation >= 0.7 or merits[unsigned(parse(winner.formula))] > 0.97 * max(merits.values())
         by_ic.append(abs(winner.gain) == max(abs(trial.gain) for trial in trials.values()))

@@ -6,6 +6,7 @@ import numpy as np
 from scipy.special import expit
 
 from aqua_kit.agents.factors.settings import Mining
+from aqua_kit.formula.tree import Node
 from aqua_kit.metrics.correlation import Series
 from aqua_kit.sandbox.pool import Pool
 
@@ -17,6 +18,8 @@ _DOUBT, _PROVEN = 1.3, 50
 It falls with the logarithm of the pool's size, as a bar on the false discovery rate does: among thousands of trials a
 t of 3 is usually luck, unless the market has shown many effects.
 """
+_SHORT, _DOUBT_A_CHARACTER, _MOST_DOUBT = 60, 0.04, 1.5
+"""However large the pool, a long formula needs more t: it was picked from among many more that are like it."""
 
 
 def redundant(contenders: Pool, settings: Mining) -> list[int]:
@@ -40,9 +43,16 @@ def redundant(contenders: Pool, settings: Mining) -> list[int]:
         if not weak:
             break
         kept.remove(min(weak, key=t.__getitem__))
-    if t[new] < settings.min_train_t + _DOUBT * max(1 - math.log(len(kept), _PROVEN), 0):
+    if t[new] < settings.min_train_t + margin(len(kept), contenders.formulas[new]):
         return [new]
     return [place for place in members if place not in kept]
+
+
+def margin(size: int, formula: Node) -> float:
+    """How far above `min_train_t` a formula's t must be, for it to make a pool of this size."""
+    for_size = _DOUBT * (1 - math.log(size, _PROVEN))
+    for_length = min(_DOUBT_A_CHARACTER * (formula.length - _SHORT), _MOST_DOUBT)
+    return max(for_size, for_length, 0)
 
 
 def credibility(pool: Pool, trials: int) -> Series:

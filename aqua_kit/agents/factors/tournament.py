@@ -12,8 +12,8 @@ from aqua_kit.sandbox.pool import Part, Pool
 from aqua_kit.sandbox.scores import Alpha, Trial, TrialRecorder
 
 MIN_COVERAGE = 0.3
-COMPLEXITY_PENALTY = 0.02
-"""The share of its merit that each term of a formula costs."""
+_LENGTH_PENALTY = 0.006
+"""The share of its merit that each character of a formula costs."""
 _MIN_FIDELITY = 0.5
 """The least correlation of a revision with the draft that it descends from."""
 _SCREENED_FROM = 8
@@ -45,6 +45,11 @@ class Winner:
     proposal: m.Proposal
     """The pipeline's own, or else the hypothesis that the winning draft stated."""
     measure: str | None
+
+
+def penalised(standing: float, formula: Node) -> float:
+    """Of two formulas that score alike, the shorter is easier to read and less likely to be luck."""
+    return float(standing * (1 - _LENGTH_PENALTY) ** (formula.length * (1 if standing > 0 else -1)))
 
 
 class Tournament:
@@ -160,7 +165,7 @@ class Tournament:
         else:
             self._alphas |= {formula: alpha} if alpha else {}
             standing, score = self._objective.standing(trial, alpha)
-            merit = standing * (1 - COMPLEXITY_PENALTY) ** (formula.complexity * (1 if standing > 0 else -1))
+            merit = penalised(standing, formula)
             self._ranked[formula] = _Version(formula, trial, record, round, merit, score, first, claim)
         return self._ranked.get(formula)
 

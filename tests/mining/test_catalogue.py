@@ -38,3 +38,21 @@ def test_only_the_panels_own_fields_are_used(tmp_path, columns):
     assert set(columns) <= read <= set(store.panel.fields)
     assert "rich_basis" not in mechanisms
     assert ("field_earnings_yield" in mechanisms) == ("earnings_yield" in columns)
+
+
+@pytest.mark.parametrize("field", ["turnover", "gap", "move", "market", "f"])
+def test_a_field_named_like_a_word_of_the_catalogue_is_not_taken_for_it(tmp_path, field):
+    frame = ohlcv(400, 6)
+    plain, named = (
+        Vocabulary(Evaluator(sealed(tmp_path / name, bars)), {})
+        for name, bars in {"plain": frame, "named": frame.assign(**{field: frame["volume"] % 7})}.items()
+    )
+    assert plain.features.items() < named.features.items() and plain.events == named.events
+    mechanisms = offered(named)
+    for name, mechanism in catalogue().items():
+        for form in mechanism.forms if name in mechanisms else ():
+            assert mechanism.instance(form, named, Random(0)) == mechanism.instance(form, plain, Random(0))
+    own = mechanisms[f"field_{field}"]
+    assert all(own.instance(form, named, Random(0)).fields == {field} for form in own.forms)
+    close = named.language.parse("close")
+    assert named.around("f / move", Random(0), {"f": close}).text == "close / returns"

@@ -4,8 +4,10 @@ import numpy as np
 import pytest
 
 from aqua_kit.agents.factors.objectives import Returns
-from aqua_kit.agents.factors.redundancy import credibility
+from aqua_kit.agents.factors.redundancy import credibility, margin
 from aqua_kit.agents.factors.settings import Mining
+from aqua_kit.agents.factors.tournament import penalised
+from aqua_kit.formula.parser import Language
 from aqua_kit.metrics.significance import overlap_error
 from aqua_kit.sandbox.evaluator import Evaluator
 from tests.studies import synthetic
@@ -37,3 +39,15 @@ def test_a_factor_that_luck_explains_gets_little_weight_after_many_trials(tmp_pa
     assert credibility(pool, 2)[1] > 0.7
     few, many = (Returns(evaluator, Mining()).combination(pool, trials)[0] for trials in (2, 10_000))
     assert many[0] == pytest.approx(few[0]) and 0 < many[1] < few[1] / 10
+
+
+def test_a_long_formula_needs_more_evidence_whatever_its_fields_are_called():
+    parse = Language(["close", "x", "net_taker_buy_volume"]).parse
+    short, long = "ts_mean(close, 5)", "zscore(ts_mean(close, 5)) * zscore(ts_corr(close, ts_delay(close, 1), 120))"
+    assert parse(long).length == len(long) == 75
+    assert {parse(long.replace("close", name)).length for name in ("x", "net_taker_buy_volume")} == {75}
+    assert [margin(size, parse(short)) for size in (1, 50, 80)] == pytest.approx([1.3, 0, 0])
+    assert [margin(size, parse(long)) for size in (1, 50, 80)] == pytest.approx([1.3, 0.6, 0.6])
+    assert margin(50, parse(f"{long} + {long}")) == 1.5
+    for standing in (0.02, -0.02):
+        assert penalised(standing, parse(long)) < penalised(standing, parse(short)) < standing

@@ -114,6 +114,11 @@ def test_the_grouping_market_is_not_taken_for_the_markets_return(store):
     assert research.artifacts[1].formula.lstrip("-") == formula
 
 
+def test_a_given_formula_over_a_missing_field_is_not_read_with_the_searchs_word_of_that_name(store):
+    research, _ = search(store, inheritance=given("ts_mean(turnover, 5)"), runs=1, pipelines=0)
+    assert not research.artifacts and research.outcomes[1].reason == "no usable formula"
+
+
 def test_a_better_form_of_a_factor_takes_its_place_and_a_worse_one_is_refused(store):
     ideas = given(*(f"-ts_decay_linear(returns, {window})" for window in (12, 5, 10)))
     research, _ = search(store, inheritance=ideas, runs=1, pipelines=0, in_flight=1)

@@ -36,9 +36,17 @@ def test_a_trial_is_the_calculators_score_on_train_and_is_on_record(store, recor
     formula = evaluator.language.parse(REVERSAL)
     trial = evaluator.trial(recorder, formula)
     assert trial.ic == round(aq.score(REVERSAL, store.through("train")[0], horizon=1).iloc[0, 0], 6) > 0.03
-    derived, simulated = evaluator.flip(recorder, trial, formula), evaluator.trial(recorder, -formula)
+    derived, simulated = evaluator.flip(recorder, trial, formula), evaluator.trial(recorder, -formula, afresh=True)
     assert derived == simulated.model_copy(update={"derived": True})
     assert trials_in(recorder.transaction.packets) == [trial, derived, simulated]
+
+
+def test_kept_exposures_give_the_trial_that_fresh_ones_do_for_either_sign(store, recorder):
+    evaluator = Evaluator(store)
+    pool = evaluator.pool([evaluator.language.parse(FLOW)], shrinkage=1.5)
+    for text in (REVERSAL, "rank(ts_arg_max(close, 5))", "-rank(ts_arg_max(close, 5))", "-sign(returns)"):
+        formula = evaluator.language.parse(text)
+        assert evaluator.trial(recorder, formula, pool) == evaluator.trial(recorder, formula, pool, afresh=True)
 
 
 @pytest.mark.parametrize("aim", ["returns", "ic"])

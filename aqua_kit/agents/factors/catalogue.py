@@ -9,6 +9,7 @@ from aqua_kit.agents.factors.claims import NO_REASON, Claim
 from aqua_kit.agents.factors.families import Family, bears_on, family_fields
 from aqua_kit.agents.factors.vocabulary import Vocabulary
 from aqua_kit.formula.tree import Node, sign_of
+from aqua_kit.market.columns import is_price
 from aqua_kit.plugins.plugin import Plugin
 from aqua_kit.storage import Record, parse_yaml
 
@@ -101,24 +102,24 @@ def _own(vocabulary: Vocabulary) -> dict[str, Mechanism]:
         return {shape.replace("X", name): words.replace("X", measure) for (name, measure), (shape, words) in pairs}
 
     # A field of the user's that is a price stands for its ratio to the close, so it is spelt out.
-    spelt = {field: f"({vocabulary.features[field]})" for field in vocabulary.own_fields}
+    spelt = {field: f"({vocabulary.features[field]})" for field in vocabulary.own_fields if is_price(field)}
     features = {spelt.get(name, name): measure for name, measure in vocabulary.measures.items()}
-    paired = dict[str, str]()
-    for (a, first), (b, second) in product(list(features.items())[:_MAX_PAIRED], repeat=2):
+    pairable, paired = dict(list(features.items())[:_MAX_PAIRED]), dict[str, str]()
+    for (a, first), (b, second) in product(pairable.items(), repeat=2):
         paired |= {f"ts_corr({a}, {b}, {{m}})": f"the correlation of {first} with {second}"} if a < b else {}
         paired[f"ts_corr({a}, ts_delay({b}, 1), {{m}})"] = f"the correlation of {first} with {second} a bar earlier"
     own = {
         EXPLORATION: other("Some plain summary of the atomic features predicts returns.", applied(SHAPES, features)),
         CORRELATION: other("The correlation of two atomic features predicts returns.", paired),
     }
-    for field in vocabulary.own_fields:
-        forms = applied(_SUMMARIES, {spelt[field]: vocabulary.measures[field]})
+    for field, name in vocabulary.own_fields.items():
+        forms = applied(_SUMMARIES, {spelt.get(name, name): vocabulary.measures[name]})
         own[f"field_{field[:70]}"] = other(f"The field {field[:200]} predicts returns.", forms)
     for name in vocabulary.plugin_features:
         forms = applied({"X": "X"} | _SUMMARIES, {name: vocabulary.measures[name]})
         own[f"feature_{name}"] = other(f"The feature {name} predicts returns.", forms)
     for plugin in vocabulary.language.plugins.of("operator"):
-        forms = _operator_forms(plugin, dict(list(features.items())[:_MAX_PAIRED]))
+        forms = _operator_forms(plugin, pairable)
         own[f"operator_{plugin.name}"] = other(f"The {plugin.name} of an atomic feature predicts returns.", forms)
     for event in vocabulary.own_events:
         forms = applied({"ts_mean(X, {s})": "the recent average of X"}, features)

@@ -138,7 +138,8 @@ class Manager:
             warnings={ancestor.node: research.reviews[ancestor.node].warnings for ancestor in ancestors},
             pool=named,
             readings=[library[name] for name in readings],
-            language=base.naming(self._team.vocabulary.language.names | named),
+            # A given formula was written in no vocabulary of ours: its `turnover` is a field, or else unknown.
+            language=base if idea else base.naming(self._team.vocabulary.language.names | named),
             candidates=self._settings.candidates,
             rng=rng,
             measures={factor_name(it): words for it in assignment.pool if (words := research.artifacts[it].measure)},

@@ -47,6 +47,7 @@ _FEATURES = {
     "carry": "basis | premium | premium_index | funding_rate",
     "crowding": "log(long_short_ratio) | log(count_long_short_ratio)",
 }
+_NAMES = _PIECES | _FEATURES
 _MEASURES = {
     "move": "the return",
     "size_of_move": "the size of the move",
@@ -120,18 +121,22 @@ class Vocabulary:
         self.fields = tuple(sorted(set(evaluator.language.fields) - evaluator.leaking_fields))
         self.language = evaluator.language.without(evaluator.leaking_fields)
         self._check_plugin_names()
-        for name, node in self._available(_PIECES):
-            self.language.names[name] = node
-        self.features: dict[str, Node] = {}
-        for name, node in self._available(_FEATURES):
-            self.features[name] = self.language.names[name] = node
-        known = {field for node in self.language.names.values() for field in node.fields}
-        self.own_fields = tuple(f for f in self.fields if f not in known and not re.match("taker_|quote_", f))
-        """Fields that the user brought, and that no atomic feature reads."""
-        self.features |= {f: self.language.parse(f"{f} / close - 1" if is_price(f) else f) for f in self.own_fields}
-        own = {f: f"{f[:60]} over the close" if is_price(f) else f[:60] for f in self.own_fields}
+        # In a template, `turnover` or `gap` is our word, whatever a user's field of that name holds.
+        self._words = self.language.without(_NAMES)
+        for name, node in self._available(_NAMES):
+            self._words.names[name] = node
+        self.features = {name: node for name, node in self._words.names.items() if name in _FEATURES}
+        self.language = self.language.naming({k: it for k, it in self._words.names.items() if k not in self.fields})
+        known = {field for node in self._words.names.values() for field in node.fields}
+        brought = (f for f in self.fields if f not in known and not re.match("taker_|quote_", f))
+        self.own_fields = {f: f"own_{f}" if f in _NAMES else f for f in brought}
+        """Fields that the user brought and that no atomic feature reads, each with the name of its feature."""
+        for f, name in self.own_fields.items():
+            self.features[name] = self.language.parse(f"{f} / close - 1" if is_price(f) else f)
+        own = {name: f"{f[:60]} over the close" if is_price(f) else f[:60] for f, name in self.own_fields.items()}
         self.plugin_features = {name: it for name, it in self.language.features.items() if self.allows(it)}
         self.features |= self.plugin_features
+        self._words.names |= self.features
         own |= {it.name: it.meaning or it.name for it in self.language.plugins.of("feature")}
         self.measures = {name: (_MEASURES | own)[name] for name in self.features}
         """Each atomic feature in words."""
@@ -167,12 +172,12 @@ class Vocabulary:
     def fill(self, template: str, rng: Random) -> Node | None:
         """A template as a formula, with {s}, {m} and {l} drawn. None if the panel lacks what it needs."""
         with suppress(FormulaError, KeyError):
-            return self.written(template, rng, self.language)
+            return self._parsed(template, rng, self._words)
         return None
 
-    def written(self, template: str, rng: Random, language: Language) -> Node:
-        windows = {f"drawn_window_{span}": bars for span, bars in self.draw_windows(rng).items()}
-        return language.parse(template.format(**self._fixed, **dict(zip(self._spans, windows, strict=True))), windows)
+    def around(self, template: str, rng: Random, formulas: Mapping[str, Node]) -> Node:
+        """A template over these formulas and our own words. No field can be mistaken for one of them."""
+        return self._parsed(template, rng, Language((), self.language.has_sectors, self._words.names | dict(formulas)))
 
     def centred(self, formula: Node) -> Node:
         """A formula on a bounded scale around 0, ready to be multiplied or switched off."""
@@ -186,9 +191,13 @@ class Vocabulary:
     def gated(self, formula: Node, condition: Node) -> Node:
         return apply("if_else", condition, self.centred(formula), number(0))
 
+    def _parsed(self, template: str, rng: Random, language: Language) -> Node:
+        windows = {f"drawn_window_{span}": bars for span, bars in self.draw_windows(rng).items()}
+        return language.parse(template.format(**self._fixed, **dict(zip(self._spans, windows, strict=True))), windows)
+
     def _check_plugin_names(self) -> None:
         for plugin in self.language.plugins.of("feature"):
-            if plugin.name in _PIECES | _FEATURES:
+            if plugin.name in _NAMES:
                 raise plugin.fault(f"has a name that the search uses for its own. Rename it, as to my_{plugin.name}.")
 
     def _available(self, definitions: Mapping[str, str]) -> Iterator[tuple[str, Node]]:

@@ -1,6 +1,6 @@
 """New hypotheses that build on a factor. Each is a formula with the words for it."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from random import Random
@@ -70,7 +70,7 @@ class Variations:
         name = self.rng.choice(list(self.vocabulary.features))
         feature, measure = self.vocabulary.features[name], self.vocabulary.measures[name]
         template, words, _ = self.rng.choice(_SMOOTHINGS[:2])
-        average = self._write(template, {"f": feature})
+        average = self.vocabulary.around(template, self.rng, {"f": feature})
         return average, measure if average == feature else words.format(measure)
 
     def _retune(self, formula: Node, claim: Claim) -> Draft | None:
@@ -85,7 +85,7 @@ class Variations:
 
     def _transform(self, formula: Node, claim: Claim, template: str, words: str, reason: str | None) -> Draft | None:
         base, sign, plain = unsigned(formula), sign_of(formula), Claim(words.format(claim.measure))
-        new = self._write(template, {"f": base, "centred": self.vocabulary.centred(base)})
+        new = self.vocabulary.around(template, self.rng, {"f": base, "centred": self.vocabulary.centred(base)})
         foreseen = {sign: (plain.hypothesis(sign)[0], reason)} if reason else {}
         return None if new == base else Draft(signed(new, sign), False, Claim(plain.measure, foreseen))
 
@@ -108,7 +108,7 @@ class Variations:
         if not (features := self._features_of(formula)):
             return None
         name, (shape, words) = self.rng.choice(features), self.rng.choice(list(SHAPES.items()))
-        summary = self._write(shape.replace("X", "f"), {"f": self.vocabulary.features[name]})
+        summary = self.vocabulary.around(shape.replace("X", "f"), self.rng, {"f": self.vocabulary.features[name]})
         if summary == self.vocabulary.features[name]:
             return None
         return Draft(summary, False, Claim(words.replace("X", self.vocabulary.measures[name])))
@@ -132,10 +132,6 @@ class Variations:
             raise FormulaError("There is no condition.")
         when = self.rng.choice(list(conditions))
         return conditioned(words, formula, claim.measure, conditions[when], when)
-
-    def _write(self, template: str, names: Mapping[str, Node]) -> Node:
-        language = self.vocabulary.language
-        return self.vocabulary.written(template, self.rng, language.without(language.fields).naming(names))
 
 
 def interaction(vocabulary: Vocabulary, one: tuple[Node, str], other: tuple[Node, str]) -> Draft | None:

@@ -30,12 +30,12 @@ GPU = "cuda"
 FRAME = ohlcv(800, 16, reversal=0.3)
 TRAINING = SMALL_TRAINING | {"variants": 3, "steps": 60, "baselines": ["lstm", "xlstm", "gru"], "device": GPU}
 KILLED_IN_THE_SECOND_VARIANT = """
-import itertools, os, signal, sys
+import os, pathlib, signal, sys
 from aqua_kit.forecast.network import training
 from aqua_kit.stages.train import train
 
-loss, steps = training.loss, itertools.count()
-training.loss = lambda *given: os.kill(os.getpid(), signal.SIGKILL) if next(steps) == 130 else loss(*given)
+loss, fits = training.loss, lambda: len(list(pathlib.Path(sys.argv[1]).rglob("fit-*.safetensors")))
+training.loss = lambda *given: os.kill(os.getpid(), signal.SIGKILL) if fits() == 2 else loss(*given)
 train(sys.argv[1])
 """
 VERIFIED = """

@@ -25,9 +25,6 @@ _SUB_UNIVERSE = 1 / 3
 class LocalSimulator:
     """Threads may share it. Like the evaluator that makes it, it puts every answer on record."""
 
-    lacking = frozenset[str]()
-    """Operators and fields that it can't score."""
-
     def __init__(self, frames: Mapping[OpenSplit, Frame], treatment: Treatment):
         self._frames, self._train, self._treatment = frames, frames["train"], treatment
         backtester = brain_backtester(treatment, self._train.target.label)

@@ -17,6 +17,7 @@ from aqua_kit.formula.tree import Node
 from aqua_kit.ledger.chain import bodies
 from aqua_kit.metrics.correlation import Series
 from aqua_kit.metrics.figures import score
+from aqua_kit.plugins.plugin import IN_FORMULAS
 from aqua_kit.portfolio.alphas import MAX_CORRELATION
 from aqua_kit.portfolio.book import Treatment
 from aqua_kit.sandbox.evaluator import Evaluator
@@ -49,7 +50,7 @@ class Objective:
 
     @property
     def lacking(self) -> frozenset[str]:
-        """Operators and fields that it can't score."""
+        """Operators, fields and plug-ins that it can't score."""
         return frozenset()
 
     @property
@@ -196,10 +197,6 @@ class Fitness(Objective):
         return self.evaluator.simulator(self._settings.brain)
 
     @property
-    def lacking(self) -> frozenset[str]:
-        return self.simulator.lacking
-
-    @property
     def screens(self) -> bool:
         return False
 
@@ -288,8 +285,12 @@ class RemoteFitness(Fitness):
         "its checks."
     )
 
+    @property
+    def lacking(self) -> frozenset[str]:
+        return self.simulator.lacking.union(it.name for it in self.evaluator.language.plugins.of(*IN_FORMULAS))
+
     @cached_property
-    def simulator(self) -> Simulator:
+    def simulator(self) -> RemoteSimulator:
         assert self._brain is not None
         evaluator = self.evaluator
         return RemoteSimulator(

@@ -14,7 +14,6 @@ from aqua_kit.formula.plugins import has_too_short_a_window
 from aqua_kit.formula.tree import Node, apply, number
 from aqua_kit.formula.units import reads_price_level
 from aqua_kit.market.columns import is_price
-from aqua_kit.plugins.plugin import IN_FORMULAS
 from aqua_kit.sandbox.evaluator import Evaluator
 
 MAX_COMPLEXITY = 40
@@ -93,9 +92,8 @@ _REGIMES = {
 
 class Vocabulary:
     def __init__(self, evaluator: Evaluator, own_events: Mapping[str, str], lacking: frozenset[str] = frozenset()):
-        """`lacking` are operators and fields that the objective can't score."""
-        # A simulator that lacks some of our operators lacks every plug-in.
-        self.lacking = lacking.union(it.name for it in evaluator.language.plugins.of(*IN_FORMULAS) if lacking)
+        """`lacking` are operators, fields and plug-ins that the objective can't score."""
+        self.lacking = lacking
         self.horizon, self.wide = evaluator.terms.label.horizon, evaluator.terms.method == "rank_ic"
         calendar = evaluator.calendar
         self.bar_size = calendar.bar_size

@@ -95,6 +95,7 @@ def inheriting(stores, settings, seed, progress):
             raise Spent
 
     earlier = loop(replace(stores, development=stores.earlier()), settings, seed + 1, until_spent)
+    progress = partial(progress, inherited=earlier.trials)
     loop(stores, settings, seed, progress, Inheritance(lineages_of(earlier), earlier.beliefs))
 
 
@@ -143,10 +144,10 @@ def measure(arm, load, settings, seed, budgets):
     """The arm's pool as it stands when each budget is reached, weighed as `freeze` weighs it."""
     stores, rows = load(seed), []
 
-    def progress(trials, evaluator, formulas):
+    def progress(trials, evaluator, formulas, inherited=0):
         if trials >= budgets[len(rows)]:
             pool = evaluator.pool(formulas, settings.shrinkage)
-            weights, _ = objective_of(settings)(evaluator, settings).combination(pool, trials)
+            weights, _ = objective_of(settings)(evaluator, settings).combination(pool, trials + inherited)
             row = {"budget": budgets[len(rows)], "trials": trials, "factors": len(weights)}
             row["ic"] = later_ic(Blend(list(zip(pool.formulas, weights, strict=True)), Scaling("rank_ic")), stores)
             rows.append(row | {"sharpe": later_sharpe(pool.formulas, stores) if trials >= budgets[-1] else None})

@@ -4,14 +4,14 @@ An honest signal's correlation with later returns is small, and fades smoothly w
 however noisy, has one that stops dead. These are tests of likeness, so they miss a faint leak.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from aqua_kit.market.columns import is_flow, names_a_label
-from aqua_kit.market.panel import Panel
+from aqua_kit.market.panel import Grid, Panel
 from aqua_kit.market.quality import Finding
 from aqua_kit.market.snapshots import snapshots
 
@@ -42,31 +42,32 @@ def look_ahead(panel: Panel, reach: int, *starts: int) -> list[Finding]:
     fields = sorted(set(panel.fields) - {"close", *panel.derived})
     reasons = snapshots(panel, fields) | {it: "is named like a later return" for it in fields if names_a_label(it)}
     for start in starts or [0]:
-        reasons |= _foreseeing(panel.bars(start), reach, [it for it in fields if it not in reasons])
+        bars = panel.bars(start)
+        reasons |= foreseeing(bars, reach, {it: bars.grid(it) for it in fields if it not in reasons})
     if "vwap" in panel.derived and (sources := sorted(reasons.keys() & {"high", "low"})):
         reasons["vwap"] = f"is made from {' and '.join(sources)}"
     meaning = "; ".join(f"{field} {reasons[field]}" for field in sorted(reasons))
     return [Finding(check=_CHECK, count=len(reasons), meaning=meaning, examples=sorted(reasons))] * bool(reasons)
 
 
-def _foreseeing(panel: Panel, reach: int, fields: list[str]) -> dict[str, str]:
+def foreseeing(panel: Panel, reach: int, fields: Mapping[str, Grid]) -> dict[str, str]:
     """The reason to suspect each field that knows later returns, or the rest of its day."""
     if not fields:
         return {}
     bars = slice(-_MAX_BARS, None)
     symbols = slice(None, None, -(-panel.universe[bars].size // _MAX_CELLS))
 
-    def values(field: str) -> pd.DataFrame:
-        return pd.DataFrame(panel.grid(field)[bars, symbols], dtype=float).where(panel.universe[bars, symbols])
+    def values(grid: Grid) -> pd.DataFrame:
+        return pd.DataFrame(grid[bars, symbols], dtype=float).where(panel.universe[bars, symbols])
 
-    close, calendar, reasons = values("close"), panel.calendar, {}
+    close, calendar, reasons = values(panel.grid("close")), panel.calendar, {}
     lags = _Lags(close.pct_change(), max(reach, 20, min(round(calendar.bars_per_day), 100)))
     days = None
     if calendar.intraday:
-        times, flows = panel.times[bars], {field: values(field) for field in panel.fields if is_flow(field)}
+        times, flows = panel.times[bars], {it: values(panel.grid(it)) for it in panel.fields if is_flow(it)}
         days = _Days(calendar.sessions(times) if calendar.has_hours else times.normalize().asi8, close, flows)
-    for field in fields:
-        own = values(field)
+    for field, grid in fields.items():
+        own = values(grid)
         if reason := (days and days.foreseen(field, own)) or lags.foreseen([own, own.diff(), own / close]):
             reasons[field] = reason
     return reasons

@@ -8,6 +8,7 @@ import numpy as np
 
 from aqua_kit.errors import PluginError
 from aqua_kit.formula.units import field_power
+from aqua_kit.market.lookahead import foreseeing
 from aqua_kit.market.panel import Panel
 from aqua_kit.market.plugin_frames import arguments, called, fields_of
 from aqua_kit.plugin_checks.probe import Array, Probe
@@ -96,6 +97,7 @@ def check_feature(plugin: Plugin, panel: Panel) -> Plugin:
             break
     _need_values(plugin, values := probe.check(inputs))
     probe.check_later_listing(inputs, values)
+    _check_other_sources(probe, bars, inputs)
     power = _power(probe, inputs, values, [field_power(it) for it in fields])
     return replace(plugin, warm_up=int(np.isfinite(values).any(axis=1).argmax()), power=power)
 
@@ -112,12 +114,27 @@ def check_policy(plugin: Plugin, panel: Panel) -> Plugin:
             break
     _need_values(plugin, weights := probe.check(inputs))
     probe.check_later_listing(inputs, weights)
+    _check_other_sources(probe, bars, inputs)
     if not panel.causal_levels and _power(probe, inputs, weights, [0, *map(field_power, fields)]) != 0:
         raise plugin.fault(
             "reads the level of a price or volume. If they are adjusted, that encodes later splits. Use ratios, "
             "returns or close * volume."
         )
     return plugin
+
+
+def _check_other_sources(probe: Probe, panel: Panel, inputs: Sequence[Array]) -> None:
+    """What it takes from a file or an earlier call stays when its arguments change, so it is screened as a field is.
+
+    Its arguments are drawn from earlier bars at random, so that a feature which truly predicts is not suspected.
+    """
+    earlier = np.random.default_rng(0).integers(np.arange(len(panel.times)) + 1)
+    values = probe.values([*(it[earlier] for it in inputs[:-1]), inputs[-1]])
+    for reason in foreseeing(panel, 1, {probe.plugin.name: values}).values():
+        raise probe.plugin.fault(
+            f"looks ahead. It {reason}, whatever its arguments are. Keep nothing between calls. Give data from a file "
+            "as a field, under the card's `extras`, with the date when each value became known."
+        )
 
 
 def _last_bars(plugin: Plugin, panel: Panel, count: int) -> Panel:

@@ -73,13 +73,12 @@ class Probe:
             changed = [_changed_after(cut, it, np.random.default_rng(0)) for it in inputs]
             self._compare(whole, self.values(changed), cut, "changed")
             self.check_cut(inputs, whole, cut)
+            # A calm future tightens a clip at so many deviations of all bars, which may bind on no real value.
+            held = np.minimum(np.arange(len(whole)), cut)
+            self._compare_if_it_runs(whole, [it[held] for it in inputs], cut, "held level")
 
     def check_cut(self, inputs: Sequence[Array], whole: Array, cut: int) -> None:
-        try:
-            early = self.values([it[: cut + 1] for it in inputs])
-        except PluginError:
-            return  # honest code may fail on so few bars, and a failure leaks nothing
-        self._compare(whole, early, cut, "cut off")
+        self._compare_if_it_runs(whole, [it[: cut + 1] for it in inputs], cut, "cut off")
 
     def check_repeats(self, first: Array, second: Array) -> None:
         if not np.array_equal(first, second, equal_nan=True):
@@ -101,6 +100,13 @@ class Probe:
         slack = self.tolerance * np.median(sizes) if len(sizes) else 0
         alike = np.isclose(other, one, self.tolerance, slack, equal_nan=True)
         return np.flatnonzero(~alike.reshape(len(one), -1).all(axis=1))
+
+    def _compare_if_it_runs(self, whole: Array, inputs: Sequence[Array], cut: int, how: str) -> None:
+        try:
+            other = self.values(inputs)
+        except PluginError:
+            return  # honest code may fail on few bars or level ones, and a failure leaks nothing
+        self._compare(whole, other, cut, how)
 
     def _compare(self, whole: Array, other: Array, cut: int, how: str) -> None:
         if len(bars := self.differing(whole[: cut + 1], other[: cut + 1])):

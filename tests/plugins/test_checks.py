@@ -24,6 +24,7 @@ LEAKS = {
     "a z-score": lambda x: (x - x.mean()) / x.std(),
     "a rank": lambda x: x.rank(pct=True),
     "a clip": lambda x: x.clip(upper=x.quantile(0.9), axis=1),
+    "a clip that never binds": lambda x: x.clip(x.mean() - 8 * x.std(), x.mean() + 8 * x.std(), axis=1),
     "bfill": lambda x: x.bfill(),
     "interpolate": lambda x: x.interpolate(),
     "the month's mean": lambda x: x.groupby(x.index.to_period("M")).transform("mean"),
@@ -97,6 +98,51 @@ def test_the_bar_that_is_named_is_one_that_leaks():
         return returns.shift(-1).mul(returns.index == PANEL.times[150], axis=0).fillna(0) * returns.notna()
 
     assert f"Its value at {PANEL.times[150]:%Y-%m-%d} changes when the bars after it are cut off" in refusal(once)
+
+
+def reading(file):
+    @aq.feature
+    def mine(volume):
+        return pd.read_parquet(file).reindex_like(volume) * np.log(volume)
+
+    yield mine
+
+    @aq.policy
+    def mine(signal):
+        return pd.read_parquet(file).reindex_like(signal) + signal / 100
+
+    yield mine
+
+
+def test_later_returns_from_a_file_are_refused_and_earlier_ones_are_not(tmp_path):
+    returns = PANEL.frame(PANEL.grid("returns"))
+    returns.shift(-2).to_parquet(tmp_path / "later.parquet")
+    returns.shift(2).to_parquet(tmp_path / "earlier.parquet")
+    assert all("whatever its arguments are" in refusal(it) for it in reading(tmp_path / "later.parquet"))
+    assert all(aq.with_plugins(PANEL, it).plugins for it in reading(tmp_path / "earlier.parquet"))
+
+
+def test_a_cache_hides_no_leak():
+    cache = {}
+
+    @aq.feature
+    def mine(returns):
+        return cache.setdefault("mine", returns.shift(-1)).reindex_like(returns)
+
+    assert "Keep nothing between calls" in refusal(mine)
+
+
+def test_a_feature_that_predicts_from_its_arguments_is_not_suspected():
+    bars = ohlcv(200, 12)
+    known = aq.read_panel(
+        bars.assign(tip=bars.groupby("symbol")["close"].pct_change().groupby(bars["symbol"]).shift(-1))
+    )
+
+    @aq.feature
+    def mine(tip):
+        return tip
+
+    assert aq.with_plugins(known, mine).plugins
 
 
 def test_a_single_symbol_is_checked_too():

@@ -23,6 +23,7 @@ from aqua_kit.evidence.trials import Bench
 from aqua_kit.findings import ReportMetrics
 from aqua_kit.formula.parser import Language
 from aqua_kit.ledger.chain import read_ledger
+from aqua_kit.market.anonymity import anonymous
 from aqua_kit.plugins.plugin import IN_FORMULAS
 from aqua_kit.runtime import folder as at
 from aqua_kit.runtime.graph import STAGES, executed_notebook, notebook
@@ -157,8 +158,12 @@ def _gather(study: at.StudyFolder, development: Store, commit: str, versions: di
 
     if metrics := shown_report(study):
         heads[at.TRIALS] = metrics.own_trials
+    lineages, asked = Lineages(study / at.LEDGER), study.params.mine.goal
+    # The ledger has the goal as a model may read it, without its dates and symbols.
+    recorded = lineages.charter.settings.goal
     return Site(
         seal=seal,
+        goal=asked if anonymous(asked, seal.symbols) == recorded else recorded,
         overview=_overview(study, development, pool, metrics),
         pins={
             "Commit": commit,
@@ -171,7 +176,7 @@ def _gather(study: at.StudyFolder, development: Store, commit: str, versions: di
         parameters=pins.parameters(study),
         notebooks={stage: read_notebook(path) for stage, path in paths.items()},
         pool=pool,
-        lineages=Lineages(study / at.LEDGER),
+        lineages=lineages,
         tear_sheet=tear_sheet,
     )
 

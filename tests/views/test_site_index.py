@@ -126,6 +126,18 @@ def test_before_the_report_it_makes_no_claim(site):
     index = Index(site)
     assert index.headline == "There is no verdict yet." and "no look" in index.verdict
     assert index.chart is None and "has not run" in index.findings
+    assert "the search's fixed reference" in index.facts["Book and costs"]
+
+
+def test_the_question_keeps_the_symbols_and_dates_that_no_model_may_read(tmp_path, index_of):
+    search = {"runs": 1, "pipelines": 0, "goal": "Did S0003 lead after 2015-06-01?"}
+    folder = bare_study(tmp_path / "study", ohlcv(400, 12), mine=search)
+    finish(folder)
+    assert index_of(folder).page.select_one(".question").get_text() == f"The question: {search['goal']}"
+    set_params(at.StudyFolder(folder), mine={"goal": "Another question"}, trade={"enabled": False})
+    (folder / "results/report/metrics.json").unlink()
+    (folder / "results/notebooks/report.ipynb").unlink()
+    assert "Did [symbol] lead after [date]?" in index_of(folder, False).page.select_one(".question").get_text()
 
 
 def test_a_report_that_is_not_shown_is_not_denied(folder, index_of):

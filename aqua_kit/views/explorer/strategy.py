@@ -42,6 +42,7 @@ def strategy(source: Source) -> Iterator[w.Widget]:
         book = source.strategy_book()
         declined = f"The strategy declined to trade, and {formatting.idle(frozen.book)}. {frozen.declined}"
         if frozen.declined:
+            book = book if book and book.weights.any() else None
             yield w.HTML(notice(declined + " This is the book that it would have held." * bool(book), "warning"))
         else:
             yield w.HTML(notice("The strategy on development bars. Every forecast is out of sample."))

@@ -23,6 +23,7 @@ from aqua_kit.views.site.redaction import Redactor
 @dataclass(frozen=True)
 class Site:
     seal: Seal
+    goal: str
     overview: Overview
     pins: dict[str, str]
     versions: dict[str, str]

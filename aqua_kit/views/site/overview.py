@@ -82,12 +82,14 @@ class Overview:
         """`left_out` says why the study's report is not shown, if it has one."""
         why = f"The study's report is left out: {left_out}." if left_out else "The report stage has not run yet."
         seal, searched_on = development.seal, replace(development, trading=None).backtester
+        facts = _facts(development, f"from {seal.terms.splits.holdout}", searched_on, _kept(pool))
+        facts["Book and costs"] += " These are the search's fixed reference. The study's own are under Parameters."
         return cls(
             headline="This site gives no verdict." if left_out else "There is no verdict yet.",
             looks=looks,
             warnings=lookahead.warnings(seal.quality),
             findings=[why, "Every figure on this site is of development, so none of them is a claim."],
-            facts=_facts(development, f"from {seal.terms.splits.holdout}", searched_on, _kept(pool)),
+            facts=facts,
         )
 
 

@@ -24,6 +24,7 @@ _SPELLINGS = (
     | dict.fromkeys(["start_date", "from", "in_date", "added"], "start")
     | dict.fromkeys(["end_date", "to", "thru", "out_date", "removed"], "end")
 )
+_LONG, _SHORT = {"long", "l", "buy", "b", "多", "买"}, {"short", "s", "sell", "空", "卖"}
 
 
 @dataclass(frozen=True)
@@ -90,14 +91,21 @@ def _fact_table(path: Path, card: Card, names: list[str], with_rest: bool = Fals
     groupings = {name: it for name, it in rest.items() if with_rest and is_readable(name) and not names_a_fate(name)}
     wanted = groupings | {it: headers[it] for it in names}
     cells = pd.DataFrame({name: table.cells[header] for name, header in wanted.items()}).astype({"symbol": "str"})
-    return Table(table.origin, cells)
+    return Table(table.origin, cells, table.separator)
 
 
 def read_holdings(path: Path) -> pd.Series:
     """Shares by symbol, from a table with those two columns."""
-    table = _fact_table(path, Card(), ["symbol", "shares"])
+    table = _fact_table(path, Card(), ["symbol", "shares"], with_rest=True)
+    if "target_weight" in table.cells and "held" in table.cells:
+        raise DataError(f"{path} is a list of orders, whose shares are trades. Give the shares that you now hold.")
     mark = decimal_mark(table, ["shares"], Card(), remedy="Write the shares with no thousands marks.")
     shares = read_numbers(table, "shares", mark, required=True)
+    for name in table.cells.columns.drop(["symbol", "shares"]):
+        words = table.cells[name].astype("str").str.strip().str.lower()
+        # Whole columns alone, since S may also be a ticker.
+        if (words.isin(_LONG | _SHORT) | words.isna()).all() and (unsigned := words.isin(_SHORT) & (shares > 0)).any():
+            raise table.fault(name, unsigned, "marks a short, but its shares are positive. Write a short as negative.")
     return pd.Series(shares, table.cells["symbol"].str.strip())
 
 

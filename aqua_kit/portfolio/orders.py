@@ -1,6 +1,7 @@
 """From the book that is held to the book that is wanted, as orders in shares."""
 
 import math
+import warnings
 from collections.abc import Mapping
 from numbers import Real
 from typing import TypeAlias
@@ -13,6 +14,8 @@ from aqua_kit.market.panel import Grid, Panel
 from aqua_kit.portfolio.costs import CostModel, Costs
 
 Holdings: TypeAlias = Mapping[str, float] | pd.Series
+_ROUGH = 0.1
+"""The share of the book that rounding to lots may miss before the user is told."""
 
 
 class Orders:
@@ -25,9 +28,10 @@ class Orders:
         self._panel, self._held, self._capital, self._lot = panel, _shares_held(holdings, panel), capital, lot
 
     def to_reach(self, target: Grid, costs: Costs) -> pd.DataFrame:
-        """A row for each symbol that is held or wanted. `target` is the weights decided at the panel's last bar."""
+        """A row for each symbol that is held or ordered. `target` is the weights decided at the panel's last bar."""
         panel, held, capital, lot = self._panel, self._held, self._capital, self._lot
-        price = pd.DataFrame(panel.traded_price).ffill().iloc[-1].to_numpy(float)
+        # Prices are stored to 7 digits, past which 187.06 would read 187.059998.
+        price = np.array([float(f"{it:.7g}") for it in pd.DataFrame(panel.traded_price).ffill().iloc[-1]])
         model = CostModel.of(costs.model_copy(update={"capital": float(capital)}), panel)
         wanted = np.nan_to_num(target * capital / price)
         # A market that is shut today reopens, and a halted symbol can't be counted on to.
@@ -40,6 +44,13 @@ class Orders:
         closing = (np.abs(held) <= most) & ((target == 0) | ((held + lots * lot) * target < 0) & (held * target > 0))
         shares = np.where(can_trade, np.where(closing, -held, lots * lot), 0) + 0.0
         value = np.nan_to_num(shares * price)
+        rounded = np.abs(np.nan_to_num((gap - shares) * price))[can_trade & (np.abs(gap) <= most)].sum() / capital
+        if rounded > _ROUGH * (gross := np.abs(target).sum()) > 0:
+            warnings.warn(
+                f"In lots of {lot:g}, these orders miss the target by {rounded / gross:.0%} of its gross exposure. A "
+                f"capital of {capital:,.0f} is too small to hold the book that was tested.",
+                stacklevel=3,
+            )
         notes = np.select([~panel.traded[-1], np.abs(gap) > most], ["no trade at the last bar", "capped by volume"], "")
         table = pd.DataFrame(
             {

@@ -22,6 +22,9 @@ Data = Annotated[
 AsOf = Annotated[
     str | None, typer.Option(metavar="DATE", help="Today's date or time. Data that ends long before it is refused.")
 ]
+Checked = Annotated[
+    str | None, typer.Option(metavar="DATE", help="You have checked that the jumps and gaps up to this date are real.")
+]
 
 
 def _bars(study: at.StudyFolder, data: str | None) -> Panel:
@@ -37,6 +40,7 @@ def orders(
     data: Data = None,
     lot: Annotated[float | None, typer.Option(help="Lot size, in shares. The default is trade.lot.")] = None,
     as_of: AsOf = None,
+    checked_until: Checked = None,
     trust: Trust = False,
 ) -> None:
     """Print, as CSV, the orders that take your holdings to the strategy's latest portfolio."""
@@ -44,15 +48,17 @@ def orders(
 
     study, held = at.StudyFolder.around(Path()), read_holdings(holdings) if holdings else {}
     panel = _bars(study, data)
-    table = open_study(study.folder, trust=trust).orders(panel, held, capital, lot=lot, as_of=as_of)
+    opened = open_study(study.folder, trust=trust)
+    table = opened.orders(panel, held, capital, lot=lot, as_of=as_of, checked_until=checked_until)
     print(terminal.as_csv(table), end="")
     print(terminal.orders(table, panel), file=sys.stderr)
 
 
-def monitor(data: Data = None, as_of: AsOf = None, trust: Trust = False) -> None:
+def monitor(data: Data = None, as_of: AsOf = None, checked_until: Checked = None, trust: Trust = False) -> None:
     """Compare live performance with the holdout's. It does not count as a look at the holdout."""
     from aqua_kit.study.study import open_study
 
     study = at.StudyFolder.around(Path())
     panel = _bars(study, data)
-    print(terminal.monitor(open_study(study.folder, trust=trust).monitor(panel, as_of=as_of)))
+    opened = open_study(study.folder, trust=trust)
+    print(terminal.monitor(opened.monitor(panel, as_of=as_of, checked_until=checked_until)))

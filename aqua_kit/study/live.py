@@ -1,22 +1,57 @@
 """Live monitoring: compare performance on the bars after the holdout with performance on the holdout."""
 
+import re
+from contextlib import suppress
+from typing import TypeAlias
+
 import numpy as np
 import pandas as pd
 
-from aqua_kit.errors import DataError
+from aqua_kit.errors import DataError, SettingsError, some
 from aqua_kit.forecast.recipe import bars_through
-from aqua_kit.market.calendar import moment
+from aqua_kit.market.calendar import DAY, moment
 from aqua_kit.market.panel import Grid, Panel
 from aqua_kit.metrics.performance import drawdowns
 from aqua_kit.metrics.target import Target
 from aqua_kit.portfolio.backtest import Backtester
 from aqua_kit.portfolio.result import Result
 from aqua_kit.sandbox.splits import Splits
+from aqua_kit.sandbox.store import Seal
+from aqua_kit.study.breaks import LATE_BARS, check_breaks
+from aqua_kit.study.new_bars import check_market
 
-_DRAWS, _LEAST_COVERAGE, _LATE_BARS = 1_000, 0.5, 5
+When: TypeAlias = str | pd.Timestamp
+_DRAWS, _LEAST_COVERAGE = 1_000, 0.5
 
 
-def check_fresh(panel: Panel, study_end: str, as_of: str | pd.Timestamp | None) -> None:
+def check_live(panel: Panel, seal: Seal, study_end: str, as_of: When | None, checked_until: When | None) -> None:
+    """Whether the panel brings the study's own market up to date."""
+    check_market(panel, seal)
+    # A file of one symbol takes its name from the file's.
+    if set(panel.symbols).isdisjoint(seal.symbols) and len(panel.symbols) + len(seal.symbols) > 2:
+        raise DataError(
+            f"The bars have none of the study's symbols: they have {some(panel.symbols, 3)}, and it has "
+            f"{some(seal.symbols, 3)}. Give the study's market, under the same names."
+        )
+    _check_fresh(panel, study_end, as_of)
+    checked = 0 if checked_until is None else _bars_until(_moment("checked_until", checked_until, panel), panel)
+    check_breaks(panel, bars_through(study_end, panel.times), checked)
+
+
+def _moment(name: str, given: When, panel: Panel) -> pd.Timestamp:
+    """Only the year may come first, since 06/07/2021 is either of two days."""
+    with suppress(ValueError):
+        if re.match(r"\d{4}|(today|now)$", str(given)):
+            return moment(str(given), panel.times)
+    raise SettingsError(f"{name} is {given!r}. It should be a date or time, such as 2024-06-28 or 2024-06-28 15:30.")
+
+
+def _bars_until(time: pd.Timestamp, panel: Panel) -> int:
+    """A date stands for its whole day."""
+    return int(((panel.times.normalize() if time == time.normalize() else panel.times) <= time).sum())
+
+
+def _check_fresh(panel: Panel, study_end: str, as_of: When | None) -> None:
     """Refuse bars that are too old to trade on, or whose last one has only begun to arrive."""
     last, stamp = panel.times[-1], panel.calendar.stamp
     if last < (end := moment(study_end, panel.times)):
@@ -25,8 +60,14 @@ def check_fresh(panel: Panel, study_end: str, as_of: str | pd.Timestamp | None) 
             "the latest bars."
         )
     if as_of is not None:
-        now = moment(str(as_of), panel.times)
-        longest = max(np.diff(panel.times[-250:]).max(), pd.Timedelta(seconds=_LATE_BARS * panel.calendar.bar_seconds))
+        now = _moment("as_of", as_of, panel)
+        # A day's slack, since a bar may be stamped at its end, or in a zone that is ahead of the user's.
+        if last.normalize() - now > pd.Timedelta(seconds=max(panel.calendar.bar_seconds, DAY)):
+            raise DataError(
+                f"The bars end on {stamp(last)}, which is after as_of, {stamp(now)}. as_of only guards against stale "
+                "bars. To go back to that day, leave out the later bars."
+            )
+        longest = max(np.diff(panel.times[-250:]).max(), pd.Timedelta(seconds=LATE_BARS * panel.calendar.bar_seconds))
         if now - last > longest:
             raise DataError(f"The bars are stale: they end on {stamp(last)}, and it is {stamp(now)}. Give the latest.")
     if not panel.universe[-1].any():

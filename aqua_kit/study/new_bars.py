@@ -23,6 +23,7 @@ from aqua_kit.runtime import folder as at
 from aqua_kit.sandbox.store import Seal, open_store
 from aqua_kit.stages.candidates import Candidate
 from aqua_kit.stages.strategy import Strategy
+from aqua_kit.study.revisions import revisions
 
 
 def book_on(panel: Panel, chosen: Candidate | Strategy) -> tuple[Grid, Grid]:
@@ -49,6 +50,7 @@ def signal_on(panel: Panel, candidate: Candidate | Strategy, held: Backtester | 
     if isinstance(candidate, Strategy):
         candidate.check_history(panel)
         _check_last_bars(panel, formulas, candidate.lookback(panel) + 1)
+        _check_revisions(panel, candidate)
         return candidate.signal(panel)
     if not formulas:
         return candidate.signal(panel)
@@ -146,6 +148,18 @@ def _check_last_bars(panel: Panel, formulas: list[Node], needed: int) -> None:
         warnings.warn(
             f"These symbols have fewer than the {needed:,} bars that the study's windows need: {some(short)}. As with "
             "a new listing in the backtest, a factor has no view on them until its window is full.",
+            stacklevel=4,
+        )
+
+
+def _check_revisions(panel: Panel, strategy: Strategy) -> None:
+    """A vendor may well correct its past, so this is no error."""
+    development = strategy.candidates["factors"].study / at.DEVELOPMENT
+    if strategy.frozen.recipe and (found := "; ".join(revisions(panel, open_store(development).panel))):
+        warnings.warn(
+            f"The panel's history differs from the study's: {found}. The strategy is refitted on this history, so its "
+            "book may differ from the one that was tested. For that book, give the study's own bars with the new ones "
+            "appended, and read them with the same card.",
             stacklevel=4,
         )
 

@@ -38,7 +38,7 @@ from aqua_kit.study.door import scoring
 from aqua_kit.study.door.door import USER, Door
 from aqua_kit.study.door.ideas import ANSWER_COLUMNS, Ideas
 from aqua_kit.study.init import init, nested
-from aqua_kit.study.new_bars import book_on, check_market, signal_on
+from aqua_kit.study.new_bars import book_on, signal_on
 from aqua_kit.study.repro import repro
 from aqua_kit.study.runner import check_runnable
 from aqua_kit.views import formatting
@@ -342,6 +342,7 @@ class Study(Tables):
         *,
         lot: float | None = None,
         as_of: str | pd.Timestamp | None = None,
+        checked_until: str | pd.Timestamp | None = None,
     ) -> pd.DataFrame:
         """List the orders that take your holdings to the latest portfolio, the last row of `weights(panel)`.
 
@@ -352,6 +353,7 @@ class Study(Tables):
             lot: Orders are multiples of this many shares, except that a position is closed in full. None means
                 `trade.lot` in `params.yaml`.
             as_of: Today's date or time, to guard against old data. None skips that check.
+            checked_until: The date or time up to which you have checked that the new bars' jumps and gaps are real.
 
         Returns:
             A row for each symbol that is held or ordered: the `shares` to buy (or sell, if negative), the unadjusted
@@ -359,8 +361,9 @@ class Study(Tables):
                 and a `note` if the order was capped or the symbol did not trade.
 
         Raises:
-            AquaError: If the bars end before the study's own or long before `as_of`, if most symbols lack the last
-                bar, or if a holding is not in the panel.
+            AquaError: If the bars are of another market, end before the study's own or far from `as_of`, if most
+                symbols lack the last bar, if the new bars have a gap or a likely split, or if a holding is not in the
+                panel.
 
         Examples:
             >>> orders = study.orders(panel, {"S0003": 100}, capital=1e6)
@@ -368,15 +371,16 @@ class Study(Tables):
             (['shares', 'price', 'value', 'cost', 'held', 'target_weight', 'note'], 100.0)
         """
         chosen, params = self._candidate(None), self._study.params
-        check_market(panel, self._study.seal())
-        live.check_fresh(panel, self._last_bar(), as_of)
+        live.check_live(panel, self._study.seal(), self._last_bar(), as_of, checked_until)
         trader = Orders(panel, holdings, capital, params.trade.lot if lot is None else lot)
         if isinstance(chosen, Strategy) and (reason := chosen.frozen.declined):
             target = "its benchmark" if params.book.side == "long_only" else "to hold nothing"
             warnings.warn(f"The strategy declined to trade, so its target is {target}. {reason}", stacklevel=2)
         return trader.to_reach(book_on(panel, chosen)[1][-1], params.costs)
 
-    def monitor(self, panel: Panel, *, as_of: str | pd.Timestamp | None = None) -> pd.DataFrame:
+    def monitor(
+        self, panel: Panel, *, as_of: str | pd.Timestamp | None = None, checked_until: str | pd.Timestamp | None = None
+    ) -> pd.DataFrame:
         """Compare live performance, on the bars after the holdout, with performance on the holdout.
 
         It follows the strategy, or the factors if there is none. It does not count as a look at the holdout.
@@ -384,6 +388,7 @@ class Study(Tables):
         Args:
             panel: The study's bars, with the new ones appended.
             as_of: As in `orders`.
+            checked_until: As in `orders`.
 
         Returns:
             A row each for the annual net return, net Sharpe ratio, volatility, maximum drawdown, turnover, gross
@@ -396,9 +401,8 @@ class Study(Tables):
         """
         self._need("report", at.REPORT_METRICS)
         chosen, seal, params = self._candidate(None), self._study.seal(), self._study.params
-        check_market(panel, seal)
         end = self._standing_report().factors.holdout_end
-        live.check_fresh(panel, end, as_of)
+        live.check_live(panel, seal, end, as_of, checked_until)
         book = params.book if isinstance(chosen, Strategy) else params.book.plain()
         terms = seal.terms.backtester(book, params.costs)
         first, stop = live.spans(panel, seal.terms.splits, end)

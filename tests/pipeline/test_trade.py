@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import warnings
 from dataclasses import replace
 
 import numpy as np
@@ -13,12 +14,15 @@ from aqua_kit.cli import app
 from aqua_kit.evidence.audit import Audit
 from aqua_kit.evidence.differences import in_records
 from aqua_kit.evidence.verify import CHECKS, verify
+from aqua_kit.market.facts import read_holdings
 from aqua_kit.runtime.folder import StudyFolder
 from aqua_kit.stages.report import read_report, report
 from aqua_kit.stages.seal import seal
 from aqua_kit.stages.stage import Stage
 from aqua_kit.stages.strategy import Strategy
 from aqua_kit.stages.trade import trade
+from aqua_kit.study.breaks import check_breaks
+from aqua_kit.study.revisions import revisions
 from aqua_kit.views import verdict
 from tests.markets import ohlcv
 from tests.portfolio.loop import traded_by_hand
@@ -215,6 +219,8 @@ def test_orders_from_the_held_book_lead_to_the_next_row_of_weights(finished, liv
     [
         (slice(0, 850), {}, {}, "stale: they end on 2018-04-04"),
         (slice(None), {}, {"as_of": "2019-01-01"}, "stale: .* it is 2019-01-01"),
+        (slice(None), {}, {"as_of": "2018-01-01"}, "after as_of, 2018-01-01"),
+        *((slice(None), {}, {"as_of": it}, "should be a date") for it in ("", "soon", "06/09/2018", "2018-19-01")),
         (slice(800, None), {}, {}, "Too little history: .* since 2015-01-01"),
         (slice(None), {"S001": 5}, {}, "S001, which the bars lack. Did you mean"),
         (slice(None), {"S0001": "many"}, {}, "should be a number of shares"),
@@ -224,6 +230,131 @@ def test_orders_from_the_held_book_lead_to_the_next_row_of_weights(finished, liv
 def test_orders_refuse_what_would_be_another_book(finished, live, bars, holdings, options, message):
     with pytest.raises(aq.AquaError, match=message):
         aq.open_study(finished[0]).orders(live[0].bars(bars.start or 0, bars.stop), holdings, **options)
+
+
+def test_a_download_whose_prices_are_rescaled_gives_the_same_orders_in_new_shares(finished, live):
+    study, ratio = aq.open_study(finished[0]), np.where(LONGER["symbol"] == "S0001", 4, 1)
+    prices = {name: LONGER[name] / ratio for name in ("open", "high", "low", "close")}
+    listing = LONGER[LONGER["symbol"] == "S0002"][BARS:].assign(symbol="NEW")
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", UserWarning)
+        before = study.orders(live[0], {}, as_of=live[0].times[-1])
+        after = study.orders(aq.read_panel(LONGER.assign(**prices, volume=LONGER["volume"] * ratio)), {})
+    assert after.loc["S0001", "shares"] == pytest.approx(4 * before.loc["S0001", "shares"], abs=4)
+    assert after["target_weight"].tolist() == pytest.approx(before["target_weight"].tolist(), abs=1e-5)
+    assert before["price"].tolist() == [float(f"{it:.7g}") for it in before["price"]]
+    assert not list(revisions(aq.read_panel(pd.concat([LONGER, listing])), aq.read_panel(FRAME)))
+
+
+_DAY, _S3 = LONGER["timestamp"], LONGER["symbol"] == "S0003"
+
+
+@pytest.mark.parametrize(
+    ("bars", "found"),
+    [
+        (pd.concat([LONGER[:SYMBOLS].assign(timestamp=pd.Timestamp("2014-12-31")), LONGER]), "starts on 2014-12-31"),
+        (LONGER[~_S3], "it lacks S0003"),
+        (LONGER.replace({"symbol": {"S0003": "NEW"}}), "it lacks S0003; it adds the history of NEW"),
+        (LONGER[_DAY != "2016-03-01"], "it lacks 1 bar, from 2016-03-01"),
+        (LONGER.assign(close=LONGER["close"].mask(_S3 & (_DAY == "2016-03-01"), 9)), "returns of S0003 on 2016-03-01"),
+        (LONGER.assign(timestamp=_DAY.dt.tz_localize("Asia/Tokyo")), "time zone is Asia/Tokyo"),
+    ],
+)
+def test_each_way_in_which_a_download_has_another_past_is_named(bars, found):
+    assert found in "; ".join(revisions(aq.read_panel(bars), aq.read_panel(FRAME)))
+
+
+def test_a_panel_read_without_the_study_s_card_is_named(live):
+    panel, own = live[0], aq.read_panel(FRAME, price_limit=0.1)
+    members = own.universe.copy()
+    members[:, 2] = False
+    own = replace(own, universe=members, sectors=("Banks", *own.sectors[1:]))
+    assert list(revisions(panel, own)) == [
+        "it changes the sector of S0000",
+        "it changes the membership of the universe of S0002 on 2015-01-02",
+        "it has no price limits",
+    ]
+
+
+def test_orders_warn_of_another_past_and_of_lots_too_large(finished):
+    with pytest.warns(UserWarning) as caught:
+        aq.open_study(finished[0]).orders(aq.read_panel(LONGER[~_S3]), {}, capital=2e4, lot=100)
+    said = " ".join(str(it.message) for it in caught)
+    assert "it lacks S0003" in said and "In lots of 100" in said
+
+
+def _split(ratio, surge=1):
+    """S0003 as it traded, with a split on 2018-08-01, when `surge` times the usual value changed hands."""
+    ex_date, scale = _S3 & (_DAY == "2018-08-01"), np.where(_S3 & (_DAY >= "2018-08-01"), ratio, 1)
+    prices = {name: LONGER[name] / scale for name in ("open", "high", "low", "close")}
+    return LONGER.assign(**prices, volume=LONGER["volume"] * scale * np.where(ex_date, surge, 1))
+
+
+@pytest.mark.parametrize(
+    "ask",
+    [lambda study, panel, **options: study.orders(panel, {}, **options), aq.Study.monitor],
+    ids=["orders", "live"],
+)
+@pytest.mark.parametrize(
+    ("bars", "says"),
+    [
+        *((_split(ratio), r"as at a split: S0003 by [-+]\d+% on 2018-08-01\.") for ratio in (1.5, 2, 10, 50, 0.1)),
+        (LONGER[~_DAY.between("2018-07-25", "2018-07-31")], "no bars between 2018-07-24 and 2018-08-01"),
+    ],
+)
+def test_a_split_or_a_gap_in_the_new_bars_is_refused(finished, ask, bars, says):
+    for checked in (None, "2018-07-31"):
+        with pytest.raises(aq.AquaError, match=says):
+            ask(aq.open_study(finished[0]), aq.read_panel(bars), checked_until=checked)
+
+
+def test_a_split_that_is_declared_gives_the_same_book_and_a_move_that_is_vouched_for_is_traded(finished, live):
+    study, bars = aq.open_study(finished[0]), _split(2)
+    declared = aq.read_panel(bars.assign(split_ratio=np.where(_S3 & (_DAY == "2018-08-01"), 2, 1)))
+    with warnings.catch_warnings():
+        warnings.simplefilter("error", UserWarning)
+        same = study.orders(declared, {})["target_weight"]
+        real = study.orders(aq.read_panel(bars), {}, checked_until="2018-08-01")["target_weight"]
+    assert same.tolist() == pytest.approx(live[1].iloc[-1][same.index].tolist(), abs=1e-5)
+    assert real["S0003"] != pytest.approx(same["S0003"], abs=1e-4)
+
+
+def test_a_gap_that_is_vouched_for_excuses_no_later_one():
+    panel = aq.read_panel(LONGER[~_DAY.between("2018-07-01", "2018-07-20") & ~_DAY.between("2018-08-06", "2018-08-10")])
+    with pytest.raises(aq.AquaError, match="between 2018-08-03 and 2018-08-13, which"):
+        check_breaks(panel, BARS, panel.times.get_loc("2018-07-23") + 1)
+
+
+@pytest.mark.parametrize("bars", [_split(2, surge=50), _split(2)[~(_S3 & _DAY.between("2018-07-15", "2018-07-31"))]])
+def test_a_jump_on_heavy_trading_or_after_a_halt_may_be_real(bars):
+    with pytest.warns(UserWarning, match="read as returns: S0003 by -.* on 2018-08-01"):
+        check_breaks(aq.read_panel(bars), BARS)
+
+
+@pytest.mark.parametrize("ask", [lambda study, panel: study.orders(panel, {}), aq.Study.monitor])
+def test_another_market_gets_no_orders_and_no_monitoring(finished, ask):
+    with pytest.raises(aq.AquaError, match="none of the study's symbols"):
+        ask(aq.open_study(finished[0]), aq.read_panel(LONGER.assign(symbol="X" + LONGER["symbol"])))
+
+
+@pytest.mark.parametrize(
+    ("text", "read"),
+    [
+        ("Ticker,Quantity,Side\nA,100,Long\nB,-50,Short\n", {"A": 100, "B": -50}),
+        ("symbol,shares,name\nS,100,S\nB,50,Barnes\n", {"S": 100, "B": 50}),
+        ("Ticker,Quantity,Side\nA,100,Long\nB,50,Short\n", "row 3, column side: 'Short' marks a short"),
+        ("symbol,shares,long/short\nA,100,\nB,50,S\n", "marks a short"),
+        ("symbol;shares\nA;1.200\n", "is ambiguous"),
+        ("symbol,shares,price,value,cost,held,target_weight,note\nA,5,2,10,0,95,0.1,\n", "is a list of orders"),
+    ],
+)
+def test_holdings_are_read_as_they_were_meant_or_refused(tmp_path, text, read):
+    (path := tmp_path / "held.csv").write_text(text)
+    if isinstance(read, dict):
+        assert read_holdings(path).to_dict() == read
+    else:
+        with pytest.raises(aq.AquaError, match=read):
+            read_holdings(path)
 
 
 def test_orders_refuse_a_universe_that_has_run_out(finished, live):

@@ -1,0 +1,72 @@
+"""Breaks in the bars after a study's own: a split that is read as a return, or a stretch that was never downloaded.
+
+Appending one download to another causes both. Neither can be mended from prices, and either may be real, so the user
+can vouch for the bars up to a date. A later break is then refused again.
+"""
+
+import warnings
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from aqua_kit.errors import DataError, some
+from aqua_kit.market.panel import Panel
+from aqua_kit.market.quality import bad_ticks
+
+LATE_BARS = 5
+_JUMP = 1.4
+"""A 3-for-2 split, less a large day's move."""
+_SURGE, _RECENT = 2, pd.Timedelta(days=7)
+
+
+def check_breaks(panel: Panel, start: int, checked: int = 0) -> None:
+    """From bar `start` on, except in the first `checked` bars."""
+    times, stamp, faults = panel.times, panel.calendar.stamp, list[str]()
+    if gaps := [f"{stamp(times[at - 1])} and {stamp(times[at])}" for at in _gaps(panel, start) if at >= checked]:
+        faults.append(f"There are no bars between {', '.join(gaps)}, which is longer than any past closure. Add them.")
+    jumps = dict(_jumps(panel, max(start, checked)))
+    remedy = "download the whole history again, since adjusted prices can't be appended to an older download"
+    if splits := [name for name, is_quiet in jumps.items() if is_quiet]:
+        faults.append(
+            f"These new prices jump with no surge in trading, as at a split: {', '.join(splits)}. They would be traded "
+            f"on as returns. If they are splits, add a split_ratio column, or {remedy}."
+        )
+    if faults:
+        last = stamp(times[-1]).replace(" ", "T")
+        vouch = f"If the bars are right, give --checked-until {last}, or checked_until in Python."
+        raise DataError(f"{' '.join(faults)} {vouch}")
+    if jumps:
+        warnings.warn(
+            f"These new prices jump on heavy trading or after a halt, and are read as returns: {some(jumps)}. If they "
+            f"are splits, {remedy}.",
+            stacklevel=4,
+        )
+
+
+def _gaps(panel: Panel, start: int) -> np.ndarray:
+    """The bars that follow one."""
+    steps = (panel.times[1:] - panel.times[:-1]).total_seconds().to_numpy()
+    if not len(earlier := steps[: max(start - 1, 0)]):
+        return np.empty(0, int)
+    return start + np.flatnonzero(steps[start - 1 :] > max(1.5 * earlier.max(), LATE_BARS * panel.calendar.bar_seconds))
+
+
+def _jumps(panel: Panel, start: int) -> Iterator[tuple[str, bool]]:
+    """Each one's name, and whether it is quiet. News brings a surge of trading, and a long halt stores up a move."""
+    times, close, value = panel.times, panel.grid("close"), panel.traded_value
+    for j in np.flatnonzero(panel.universe[start:].any(axis=0)):
+        bars = np.flatnonzero(np.isfinite(close[:, j]))
+        moves = close[bars[1:], j] / close[bars[:-1], j]
+        large = np.flatnonzero((np.fmax(moves, 1 / moves) > _JUMP) & (bars[1:] >= start))
+        if not len(large):
+            continue
+        undone = bad_ticks(close[:, [j]])[:, 0] > 0
+        for before, bar, move in zip(bars[large], bars[large + 1], moves[large], strict=True):
+            if undone[before] or undone[bar]:
+                continue
+            recent = min(int(times.searchsorted(times[bar] - _RECENT)), bar - 1)
+            busiest = 0 if value is None else np.nan_to_num(value[recent:bar, j]).max()
+            surged = value is not None and value[bar, j] > _SURGE * busiest > 0
+            name = f"{panel.symbols[j]} by {move - 1:+.0%} on {panel.calendar.stamp(times[bar])}"
+            yield name, bool(before >= recent and not surged)

@@ -15,8 +15,9 @@ from aqua_kit.market.panel import Panel
 from aqua_kit.market.quality import bad_ticks
 
 LATE_BARS = 5
-_JUMP = 1.4
-"""A 3-for-2 split, less a large day's move."""
+_SMALL, _LARGE = np.log(1.4), np.log(1.8)
+"""A 3-for-2 and a 2-for-1 split, each less a large day's move."""
+_CALM_BARS, _CALM = 20, 4
 _SURGE, _RECENT = 2, pd.Timedelta(days=7)
 
 
@@ -57,16 +58,17 @@ def _jumps(panel: Panel, start: int) -> Iterator[tuple[str, bool]]:
     times, close, value = panel.times, panel.grid("close"), panel.traded_value
     for j in np.flatnonzero(panel.universe[start:].any(axis=0)):
         bars = np.flatnonzero(np.isfinite(close[:, j]))
-        moves = close[bars[1:], j] / close[bars[:-1], j]
-        large = np.flatnonzero((np.fmax(moves, 1 / moves) > _JUMP) & (bars[1:] >= start))
-        if not len(large):
+        moves = np.diff(np.log(close[bars, j]))
+        if not len(large := np.flatnonzero((np.abs(moves) > _SMALL) & (bars[1:] >= start))):
             continue
         undone = bad_ticks(close[:, [j]])[:, 0] > 0
-        for before, bar, move in zip(bars[large], bars[large + 1], moves[large], strict=True):
-            if undone[before] or undone[bar]:
-                continue
+        for at in large:
+            before, bar, size = bars[at], bars[at + 1], abs(moves[at])
             recent = min(int(times.searchsorted(times[bar] - _RECENT)), bar - 1)
-            busiest = 0 if value is None else np.nan_to_num(value[recent:bar, j]).max()
-            surged = value is not None and value[bar, j] > _SURGE * busiest > 0
-            name = f"{panel.symbols[j]} by {move - 1:+.0%} on {panel.calendar.stamp(times[bar])}"
-            yield name, bool(before >= recent and not surged)
+            surged = value is not None and value[bar, j] > _SURGE * np.nan_to_num(value[recent:bar, j]).max() > 0
+            is_quiet = bool(before >= recent and not surged)
+            # A penny stock, or any stock in a panic, often moves as far as a small split would take it.
+            stands_out = size > _CALM * np.abs(moves[max(at - _CALM_BARS, 0) : at]).max(initial=0)
+            if (size > _LARGE or (is_quiet and stands_out)) and not (undone[before] or undone[bar]):
+                day = panel.calendar.stamp(times[bar])
+                yield f"{panel.symbols[j]} by {np.expm1(moves[at]):+.0%} on {day}", is_quiet

@@ -2,6 +2,7 @@
 
 import re
 from contextlib import suppress
+from dataclasses import replace
 from typing import TypeAlias
 
 import numpy as np
@@ -15,24 +16,32 @@ from aqua_kit.metrics.performance import drawdowns
 from aqua_kit.metrics.target import Target
 from aqua_kit.portfolio.backtest import Backtester
 from aqua_kit.portfolio.result import Result
+from aqua_kit.runtime import folder as at
 from aqua_kit.sandbox.splits import Splits
-from aqua_kit.sandbox.store import Seal
+from aqua_kit.sandbox.store import open_store
 from aqua_kit.study.breaks import LATE_BARS, check_breaks
 from aqua_kit.study.new_bars import check_market
+from aqua_kit.study.revisions import has_same_past
 
 When: TypeAlias = str | pd.Timestamp
 _DRAWS, _LEAST_COVERAGE = 1_000, 0.5
 
 
-def check_live(panel: Panel, seal: Seal, study_end: str, as_of: When | None, checked_until: When | None) -> None:
-    """Whether the panel brings the study's own market up to date."""
-    check_market(panel, seal)
-    # A file of one symbol takes its name from the file's.
-    if set(panel.symbols).isdisjoint(seal.symbols) and len(panel.symbols) + len(seal.symbols) > 2:
-        raise DataError(
-            f"The bars have none of the study's symbols: they have {some(panel.symbols, 3)}, and it has "
-            f"{some(seal.symbols, 3)}. Give the study's market, under the same names."
-        )
+def own_market(panel: Panel, study: at.StudyFolder) -> Panel:
+    """The panel, if it is of the study's market. A lone symbol may be named by its file, so its past must tell."""
+    check_market(panel, seal := study.seal())
+    if not set(panel.symbols).isdisjoint(seal.symbols):
+        return panel
+    if len(panel.symbols) == len(seal.symbols) == 1 and has_same_past(panel, open_store(study / at.DEVELOPMENT).panel):
+        return replace(panel, symbols=seal.symbols)
+    raise DataError(
+        f"The bars have none of the study's symbols: they have {some(panel.symbols, 3)}, and it has "
+        f"{some(seal.symbols, 3)}. Give the study's market, with its history and under the same names."
+    )
+
+
+def check_live(panel: Panel, study_end: str, as_of: When | None, checked_until: When | None) -> None:
+    """Whether the panel brings the study's bars up to date."""
     _check_fresh(panel, study_end, as_of)
     checked = 0 if checked_until is None else _bars_until(_moment("checked_until", checked_until, panel), panel)
     check_breaks(panel, bars_through(study_end, panel.times), checked)

@@ -15,6 +15,7 @@ from aqua_kit.views.formatting import plural
 
 _ROUNDING = 0.005
 """How far a return may move when a vendor rescales its adjusted prices and rounds them again."""
+_LIKENESS = 0.1
 
 
 def revisions(panel: Panel, own: Panel) -> Iterator[str]:
@@ -37,6 +38,16 @@ def revisions(panel: Panel, own: Panel) -> Iterator[str]:
     yield from _changes(panel, own, rows, columns)
     if own.limits and not panel.limits:
         yield "it has no price limits"
+
+
+def has_same_past(panel: Panel, own: Panel) -> bool:
+    """Whether two panels of one symbol are the same one. A vendor may have corrected a few of its returns."""
+    rows = panel.times.get_indexer(own.times)
+    differences = panel.grid("returns")[rows[rows >= 0], 0] - own.grid("returns")[rows >= 0, 0]
+    moved = np.abs(own.grid("returns")[rows >= 0, 0])
+    # Relative to its moves, since on short bars any two symbols differ by less than a rounding.
+    known = np.isfinite(differences) & (moved > 0)
+    return bool(known.any() and np.median(np.abs(differences[known]) / moved[known]) < _LIKENESS)
 
 
 def _changes(panel: Panel, own: Panel, rows: np.ndarray, columns: np.ndarray) -> Iterator[str]:

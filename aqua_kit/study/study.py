@@ -371,7 +371,8 @@ class Study(Tables):
             (['shares', 'price', 'value', 'cost', 'held', 'target_weight', 'note'], 100.0)
         """
         chosen, params = self._candidate(None), self._study.params
-        live.check_live(panel, self._study.seal(), self._last_bar(), as_of, checked_until)
+        panel = live.own_market(panel, self._study)
+        live.check_live(panel, self._last_bar(), as_of, checked_until)
         trader = Orders(panel, holdings, capital, params.trade.lot if lot is None else lot)
         if isinstance(chosen, Strategy) and (reason := chosen.frozen.declined):
             target = "its benchmark" if params.book.side == "long_only" else "to hold nothing"
@@ -402,7 +403,8 @@ class Study(Tables):
         self._need("report", at.REPORT_METRICS)
         chosen, seal, params = self._candidate(None), self._study.seal(), self._study.params
         end = self._standing_report().factors.holdout_end
-        live.check_live(panel, seal, end, as_of, checked_until)
+        panel = live.own_market(panel, self._study)
+        live.check_live(panel, end, as_of, checked_until)
         book = params.book if isinstance(chosen, Strategy) else params.book.plain()
         terms = seal.terms.backtester(book, params.costs)
         first, stop = live.spans(panel, seal.terms.splits, end)

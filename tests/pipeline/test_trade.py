@@ -337,6 +337,15 @@ def test_another_market_gets_no_orders_and_no_monitoring(finished, ask):
         ask(aq.open_study(finished[0]), aq.read_panel(LONGER.assign(symbol="X" + LONGER["symbol"])))
 
 
+def test_a_lone_symbol_is_known_by_its_past_whatever_its_file_is_called(tmp_path):
+    finish(folder := bare_study(tmp_path / "study", FRAME[FRAME["symbol"] == "S0003"], **SETTINGS))
+    study, same, other = aq.open_study(folder), LONGER[_S3], LONGER[LONGER["symbol"] == "S0004"]
+    renamed = study.orders(aq.read_panel(same.assign(symbol="latest")), {"S0003": 5})
+    assert renamed.equals(study.orders(aq.read_panel(same), {"S0003": 5}))
+    with pytest.raises(aq.AquaError, match="none of the study's symbols"):
+        study.orders(aq.read_panel(other.assign(symbol="latest")), {})
+
+
 @pytest.mark.parametrize(
     ("text", "read"),
     [

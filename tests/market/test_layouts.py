@@ -283,3 +283,15 @@ def test_real_vendor_files_give_every_value_that_they_show(pattern, skip, at):
     else:
         written = panel.times.strftime("%m%d%Y" if pattern == "nasdaq*" else "%Y%m%d")
         assert written.tolist() == [re.sub(r"\D", "", stamp)[:8] for stamp in stamps]
+
+
+@pytest.mark.parametrize(
+    ("suffix", "lot", "unit", "expected"),
+    [(".SZ", 100, 1_000, 1), (".SZ", 100, 1, 1), (".SZ", 1, 1, 1), ("", 1, 10, 0.1)],
+)
+def test_tushare_s_traded_value_is_read_in_yuan(suffix, lot, unit, expected):
+    """The last case is a contract of a tenth of a coin, whose value is right as it is."""
+    value = FRAME.eval("volume * (high + low + close) / 3")
+    bars = FRAME.assign(symbol=FRAME["symbol"].str.replace("S", "00") + suffix, volume=FRAME["volume"] / lot)
+    panel = aq.read_panel(bars.assign(amount=value / unit))
+    np.testing.assert_allclose(panel.traded_value.ravel(), value * expected, rtol=1e-6)

@@ -14,6 +14,7 @@ from aqua_kit.market.prices.adjusting import Plan, Scales
 from aqua_kit.market.prices.history import Array, History
 from aqua_kit.market.prices.ticks import CENT, on_tick, tick_of
 from aqua_kit.market.prices.volumes import (
+    amount_unit,
     check_not_subtracted,
     drifts,
     traded_over_given,
@@ -53,6 +54,8 @@ class Pricing:
     ticks: dict[str, float | None] | None = None
     """Of each symbol's traded prices, if the card has price limits."""
     causal_levels: bool = False
+    amount_unit: int = 1
+    """What brings the traded value to the prices' currency, in which it is set against the capital."""
 
     @classmethod
     def fit(cls, rows: Rows, columns: tuple[str, ...], card: Card, bar_seconds: float) -> "Pricing":
@@ -69,6 +72,8 @@ class Pricing:
             if factor := plan.included_factor:
                 scale = "factor" if volume_is_raw(History(rows, price), factor.events, amount) else None
             pricing = replace(pricing, volume_scale=scale, without_volume=without_volume(rows, price))
+        if amount:
+            pricing = replace(pricing, amount_unit=amount_unit(rows, amount))
         if card.price_limit:
             pricing = replace(pricing, ticks=pricing._ticks(rows))
         causal = card.source == SYNTHETIC or (not adrift and pricing._starts_from_traded_prices(rows))
@@ -100,6 +105,8 @@ class Pricing:
 
     def values(self, rows: Rows, block: slice, scales: Scales) -> Values:
         values = _with_vwap(_cleaned(rows, block, self.columns), self.vwap)
+        if self.amount_unit != 1 and (amount := traded_value_column(self.columns)):
+            values[amount] = values[amount] * self.amount_unit
         ratio: Array | None = None
         close = values.pop("adj_close", values["close"])
         if close is not values["close"]:
@@ -131,6 +138,8 @@ class Pricing:
         notes = self.plan.notes(rows)
         if self.volume_scale:
             notes["volume"] = f"scaled by the {self.volume_scale}, since it is as traded and the prices are adjusted"
+        if self.amount_unit != 1 and (amount := traded_value_column(self.columns)):
+            notes[amount] = f"multiplied by {self.amount_unit:,}, since it is in thousands of yuan"
         if self.without_volume:
             count = len(self.without_volume)
             notes["volume of 0"] = f"{count:,} of the symbols never have any, and trade wherever they have a price"

@@ -32,6 +32,18 @@ def traded_over_given(history: History, amount: str) -> Array:
     return history.positive(amount) / history.positive("volume") / np.abs(typical_price(history))
 
 
+def amount_unit(rows: Rows, amount: str) -> int:
+    """The yuan in a unit of traded value: Tushare and Wind count thousands, beside volume in lots of 100 shares.
+
+    Elsewhere the same ratio may come from the size of a contract, so only China's stock codes are judged by it.
+    """
+    if not rows.symbols.categories.str.fullmatch(r"\d{6}\.(SZ|SH|BJ)", case=False).all():
+        return 1
+    ratio = traded_over_given(History(rows, "close"), amount)
+    known = ratio[np.isfinite(ratio)]
+    return 1_000 if 2 * (np.abs(known / 0.1 - 1) < 0.03).sum() > len(known) else 1
+
+
 def drifts(history: History, amount: str) -> bool:
     """Whether the prices drift away from value over volume, slowly or in steps, as adjusted prices do."""
     ratio = np.log(traded_over_given(history, amount))

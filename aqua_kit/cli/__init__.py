@@ -78,6 +78,14 @@ def _init(
     print(terminal.new_study(folder, cut.development, cut.terms, book, cut.quality, cut.synthetic))
 
 
+@app.command("inherit")
+def _inherit(earlier: Annotated[Path, typer.Argument(metavar="DIR", help="The earlier study's folder.")]) -> None:
+    """Continue an earlier study in this one: start from its factors and beliefs, and count its trials and looks."""
+    from aqua_kit.study.inherit import inherit
+
+    print(terminal.printable(inherit(StudyFolder.around(Path()), StudyFolder.around(earlier))))
+
+
 @app.command("examples")
 def _examples(folder: Annotated[Path, typer.Argument(metavar="[DIR]")] = Path("examples")) -> None:
     """Copy the example notebooks into a folder. Files that are already there are kept."""

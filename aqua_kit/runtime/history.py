@@ -32,6 +32,8 @@ _NOTE_TEXT = "The safe copy of a study's looks, searches and trials. Neither git
 STAGE = {"cmd": "aqua-kit run history", "outs": [{f"{LINK}/{_NOTE}": {"cache": False, "persist": True}}]}
 NO_LINES = "\n"
 """DVC warns of an empty file."""
+INHERITED = "inherited"
+"""The stage of an earlier study's search, and the start of the name of its look."""
 _EXPERIMENTS = (".dvc", "tmp", "exps")
 
 
@@ -100,6 +102,9 @@ class History:
 
     def looks(self) -> list[Look]:
         return list(self._union(at.LOOKS).values())
+
+    def own_looks(self) -> list[Look]:
+        return [it for it in self.looks() if not it.name.startswith(INHERITED)]
 
     def searches(self) -> list[Search]:
         return list(self._union(at.SEARCHES).values())

@@ -36,8 +36,10 @@ def read_inheritance(folder: Path, seen: Panel) -> Inheritance:
     if not (folder / MEMORY).exists():
         return Inheritance(list(own.values()), readings=readings)
 
-    memory = read_record(folder / MEMORY, Memory, "Copy it again from the earlier study's results/mine/.")
-    if moment(memory.last_bar, seen.times) > seen.times[-1]:
+    memory = read_record(folder / MEMORY, Memory, "Copy it again, with `aqua-kit inherit`.")
+    last, end = moment(memory.last_bar, seen.times), seen.times[-1]
+    # A daily bar is stamped at midnight, and has seen all of that day's shorter bars.
+    if last > end or (seen.calendar.intraday and last == end.normalize() < end):
         raise SettingsError(
             f"{folder / MEMORY} has seen bars up to {memory.last_bar}, and this study's valid split ends at "
             f"{seen.calendar.stamp(seen.times[-1])}. It would leak test or holdout data into the search. Remove it, "

@@ -44,7 +44,7 @@ def look_at(whole: Store, strategy: Strategy) -> Look:
 
 def verdict_end(history: History, first_bar: pd.Timestamp) -> str | None:
     """The last bar of the first look at a holdout that starts at this bar. Later bars are live."""
-    return min((it.last for it in history.looks() if it.first == first_bar.isoformat(" ")), default=None)
+    return min((it.last for it in history.own_looks() if it.first == first_bar.isoformat(" ")), default=None)
 
 
 def tally(history: History, name: str) -> Tally:
@@ -52,10 +52,10 @@ def tally(history: History, name: str) -> Tally:
     looks, runs = history.looks(), history.searches()
     if (own := next((look for look in looks if look.name == name), None)) is None:
         raise IntegrityError(f"{at.LOOKS} lacks the look that made the report. Restore it from git.")
-    shared = [it for it in looks if not _before(it.last, own.first) and not _before(own.last, it.first)]
+    shared = [it for it in looks if not is_before(it.last, own.first) and not is_before(own.last, it.first)]
     # Format 1 kept no searches, but each of its looks followed one on the bars before it.
-    ends = [it.until for it in runs if not _before(own.last, it.first)] + [it.first for it in looks if it.format == 1]
-    seen = [end for end in ends if _before(own.first, end)]
+    ends = [it.until for it in runs if not is_before(own.last, it.first)] + [it.first for it in looks if it.format == 1]
+    seen = [end for end in ends if is_before(own.first, end)]
     return Tally(
         looks=len({(it.name, *it.candidates) for it in shared}),
         # A look at no candidate still shows the libraries' figures.
@@ -66,7 +66,7 @@ def tally(history: History, name: str) -> Tally:
     )
 
 
-def _before(one: str, other: str) -> bool:
+def is_before(one: str, other: str) -> bool:
     """By the market's own clock, if either has no time zone."""
     early, late = datetime.fromisoformat(one), datetime.fromisoformat(other)
     return early < late if early.tzinfo and late.tzinfo else early.replace(tzinfo=None) < late.replace(tzinfo=None)

@@ -37,10 +37,14 @@ from aqua_kit.stages.curves import curves
 from aqua_kit.stages.inputs import BRAIN_REPLIES, left_out, own_readings, read_inheritance, seeded
 from aqua_kit.stages.progress import progress
 from aqua_kit.stages.proposals import Proposed, read_proposals
-from aqua_kit.stages.searches import judge_development, run_search
+from aqua_kit.stages.searches import has_history_of, judge_development, run_search
 from aqua_kit.storage import Record
 
 _NEVER = "2200-01-01"
+_NO_HISTORY = (
+    "The memory came without its study's history, so that study's other searches and its looks are not counted. Run "
+    "`aqua-kit inherit DIR` with its folder."
+)
 
 
 class MineMetrics(Record):
@@ -83,6 +87,8 @@ def mine(folder: str) -> Mined:
     settings, inheritance = inputs_of(study, store)
     for message in left_out(study / at.RESEARCH, inheritance, store.through("valid")[0]):
         print(message, file=sys.stderr)
+    if inheritance.trials and not has_history_of(study, inheritance.beliefs, inheritance.trials):
+        print(_NO_HISTORY, file=sys.stderr)
     proposals = read_proposals(study / at.PROPOSALS["mine"], Proposed, store.seal.symbols)
     client = study.client("mine")
     brain = BrainClient(study / at.RESEARCH / BRAIN_REPLIES)

@@ -15,7 +15,7 @@ from aqua_kit.stages.looks import verdict_end
 def cut_study(study: at.StudyFolder) -> Cut:
     """Without the live bars, which make no claim and are no look."""
     market, params = read_market(study / at.DATA), study.params
-    if (live := params.splits.live) is None and (history := History(study)).looks():
+    if (live := params.splits.live) is None and (history := History(study)).own_looks():
         times = market.outline().times
         holdout = times[times >= moment(params.splits.holdout, times)]
         end = verdict_end(history, holdout[0]) if len(holdout) else None

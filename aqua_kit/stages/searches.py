@@ -138,6 +138,11 @@ def formula_trials(searches: Sequence[Search]) -> int:
     return _distinct(it for it in searches if it.stage != "train") + sum(inherited.values())
 
 
+def has_history_of(study: at.StudyFolder, beliefs: Mapping[str, Belief], trials: int) -> bool:
+    """Whether the study's history has the search that left this memory."""
+    return _memory(beliefs, trials) in {it.memory_left for it in History(study).searches()}
+
+
 def model_variants(searches: Sequence[Search]) -> int:
     return _distinct(it for it in searches if it.stage == "train")
 

@@ -4,6 +4,7 @@ import shutil
 from contextlib import contextmanager
 
 import nbformat
+import pandas as pd
 import pytest
 
 import aqua_kit as aq
@@ -14,9 +15,11 @@ from aqua_kit.evidence.verify import CHECKS
 from aqua_kit.runtime.folder import StudyFolder
 from aqua_kit.runtime.history import FILES, History, Look
 from aqua_kit.stages import looks
+from aqua_kit.stages.inputs import read_inheritance
 from aqua_kit.stages.mine import mine
 from aqua_kit.stages.report import read_report, report
 from aqua_kit.stages.seal import seal
+from aqua_kit.study.inherit import inherit
 from aqua_kit.study.runner import closing_words
 from aqua_kit.views.site import Site
 from tests.markets import long_frame, walk
@@ -183,6 +186,61 @@ def test_a_memory_from_elsewhere_adds_its_trials_once(study):
         set_params(study, seed=seed)
         own += mine(study.folder).research.trials
     assert now(study).trials == first + own + 1_000
+
+
+def successor(folder, frame=FRAME, **splits):
+    study = StudyFolder(bare_study(folder, frame, **SETTINGS, seed=7))
+    set_params(study, splits=splits)
+    return StudyFolder(folder)
+
+
+def test_a_study_that_continues_another_counts_all_its_trials_and_its_looks(study, tmp_path, capsys):
+    set_params(study, seed=1)
+    mine(study.folder)
+    try_formula(study, "close")
+    earlier = now(study).trials
+    for name, looked in (("second", 1), ("third", 2)):
+        later = successor(tmp_path / name, FRAME.assign(symbol=name + FRAME["symbol"]))
+        assert inherit(later, study) == inherit(later, study)
+        counted = finish(later.folder).metrics.history
+        own = (later / "results/mine/ledger.jsonl").read_text().count('"kind":"trial"')
+        assert (counted.trials, counted.looks, counted.searched_until) == (earlier + own, looked + 1, None)
+        assert f"{looked + 1} looks" in check(later, "looks") and "without its" not in capsys.readouterr().err
+        study, earlier = later, counted.trials
+
+
+def test_an_inherited_look_neither_ends_the_holdout_nor_counts_on_other_dates(study, tmp_path):
+    longer = long_frame(close=walk(900, 12, reversal=0.3))
+    days = sorted({str(it.date()) for it in longer["timestamp"]})
+    for name, splits, looked in (("same", dict(study.params.splits), 2), ("fresh", {"holdout": days[700]}, 1)):
+        inherit(later := successor(tmp_path / name, longer, **splits), study)
+        metrics = finish(later.folder).metrics
+        assert (metrics.factors.holdout_end[:10], metrics.history.looks) == (days[-1], looked)
+
+
+@pytest.mark.parametrize(("split", "bar"), [("test", 454), ("holdout", 559)])
+def test_a_study_whose_test_or_holdout_was_seen_inherits_nothing(study, tmp_path, split, bar):
+    later = successor(tmp_path / "later", **{split: DAYS[bar]})
+    before = contents(later.folder)
+    with pytest.raises(aq.AquaError, match=f"Set splits.{split}"):
+        inherit(later, study)
+    assert contents(later.folder) == before
+
+
+def test_a_memory_that_is_copied_by_hand_is_said_to_lack_its_history(study, tmp_path, capsys):
+    shutil.copy(study / "results/mine/memory.json", (later := successor(tmp_path / "later")) / "research")
+    seal(later.folder)
+    mine(later.folder)
+    assert "Run `aqua-kit inherit DIR`" in capsys.readouterr().err
+
+
+def test_a_daily_memory_has_seen_the_whole_of_its_last_day(study):
+    last = pd.Timestamp(DAYS[454])
+    hours = pd.date_range(end=last + pd.Timedelta(hours=12), periods=700, freq="h")
+    hourly = FRAME.assign(timestamp=FRAME["timestamp"].map(dict(zip(pd.to_datetime(DAYS), hours, strict=True))))
+    shutil.copy(study / "results/mine/memory.json", study / "research")
+    with pytest.raises(aq.AquaError, match="would leak"):
+        read_inheritance(study / "research", aq.read_panel(hourly))
 
 
 def test_lines_that_git_takes_away_still_count_and_come_back(study):

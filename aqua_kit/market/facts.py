@@ -100,13 +100,13 @@ def read_holdings(path: Path) -> pd.Series:
     if "target_weight" in table.cells and "held" in table.cells:
         raise DataError(f"{path} is a list of orders, whose shares are trades. Give the shares that you now hold.")
     mark = decimal_mark(table, ["shares"], Card(), remedy="Write the shares with no thousands marks.")
-    shares = read_numbers(table, "shares", mark, required=True)
+    shares = pd.Series(read_numbers(table, "shares", mark, required=True), table.cells.index)
     for name in table.cells.columns.drop(["symbol", "shares"]):
         words = table.cells[name].astype("str").str.strip().str.lower()
         # Whole columns alone, since S may also be a ticker.
         if (words.isin(_LONG | _SHORT) | words.isna()).all() and (unsigned := words.isin(_SHORT) & (shares > 0)).any():
             raise table.fault(name, unsigned, "marks a short, but its shares are positive. Write a short as negative.")
-    return pd.Series(shares, table.cells["symbol"].str.strip())
+    return shares.set_axis(table.cells["symbol"].str.strip())
 
 
 def _read_groups(path: Path, card: Card) -> dict[str, dict[str, str]]:

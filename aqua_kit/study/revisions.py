@@ -30,7 +30,7 @@ def revisions(panel: Panel, own: Panel) -> Iterator[str]:
     if len(absent := own.times[(rows < 0) & (own.times < times[-1])]):
         yield f"it lacks {plural(len(absent), 'bar')}, from {stamp(absent[0])}"
     stop = int(times.searchsorted(own.times[-1], side="right"))
-    if lacking := [it for it, at, was in zip(own.symbols, columns, own.universe.any(0), strict=True) if at < 0 and was]:
+    if len(lacking := pd.Index(own.symbols)[(columns < 0) & own.universe.any(axis=0)]):
         yield f"it lacks {some(lacking, 4)}"
     members = pd.Index(panel.symbols)[panel.universe[:stop].any(axis=0)]
     if len(added := members.difference(own.symbols)):

@@ -93,7 +93,8 @@ def test_a_strategy_that_declined_says_so_above_the_book_that_it_would_have_held
 def test_a_book_that_never_paid_for_its_costs_trades_once_they_are_lower(traded):
     set_params(traded, costs={"buy_bps": 1000, "sell_bps": 1000})
     trade(traded)
-    page = tab(explore(traded), "Strategy")
+    page = tab(explorer := explore(traded), "Strategy")
+    assert "declined" in said(explorer, "Strategy") and "would have held" not in said(explorer, "Strategy")
     assert "held nothing" in everything(page) and "empty" in text(page.holdings.about)
     page.fee.value, page.rebuild.value = 4, True
     assert float(sharpes(page)["test"]) > 0

@@ -42,8 +42,8 @@ def strategy(source: Source) -> Iterator[w.Widget]:
         book = source.strategy_book()
         declined = f"The strategy declined to trade, and {formatting.idle(frozen.book)}. {frozen.declined}"
         if frozen.declined:
-            book = book if book and book.weights.any() else None
-            yield w.HTML(notice(declined + " This is the book that it would have held." * bool(book), "warning"))
+            held = bool(book and book.weights.any())  # an empty one stays, to be rebuilt at lower costs
+            yield w.HTML(notice(declined + " This is the book that it would have held." * held, "warning"))
         else:
             yield w.HTML(notice("The strategy on development bars. Every forecast is out of sample."))
     if book:

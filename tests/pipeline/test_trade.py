@@ -110,7 +110,8 @@ def test_the_committees_tables_add_up(finished):
     assert tables["years"]["net"].sum() == pytest.approx(book.net.sum())
     np.testing.assert_allclose(tables["legs"].sum(axis=1), book.gross, atol=1e-6)
     assert [tables[name]["return"].sum() for name in ("styles", "inputs")] == pytest.approx([annual] * 2, rel=1e-4)
-    assert tables["costs"]["sharpe_net"][5] == tables["delays"]["sharpe_net"][1] == pytest.approx(book.sharpe_net)
+    unchanged = [tables["costs"]["sharpe_net"][5], tables["delays"]["sharpe_net"][1]]
+    assert unchanged == pytest.approx([book.sharpe_net] * 2, rel=1e-12)
     # The planted move is undone two bars later, so a longer delay earns none of it.
     assert tables["delays"]["sharpe_net"][2] < 2 < book.sharpe_net
     assert book.sharpe_net > tables["capitals"]["sharpe_net"].iloc[0]

@@ -295,3 +295,13 @@ def test_tushare_s_traded_value_is_read_in_yuan(suffix, lot, unit, expected):
     bars = FRAME.assign(symbol=FRAME["symbol"].str.replace("S", "00") + suffix, volume=FRAME["volume"] / lot)
     panel = aq.read_panel(bars.assign(amount=value / unit))
     np.testing.assert_allclose(panel.traded_value.ravel(), value * expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize("factor", [0.4, 25])
+@pytest.mark.parametrize(("lot", "unit"), [(100, 1_000), (100, 1), (1, 1)])
+def test_traded_value_is_in_yuan_beside_adjusted_prices_too(factor, lot, unit):
+    bars = FRAME.assign(symbol=FRAME["symbol"].str.replace("S", "00") + ".SZ", volume=FRAME["volume"].round())
+    value = bars.eval("volume * (high + low + close) / 3")
+    prices = {name: bars[name] * factor for name in ("open", "high", "low", "close")}
+    panel = aq.read_panel(bars.assign(**prices, volume=bars["volume"] / lot, amount=value / unit))
+    np.testing.assert_allclose(panel.traded_value.ravel(), value, rtol=1e-6)

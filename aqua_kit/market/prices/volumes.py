@@ -39,9 +39,15 @@ def amount_unit(rows: Rows, amount: str) -> int:
     """
     if not rows.symbols.categories.str.fullmatch(r"\d{6}\.(SZ|SH|BJ)", case=False).all():
         return 1
-    ratio = traded_over_given(History(rows, "close"), amount)
-    known = ratio[np.isfinite(ratio)]
-    return 1_000 if 2 * (np.abs(known / 0.1 - 1) < 0.03).sum() > len(known) else 1
+    history = History(rows, "close")
+    ratio = traded_over_given(history, amount)
+    if not (known := np.isfinite(ratio)).any():
+        return 1
+    if 2 * (np.abs(ratio[known] / 0.1 - 1) < 0.03).sum() > known.sum():
+        return 1_000
+    # Adjusted prices blur the ratio. But fractions show a volume in lots, beside which yuan would give about 100.
+    in_lots = not _are_whole(history["volume"][known])
+    return 1_000 if in_lots and np.median(ratio[known]) < 0.7 else 1
 
 
 def drifts(history: History, amount: str) -> bool:

@@ -83,7 +83,7 @@ def _inherit(earlier: Annotated[Path, typer.Argument(metavar="DIR", help="The ea
     """Continue an earlier study in this one: start from its factors and beliefs, and count its trials and looks."""
     from aqua_kit.study.inherit import inherit
 
-    print(terminal.printable(inherit(StudyFolder.around(Path()), StudyFolder.around(earlier))))
+    print(terminal.printable(inherit(StudyFolder.around(Path()), StudyFolder(earlier))))
 
 
 @app.command("examples")

@@ -97,8 +97,8 @@ def finished(stage: str, store: Store, packets: list[Packet], run: str, readings
         inherited = research.charter.inherited_trials
         memory = {
             "inherited": inherited,
-            "memory_read": _memory(research.charter.beliefs, inherited) if inherited else None,
-            "memory_left": _memory(research.beliefs, research.trials + inherited),
+            "memory_read": memory_hash(research.charter.beliefs, inherited) if inherited else None,
+            "memory_left": memory_hash(research.beliefs, research.trials + inherited),
         }
     # A config is another variant under another seed, number of steps or set of features.
     training = (
@@ -140,7 +140,7 @@ def formula_trials(searches: Sequence[Search]) -> int:
 
 def has_history_of(study: at.StudyFolder, beliefs: Mapping[str, Belief], trials: int) -> bool:
     """Whether the study's history has the search that left this memory."""
-    return _memory(beliefs, trials) in {it.memory_left for it in History(study).searches()}
+    return memory_hash(beliefs, trials) in {it.memory_left for it in History(study).searches()}
 
 
 def model_variants(searches: Sequence[Search]) -> int:
@@ -167,5 +167,5 @@ def _dates(store: Store, until: str) -> dict[str, Any]:
     return {"first": times[0].isoformat(" "), "until": moment(until, times).isoformat(" ")}
 
 
-def _memory(beliefs: Mapping[str, Belief], trials: int) -> str:
+def memory_hash(beliefs: Mapping[str, Belief], trials: int) -> str:
     return digest([{name: it.model_dump(mode="json", exclude_defaults=True) for name, it in beliefs.items()}, trials])

@@ -9,24 +9,27 @@ import pandas as pd
 
 from aqua_kit.agents.factors.memory import Memory
 from aqua_kit.errors import SettingsError
+from aqua_kit.ledger.chain import read_ledger
 from aqua_kit.runtime import folder as at
 from aqua_kit.runtime.history import INHERITED, History, Look, Search
 from aqua_kit.sandbox.scores import trials_in
 from aqua_kit.sandbox.splits import Splits
 from aqua_kit.stages.inputs import MEMORY
 from aqua_kit.stages.looks import is_before
-from aqua_kit.stages.searches import formula_trials
+from aqua_kit.stages.searches import formula_trials, has_history_of, memory_hash
 from aqua_kit.storage import digest, read_record, write_record
 from aqua_kit.views.formatting import plural
 
 
 def inherit(study: at.StudyFolder, earlier: at.StudyFolder) -> str:
     """Returns what to tell the user. Doing it again adds only what the earlier study has done since."""
+    if not (earlier / "params.yaml").is_file():
+        raise SettingsError(f"{earlier.folder} is not a study. Give the folder that has the earlier one's params.yaml.")
     if not (earlier / at.MEMORY).exists():
         raise SettingsError(f"{earlier / at.MEMORY} is missing. Run `dvc pull` or `dvc repro mine` in that study.")
     memory, target = read_record(earlier / at.MEMORY, Memory), study / at.RESEARCH / MEMORY
     own, theirs = History(study), History(earlier)
-    searches = list(_searches(theirs, own, memory))
+    searches = [*_searches(theirs, own, memory), *_unrecorded(earlier, memory)]
     _check_dates(study.params.splits, memory, searches)
     known = {it.name for it in own.looks()}
     looks = [
@@ -58,6 +61,22 @@ def _searches(theirs: History, own: History, memory: Memory) -> Iterator[Search]
     if by_hand := [it for it in theirs.own_trials() if it.hash not in shared and trials_in([it])]:
         name = digest(by_hand[0].hash)
         yield Search(stage=INHERITED, run=name, tried=name, trials=len(by_hand), first=first, until=first)
+
+
+def _unrecorded(earlier: at.StudyFolder, memory: Memory) -> Iterator[Search]:
+    """Format 1 kept no searches, so those that left its results are counted from the results."""
+    if not memory.trials or has_history_of(earlier, memory.beliefs, memory.trials):
+        return
+    name, leaps = memory_hash(memory.beliefs, memory.trials), earlier / at.LEAP_LEDGER
+    yield Search(
+        stage=INHERITED,
+        run=name,
+        tried=name,
+        trials=memory.trials + (len(trials_in(read_ledger(leaps))) if leaps.exists() else 0),
+        first=memory.last_bar,
+        until=pd.Timestamp(earlier.seal().terms.splits.holdout).isoformat(" "),
+        memory_left=name,
+    )
 
 
 def _check_dates(splits: Splits, memory: Memory, searches: list[Search]) -> None:

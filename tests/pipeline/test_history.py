@@ -1,6 +1,8 @@
 """Every look, search and trial counts, whatever git and DVC put back."""
 
 import shutil
+import subprocess
+import sys
 from contextlib import contextmanager
 
 import nbformat
@@ -23,7 +25,7 @@ from aqua_kit.study.inherit import inherit
 from aqua_kit.study.runner import closing_words
 from aqua_kit.views.site import Site
 from tests.markets import long_frame, walk
-from tests.studies import bare_study, contents, edit, finish, run, set_params, try_formula
+from tests.studies import ROOT, bare_study, contents, edit, finish, run, set_params, try_formula
 
 FRAME = long_frame(close=walk(700, 12, reversal=0.3))
 DAYS = sorted({str(it.date()) for it in FRAME["timestamp"]})
@@ -225,6 +227,32 @@ def test_a_study_whose_test_or_holdout_was_seen_inherits_nothing(study, tmp_path
     with pytest.raises(aq.AquaError, match=f"Set splits.{split}"):
         inherit(later, study)
     assert contents(later.folder) == before
+
+
+def test_a_study_of_format_1_brings_every_trial_that_its_report_counted(tmp_path, capsys):
+    old = StudyFolder(shutil.copytree(ROOT / "tests/archive/format-1", tmp_path / "old"))
+    later = successor(tmp_path / "later")
+    assert inherit(later, old) == inherit(later, old)
+    counted = finish(later.folder).metrics.history
+    own = (later / "results/mine/ledger.jsonl").read_text().count('"kind":"trial"')
+    assert counted.trials == own + 52 + 21 + 2  # by mine, by leap and by hand
+    assert "without its" not in capsys.readouterr().err
+
+
+def test_a_study_of_format_1_has_seen_its_test_split_even_with_no_report(tmp_path):
+    old = StudyFolder(shutil.copytree(ROOT / "tests/archive/format-1", tmp_path / "old"))
+    (old / "looks.jsonl").write_text("")
+    later = successor(tmp_path / "later", valid="2015-08-03", test="2015-10-01", holdout="2015-11-02")
+    with pytest.raises(aq.AquaError, match='holdout to "2015-12-03"'):
+        inherit(later, old)
+
+
+def test_a_folder_that_is_no_study_does_not_stand_for_the_study_around_it(study):
+    (study / "dvc.yaml").touch()
+    before = stored(study)
+    command = [sys.executable, "-m", "aqua_kit", "inherit", "data"]
+    done = subprocess.run(command, cwd=study.folder, capture_output=True, text=True)
+    assert done.returncode and "data is not a study" in done.stderr and stored(study) == before
 
 
 def test_a_memory_that_is_copied_by_hand_is_said_to_lack_its_history(study, tmp_path, capsys):

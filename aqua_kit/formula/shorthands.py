@@ -30,7 +30,8 @@ def _regression(y: Node | Clock, x: Node | Clock, rettype: float, **_: Any) -> s
         r2 += " ^ 2"
     intercept = f"ts_mean(y, n) - {slope} * ts_mean(ts_delay(x, lag), n)"
     total = "ts_variance(y, n) * (n - 1)"
-    left = f"{total} * (1 - {r2})"
+    # A constant y has no R², and is fitted without error.
+    left = f"({total} == 0 ? 0 * {slope} : {total} * (1 - {r2}))"
     results = [error, intercept, slope, f"y - {error}", left, total, r2, f"{left} / (n - 2)"]
     if rettype not in range(len(results)):
         raise Misfit(f"rettype is from 0 to {len(results) - 1} here, not {rettype:g}.")

@@ -215,3 +215,12 @@ def test_a_text_column_that_tells_who_survives_is_no_grouping(tmp_path, header):
     assert list(aq.read_panel(frame.assign(**{header: [*"YYN"] * 2})).groups) == ["country"]
     (table := tmp_path / "sectors.csv").write_text(f"symbol,sector,{header}\nS0000,s,Y\nS0002,s,N\n", encoding="utf-8")
     assert list(aq.read_panel(frame, sectors=table).groups) == ["country"]
+
+
+@pytest.mark.parametrize("x", ["open", "ts_step(1)"])
+@pytest.mark.parametrize("rettype", [0, 2, 4, 5, 7])
+def test_a_regression_fits_a_constant_stretch_without_error(x, rettype):
+    close = walk(40, 6)
+    close[10:30] = close[10]
+    values = aq.compute(f"ts_regression(close, {x}, 5, rettype={rettype})", panel_of(close=close, open=walk(40, 6)))
+    assert (values.iloc[14:30] == 0).all().all() and values.iloc[4:].notna().all().all()

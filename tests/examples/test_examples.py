@@ -19,6 +19,8 @@ assert study.verdict.loc["strategy", "profitable"]
     "qlib-library": """
 assert list(scores.index[scores["train_t"].abs() > 3]) == ["KMID", "ROC5", "MA10", "RSV10"]
 assert study.artifacts.query("origin == 'rule'")["in_pool"].any() and "$close" in exported
+assert study.artifacts.loc[["f1", "f3"], "outcome"].tolist() == ["admitted", "adds_nothing"]
+assert scores["train_ic"]["MA10"] > abs(scores["train_ic"]["KMID"])
 """,
     "long-only-orders": """
 assert abs(weights.sum(axis=1) - 1).max() < 1e-4 and weights.min().min() >= 0 and weights.max().max() < 0.08001

@@ -40,3 +40,15 @@ def test_only_promising_nodes_are_extended_and_their_lineages_deepen():
         scheduler.finish(node, 5, promising=1 in scheduler.lineage(node))
         depths.append(len(list(scheduler.lineage(node))) - 1)
     assert max(depths) >= 4
+
+
+def test_a_lineage_that_only_ever_comes_close_does_not_take_the_budget():
+    def spent_on_the_first(admitted):
+        scheduler, count = Scheduler(widening=2), 0
+        for _ in range(100):
+            node = scheduler.dispatch(scheduler.select())
+            count += (within := 1 in scheduler.lineage(node))
+            scheduler.finish(node, 5, promising=within, admitted=within and admitted)
+        return count
+
+    assert spent_on_the_first(admitted=False) == 6 and spent_on_the_first(admitted=True) > 70

@@ -68,7 +68,7 @@ class Research:
 
     def _conclude(self, outcome: m.Outcome) -> None:
         self.outcomes[outcome.node] = outcome
-        self.scheduler.finish(outcome.node, outcome.reward, outcome.promising)
+        self.scheduler.finish(outcome.node, outcome.reward, outcome.promising, outcome.admitted)
         self.pool = [node for node in self.pool + [outcome.node] * outcome.admitted if node not in outcome.evicted]
         self.failures[outcome.mechanism] += not outcome.admitted
         if outcome.mechanism:

@@ -7,6 +7,10 @@ from dataclasses import dataclass, field
 ROOT = 0
 _EXPLORATION = 10.0
 _ALPHA = 0.5
+_PATIENCE = 6
+"""A branch is left after this many failures in a row. A lucky formula's variations share its luck, and so would look
+promising for ever.
+"""
 
 
 def percentile_reward(score: float, finished: Sequence[float]) -> float:
@@ -24,6 +28,8 @@ class _Node:
     finished: int = 0
     pending: int = 0
     rewards: float = 0.0
+    failures: int = 0
+    """Since its last admission."""
 
     @property
     def visits(self) -> int:
@@ -50,7 +56,8 @@ class Scheduler:
             k = self._widening if index == ROOT else min(self._widening, 1)
             if node.promising and not busy and len(done) < k * node.visits**_ALPHA:
                 return index
-            stack += sorted(done, key=lambda child: (self._ucb(self._nodes[child], node), -child))
+            alive = (child for child in done if self._nodes[child].failures < _PATIENCE)
+            stack += sorted(alive, key=lambda child: (self._ucb(self._nodes[child], node), -child))
         return ROOT
 
     def dispatch(self, parent: int) -> int:
@@ -61,11 +68,12 @@ class Scheduler:
             self._nodes[above].pending += 1
         return index
 
-    def finish(self, index: int, reward: float, promising: bool = True) -> None:
+    def finish(self, index: int, reward: float, promising: bool = True, admitted: bool = True) -> None:
         self._nodes[index].done, self._nodes[index].promising = True, promising
         for above in self.lineage(index):
             node = self._nodes[above]
             node.pending, node.finished, node.rewards = node.pending - 1, node.finished + 1, node.rewards + reward
+            node.failures = 0 if admitted else node.failures + 1
 
     def lineage(self, index: int | None) -> Iterator[int]:
         """A node, then its ancestors up to the root."""

@@ -209,9 +209,9 @@ def publish(name, rows):
     for budget in frame.index.unique("budget"):
         for arm in dict.fromkeys(row["arm"] for row in rows):
             it, full = frame.loc[budget, arm], frame.loc[budget, FULL]
-            cells = [f"{it.trials.mean():,.0f}", arm, f"{it.factors.mean():.0f}"]
+            cells = [f"{budget:,}", arm, f"{it.factors.mean():.0f}"]
             for key, digits in {"ic": 4, "sharpe": 2}.items():
-                known = it[key].notna().all()
+                known = full[key].notna().all()
                 lead = shown(full[key] - it[key], digits, "+") if known and arm != FULL else ""
                 cells += [f"{it[key].mean():.{digits}f}" if known else "", lead]
             table.append(cells)

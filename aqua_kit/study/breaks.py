@@ -23,7 +23,24 @@ _SURGE, _RECENT = 2, pd.Timedelta(days=7)
 
 def check_breaks(panel: Panel, start: int, checked: int = 0) -> None:
     """From bar `start` on, except in the first `checked` bars."""
-    times, stamp, faults = panel.times, panel.calendar.stamp, list[str]()
+    faults, doubts = _breaks(panel, start, checked)
+    if faults:
+        last = panel.calendar.stamp(panel.times[-1]).replace(" ", "T")
+        vouch = f"If the bars are right, give --checked-until {last}, or checked_until in Python."
+        raise DataError(f"{' '.join(faults)} {vouch}")
+    for doubt in doubts:
+        warnings.warn(doubt, stacklevel=4)
+
+
+def warn_of_breaks(panel: Panel, start: int) -> None:
+    """For research on any panel. Years of later bars, or another market's, usually hold a real crash or two."""
+    for fault in _breaks(panel, start, 0)[0]:
+        warnings.warn(fault, stacklevel=4)
+
+
+def _breaks(panel: Panel, start: int, checked: int) -> tuple[list[str], list[str]]:
+    """Messages on what is likely a fault in the bars, and on what is more likely real."""
+    times, stamp, faults, doubts = panel.times, panel.calendar.stamp, list[str](), list[str]()
     if gaps := [f"{stamp(times[at - 1])} and {stamp(times[at])}" for at in _gaps(panel, start) if at >= checked]:
         faults.append(f"There are no bars between {', '.join(gaps)}, which is longer than any past closure. Add them.")
     jumps = dict(_jumps(panel, max(start, checked)))
@@ -33,16 +50,12 @@ def check_breaks(panel: Panel, start: int, checked: int = 0) -> None:
             f"These new prices jump with no surge in trading, as at a split: {', '.join(splits)}. They would be traded "
             f"on as returns. If they are splits, add a split_ratio column, or {remedy}."
         )
-    if faults:
-        last = stamp(times[-1]).replace(" ", "T")
-        vouch = f"If the bars are right, give --checked-until {last}, or checked_until in Python."
-        raise DataError(f"{' '.join(faults)} {vouch}")
-    if jumps:
-        warnings.warn(
+    elif jumps:
+        doubts.append(
             f"These new prices jump on heavy trading or after a halt, and are read as returns: {some(jumps)}. If they "
-            f"are splits, {remedy}.",
-            stacklevel=4,
+            f"are splits, {remedy}."
         )
+    return faults, doubts
 
 
 def _gaps(panel: Panel, start: int) -> np.ndarray:

@@ -15,6 +15,7 @@ from aqua_kit.evidence.publish import publish
 from aqua_kit.evidence.tables import Tables, columns, table
 from aqua_kit.evidence.verify import verify
 from aqua_kit.findings import ReportMetrics
+from aqua_kit.forecast.recipe import bars_through
 from aqua_kit.formula.files import with_files
 from aqua_kit.ledger.packets import Packet
 from aqua_kit.market.calendar import moment
@@ -34,6 +35,7 @@ from aqua_kit.stages.stage import Stage, check_stage, execute
 from aqua_kit.stages.strategy import STRATEGY, Strategy
 from aqua_kit.storage import read_record
 from aqua_kit.study import live
+from aqua_kit.study.breaks import warn_of_breaks
 from aqua_kit.study.door import scoring
 from aqua_kit.study.door.door import USER, Door
 from aqua_kit.study.door.ideas import ANSWER_COLUMNS, Ideas
@@ -314,6 +316,7 @@ class Study(Tables):
             True
         """
         signal = signal_on(panel, self._candidate(candidate))
+        self._warn_of_breaks(panel)
         return panel.frame(signal)
 
     def weights(self, panel: Panel, candidate: str | None = None) -> pd.DataFrame:
@@ -332,7 +335,9 @@ class Study(Tables):
             >>> study.weights(panel, "factors").loc[tested.index].equals(tested)
             True
         """
-        return panel.frame(book_on(panel, self._candidate(candidate))[1])
+        weights = book_on(panel, self._candidate(candidate))[1]
+        self._warn_of_breaks(panel)
+        return panel.frame(weights)
 
     def orders(
         self,
@@ -428,6 +433,7 @@ class Study(Tables):
         candidate = candidate or (self._lead() if self._candidate(None).size else "factors")
         signal, terms = signal_on(panel, self._candidate(candidate)), self._study.seal().terms
         self._need("report", at.REPORT_METRICS)
+        self._warn_of_breaks(panel)
         verdict = self._standing_report().verdicts[candidate]
         if verdict.ic is None or verdict.ic_interval is None:
             raise SettingsError(f"The report has no IC for {candidate}, so its decay can't be measured.")
@@ -465,6 +471,9 @@ class Study(Tables):
         if self._has(at.REPORT_METRICS):
             return read_record(self._study / at.REPORT_METRICS, ReportMetrics).factors.holdout_end
         return self._study.seal().terms.splits.holdout
+
+    def _warn_of_breaks(self, panel: Panel) -> None:
+        warn_of_breaks(panel, bars_through(self._last_bar(), panel.times))
 
     def _lead(self) -> str:
         enabled = self._has(at.STRATEGY) and read_record(self._study / at.STRATEGY, FrozenStrategy).enabled

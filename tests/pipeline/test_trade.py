@@ -309,12 +309,20 @@ def test_a_split_or_a_gap_in_the_new_bars_is_refused(finished, ask, bars, says):
             ask(aq.open_study(finished[0]), aq.read_panel(bars), checked_until=checked)
 
 
+@pytest.mark.parametrize("ask", [aq.Study.signal, aq.Study.weights, aq.Study.decay])
+def test_research_on_new_bars_names_a_likely_split(finished, ask):
+    with pytest.warns(UserWarning, match=r"as at a split: S0003 by -\d+% on 2018-08-01\.") as caught:
+        ask(aq.open_study(finished[0]), aq.read_panel(_split(2)))
+    assert caught[-1].filename == __file__
+
+
 def test_a_split_that_is_declared_gives_the_same_book_and_a_move_that_is_vouched_for_is_traded(finished, live):
     study, bars = aq.open_study(finished[0]), _split(2)
     declared = aq.read_panel(bars.assign(split_ratio=np.where(_S3 & (_DAY == "2018-08-01"), 2, 1)))
     with warnings.catch_warnings():
         warnings.simplefilter("error", UserWarning)
         same = study.orders(declared, {})["target_weight"]
+        study.signal(declared)
         real = study.orders(aq.read_panel(bars), {}, checked_until="2018-08-01")["target_weight"]
     assert same.tolist() == pytest.approx(live[1].iloc[-1][same.index].tolist(), abs=1e-5)
     assert real["S0003"] != pytest.approx(same["S0003"], abs=1e-4)

@@ -97,7 +97,8 @@ class Tables:
 
         Ideas from `propose` appear here at once, and in `factors` after the next run.
 
-        - `formula`, `train_ic`, `valid_ic`: its best formula and that formula's ICs, if it had one.
+        - `formula`, `train_ic`, `valid_ic`: its best formula and that formula's ICs, if it had one. A formula of yours
+          that was refused before its test, such as a duplicate, has no ICs.
         - `parent`: the earlier proposal that it built on.
         - `outcome`, `in_pool`, `vetoed`: why it was admitted or rejected, and whether it is in the pool now.
         - `reward`: its score from 0 to 10, which steers what the search builds on next.
@@ -281,6 +282,7 @@ def _artifacts(rows: Iterable[Row]) -> pd.DataFrame:
     def named(row: Row) -> dict[str, Any]:
         parent = "" if row.parent == ROOT else factor_name(row.parent)
         outcome = row.reason if row.evicted_by is None else f"admitted, then evicted by {factor_name(row.evicted_by)}"
-        return dict(asdict(row), name=factor_name(row.node), parent=parent, outcome=outcome, in_pool=row.pooled)
+        name = factor_name(row.node)
+        return dict(asdict(row), name=name, formula=row.shown, parent=parent, outcome=outcome, in_pool=row.pooled)
 
     return table(map(named, rows), _ARTIFACTS)

@@ -45,6 +45,8 @@ def test_a_proposal_meets_admission_and_joins_the_pool_that_later_calls_see(stud
     assert study.ask("brief")["beliefs"]["tips"]["admitted"] == 1
     assert [it["name"] for it in study.ask("lineage", "f6")] == study.lineage("f6").index.tolist() == ["f4", "f6"]
     assert study.artifacts["origin"].tolist() == ["policy"] * 3 + ["outside:ada"] * 3
+    refused = study.artifacts.loc["f6"]
+    assert refused["formula"] == "(tip - echo) * 2" and pd.isna(refused["train_ic"])
 
 
 def test_the_brief_offers_only_groupings_that_divide_the_symbols_and_none_of_their_words(tmp_path):

@@ -63,3 +63,8 @@ def test_any_piece_of_a_formula_with_a_bracket_finds_it_and_no_text_fails():
         assert node in MATCHER.find(formula[start:stop]) or "(" not in formula[start:stop]
         assert MATCHER.find("".join(rng.choices(formula + "$\\[;=\0f1'", k=6))).keys() <= NODES.keys()
     assert not MATCHER.find("(" * 100_000)
+
+
+def test_a_given_formula_that_was_never_tested_is_found_too():
+    matcher = Matcher({1: Row(1, 0, 1, given="ts_mean(close, 20) / close"), 2: Row(2, 0, 1)})
+    assert matcher.find("Mean($close, 20)/$close") == {1: EXACTLY}

@@ -39,6 +39,8 @@ class Row:
     rationale: str = ""
     """The reason for its hypothesis, after any earlier wording of the two."""
     formula: str = ""
+    given: str = ""
+    """The formula as it came from outside the search, even if it could not be tested."""
     train_ic: float | None = None
     valid_ic: float | None = None
     reward: float = 0.0
@@ -47,6 +49,11 @@ class Row:
     warnings: int = 0
     pooled: bool = False
     evicted_by: int | None = None
+
+    @property
+    def shown(self) -> str:
+        """The formula by which a reader knows it."""
+        return self.formula or self.given
 
 
 @dataclass(frozen=True)
@@ -145,7 +152,8 @@ class Lineages:
         if kind == m.Assignment.kind:
             if body["parent"] != ROOT and body["parent"] not in self.rows:
                 raise self._damaged()
-            self.rows[body["node"]] = Row(body["node"], body["parent"], body["run"])
+            given = body["idea"]["formula"] if body.get("idea") else ""
+            self.rows[body["node"]] = Row(body["node"], body["parent"], body["run"], given=given)
         row = self.rows[body["node"]]
         if kind == m.Artifact.kind:
             row.formula, row.train_ic = body["formula"], body["evidence"]["ic"]

@@ -65,7 +65,7 @@ class Browser(w.VBox):
                     factor_name(row.node),
                     number(row.reward, ".1f"),
                     number(row.valid_ic, ".4f"),
-                    row.formula[:200] or row.reason,
+                    row.shown[:200] or row.reason,
                 ]
                 for row in self._ranked
             }

@@ -21,10 +21,10 @@ _FORMULA_SIGN = re.compile(r"[()$*/+<>=^&|\[\]\\]|(?<!\w)-|-(?!\w)")
 class Matcher:
     def __init__(self, rows: Mapping[int, Row]):
         self._rows, self._named = rows, {factor_name(node): row for node, row in rows.items()}
-        self._formulas = {node: _squeezed(row.formula) for node, row in rows.items()}
+        self._formulas = {node: _squeezed(row.shown) for node, row in rows.items()}
         self._texts = {
             node: "\n".join(
-                [row.formula, row.hypothesis, row.rationale, row.mechanism, formatting.author(row.origin)]
+                [row.shown, row.hypothesis, row.rationale, row.mechanism, formatting.author(row.origin)]
             ).casefold()
             for node, row in rows.items()
         }

@@ -7,8 +7,9 @@ export PATH := $(CURDIR)/.venv/bin:$(PATH)
 repro: .venv/.installed
 	.venv/bin/dvc repro
 
+# In a container the only user is often root, and Jupyter would refuse to start.
 lab: .venv/.installed
-	.venv/bin/jupyter lab notebooks/explore.ipynb
+	.venv/bin/jupyter lab $(if $(filter 0,$(shell id -u)),--allow-root) notebooks/explore.ipynb
 
 test: .venv/.installed
 	.venv/bin/pytest -n 2 --dist loadfile

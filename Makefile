@@ -7,9 +7,11 @@ export PATH := $(CURDIR)/.venv/bin:$(PATH)
 repro: .venv/.installed
 	.venv/bin/dvc repro
 
+# Given the notebook as an argument, Jupyter would serve its folder alone, without results/.
 # In a container the only user is often root, and Jupyter would refuse to start.
 lab: .venv/.installed
-	.venv/bin/jupyter lab $(if $(filter 0,$(shell id -u)),--allow-root) notebooks/explore.ipynb
+	.venv/bin/jupyter lab --notebook-dir=. --LabApp.default_url=/lab/tree/notebooks/explore.ipynb \
+		$(if $(filter 0,$(shell id -u)),--allow-root)
 
 test: .venv/.installed
 	.venv/bin/pytest -n 2 --dist loadfile

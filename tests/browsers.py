@@ -1,8 +1,8 @@
 """Headless Chromium, and a JupyterLab on loopback for it to drive."""
 
 import json
-import os
 import secrets
+import shlex
 import shutil
 import subprocess
 import sys
@@ -12,7 +12,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from tests.studies import environment
+from tests.studies import ROOT, environment, run
 
 CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
 needs_browser = pytest.mark.skipif(not CHROMIUM, reason="no Chromium is on PATH; .ci/install-browser installs it")
@@ -43,7 +43,7 @@ def browser(width=1300, height=1250):
 
 @contextmanager
 def jupyterlab(study, home, **variables):
-    """The address of the study's explorer. The server keeps its own files in `home`."""
+    """The address of the study's explorer, served as `make lab` does. The server keeps its own files in `home`."""
     token = secrets.token_hex()
     places = {
         name: str(home / name)
@@ -53,19 +53,10 @@ def jupyterlab(study, home, **variables):
         path = home / "JUPYTER_CONFIG_DIR/lab/user-settings/@jupyterlab" / f"{name}.jupyterlab-settings"
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(json.dumps(settings))
-    command = [
-        sys.executable,
-        "-m",
-        "jupyterlab",
-        "--no-browser",
-        "--ip=127.0.0.1",
-        "--port=0",
-        "--expose-app-in-browser",
-    ]
-    command += [
-        "--LabApp.extension_manager=readonly",
-        *["--allow-root"] * (hasattr(os, "geteuid") and not os.geteuid()),
-    ]
+    recipe = run("make", "--silent", "--dry-run", "--old-file=.venv/.installed", "lab", cwd=ROOT).stdout
+    _, _, *options = shlex.split(recipe.replace("\\\n", ""))
+    command = [sys.executable, "-m", "jupyterlab", *options, "--no-browser", "--ip=127.0.0.1", "--port=0"]
+    command += ["--expose-app-in-browser", "--LabApp.extension_manager=readonly"]
     with (home / "lab.log").open("w") as log:
         env = environment(JUPYTER_TOKEN=token, **places, **variables)
         server = subprocess.Popen(command, cwd=study, env=env, stdout=log, stderr=log)

@@ -3,6 +3,7 @@ from collections import Counter
 import pytest
 
 from aqua_kit.agents.factors import messages as m
+from aqua_kit.agents.factors.claims import NO_REASON
 from aqua_kit.agents.factors.manager import Inheritance
 from aqua_kit.agents.factors.memory import Memory, lineages_of
 from aqua_kit.agents.factors.messages import Belief
@@ -266,3 +267,12 @@ def test_an_interrupted_search_resumes_to_the_same_ledger(store, tmp_path, step)
     with pytest.raises(KeyboardInterrupt):
         search(store, journal=tmp_path / "journal", workers=2, on_outcome=interrupt, candidates=4)
     assert search(store, journal=tmp_path / "journal", candidates=4)[1] == search(store, candidates=4)[1]
+
+
+def test_only_a_hypothesis_that_states_a_sign_is_said_to_have_an_opposite(store, searched):
+    beliefs = dict.fromkeys(searched[0].plans[0].focus, Belief(reversed=3))
+    _, packets = search(store, inheritance=Inheritance(beliefs=beliefs), runs=1, pipelines=24, widening=7)
+    first = [work_of(packets, node)[0].read(m.Proposal) for node in range(1, 25)]
+    openings = [it for it in first if not it.hypothesis.startswith("A variation")]
+    kinds = {(it.reason == NO_REASON, it.hypothesis.startswith("The opposite")) for it in openings}
+    assert kinds == {(True, False), (False, True)}

@@ -19,43 +19,38 @@ _SMALL, _LARGE = np.log(1.4), np.log(1.8)
 """A 3-for-2 and a 2-for-1 split, each less a large day's move."""
 _CALM_BARS, _CALM = 20, 4
 _SURGE, _RECENT = 2, pd.Timedelta(days=7)
+_REMEDY = "download the whole history again, since adjusted prices can't be appended to an older download"
 
 
 def check_breaks(panel: Panel, start: int, checked: int = 0) -> None:
     """From bar `start` on, except in the first `checked` bars."""
-    faults, doubts = _breaks(panel, start, checked)
-    if faults:
+    gaps, jumps = _gaps(panel, start), dict(_jumps(panel, max(start, checked)))
+    if faults := " ".join(_faults(panel, gaps[gaps >= checked], jumps)):
         last = panel.calendar.stamp(panel.times[-1]).replace(" ", "T")
-        vouch = f"If the bars are right, give --checked-until {last}, or checked_until in Python."
-        raise DataError(f"{' '.join(faults)} {vouch}")
-    for doubt in doubts:
-        warnings.warn(doubt, stacklevel=4)
+        raise DataError(f"{faults} If the bars are right, give --checked-until {last}, or checked_until in Python.")
+    if jumps:
+        warnings.warn(
+            f"These new prices jump on heavy trading or after a halt, and are read as returns: {some(jumps)}. If they "
+            f"are splits, {_REMEDY}.",
+            stacklevel=4,
+        )
 
 
 def warn_of_breaks(panel: Panel, start: int) -> None:
     """For research on any panel. Years of later bars, or another market's, usually hold a real crash or two."""
-    for fault in _breaks(panel, start, 0)[0]:
+    for fault in _faults(panel, _gaps(panel, start), dict(_jumps(panel, start))):
         warnings.warn(fault, stacklevel=4)
 
 
-def _breaks(panel: Panel, start: int, checked: int) -> tuple[list[str], list[str]]:
-    """Messages on what is likely a fault in the bars, and on what is more likely real."""
-    times, stamp, faults, doubts = panel.times, panel.calendar.stamp, list[str](), list[str]()
-    if gaps := [f"{stamp(times[at - 1])} and {stamp(times[at])}" for at in _gaps(panel, start) if at >= checked]:
-        faults.append(f"There are no bars between {', '.join(gaps)}, which is longer than any past closure. Add them.")
-    jumps = dict(_jumps(panel, max(start, checked)))
-    remedy = "download the whole history again, since adjusted prices can't be appended to an older download"
-    if splits := [name for name, is_quiet in jumps.items() if is_quiet]:
-        faults.append(
-            f"These new prices jump with no surge in trading, as at a split: {', '.join(splits)}. They would be traded "
-            f"on as returns. If they are splits, add a split_ratio column, or {remedy}."
+def _faults(panel: Panel, gaps: np.ndarray, jumps: dict[str, bool]) -> Iterator[str]:
+    times, stamp = panel.times, panel.calendar.stamp
+    if between := ", ".join(f"{stamp(times[at - 1])} and {stamp(times[at])}" for at in gaps):
+        yield f"There are no bars between {between}, which is longer than any past closure. Add them."
+    if splits := ", ".join(name for name, is_quiet in jumps.items() if is_quiet):
+        yield (
+            f"These new prices jump with no surge in trading, as at a split: {splits}. They would be traded on as "
+            f"returns. If they are splits, add a split_ratio column, or {_REMEDY}."
         )
-    elif jumps:
-        doubts.append(
-            f"These new prices jump on heavy trading or after a halt, and are read as returns: {some(jumps)}. If they "
-            f"are splits, {remedy}."
-        )
-    return faults, doubts
 
 
 def _gaps(panel: Panel, start: int) -> np.ndarray:

@@ -43,8 +43,9 @@ def revisions(panel: Panel, own: Panel) -> Iterator[str]:
 def has_same_past(panel: Panel, own: Panel) -> bool:
     """Whether two panels of one symbol are the same one. A vendor may have corrected a few of its returns."""
     rows = panel.times.get_indexer(own.times)
-    differences = panel.grid("returns")[rows[rows >= 0], 0] - own.grid("returns")[rows >= 0, 0]
-    moved = np.abs(own.grid("returns")[rows >= 0, 0])
+    shared = rows >= 0
+    then, now = own.grid("returns")[shared, 0], panel.grid("returns")[rows[shared], 0]
+    differences, moved = now - then, np.abs(then)
     # Relative to its moves, since on short bars any two symbols differ by less than a rounding.
     known = np.isfinite(differences) & (moved > 0)
     return bool(known.any() and np.median(np.abs(differences[known]) / moved[known]) < _LIKENESS)

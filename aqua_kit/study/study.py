@@ -18,7 +18,6 @@ from aqua_kit.findings import ReportMetrics
 from aqua_kit.forecast.recipe import bars_through
 from aqua_kit.formula.files import with_files
 from aqua_kit.ledger.packets import Packet
-from aqua_kit.market.calendar import moment
 from aqua_kit.market.panel import Panel
 from aqua_kit.metrics.significance import estimate
 from aqua_kit.metrics.target import Target
@@ -437,7 +436,7 @@ class Study(Tables):
         verdict = self._standing_report().verdicts[candidate]
         if verdict.ic is None or verdict.ic_interval is None:
             raise SettingsError(f"The report has no IC for {candidate}, so its decay can't be measured.")
-        start = int(panel.times.searchsorted(moment(verdict.holdout_end, panel.times), side="right"))
+        start = bars_through(verdict.holdout_end, panel.times)
         by_bar = Target(panel, terms.label, start).by_bar(terms.method, signal) if start < len(signal) else np.empty(0)
         since = estimate(by_bar, terms.label.horizon)
         if not since.error > 0:

@@ -42,6 +42,11 @@ class Mechanism(Record):
     forms: dict[str, str]
     """Each template, with what it measures."""
 
+    @property
+    def states_a_sign(self) -> bool:
+        """An open search leaves that to the data."""
+        return self.reason != NO_REASON
+
     def draw(self, form: str, vocabulary: Vocabulary, rng: Random) -> tuple[Node, Claim] | None:
         """A form with its windows drawn and switched off outside its event, and what that says."""
         if not (formula := self.instance(form, vocabulary, rng)):
@@ -52,7 +57,7 @@ class Mechanism(Record):
         )
         stated = {sign_of(formula) * self.direction: (f"{self.hypothesis} Measured by {words}.", self.reason)}
         measure = f"{words} just after the event {self.event}" if self.event else words
-        return formula, Claim(measure, stated if self.reason != NO_REASON else {})
+        return formula, Claim(measure, stated if self.states_a_sign else {})
 
     def instance(self, form: str, vocabulary: Vocabulary, rng: Random) -> Node | None:
         formula = vocabulary.fill(form, rng)

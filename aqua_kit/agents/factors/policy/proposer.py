@@ -6,7 +6,7 @@ from itertools import cycle
 
 from aqua_kit.agents.factors import messages as m
 from aqua_kit.agents.factors.catalogue import CORRELATION, EXPLORATION, Mechanism
-from aqua_kit.agents.factors.claims import NO_REASON, Claim
+from aqua_kit.agents.factors.claims import Claim
 from aqua_kit.agents.factors.families import bears_on, family_fields
 from aqua_kit.agents.factors.messages import Belief
 from aqua_kit.agents.factors.policy.mutations import retuned
@@ -42,8 +42,7 @@ class PolicyProposer:
         name = brief.rng.choices(names, shares)[0]
         mechanism, horizon = self.mechanisms[name], self.vocabulary.horizon
         learnt = brief.beliefs.get(name, Belief()).direction
-        # An open search states no sign, so it has no opposite.
-        turned = "The opposite of this holds here: " * (learnt < 0 and mechanism.reason != NO_REASON)
+        turned = "The opposite of this holds here: " * (learnt < 0 and mechanism.states_a_sign)
         criteria: list[m.Criterion] = ["adds_nothing", "fails_out_of_sample"]
         if mechanism.event:
             criteria += ["outside_event", "restates_baseline", "part_is_better"]
